@@ -1,0 +1,1 @@
+"""Thin scikit-learn classes that compose the layers below."""

@@ -1,0 +1,1 @@
+"""Functions of neighbours: votes, the choice of k, metric learning."""

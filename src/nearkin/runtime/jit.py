@@ -1,0 +1,87 @@
+"""The decorator for every Numba kernel: lazy, free of the GIL, and cached safely."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
+
+_PACKAGE = Path(__file__).parent.parent
+_IMPORT = re.compile(rb"^from nearkin\.([\w.]+) import", re.MULTILINE)
+
+# A child forked in the middle of a compilation would inherit a lock that nobody releases.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+@functools.cache
+def _fingerprint(source: Path) -> str:
+    """Digest a file with all of ours that it imports: Numba alone misses an edit to a callee."""
+    text = source.read_bytes()
+    digest = hashlib.sha256(text)
+    for name in _IMPORT.findall(text):
+        module = _PACKAGE.joinpath(*name.decode().split("."))
+        imported = module / "__init__.py" if module.is_dir() else module.with_suffix(".py")
+        digest.update(_fingerprint(imported).encode())
+    return digest.hexdigest()
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _fingerprint(Path(function.__code__.co_filename))
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs a recompile, not the result
+            super().save_overload(signature, compiled)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It works in its caller's arrays and cannot allocate.
+
+    Without allocation Numba counts no references, which would cost an atomic operation an array a call.
+    """
+    return _cached(function, _nrt=False)
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls and that makes arrays of its own."""
+    return _cached(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time."""
+    return numba.njit(
+        function, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a subroutine of a hot loop, where passing its arrays would cost more than its work."""
+    return numba.njit(
+        function,
+        error_model="numpy",
+        _nrt=False,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        forceinline=True,
+    )
+
+
+def _cached(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
+        dispatcher._cache = _Cache(function)
+    return dispatcher

@@ -1,0 +1,79 @@
+"""One thread pool for the whole process, safe from many callers and after a fork."""
+
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Task = TypeVar("Task")
+
+
+@functools.cache
+def allowed_cores() -> int:
+    """Count the cores that affinity, a container's quota and OMP_NUM_THREADS leave to this process."""
+    from joblib import cpu_count
+
+    # joblib and Dask set this variable in their workers, to share the cores out.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Read scikit-learn's `n_jobs`, except that None means every allowed core."""
+    cores = allowed_cores()
+    if n_jobs is None:
+        return cores
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 has no meaning: give a number of threads, or None or -1 for all cores.")
+    return min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, allowed_cores() - 1), thread_name_prefix="nearkin")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
+    """Call `work` on every task, on up to `threads` threads.
+
+    The caller works too, so a busy pool never blocks it. An error or Ctrl-C ends the run after the tasks
+    in hand: keep each to a fraction of a second.
+    """
+    if threads <= 1 or len(tasks) <= 1:
+        for task in tasks:
+            work(task)
+        return
+    waiting = iter(tasks)  # next() on a list or a range is atomic
+    failed = threading.Event()
+
+    def drain() -> None:
+        try:
+            for task in waiting:
+                if failed.is_set():
+                    break
+                work(task)
+        except BaseException:
+            failed.set()
+            raise
+
+    helpers = [
+        _pool().submit(contextvars.copy_context().run, drain) for _ in range(min(threads, len(tasks)) - 1)
+    ]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut range(count) into slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,1 @@
+"""Raw columns to points in a metric space."""

@@ -1,0 +1,1 @@
+"""Naive answers to test against. Nothing here imports nearkin."""
