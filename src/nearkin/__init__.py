@@ -6,7 +6,17 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that `nearkin --help` pays for neither Numba nor scikit-learn.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "KNeighborsClassifier": "estimators.nearest",
+    "KNeighborsRegressor": "estimators.nearest",
+    "RadiusNeighborsClassifier": "estimators.radius",
+    "RadiusNeighborsRegressor": "estimators.radius",
+    "KNeighborsTransformer": "estimators.unsupervised",
+    "NearestNeighbors": "estimators.unsupervised",
+    "RadiusNeighborsTransformer": "estimators.unsupervised",
+    "kneighbors_graph": "estimators.unsupervised",
+    "radius_neighbors_graph": "estimators.unsupervised",
+}
 
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,259 @@
+"""What the estimators share: checking input, building the index, and the two kinds of search."""
+
+import functools
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.metrics import DistanceMetric
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.estimators.options import effective_metric, fit_method
+from nearkin.learning.vote import split_ragged
+from nearkin.metrics import Metric, resolve_metric
+from nearkin.runtime.threads import thread_count
+from nearkin.search import Index, Matches, build_index
+from nearkin.search.precomputed import PrecomputedIndex, require_stored
+from nearkin.tables.scaling import SCALES, learn_scaling
+
+COUNT = Interval(Integral, 1, None, closed="left")
+RADIUS = Interval(Real, 0, None, closed="both")
+_SIMPLE_TYPES = {int, float, str, type(None)}
+
+
+def is_plain(X: Any) -> bool:
+    """Whether scikit-learn's validation, which takes longer than a small search, has nothing to do."""
+    if type(X).__module__ == "torch":  # the GPU index reads it where it lies
+        return X.ndim == 2 and X.is_cuda
+    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _check_simple_parameters(estimator: Any, *values: Any) -> None:
+    constraints = estimator._parameter_constraints
+    validate_parameter_constraints(
+        constraints, dict(zip(constraints, values, strict=True)), estimator.__name__
+    )
+
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):
+    """Fits an index, and brings queries into its space."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
+        "leaf_size": [COUNT],
+        "p": [Interval(Real, 0, None, closed="right"), None],
+        "metric": [str, callable, DistanceMetric],
+        "metric_params": [dict, None],
+        "n_jobs": [Integral, None],
+        "scale": [StrOptions(set(SCALES))],
+        "device": [str],
+    }
+
+    def _keep_parameters(self, given: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` under their own names."""
+        for name in self._parameter_constraints.keys() & given.keys():
+            setattr(self, name, given[name])
+
+    def _begin_fit(self) -> None:
+        """Check the parameters, and forget any earlier fit, so that one that fails leaves no mixture."""
+        state = self.__dict__
+        values = [state.get(name) for name in self._parameter_constraints]
+        if _SIMPLE_TYPES.issuperset(map(type, values)) and type(self).__module__.startswith("nearkin."):
+            _check_simple_parameters(type(self), *values)
+        else:
+            self._validate_params()
+        if "n_features_in_" in state:
+            for name in [name for name in state if name.endswith("_") or name.startswith("_index")]:
+                del state[name]
+
+    def _training_rows(self, X: Any) -> Any:
+        if isinstance(X, BaseEstimator):
+            X = X._fit_X
+        elif hasattr(X, "query_radius"):  # one of scikit-learn's trees
+            X = np.asarray(X.data)
+        if not is_plain(X):
+            return self._validate(X, reset=True)
+        self.n_features_in_ = X.shape[1]
+        return X
+
+    def _validate(self, X: Any, reset: bool) -> Any:
+        if self.metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
+            raise TypeError(
+                f"The {X.format} format is not supported due to its handling of explicit zeros. Use CSR."
+            )
+        # The index checks the values, and names the place of a bad one.
+        return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+
+    def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:
+        metric, params = effective_metric(self.metric, self.p, self.metric_params)
+        k = getattr(self, "n_neighbors", None)
+        self._fit_method = fit_method(self.algorithm, metric, params, rows, None if isinstance(k, str) else k)
+        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self.n_samples_fit_ = rows.shape[0]
+        self._scaling = self._unscaled = None
+        if self.scale != "none":
+            if metric in ("precomputed", "haversine"):
+                raise ValueError(f"scale={self.scale!r} has no meaning with metric={metric!r}.")
+            self._scaling, self._unscaled = learn_scaling(rows, self.scale, masses), rows.copy()
+            rows = self._scaling.apply(rows)
+        if metric == "precomputed":
+            self._index: Index = PrecomputedIndex(rows)
+        else:
+            self._build(rows, resolve_metric(metric, params))
+
+    def _build(self, points: Any, metric: Metric) -> None:
+        self._index = build_index(points, metric, thread_count(self.n_jobs), self.device)
+        self._index_device = self.device
+
+    @property
+    def _fit_X(self) -> Any:
+        """The training rows as they were given."""
+        return self._index.rows if self._unscaled is None else self._unscaled
+
+    def _query_rows(self, X: Any) -> Any:
+        """Check queries. None, which stands for the training rows, stays None."""
+        state = self.__dict__
+        if "_index" not in state:
+            check_is_fitted(self)
+        if state.get("_index_device", self.device) != self.device:  # set_params moves a fitted model
+            self._build(self._index.rows, self._index.metric)
+        if X is None or (
+            is_plain(X) and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in state
+        ):
+            return X
+        X = self._validate(X, reset=False)
+        if issparse(X) and self.algorithm == self._fit_method != "brute":
+            raise ValueError(f"{self.algorithm} does not work with sparse matrices. Use algorithm='auto'.")
+        return X
+
+    def _points(self, rows: Any) -> Any:
+        return rows if rows is None or self._scaling is None else self._scaling.apply(rows)
+
+    def _graph(self, found: Matches, mode: str) -> Any:
+        weights = found.distances if mode == "distance" else np.ones(len(found.rows))
+        container = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        graph = csr_matrix(
+            (weights, found.rows, found.offsets), (len(found.offsets) - 1, self.n_samples_fit_)
+        )
+        return container(graph)  # by way of a matrix, which takes 32-bit indices where they fit
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_index" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
+        )
+
+
+class KNeighborsBase(NeighborsBase):
+    """Searches for the k nearest rows."""
+
+    def _k(self) -> Any:
+        return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
+
+    def _check_graph(self, points: Any, k: int) -> None:
+        if self.effective_metric_ == "precomputed":
+            require_stored(self._index.rows if points is None else points, k + (points is None))
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Find each query's nearest training rows, sorted by distance and then by row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            None queries every training row, and leaves the row itself out.
+        n_neighbors : int, default: the estimator's
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : float64 array of shape (n_queries, n_neighbors), if `return_distance`
+        rows : int64 array of the same shape
+        """
+        points = self._points(self._query_rows(X))
+        k = self._k() if n_neighbors is None else n_neighbors
+        if not isinstance(k, int | np.integer):
+            raise TypeError(f"n_neighbors does not take {type(k)} value: give a whole number.")
+        if k <= 0:
+            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+        if k > self.n_samples_fit_ - (X is None):
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {self.n_samples_fit_}, "
+                f"n_samples = {self.n_samples_fit_ if X is None else points.shape[0]}"
+            )
+        k, threads = int(k), thread_count(self.n_jobs)
+        self._check_graph(points, k)
+        found = (
+            self._index.nearest_others(k, threads) if X is None else self._index.nearest(points, k, threads)
+        )
+        return tuple(found) if return_distance else found.rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Give `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit): ones, or distances."""
+        _check_mode(mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        offsets = np.arange(0, rows.size + 1, rows.shape[1])
+        return self._graph(Matches(offsets, distances.ravel(), rows.ravel()), mode)
+
+
+class RadiusNeighborsBase(NeighborsBase):
+    """Searches for the rows inside a radius."""
+
+    def _within(self, X: Any, radius: Any) -> Matches:
+        points, own = self._points(self._query_rows(X)), None
+        if points is None:
+            points, own = self._index.rows, np.arange(self.n_samples_fit_)
+        radius = self.radius if radius is None else radius
+        if radius is None or not (np.asarray(radius) >= 0).all():
+            raise ValueError(f"The radius must be a number from 0 up, or one for each query. Got {radius}.")
+        return self._index.within(points, radius, thread_count(self.n_jobs), own)
+
+    def radius_neighbors(
+        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+    ) -> Any:
+        """Find the training rows at most `radius` from each query, sorted by distance and then by row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            None queries every training row, and leaves the row itself out.
+        radius : float or array of shape (n_queries,), default: the estimator's
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Changes nothing: results are always sorted.
+
+        Returns
+        -------
+        distances : object array of shape (n_queries,) that holds float64 arrays, if `return_distance`
+        rows : object array of shape (n_queries,) that holds int64 arrays
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        found = self._within(X, radius)
+        rows = split_ragged(found.rows, found.offsets)
+        return (split_ragged(found.distances, found.offsets), rows) if return_distance else rows
+
+    def radius_neighbors_graph(
+        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+    ) -> Any:
+        """Give `radius_neighbors` as a CSR matrix of shape (n_queries, n_samples_fit): ones, or distances."""
+        _check_mode(mode)
+        return self._graph(self._within(X, radius), mode)

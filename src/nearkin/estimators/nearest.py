@@ -1,0 +1,130 @@
+"""Classification and regression by the k nearest rows."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from nearkin.estimators.base import COUNT, KNeighborsBase, NeighborsBase
+from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor
+from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.poll import Poll
+from nearkin.learning.vote import Rule, Weighting
+
+_RULE_CONSTRAINTS = {
+    "n_neighbors": [COUNT, StrOptions({"auto"}), None],
+    "weights": [StrOptions({*WEIGHTINGS, "auto"}), callable, None],
+    "bandwidth": [Interval(Real, 0, None, closed="neither"), None],
+    "scoring": [str, callable, None],
+}
+
+
+class _NearestVote(KNeighborsBase, VotingBase):
+    def _settle_rule(self) -> None:
+        self.n_neighbors_, self.weights_ = self.n_neighbors, self.weights or "uniform"
+        self.bandwidth_ = self.bandwidth if self.weights == "exponential" else None
+
+    def _rule(self) -> Rule:
+        # As in scikit-learn, a parameter that is set after the fit takes effect.
+        k, name = self._k(), self.weights_ if self.weights == "auto" else self.weights or "uniform"
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise ValueError(f"n_neighbors must be a whole number from 1 up, or 'auto'. Got {k!r}.")
+        bandwidth = (self.bandwidth or self.bandwidth_) if name == "exponential" else None
+        return Rule(int(k), Weighting(name, bandwidth), self.__dict__.get("tie_break", "lowest"))
+
+    def _poll(self, rows: Any, own: np.ndarray | None = None) -> Poll:
+        self._check_graph(rows, self._k())
+        return super()._poll(rows, own)
+
+
+class KNeighborsClassifier(_NearestVote, VotingClassifier):
+    """Classifies by a vote of the k nearest training rows. Rows that tie for the last places share them.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default=5
+        "auto" chooses by leave-one-out.
+    weights : str or callable, default="uniform"
+        How a vote falls with distance d: "uniform"; "distance" (1 / d); "inverse_square"; "linear" or
+        "quadratic" (down to almost 0 at each query's k-th distance); "exponential" (exp(-d / bandwidth));
+        a function of an array of distances; or "auto", which chooses by leave-one-out.
+    bandwidth : float, optional
+        For "exponential" weights. By default it is chosen by leave-one-out.
+    scoring : str or callable, optional
+        What leave-one-out maximises: one of scikit-learn's names, or a scorer. By default, accuracy.
+    tie_break : {"lowest", "nearest"}, default="lowest"
+        Which of the classes that tie wins: the first, or the one with the nearest row.
+    class_weight : dict, "balanced", or a list with one for each output, optional
+        Multiplies the votes for each class.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
+        See `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,), or a list with one for each output
+    n_neighbors_, weights_, bandwidth_
+        As given, or as chosen.
+    best_score_, cv_results_
+        After a choice: its leave-one-out score, and a dict of columns with a row for each candidate.
+
+    Examples
+    --------
+    >>> KNeighborsClassifier(1).fit([[0], [1], [9]], ["owl", "owl", "elk"]).predict([[8]])
+    array(['elk'], dtype='<U3')
+    """
+
+    _parameter_constraints: ClassVar = {**VotingClassifier._parameter_constraints, **_RULE_CONSTRAINTS}
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Any = "uniform",
+        bandwidth: float | None = None,
+        scoring: Any = None,
+        tie_break: str = "lowest",
+        class_weight: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str = "none",
+        device: str = "cpu",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class KNeighborsRegressor(_NearestVote, VotingRegressor):
+    """Predicts the weighted mean target of the k nearest training rows.
+
+    The parameters and attributes are those of `KNeighborsClassifier`, less those about classes. The default
+    `scoring` is R².
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[2]])
+    array([15.])
+    """
+
+    _parameter_constraints: ClassVar = {**NeighborsBase._parameter_constraints, **_RULE_CONSTRAINTS}
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Any = "uniform",
+        bandwidth: float | None = None,
+        scoring: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str = "none",
+        device: str = "cpu",
+    ) -> None:
+        self._keep_parameters(locals())

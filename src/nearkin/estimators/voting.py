@@ -1,0 +1,156 @@
+"""What the classifiers and regressors share, whichever rows vote."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_array
+
+from nearkin.estimators.base import NeighborsBase
+from nearkin.learning.poll import Poll
+from nearkin.learning.vote import Rule, Verdict, vote
+from nearkin.learning.voters import Voters
+from nearkin.runtime.threads import thread_count
+
+
+class VotingBase(NeighborsBase):
+    """Fits voters beside the index. A subclass says what the targets are, and which rows vote."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep a copy of the training rows and their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w votes like w copies of itself; 0 takes its vote away.
+        """
+        self._begin_fit()
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        rows, masses = self._training_rows(X), None
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.size and _is_clean(y)):
+            y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
+        if len(y) != rows.shape[0]:
+            raise ValueError(f"X and y have inconsistent numbers of samples: [{rows.shape[0]}, {len(y)}]")
+        if sample_weight is not None:
+            masses = np.array(
+                _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
+            )
+            if not masses.any():
+                raise ValueError("Sample weights must contain at least one non-zero number.")
+        self._voters = self._learn_targets(y, masses)
+        self._fit_index(rows, masses)
+        try:
+            self._settle_rule()
+        except BaseException:
+            del self._index
+            raise
+        return self
+
+    def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
+        raise NotImplementedError
+
+    def _settle_rule(self) -> None:
+        """Learn what the rule of the vote needs from the training rows."""
+
+    def _rule(self) -> Rule:
+        raise NotImplementedError
+
+    def _poll(self, rows: Any, own: np.ndarray | None = None) -> Poll:
+        return Poll(self._index, self._voters, self._points(rows), thread_count(self.n_jobs), own)
+
+    def _vote(self, X: Any, probabilities: bool = False) -> Verdict:
+        return vote(self._poll(self._query_rows(X)), self._rule(), probabilities)
+
+    def _decode(self, answers: np.ndarray) -> np.ndarray:
+        """Turn (outputs, queries) answers into targets in the form that `fit` was given."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict a target for each row of X. None predicts each training row from the others."""
+        return self._decode(self._vote(X).answers)
+
+
+def _is_clean(y: np.ndarray) -> bool:
+    return y.dtype.kind in "iubU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+class VotingClassifier(ClassifierMixin, VotingBase):
+    _parameter_constraints: ClassVar = {
+        **NeighborsBase._parameter_constraints,
+        "tie_break": [StrOptions({"lowest", "nearest"})],
+        "class_weight": [StrOptions({"balanced"}), dict, list, None],
+    }
+
+    def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
+        if y.ndim == 2 and y.shape[1] == 1:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Flatten it with ravel().",
+                DataConversionWarning,
+                stacklevel=3,
+            )
+            y = y[:, 0]
+        if y.dtype.kind not in "iubU":
+            check_classification_targets(y)
+        self.outputs_2d_ = y.ndim == 2
+        columns = y.reshape(len(y), -1).T
+        classes, numbers = zip(*[np.unique(column, return_inverse=True) for column in columns], strict=True)
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        wanted = (
+            self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(classes)
+        )
+        if len(wanted) != len(classes):
+            raise ValueError(f"class_weight has {len(wanted)} entries; y has {len(classes)} outputs.")
+        weights = [_class_weights(*output, masses) for output in zip(wanted, classes, numbers, strict=True)]
+        return Voters(np.array(numbers), weights, masses)
+
+    def _class_lists(self) -> list[np.ndarray]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _decode(self, answers: np.ndarray) -> np.ndarray:
+        numbers = answers.astype(np.intp)
+        if not self.outputs_2d_:
+            return self.classes_[numbers[0]]
+        return np.stack([classes[some] for classes, some in zip(self.classes_, numbers, strict=True)], axis=1)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give each class's share of the vote, (n_queries, n_classes), or a list of those for 2-d y."""
+        probabilities = self._vote(X, probabilities=True).probabilities
+        return probabilities if self.outputs_2d_ else probabilities[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _class_weights(
+    wanted: Any, classes: np.ndarray, numbers: np.ndarray, masses: np.ndarray | None
+) -> np.ndarray:
+    if wanted is None:
+        return np.ones(len(classes))
+    if wanted == "balanced":
+        sizes = np.bincount(numbers, masses)
+        return sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, np.inf))
+    weights = compute_class_weight(wanted, classes=classes, y=classes)
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError(f"Class weights must be finite, not negative, and not all 0. Got {wanted}.")
+    return weights
+
+
+class VotingRegressor(RegressorMixin, VotingBase):
+    def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
+        if y.dtype.kind not in "fiub":
+            y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        self._targets_2d = y.ndim == 2
+        return Voters(y.reshape(len(y), -1).T, None, masses)
+
+    def _decode(self, answers: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(answers.T) if self._targets_2d else answers[0]

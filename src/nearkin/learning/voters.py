@@ -1,0 +1,63 @@
+"""The training rows as voters: their targets and weights."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearkin.learning.counting import Output
+
+NOTHING = np.empty(0)
+
+
+class Voters:
+    """Targets as an (outputs, rows) array, with a row's `masses` the number of places that it fills.
+
+    For classification the targets are class numbers, and `class_weights` has an array for each output.
+    """
+
+    def __init__(
+        self,
+        targets: np.ndarray,
+        class_weights: Sequence[np.ndarray] | None = None,
+        masses: np.ndarray | None = None,
+    ) -> None:
+        self.targets = np.array(targets, np.float64, order="C")
+        self.class_weights = class_weights
+        self.masses = masses
+        self.size = self.targets.shape[1]
+        self.total_mass = float(self.size if masses is None else masses.sum())
+        self.outputs = []
+        self.tally_width = 1
+        for number, column in enumerate(self.targets):
+            weights = NOTHING if class_weights is None else class_weights[number]
+            self.outputs.append(
+                Output(column, NOTHING if masses is None else masses, weights, self.tally_width)
+            )
+            self.tally_width += max(1, len(weights))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Voters, (self.targets, self.class_weights, self.masses)
+
+    def places(self, leaving_one_out: bool) -> float:
+        """The largest k that every query can fill."""
+        if not leaving_one_out:
+            return self.total_mass
+        return self.total_mass - (1 if self.masses is None else self.masses.max())
+
+    @cached_property
+    def payload(self) -> Any:
+        """What a tally sums: each row's mass, then for each output its mass by class or times its value."""
+        from scipy.sparse import csr_array
+
+        outputs, rows = self.targets.shape
+        amounts = np.empty((rows, 1 + outputs))
+        amounts[:] = 1 if self.masses is None else self.masses[:, None]
+        if self.class_weights is None:
+            amounts[:, 1:] *= self.targets.T
+            return amounts
+        columns = np.zeros(amounts.shape, np.int64)
+        columns[:, 1:] = self.targets.T + [output.band_column for output in self.outputs]
+        offsets = np.arange(rows + 1) * (1 + outputs)
+        return csr_array((amounts.ravel(), columns.ravel(), offsets), (rows, self.tally_width))

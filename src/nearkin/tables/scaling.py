@@ -1,0 +1,61 @@
+"""Textbook column scaling, learned from training rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+SCALES = ("none", "minmax", "standard")
+
+
+class Scaling(NamedTuple):
+    """Maps a row to (row - offset) / spread."""
+
+    offset: np.ndarray
+    spread: np.ndarray
+
+    def apply(self, rows: Any) -> Any:
+        if issparse(rows) and not self.offset.any():
+            scaled = rows.tocsr().astype(np.float64)
+            scaled.data /= self.spread[scaled.indices]
+            return scaled
+        scaled = np.subtract(rows.toarray() if issparse(rows) else rows, self.offset, dtype=np.float64)
+        scaled /= self.spread
+        return scaled
+
+
+def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Scaling:
+    """Learn "minmax" or "standard" scaling, in which a row counts `masses` times.
+
+    A constant column keeps its unit. Sparse rows are not shifted, so that they stay sparse.
+    """
+    if masses is not None:
+        rows, masses = rows[masses > 0], masses[masses > 0]
+    if issparse(rows):
+        from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+
+        rows = rows.astype(np.float64)
+        low, high = min_max_axis(rows, axis=0, ignore_nan=True)
+        offset = np.zeros(rows.shape[1])
+        spread = high - low if scale == "minmax" else np.sqrt(mean_variance_axis(rows, 0, masses)[1])
+    else:
+        rows = rows.astype(np.float64)
+        # Left out here, such values reach the index as they are, and it names their place.
+        known = np.isfinite(rows)
+        low, high = rows.min(0, where=known, initial=np.inf), rows.max(0, where=known, initial=-np.inf)
+        offset, spread = np.where(low <= high, low, 0), np.where(low < high, high - low, 1)
+        if scale == "standard":
+            rows -= offset
+            rows /= spread  # squares of values in [0, 1] cannot overflow
+            mean = _column_means(rows, known, masses)
+            rows -= mean
+            variance = _column_means(np.square(rows, out=rows), known, masses)
+            offset, spread = offset + mean * spread, spread * np.sqrt(variance)
+    return Scaling(offset, np.where((low < high) & np.isfinite(spread), spread, 1.0))
+
+
+def _column_means(rows: np.ndarray, known: np.ndarray, masses: np.ndarray | None) -> np.ndarray:
+    weights = np.broadcast_to(1.0 if masses is None else masses[:, None], rows.shape)
+    counts = weights.sum(axis=0, where=known)
+    weighted = rows if masses is None else rows * weights
+    return weighted.sum(axis=0, where=known) / np.where(counts > 0, counts, 1)
