@@ -16,6 +16,8 @@ _HOMES: dict[str, str] = {
     "RadiusNeighborsTransformer": "estimators.unsupervised",
     "kneighbors_graph": "estimators.unsupervised",
     "radius_neighbors_graph": "estimators.unsupervised",
+    "read": "io.reader",
+    "DataError": "io.errors",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,63 @@
+"""Dates and times, in the spellings that spreadsheets and databases export."""
+
+import re
+
+import polars as pl
+
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_NAMED = rf"\d\d?[ -]{_MONTH}[ -](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}}"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?(?:Z|UTC|[+-]\d\d:?(?:\d\d)?))?"
+PATTERN = rf"^({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})(?:[T ]({_TIME}))?$"
+
+DAY_FIRST, MONTH_FIRST = "%d-%m-%Y", "%m-%d-%Y"
+_DAY_FORMATS = ["%Y-%m-%d", DAY_FIRST, MONTH_FIRST, "%d-%B-%Y", "%B-%d-%Y"]
+_TIME_FORMATS = ["%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%H:%M%#z", "%I:%M:%S%.f%p", "%I:%M%p"]
+
+
+def looks_like_date(cell: str) -> bool:
+    return re.match(PATTERN, cell) is not None
+
+
+def _split(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The day, with hyphens and a full year, and the time of day."""
+    parts = values.str.extract_groups(PATTERN).struct.unnest()
+    day = parts[:, 0].str.replace_all(r"[/., ]+", "-")
+    # The century of a short year is that of POSIX.
+    day = day.str.replace(r"^(\w{1,2}-\w+-)(69|[7-9]\d)$", "${1}19${2}")
+    day = day.str.replace(r"^(\w{1,2}-\w+-)(\d\d)$", "${1}20${2}")
+    return day, parts[:, 1].str.replace("UTC", "Z").str.replace(" ", "")
+
+
+def _parse_day(day: pl.Series, day_format: str) -> pl.Series:
+    # Polars would take the 1 of 1-2-24 for a year.
+    year_first = day.str.contains(r"^\d{4}")
+    misplaced = year_first != day_format.startswith("%Y")
+    return day.str.to_date(day_format, strict=False).set(misplaced.fill_null(False), None)
+
+
+def best_formats(values: pl.Series) -> list[str]:
+    """The day formats that read the most values. Two, where day and month could be swapped."""
+    day = _split(values)[0].unique()
+    read = {form: _parse_day(day, form).count() for form in _DAY_FORMATS}
+    best = [form for form in _DAY_FORMATS if read[form] == max(read.values())]
+    # Nobody writes the month first with dots.
+    if DAY_FIRST in best and values.str.contains(r"^\d\d?\.").any():
+        return [DAY_FIRST]
+    return best
+
+
+def parse(values: pl.Series, day_format: str) -> pl.Series:
+    """Dates, or times in UTC where any value has a time of day. Null where a value does not fit."""
+    day, time = _split(values)
+    days = _parse_day(day, day_format).alias(values.name)
+    if time.null_count() == len(time):
+        return days
+    stamps = days.cast(pl.String) + " " + time.fill_null("0:00")
+    parsed = days.clear(len(days)).cast(pl.Datetime("us"))
+    for form in _TIME_FORMATS:
+        if parsed.null_count() > stamps.null_count():
+            times = stamps.str.to_datetime(f"%Y-%m-%d {form}", strict=False, time_unit="us")
+            parsed = parsed.fill_null(times.dt.replace_time_zone(None))
+    return parsed

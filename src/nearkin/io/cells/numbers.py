@@ -1,0 +1,66 @@
+"""Numbers with decimal commas, thousands marks, accountants' signs and units."""
+
+import re
+
+import polars as pl
+
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]"
+_UNIT = r"[%‰$€£¥₹₩₽]|°[CF]?| [^\d\s.,][^\s]{0,7}|[kmcμ]?[mglsW]|km/h|lbs?|ft|in|h|min|[kMG]B"
+_DIGITS = r"\d(?:[\d.,' ]*\d)?"
+_GROUPS = {".": "[, ']", ",": "[. ']"}
+
+
+def _pattern(decimal: str) -> str:
+    mark, group = re.escape(decimal), _GROUPS[decimal]
+    # Indian numbers group by two above the thousands.
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+    return rf"^[+-]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+)?$"
+
+
+PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+_ANY_NUMBER = re.compile(
+    rf"[(+\-\N{{MINUS SIGN}}]?(?:{_CURRENCY} ?)?-?[.,]?\d+(?:[.,]\d*|['\s]\d{{3}})*(?:[eE][+-]?\d+)?"
+    rf"(?: ?[%€])?[)-]?"
+)
+_NUMBER_AND_UNIT = re.compile(rf"[+-]?{_DIGITS}(?:{_UNIT})")
+
+
+def looks_like_number(cell: str, *, with_unit: bool = False) -> bool:
+    """A loose test on one cell, for finding a table's layout."""
+    return bool(_ANY_NUMBER.fullmatch(cell) or (with_unit and _NUMBER_AND_UNIT.fullmatch(cell)))
+
+
+def split_unit(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each value as an ordinary signed number, and the unit beside it (null for none)."""
+    if not values.str.contains(r"[^0-9.,-]|-$").any():
+        return values, pl.repeat(None, len(values), dtype=pl.String, eager=True)
+    values = (
+        values.str.normalize("NFKC")
+        .str.replace_many(
+            ["\N{MINUS SIGN}", "\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "-", "'"]
+        )
+        .str.replace(r"^\((.+)\)$", "-${1}")
+        .str.replace(r"^(.*\d)-$", "-${1}")
+    )
+    before, after = rf"^([+-]?)({_CURRENCY}) ?", rf"^([+-]?{_DIGITS}) ?({_UNIT})$"
+    unit = values.str.extract(before, 2).fill_null(values.str.extract(after, 2)).str.strip_chars()
+    return values.str.replace(before, "${1}").str.replace(after, "${1}"), unit
+
+
+def fits(numbers: pl.Series, decimal: str) -> pl.Series:
+    return numbers.str.contains(PATTERNS[decimal])
+
+
+def to_plain(numbers: pl.Series, decimal: str) -> pl.Series:
+    """Values that fit `decimal`, as a program would write them."""
+    return numbers.str.replace_all(_GROUPS[decimal], "").str.replace(",", ".", literal=True)
+
+
+def parse_plain(numbers: pl.Series) -> pl.Series:
+    """Int64 where every value is whole, so that 12 and 12.0 are one thing, and else Float64."""
+    floats = numbers.cast(pl.Float64, strict=False).fill_nan(None)
+    if not (floats == floats.floor()).all():
+        return floats
+    small = (floats.abs() < 2.0**53).all()
+    integers = (floats if small else numbers).cast(pl.Int64, strict=False)
+    return integers if integers.null_count() == floats.null_count() else floats

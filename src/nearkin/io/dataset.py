@@ -1,0 +1,68 @@
+"""What the reader returns."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from nearkin.io.raw import Places
+from nearkin.io.schema import Schema
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """The rows of one file, ready to learn from, with an account of how they were read.
+
+    Attributes
+    ----------
+    X : Polars frame of the feature columns, or an array of shape (n, height, width[, channels]).
+    y : Polars series, or None where the file holds no target.
+    aside : the id and ignored columns, or the images' file names. None where there are none.
+    schema : the columns' types and roles. Pass it to `read` to read another file alike.
+    places : `places[i]` names where row i stands in the file, such as "line 12".
+    layout : what was taken as format, separator, encoding and header.
+    notes : a sentence for each guess or change that the user should know of.
+    cells : all columns as the file has them. Only kept when reading with a schema.
+    """
+
+    name: str
+    X: pl.DataFrame | np.ndarray
+    y: pl.Series | None
+    aside: pl.DataFrame | None
+    schema: Schema
+    places: Places
+    layout: dict[str, str]
+    notes: list[str]
+    cells: pl.DataFrame | None = None
+
+    @property
+    def task(self) -> str | None:
+        return self.schema.task
+
+    @property
+    def target(self) -> str | None:
+        return self.schema.target.name if self.schema.target else None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions, counted from 0."""
+        parts = {name: getattr(self, name) for name in ("X", "y", "aside", "cells")}
+        taken = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(self, places=self.places.take(rows), **taken)
+
+    def labelled(self) -> Self:
+        """Without the rows that have no target."""
+        if self.y is None or not self.y.has_nulls():
+            return self
+        empty = self.y.is_null().to_numpy()
+        note = (
+            f"Rows with no target are left out: {empty.sum():,}, the first at {self.places[empty.argmax()]}."
+        )
+        return replace(self.take(np.flatnonzero(~empty)), notes=[*self.notes, note])
+
+    def __repr__(self) -> str:
+        shape = " x ".join(map(str, self.X.shape))
+        return f"<Dataset {self.name!r}: {shape}, target {self.target!r}, {self.task}>"

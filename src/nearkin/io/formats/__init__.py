@@ -1,0 +1,90 @@
+"""The file formats. Each is an entry here, with a function that yields raw batches."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from typing import NamedTuple
+
+from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import RawImages, RawTable
+from nearkin.io.schema import Schema
+from nearkin.io.source import Source
+
+
+class Format(NamedTuple):
+    module: str
+    function: str
+    recognises: Callable[[Source], object]
+
+
+def _starts(pattern: bytes) -> Callable[[Source], object]:
+    return lambda source: re.match(pattern, source.head)
+
+
+def _is_zip(source: Source) -> bool:
+    return source.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def _is_spreadsheet(source: Source) -> bool:
+    inside = (b"[Content_Types].xml", b"xl/", b"_rels/", b"docProps/", b"mimetype")
+    packed = source.suffix in (".xlsx", ".xlsm", ".xlsb", ".ods") or source.head[30:].startswith(inside)
+    return source.head.startswith(b"\xd0\xcf\x11\xe0") or (_is_zip(source) and packed)
+
+
+def _is_numpy(source: Source) -> bool:
+    packed = source.suffix == ".npz" or (source.suffix != ".zip" and b".npy" in source.head[30:100])
+    return source.head.startswith(b"\x93NUMPY") or (_is_zip(source) and packed)
+
+
+_PICTURE = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|P[1-6]\r?\n[#\d]"
+_BITMAP = rb"(?:[01]{8,}\r?\n){7,}[01]{8,}\s*\Z"
+_PREAMBLE = rb"(?:\xef\xbb\xbf)?(?:\s|[%#][^\r\n]*+)*+"
+
+
+def _is_pictures(source: Source) -> bool:
+    return (
+        source.is_folder
+        or _is_zip(source)
+        or bool(re.match(_PICTURE + b"|" + _BITMAP, source.head, re.DOTALL))
+    )
+
+
+# Content decides, not the name. The first entry that recognises a file reads it.
+FORMATS = {
+    "excel": Format("excel", "read_excel", _is_spreadsheet),
+    "numpy": Format("arrays", "read_numpy", _is_numpy),
+    "images": Format("images", "read_images", _is_pictures),
+    "parquet": Format("parquet", "read_parquet", _starts(rb"PAR1[\x00-\x08\x15\x19]")),
+    "idx": Format("arrays", "read_idx", _starts(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")),
+    "arff": Format("arff", "read_arff", _starts(_PREAMBLE + rb"(?i:@relation)\s")),
+    "libsvm": Format(
+        "libsvm",
+        "read_libsvm",
+        _starts(
+            _PREAMBLE
+            + rb"(?:[-+.\d]++[ \t]*+\r?\n)*+[-+.,\deE]*+(?:[ \t]*+(?:qid|0|[1-9]\d*+):[-+.\deE]++)++[ \t]*+(?:[#\r\n]|\Z)"
+        ),
+    ),
+    "text": Format("delimited", "read_delimited", lambda source: True),
+}
+
+
+def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable | RawImages]:
+    """At least one batch, and none that is empty."""
+    if not source.head and not source.is_folder:
+        raise DataError("the file is empty.")
+    name = options.format or next(name for name, entry in FORMATS.items() if entry.recognises(source))
+    if name not in FORMATS:
+        raise DataError(f"--format {shown(name)} is not one of {listed(FORMATS)}.")
+    if options.labels and name not in ("idx", "numpy"):
+        raise DataError("--labels goes with IDX and NumPy files. For a column of a table, use --target.")
+    entry, rows = FORMATS[name], 0
+    reader = getattr(import_module(f"{__name__}.{entry.module}"), entry.function)
+    for batch in reader(source, options, schema):
+        if len(batch.places.positions):
+            rows += len(batch.places.positions)
+            yield replace(batch, layout={"format": name, **batch.layout})
+    if not rows:
+        raise DataError("it has no rows of data.")

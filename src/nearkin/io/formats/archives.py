@@ -1,0 +1,36 @@
+"""Open a zip, of images, arrays or a spreadsheet's parts, within the limits."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from nearkin.io import limits
+from nearkin.io.errors import DataError
+
+
+@contextmanager
+def open_zip(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
+    """Python's reader gives no more of a member than the index claims, so the claims are what is checked."""
+    size = file.seek(0, 2)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            limits.check_unpacked(sum(member.file_size for member in members), size)
+            if any(member.flag_bits & 1 for member in members):
+                raise DataError("the zip has a password. Unpack it first.")
+            # Other methods unpack a whole block at once, whatever the index claims.
+            if any(
+                member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members
+            ):
+                raise DataError("the zip is packed by an unusual method. Unpack it first.")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"the file is cut off or damaged ({error}). Fetch or save it again.") from error
+
+
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    # With no size, Python would unpack all that is there before it cuts to the claimed size.
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)

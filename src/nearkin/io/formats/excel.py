@@ -1,0 +1,97 @@
+"""Spreadsheets: .xlsx, .xls, .xlsb and .ods."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import fastexcel
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.formats import heading
+from nearkin.io.formats.archives import open_zip, read_member
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import Places, RawTable
+from nearkin.io.schema import Schema
+from nearkin.io.source import Source
+
+# The library holds a sheet as a full rectangle, at 32 bytes a cell.
+_MOST_CELLS = 100_000_000
+
+
+def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
+    with source.seekable() as file:
+        content = file.read()
+    if content.startswith(b"PK"):
+        _check_size(content)
+    try:
+        book = fastexcel.read_excel(content)
+        sheet, cells = _pick_sheet(book, options.sheet)
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise DataError(f"the spreadsheet is damaged, or has a password ({cause}). Save it again.") from error
+    table = RawTable(cells, Places.counting("row", cells.height))
+    skip = options.skip_rows or 0
+    table = heading.drop_blank_rows(
+        replace(table, cells=cells[skip:], places=table.places.take(slice(skip, None)))
+    )
+    if table.cells.is_empty():
+        return
+    cells = pl.DataFrame([column for column in table.cells if column.count()])
+    first = zip(
+        table.places.positions, cells.head(heading.SAMPLE_ROWS).fill_null("").iter_rows(), strict=False
+    )
+    rows = [heading.Row.trimmed(int(number), list(row)) for number, row in first]
+    top = heading.find_heading(rows, "row", options.header, options.skip_rows is not None, schema)
+    if top.first_data is None:
+        raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
+    start = rows.index(top.first_data)
+    cells.columns = heading.column_names(top.header, cells.width)
+    layout, notes = top.describe("row")
+    if options.sheet is None and len(book.sheet_names) > 1:
+        notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")
+    places = table.places.take(slice(start, None))
+    yield heading.drop_total_row(
+        RawTable(cells[start:], places, bool(top.header), {"sheet": sheet, **layout}, notes)
+    )
+
+
+def _check_size(content: bytes) -> None:
+    with open_zip(io.BytesIO(content)) as archive:
+        for member in archive.infolist():
+            xml = read_member(archive, member)
+            if "worksheets/" in member.filename:
+                letters = set(re.findall(rb"\sr=[\"']([A-Z]+)\d", xml))
+                last = max(letters, key=lambda name: (len(name), name), default=b"A")
+                columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
+                rows = max(map(int, re.findall(rb"\sr=[\"'](?:A|%b)?(\d{1,18})" % last, xml)), default=0)
+                if rows * columns > _MOST_CELLS:
+                    raise DataError(
+                        f"a sheet spans {rows:,} rows x {columns:,} columns, above the limit of "
+                        f"{_MOST_CELLS:,} cells. Delete any stray cells far from the table."
+                    )
+
+
+def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> tuple[str, pl.DataFrame]:
+    """The sheet asked for, or else the visible one with the most cells."""
+    names = book.sheet_names
+    if wanted is not None:
+        alike = [name for name in names if name.casefold() == str(wanted).casefold()]
+        if not alike:
+            raise DataError(f"--sheet {shown(wanted)} is not one of {listed(names)}.")
+        names = alike
+    sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names]
+    sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
+    if not sheet.height * sheet.width:
+        return sheet.name, pl.DataFrame()
+    limits.check_table(sheet.height, sheet.width)
+    amounts = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    return sheet.name, pl.DataFrame([_exact(*pair) for pair in zip(sheet.to_polars(), amounts, strict=True)])
+
+
+def _exact(text: pl.Series, amounts: pl.Series) -> pl.Series:
+    """The library rounds a number to nine decimals when it writes it as text."""
+    rounded = text.cast(pl.Float64, strict=False) != amounts
+    return amounts.cast(pl.String).zip_with(rounded.fill_null(False), text)

@@ -1,0 +1,277 @@
+"""Where the data starts and ends in a grid that a person laid out: titles, header, units and totals."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import polars as pl
+
+from nearkin.io.cells.dates import looks_like_date
+from nearkin.io.cells.markers import MISSING, PADDING
+from nearkin.io.cells.numbers import looks_like_number
+from nearkin.io.errors import DataError, shown
+from nearkin.io.raw import RawTable, unnamed
+from nearkin.io.roles import name_key
+from nearkin.io.schema import Schema
+
+SAMPLE_ROWS = 200
+# Wide tables show their layout in their first columns.
+SAMPLE_COLUMNS = 60
+_TOTAL = r"(?i)^(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal|suma|合计|总计|итого):?$"
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row that is not blank, by its number in the file."""
+
+    number: int
+    cells: list[str]
+
+    @classmethod
+    def trimmed(cls, number: int, cells: list[str]) -> "Row":
+        return cls(number, [cell.strip(PADDING) for cell in cells])
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+@dataclass(frozen=True)
+class Heading:
+    header: Row | None
+    # None where no data follows the header.
+    first_data: Row | None
+    skipped: list[Row]
+
+    def describe(self, unit: str) -> tuple[dict[str, str], list[str]]:
+        """The layout's entry, and the notes."""
+        layout = {"header": f"{unit} {self.header.number}" if self.header else "none"}
+        if not self.skipped:
+            return layout, []
+        numbers = ", ".join(str(row.number) for row in self.skipped[:8]) + ("..." if self.skipped[8:] else "")
+        opening = shown(" ".join(filter(None, self.skipped[0].cells)))
+        return layout, [
+            f"Skipped above the data: {unit} {numbers} ({opening}). --skip-rows says how many to skip."
+        ]
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell holds what no column name would: a number, a date or a truth value."""
+    return (
+        looks_like_number(cell, with_unit=True) or looks_like_date(cell) or cell.lower() in ("true", "false")
+    )
+
+
+def usual_width(rows: list[Row]) -> int:
+    """The commonest number of cells. Of several, the largest, since titles are short."""
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def find_heading(
+    rows: list[Row], unit: str, header: bool | None, from_top: bool, schema: Schema | None
+) -> Heading:
+    """Split a table's first rows. `header` is the user's word, and `from_top` says that no title is left."""
+    grid = _Grid(rows)
+    start = 0 if from_top else grid.first_table_row()
+    known = next(
+        (index for index in range(start, min(start + 3, len(rows))) if _names_match(rows[index], schema)),
+        None,
+    )
+    if header is False:
+        names = None
+    elif known is not None and not (from_top and known):
+        names = known
+    elif from_top or not grid.is_words(rows[start]):
+        names = start if header or grid.is_header(start, unit, default=schema is None) else None
+    else:
+        names = grid.best_names(start)
+    data = start if names is None else names + 1
+    if names is not None and not from_top:
+        data = grid.after_units(data)
+    skipped = [row for index, row in enumerate(rows[:data]) if index != names]
+    return Heading(None if names is None else rows[names], rows[data] if data < len(rows) else None, skipped)
+
+
+def _names_match(row: Row, schema: Schema | None) -> bool:
+    if not (schema and schema.named and schema.features):
+        return False
+    names = {name_key(column.name) for column in schema.features}
+    return len(names & set(map(name_key, row.cells))) > len(names) / 2
+
+
+class _Grid:
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows, self.width = rows, usual_width(rows)
+        full = [row for row in rows if len(row.cells) == self.width]
+        body = full[len(full) // 2 :]
+        self.used = sum(any(row.cells[at] for row in body) for at in range(self.width))
+        # The columns that hold numbers, dates or truth values further down.
+        self.typed = [at for at in range(min(self.width, SAMPLE_COLUMNS)) if self._is_typed(body, at)]
+
+    @staticmethod
+    def _is_typed(body: list[Row], at: int) -> bool:
+        cells = [row.cells[at] for row in body if row.cells[at].lower() not in MISSING]
+        return sum(map(is_value, cells)) > len(cells) / 2
+
+    def _typed_cells(self, row: Row) -> list[str]:
+        # A header may leave out the name of a first column of row names.
+        cells = [""] * (self.width == len(row.cells) + 1) + row.cells
+        return [cells[at] for at in self.typed if at < len(cells) and cells[at].lower() not in MISSING]
+
+    def is_words(self, row: Row) -> bool:
+        """Whether the row has words, and only words, where numbers belong."""
+        cells = self._typed_cells(row)
+        return bool(cells) and not any(map(is_value, cells))
+
+    def first_table_row(self) -> int:
+        """The first row that is not a title, a comment or a detail of the export."""
+        for index, row in enumerate(self.rows):
+            if not self._is_title(index, row):
+                return index
+        return 0
+
+    def _is_title(self, index: int, row: Row) -> bool:
+        if row.cells[0].startswith("#") and abs(len(row.cells) - self.width) > 1:
+            return True
+        if is_value(next(filter(None, row.cells))) and not self._header_follows(index):
+            return False
+        if len(row.cells) == self.width - 1 and row.filled == len(row.cells) > 1:
+            return self._header_follows(index)
+        if len(row.cells) < self.width:
+            return True
+        # Spreadsheets pad a title to the table's width, and a row of data may be mostly empty too.
+        if row.filled < self.used and self._header_follows(index):
+            return row.filled <= max(2, self.used / 2)
+        return row.filled == 1 < self.used and bool(row.cells[0]) and not self._recurs(index, 0)
+
+    def _header_follows(self, index: int) -> bool:
+        below = self.rows[index + 1 : index + 30]
+        fuller = [
+            row
+            for row in below
+            if row.filled > self.rows[index].filled or len(row.cells) > len(self.rows[index].cells)
+        ]
+        return bool(fuller) and self.is_words(fuller[0])
+
+    def _recurs(self, index: int, at: int) -> bool:
+        cell = self.rows[index].cells[at]
+        return any(row.cells[at : at + 1] == [cell] for row in self.rows[index + 1 :])
+
+    def best_names(self, start: int) -> int:
+        """Of the rows of words above the data, the first with the most distinct names."""
+        end = start + 1
+        while end < len(self.rows) - 1 and self.is_words(self.rows[end]):
+            end += 1
+        return max(
+            range(start, min(end, start + 30)),
+            key=lambda index: len(set(self.rows[index].cells[: self.width]) - {""}),
+        )
+
+    def after_units(self, index: int) -> int:
+        """Past a row of units, which has no number, and no category that the rows below have."""
+        if index >= len(self.rows) - 1 or not self.is_words(row := self.rows[index]):
+            return index
+        if any(cell and self._recurs(index, at) for at, cell in enumerate(row.cells[:SAMPLE_COLUMNS])):
+            return index
+        return index + (not any(map(is_value, row.cells)))
+
+    def is_header(self, index: int, unit: str, *, default: bool) -> bool:
+        row = self.rows[index]
+        if self.is_words(row):
+            return True
+        if not self.typed:
+            return self._is_header_of_text(index, default)
+        cells = self._typed_cells(row)
+        values = [cell for cell in cells if is_value(cell)]
+        if len(values) < len(cells):
+            if len(values) < len(cells) / 2 or _ascending(values):
+                return True
+            raise DataError(
+                f"{unit} {row.number} could be column names or data: it has both numbers and "
+                f"{shown(next(cell for cell in cells if not is_value(cell)))}. Say --header or --no-header."
+            )
+        return self._is_numbered_header(index, values)
+
+    def _is_header_of_text(self, index: int, default: bool) -> bool:
+        """Names do not come again in their own columns, and categories do."""
+        cells, below = self.rows[index].cells[:SAMPLE_COLUMNS], self.rows[index + 1 :]
+        again = sum(self._recurs(index, at) for at, cell in enumerate(cells) if cell)
+        repeating = sum(
+            len({tuple(row.cells[at : at + 1]) for row in below}) < len(below) for at in range(len(cells))
+        )
+        return again < repeating / 2 if again or repeating else default
+
+    def _is_numbered_header(self, index: int, values: list[str]) -> bool:
+        """Columns named 0, 1, 2 (as pandas writes them), or by years or wavelengths."""
+        below = self.rows[index + 1 :]
+        if len(values) < 2 or len(below) < 3 or not _ascending(values) or not all(map(str.isdecimal, values)):
+            return False
+        steps = {int(after) - int(before) for before, after in pairwise(values)}
+        if len(steps) > 1 or sum(_ascending(self._typed_cells(row)) for row in below) > len(below) / 2:
+            return False
+        strangers = sum(
+            not self._recurs(index, at) for at in range(min(len(self.rows[index].cells), SAMPLE_COLUMNS))
+        )
+        counts_columns = self.rows[index].cells[:SAMPLE_COLUMNS] in (
+            [str(number) for number in range(min(self.width, SAMPLE_COLUMNS))],
+            ["", *(str(number) for number in range(min(self.width, SAMPLE_COLUMNS) - 1))],
+        )
+        fractions = any(not cell.isdecimal() for row in below for cell in self._typed_cells(row))
+        words_are_new = all(
+            not self._recurs(index, at)
+            for at, cell in enumerate(self.rows[index].cells)
+            if cell and not is_value(cell)
+        )
+        evidence = (
+            len(values) >= 5 or (counts_columns and fractions) or (fractions and strangers > len(values))
+        )
+        return words_are_new and evidence
+
+
+def _ascending(cells: list[str]) -> bool:
+    if all(map(looks_like_date, cells)):
+        return len(set(cells)) == len(cells) > 1
+    try:
+        amounts = [float(cell) for cell in cells]
+    except ValueError:
+        return False
+    return len(amounts) > 1 and all(before < after for before, after in pairwise(amounts))
+
+
+def column_names(header: Row | None, width: int) -> list[str]:
+    """A distinct name for each column."""
+    given = [" ".join(cell.split()) for cell in header.cells] if header else []
+    names: dict[str, None] = {}
+    for position in range(width):
+        name = (given[position] if position < len(given) else "") or unnamed(position)
+        while name in names:
+            name = f"{name} ({position + 1})"
+        names[name] = None
+    return list(names)
+
+
+def drop_blank_rows(table: RawTable) -> RawTable:
+    rows = pl.int_range(table.cells.height, eager=True)
+    for cells in table.cells:
+        rows = rows.filter(cells.gather(rows).str.strip_chars(PADDING).fill_null("") == "")
+        if rows.is_empty():
+            return table
+    kept = pl.int_range(table.cells.height, eager=True)
+    kept = kept.filter(~kept.is_in(rows.implode())).to_numpy()
+    return replace(table, cells=table.cells[kept], places=table.places.take(kept))
+
+
+def drop_total_row(table: RawTable) -> RawTable:
+    """Leave out a last row that opens with a word such as "Total", which no other row has there."""
+    if table.cells.height < 3:
+        return table
+    last = [(cell or "").strip(PADDING) for cell in table.cells.row(-1)]
+    at = next((at for at, cell in enumerate(last) if cell and not is_value(cell)), None)
+    if at is None or not re.match(_TOTAL, last[at]) or table.cells[:, at].str.contains(_TOTAL).sum() > 1:
+        return table
+    note = f"Left out as a row of totals: {table.places[-1]}."
+    return replace(
+        table, cells=table.cells[:-1], places=table.places.take(slice(-1)), notes=[*table.notes, note]
+    )

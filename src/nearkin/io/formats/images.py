@@ -1,0 +1,145 @@
+"""Folders and zips of images or text bitmaps, and single ones."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.errors import DataError, counted, listed, shown
+from nearkin.io.formats import pixels
+from nearkin.io.formats.archives import open_zip, read_member
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import Places, RawImages
+from nearkin.io.schema import Schema
+from nearkin.io.source import Source
+
+# Each file's path within the folder or zip, and a way to get its bytes.
+Files = dict[str, Callable[[], bytes]]
+
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
+
+
+def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawImages]:
+    notes: list[str] = []
+    with _files(source, notes) as files:
+        names = list(files)
+        array = _stack(files, schema.image_shape if schema else None, notes)
+    labels, origin = _labels(names)
+    places = Places("image", np.array(names, object))
+    yield RawImages(array, labels, places, pl.DataFrame({"file": names}), {"labels": origin}, notes)
+
+
+@contextmanager
+def _files(source: Source, notes: list[str]) -> Iterator[Files]:
+    if source.path and source.is_folder:
+        yield _images_among(_folder_files(source.path), notes)
+    elif source.head.startswith(b"PK"):
+        with source.seekable() as file, open_zip(file) as archive:
+            prefix = source.inside + "/" if source.inside else ""
+            members = {member.filename.replace("\\", "/"): member for member in archive.infolist()}
+            files: Files = {
+                name.removeprefix(prefix): partial(read_member, archive, member)
+                for name, member in members.items()
+                if name.startswith(prefix) and not name.endswith("/")
+            }
+            if prefix and not files:
+                folders = sorted({str(PurePosixPath(name).parent) for name in members} - {"."})
+                raise DataError(
+                    f"the zip has no folder {shown(source.inside)}. It has {listed(folders) or 'none'}."
+                )
+            yield _images_among(files, notes)
+    else:
+        content = source.read(limits.UNPACKED_BYTES + 1)
+        yield {source.path.name if source.path else "-": lambda: content}
+
+
+def _folder_files(root: Path) -> Files:
+    files: Files = {}
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=True, onerror=_raise):
+        # Class folders are often links, and a link may lead back up.
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        base = Path(folder)
+        prefix = "" if base == root else base.relative_to(root).as_posix() + "/"
+        for name in names:
+            printable = os.fsencode(prefix + name).decode(errors="backslashreplace")
+            files[printable] = (base / name).read_bytes
+        if len(files) > limits.FILES:
+            break
+    return files
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _images_among(files: Files, notes: list[str]) -> Files:
+    """The pictures, or else the text bitmaps, in the order of their names."""
+    if len(files) > limits.FILES:
+        raise DataError(f"it holds more than the limit of {limits.FILES:,} files.")
+    visible = sorted(
+        name for name in files if not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
+    )
+    images = [name for name in visible if name.lower().endswith(_PICTURES)] or [
+        name
+        for name in visible
+        if name.lower().endswith(".txt") and not name.lower().endswith(("readme.txt", "license.txt"))
+    ]
+    if not images:
+        held = f", only {listed(visible, 3)}. For a table, unpack it and name its file" if visible else ""
+        raise DataError(f"it holds no images or text bitmaps{held}.")
+    if others := sorted(set(visible) - set(images)):
+        notes.append(f"Skipped {counted(len(others), 'file')} of other kinds: {listed(others, 3)}.")
+    splits = {part for name in images for part in name.split("/")[:-1] if _is_split(part)}
+    if len(splits) > 1:
+        notes.append(
+            f"The folders {listed(sorted(splits))} are read as one set. Add a folder to the path to read it alone."
+        )
+    return {name: files[name] for name in images}
+
+
+def _stack(files: Files, wanted: tuple[int, ...] | None, notes: list[str]) -> np.ndarray:
+    """One array of the training data's shape, or else of the commonest size. Sizes are checked before decoding."""
+    shapes = [pixels.measure(name, load()) for name, load in files.items()]
+    sizes = Counter(shape[:2] for shape in shapes)
+    channels = (3,) if any(len(shape) == 3 for shape in shapes) else ()
+    shape = wanted or (*max(sizes, key=lambda size: (sizes[size], -size[0] * size[1])), *channels)
+    limits.check_pixels(len(files) * int(np.prod(shape)))
+    array = np.empty((len(files), *shape), np.uint8)
+    for position, (name, load) in enumerate(files.items()):
+        array[position] = pixels.decode(name, load(), shape)
+    if resized := len(files) - sizes[shape[:2]]:
+        notes.append(f"Resized {counted(resized, 'image')} to {shape[1]} x {shape[0]} pixels.")
+    # Grey images are often saved as colour.
+    if not wanted and channels and all((image == image[..., :1]).all() for image in array):
+        return np.ascontiguousarray(array[..., 0])
+    return array
+
+
+def _labels(names: list[str]) -> tuple[pl.Series | None, str]:
+    """The class is the folder's name or, where folders do not tell classes apart, the start of the file's."""
+    paths = [PurePosixPath(name) for name in names]
+    folders = [path.parent.name for path in paths]
+    # One class may well be called "train".
+    if len(set(folders) - {""}) > 1 and not all(_is_split(folder) for folder in set(folders) - {""}):
+        return pl.Series([folder or None for folder in folders], dtype=pl.String), "folder names"
+    if all("_" in path.stem for path in paths):
+        return pl.Series([path.stem.split("_")[0] for path in paths]), "file names, up to the first _"
+    return None, "none found"
+
+
+def _is_split(folder: str) -> bool:
+    return (
+        re.fullmatch(r"(?i:train(?:ing)?|test(?:ing)?|val(?:id|idation)?)(?:[A-Z_ -].*)?", folder) is not None
+    )

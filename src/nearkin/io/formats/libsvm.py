@@ -1,0 +1,60 @@
+"""The sparse text of libsvm and SVMlight: a label, then index:value pairs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.errors import DataError, shown
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import Places, RawTable
+from nearkin.io.schema import Schema
+from nearkin.io.source import Source
+
+_PREFIX = "feature "
+
+
+def read_libsvm(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
+    text = pl.Series([b"".join(source.text(options.encoding))]).cast(pl.String)
+    lines = (
+        text.str.split("\n").explode().str.replace(r"#.*", "").str.replace(r"\bqid:\d+", "").str.strip_chars()
+    )
+    places = Places("line", np.flatnonzero((lines != "").to_numpy()) + 1)
+    lines = lines.filter(lines != "")
+    labels = lines.str.extract(r"^([^\s:]+)(?:\s|$)")
+    if (several := labels.str.contains(",", literal=True)).any():
+        raise DataError(f"{places[several.arg_true()[0]]} has several labels, and nearkin predicts one.")
+    rows, indices, values = _entries(lines.str.replace(r"^[^\s:]+(?:\s+|$)", ""), places)
+
+    # An index that a file never uses is a column of zeros, even past its last.
+    known = [column.name.removeprefix(_PREFIX) for column in schema.columns] if schema else []
+    used = np.concatenate(
+        [indices, np.array([int(name) for name in known if name.isdecimal()], np.int64), [1]]
+    )
+    first, last = int(used.min()), int(used.max())
+    limits.check_table(len(lines), last - first + 1)
+    matrix = np.zeros((len(lines), last - first + 1), order="F")
+    matrix[rows, indices - first] = values
+    cells = pl.from_numpy(matrix, [f"{_PREFIX}{index}" for index in range(first, last + 1)], orient="row")
+    if labels.count():
+        cells.insert_column(0, labels.alias("target"))
+    yield RawTable(cells, places, target="target", decimal=".")
+
+
+def _entries(lines: pl.Series, places: Places) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, index and value of every pair."""
+    pairs = lines.str.extract_all(r"\S+")
+    rows = np.repeat(np.arange(len(lines)), pairs.list.len().to_numpy())
+    pairs = pairs.explode().drop_nulls()
+    parts = pairs.str.splitn(":", 2).struct.unnest()
+    indices, values = parts[:, 0].cast(pl.Int64, strict=False), parts[:, 1].cast(pl.Float64, strict=False)
+    if (wrong := indices.is_null() | values.is_null() | (indices < 0)).any():
+        at = wrong.arg_true()[0]
+        raise DataError(
+            f"{places[rows[at]]}: {shown(pairs[at])} is not index:value. The file may be cut off."
+        )
+    if (twice := pl.DataFrame({"row": rows, "index": indices}).is_duplicated()).any():
+        at = twice.arg_true()[0]
+        raise DataError(f"{places[rows[at]]} gives index {indices[at]} twice.")
+    return rows, indices.to_numpy(), values.to_numpy()

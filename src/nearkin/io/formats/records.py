@@ -1,0 +1,141 @@
+"""Split blocks of delimited text into rows of cells, and check that each row has the table's width.
+
+Polars does the work wherever a block is regular. It pads short rows silently and has its own ideas of stray
+quotes, so any other block goes through Python's slower reader, which can name the line at fault.
+"""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.cells.markers import PADDING
+from nearkin.io.errors import DataError, counted, shown
+
+# Stands for any run of spaces and tabs.
+SPACES = " "
+_QUOTE, _NEWLINE = ord('"'), ord("\n")
+_WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t\n])|([^ \t\n]+)')
+
+
+def split_lines(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each record's first line, from 0, and its cells. The lines keep their ends."""
+    if separator == SPACES:
+        for offset, line in enumerate(lines):
+            yield offset, [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
+    reader, offset = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 0
+    for cells in reader:
+        yield offset, cells
+        offset = reader.line_num
+
+
+def to_lines(block: bytes) -> list[str]:
+    return [line + "\n" for line in block.decode().split("\n")[:-1]]
+
+
+class Splitter:
+    """Splits one block after another. A quoted cell may run on from one block into the next."""
+
+    def __init__(self, separator: str, width: int, first_line: int) -> None:
+        self._separator, self._width, self._line = separator, width, first_line
+        self._schema = {str(position): pl.String for position in range(width)}
+        self._rest = b""
+
+    def split(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray]:
+        """The block's rows, and the line on which each starts."""
+        block, self._rest = self._rest + block, b""
+        if self._separator == SPACES and b'"' not in block:
+            block = _single_spaced(block)
+        first_line = self._line
+        cells, offsets = self._split_regular(block) or self._split_carefully(block)
+        self._line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE)) - self._rest.count(
+            b"\n"
+        )
+        if len(self._rest) > limits.ROW_BYTES:
+            self.finish()
+        return cells, offsets + first_line
+
+    def finish(self) -> None:
+        if self._rest:
+            raise DataError(
+                f"line {self._line}: a quote opens and never closes. The file is cut off, or the quote is a stray."
+            )
+
+    def _split_regular(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray] | None:
+        data, separator = np.frombuffer(block, np.uint8), ord(self._separator)
+        ends = np.flatnonzero(data == _NEWLINE)
+        offsets, is_separator = np.arange(len(ends)), data == separator
+        if b'"' in block:
+            quotes = np.flatnonzero(data == _QUOTE)
+            neighbours = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
+            stray = len(quotes) % 2 or not np.isin(neighbours, [separator, _NEWLINE, _QUOTE]).all()
+            if stray or self._separator == SPACES:
+                return None
+            is_separator &= ~np.bitwise_xor.accumulate(data == _QUOTE)
+            last_lines = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
+            ends, offsets = ends[last_lines], np.concatenate([[0], last_lines[:-1] + 1])
+        # Polars refuses a long row, so with the right total no row is short. Blank lines are dropped later.
+        filled_rows = np.count_nonzero(np.diff(ends, prepend=-1) > 1)
+        if np.count_nonzero(is_separator) != filled_rows * (self._width - 1):
+            return None
+        # A header of our own also stops Polars from taking a first cell such as "x^2" for compressed data.
+        header = self._separator.join(self._schema).encode() + b"\n"
+        try:
+            cells = pl.read_csv(header + block, separator=self._separator, infer_schema=False)
+        except pl.exceptions.PolarsError:
+            return None
+        return (cells, offsets) if cells.height == len(offsets) else None
+
+    def _split_carefully(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray]:
+        lines, rows, offsets = to_lines(block), [], []
+        done = taken = 0
+
+        def feed() -> Iterator[str]:
+            nonlocal taken
+            for taken, line in enumerate(lines, 1):  # noqa: B007
+                yield line
+
+        try:
+            for offset, cells in split_lines(feed(), self._separator, strict=True):
+                done = taken
+                if len(cells) == self._width or self._is_row(cells, offset):
+                    rows.append(cells[: self._width])
+                    offsets.append(offset)
+        except csv.Error as error:
+            if "unexpected end of data" not in str(error):
+                raise DataError(
+                    f"line {self._line + done}: a quoted cell has text after its closing quote, or a quote "
+                    'never closes. Inside quotes, a quote is written twice: "5"" nail".'
+                ) from error
+            self._rest = "".join(lines[done:]).encode()
+        columns = zip(*rows, strict=True) if rows else [()] * self._width
+        frame = pl.DataFrame(
+            [pl.Series(name, cells, pl.String) for name, cells in zip(self._schema, columns, strict=True)]
+        )
+        return frame.with_columns(pl.all().replace("", None)), np.array(offsets, np.int64)
+
+    def _is_row(self, cells: list[str], offset: int) -> bool:
+        """For cells of another width: True past mere trailing separators, False for a blank line or a comment."""
+        filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
+        if not filled or re.match(r"#(?![\dA-Z])|```", cells[0]):
+            return False
+        if filled[-1] < self._width < len(cells):
+            return True
+        short = len(cells) < self._width
+        cause = (
+            "It may be cut off, or be a note." if short else "A cell that holds the separator needs quotes."
+        )
+        raise DataError(
+            f"line {self._line + offset} has {counted(len(cells), 'field')}, but the table has {self._width}: "
+            f"{shown(self._separator.join(cells))}. {cause} Correct the line, or name another --separator."
+        )
+
+
+def _single_spaced(block: bytes) -> bytes:
+    text = pl.Series([block]).cast(pl.String)
+    return text.str.replace_all(r"[ \t]{2,}|\t", " ").str.replace_all(r"(?m)^ | $", "").cast(pl.Binary)[0]

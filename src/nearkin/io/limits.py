@@ -1,0 +1,41 @@
+"""How large an input may be. Sizes that a file claims are checked before any memory is set aside."""
+
+from nearkin.io.errors import DataError
+
+UNPACKED_BYTES = 4 << 30
+# Real tables shrink by up to some 100 times; gzip and zip can reach 1,000.
+PACKING_RATIO = 400
+ANY_RATIO_BYTES = 64 << 20
+CELLS = 500_000_000
+PIXELS = 4_000_000_000
+PIXELS_PER_IMAGE = 80_000_000
+COLUMNS = 100_000
+ROW_BYTES = 16 << 20
+FILES = 2_000_000
+
+
+def check_unpacked(unpacked: int, packed: int, *, whole: bool = True) -> None:
+    """Refuse what unpacks too far. A stream that is not held `whole` may be of any length."""
+    if whole and unpacked > UNPACKED_BYTES:
+        raise DataError(f"it holds more than the limit of {UNPACKED_BYTES >> 30} GiB. Use a part of it.")
+    if unpacked > max(ANY_RATIO_BYTES, PACKING_RATIO * packed):
+        raise DataError(
+            f"it unpacks to more than {PACKING_RATIO} times its size, which is the limit. "
+            "If you trust it, unpack it first."
+        )
+
+
+def check_table(rows: int, columns: int) -> None:
+    if columns > COLUMNS:
+        raise DataError(f"it has {columns:,} columns, and the limit is {COLUMNS:,}.")
+    if rows * columns > CELLS:
+        raise DataError(
+            f"{rows:,} rows x {columns:,} columns is above the limit of {CELLS:,} cells. Use a part of it."
+        )
+
+
+def check_pixels(pixels: int) -> None:
+    if pixels > PIXELS:
+        raise DataError(
+            f"{pixels:,} pixel values is above the limit of {PIXELS:,}. Use fewer or smaller images."
+        )

@@ -1,0 +1,44 @@
+"""The options that override the reader's guesses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+
+from nearkin.io.errors import DataError, shown
+
+ColumnRef = str | int
+
+_CHOICES = {
+    "task": ("classification", "regression"),
+    "decimal": (".", ","),
+    "dates": ("day-first", "month-first"),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What is left out is guessed. A column is given by its name, or by its position from 1."""
+
+    target: ColumnRef | None = None
+    ignore: Sequence[ColumnRef] = ()
+    keep: Sequence[ColumnRef] = ()
+    text: Sequence[ColumnRef] = ()
+    task: str | None = None
+    format: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    missing: Sequence[str] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    labels: str | PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("ignore", "keep", "text", "missing"):
+            if isinstance(value := getattr(self, name), str | int):
+                object.__setattr__(self, name, (value,))
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise DataError(f"--{name} must be {' or '.join(map(repr, choices))}, not {shown(value)}.")

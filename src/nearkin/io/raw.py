@@ -1,0 +1,77 @@
+"""What a file format hands over: cells or pixels, with no meaning given to them yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.errors import shown
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where each row stands in its file."""
+
+    unit: str
+    positions: np.ndarray
+
+    @classmethod
+    def counting(cls, unit: str, rows: int, first: int = 1) -> Self:
+        return cls(unit, np.arange(first, first + rows))
+
+    def __getitem__(self, row: int | np.integer) -> str:
+        return f"{self.unit} {self.positions[row]}"
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, positions=self.positions[rows])
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """A table, or one batch of it. Columns of text are typed later; other columns are taken as they are."""
+
+    cells: pl.DataFrame
+    places: Places
+    named: bool = True
+    layout: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    # What the format itself declares.
+    target: str | None = None
+    categories: Sequence[str] = ()
+    decimal: str | None = None
+    # Columns that are meant even if they are empty.
+    declared: Sequence[str] = ()
+
+    def cell(self, column: str, row: int) -> str:
+        """The opening of a message on one cell."""
+        return f"{self.places[row]}: column {shown(column)} holds {shown(self.cells[column][row])}"
+
+
+@dataclass(frozen=True)
+class RawImages:
+    pixels: np.ndarray
+    labels: pl.Series | None
+    places: Places
+    files: pl.DataFrame | None = None
+    layout: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def join_batches(batches: list[RawTable]) -> RawTable:
+    first = batches[0]
+    positions = np.concatenate([batch.places.positions for batch in batches])
+    limits.check_table(len(positions), first.cells.width)
+    return replace(
+        first,
+        cells=pl.concat([batch.cells for batch in batches]),
+        places=Places(first.places.unit, positions),
+        layout={key: value for batch in batches for key, value in batch.layout.items()},
+        notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),
+    )

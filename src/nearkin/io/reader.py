@@ -1,0 +1,133 @@
+"""The one reader: any supported file in, a `Dataset` out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.cells.convert import convert
+from nearkin.io.cells.infer import infer_column
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import DataError
+from nearkin.io.formats import read_raw
+from nearkin.io.matching import Matcher
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import RawImages, RawTable, join_batches
+from nearkin.io.roles import as_target, interpret, settle_task
+from nearkin.io.schema import Schema
+from nearkin.io.source import open_source
+
+
+def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: Any) -> Dataset:
+    """Read a table or a set of images, and say how it was understood.
+
+    Parameters
+    ----------
+    path : a file, a folder, a folder inside a zip ("digits.zip/train"), or "-" for standard input.
+    schema : the `schema` of the training data, to read a file to test or predict on. The columns then get
+        the types that they had in training, the target may be absent, and every row is kept.
+    target, task : the column to predict (a name, or a position from 1); "classification" or "regression".
+    ignore, keep, text : columns to leave out; to use though they look like ids; to take as categories.
+    header, skip_rows, separator, encoding, sheet, format : the layout.
+    decimal, dates, missing : "." or ","; "day-first" or "month-first"; more spellings of a missing value.
+    labels : the file of labels that goes with an IDX or NumPy file.
+
+    Raises
+    ------
+    DataError : a ValueError that names the file, the place and the cause.
+
+    Examples
+    --------
+    >>> train = nearkin.read("wine.csv", target="quality")  # doctest: +SKIP
+    >>> model = nearkin.AutoClassifier().fit(train.X, train.y)  # doctest: +SKIP
+    >>> model.predict(nearkin.read("new.csv", schema=train.schema).X)  # doctest: +SKIP
+    """
+    settings = ReadOptions(**options)
+    with _raw_batches(path, settings, schema, whole=True) as (name, batches):
+        tables, rows = [], 0
+        for batch in batches:
+            if isinstance(batch, RawImages):
+                return _from_images(name, batch, settings, schema)
+            tables.append(batch)
+            limits.check_table(rows := rows + batch.cells.height, batch.cells.width)
+        table = join_batches(tables)
+        if schema is None:
+            return interpret(name, table, settings).labelled()
+        return _table_matcher(name, schema, settings)(table)
+
+
+def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -> Iterator[Dataset]:
+    """Read a file to predict on, in order, with the options of `read`.
+
+    Delimited text and Parquet come in batches of a few megabytes, whatever their length. Other formats come whole.
+    """
+    settings = ReadOptions(**options)
+    with _raw_batches(path, settings, schema, whole=False) as (name, batches):
+        matcher = None
+        for batch in batches:
+            if isinstance(batch, RawImages):
+                yield _from_images(name, batch, settings, schema)
+            else:
+                matcher = matcher or _table_matcher(name, schema, settings)
+                yield matcher(batch)
+
+
+@contextmanager
+def _raw_batches(
+    path: str | PathLike[str], options: ReadOptions, schema: Schema | None, *, whole: bool
+) -> Iterator[tuple[str, Iterator[RawTable | RawImages]]]:
+    """The input's name and its batches. Every error raised inside gets that name."""
+    piped = path == "-"
+    name = "standard input" if piped else fspath(path)
+    try:
+        with open_source(None if piped else Path(path).expanduser(), whole=whole) as source:
+            yield name, read_raw(source, options, schema)
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from error.__cause__
+    except OSError as error:
+        where = "" if error.filename in (None, name) else f" ({error.filename})"
+        raise DataError(f"{name}: {error.strerror or error}{where}. Check the path.") from error
+
+
+def _table_matcher(name: str, schema: Schema, options: ReadOptions) -> Matcher:
+    if schema.image_shape:
+        raise DataError("it holds a table, but the training data holds images.")
+    return Matcher(name, schema, options)
+
+
+def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Schema | None) -> Dataset:
+    shape, notes = images.pixels.shape[1:], list(images.notes)
+    if options.target is not None or options.ignore:
+        raise DataError("it holds images, which have no columns. Drop --target and --ignore.")
+    if schema and schema.image_shape != shape:
+        expected = f"images of shape {schema.image_shape}" if schema.image_shape else "a table"
+        raise DataError(f"it holds images of shape {shape}, but the training data holds {expected}.")
+    y, learning = None, schema is None
+    if images.labels is not None:
+        labels = RawTable(pl.DataFrame({"label": images.labels}), images.places)
+        if schema is None:
+            column = replace(infer_column(labels.cells["label"]), role="target")
+            # Folders named 1, 2 and "other" are three classes, and "cat" and "Cat" may be two.
+            if images.labels.dtype == pl.String and images.labels.cast(pl.Int64, strict=False).has_nulls():
+                column = replace(column, kind="text", spellings=[], keeps_na=True)
+            y, task = settle_task(convert(labels, column, notes), options.task, [])
+            schema = Schema([column], task, image_shape=shape)
+        elif schema.target:
+            y = _known_labels(labels, schema, notes)
+    schema = schema or Schema([], image_shape=shape)
+    dataset = Dataset(name, images.pixels, y, images.files, schema, images.places, images.layout, notes)
+    return dataset.labelled() if learning else dataset
+
+
+def _known_labels(labels: RawTable, schema: Schema, notes: list[str]) -> pl.Series | None:
+    """Files to predict on may have any names, so names that are no labels are no error."""
+    assert schema.target
+    try:
+        return as_target(convert(labels, schema.target, notes), schema.task)
+    except DataError:
+        return None

@@ -1,0 +1,152 @@
+"""A file or standard input, as bytes or as UTF-8 text, gunzipped where need be."""
+
+import codecs
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from nearkin.io import limits
+from nearkin.io.errors import DataError, shown
+
+HEAD_BYTES = 1 << 16
+BLOCK_BYTES = 4 << 20
+# Offered every code page that it knows, the detector picks exotic ones for a few accents.
+_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"]
+
+
+class _Counting(io.RawIOBase):
+    """Counts the bytes taken from a stream, after giving back those already taken from it."""
+
+    def __init__(self, taken: bytes, stream: IO[bytes]) -> None:
+        self._taken, self._stream, self.count = io.BytesIO(taken), stream, 0
+
+    def read(self, size: int = -1, /) -> bytes:
+        data = self._taken.read(size) or self._stream.read(size)
+        self.count += len(data)
+        return data
+
+
+class Source:
+    """One pass over an input. `head` holds its first bytes; a folder has none.
+
+    `whole` says that the caller will hold all of it in memory. `inside` is a folder within a zip.
+    """
+
+    def __init__(self, path: Path | None, stream: IO[bytes], *, whole: bool, inside: str = "") -> None:
+        self.path, self.whole, self.inside = path, whole, inside
+        magic = stream.read(2)
+        self._packed = _Counting(magic, stream)
+        self.gzipped = magic == b"\x1f\x8b"
+        self._stream = gzip.GzipFile(fileobj=self._packed) if self.gzipped else self._packed  # type: ignore[call-overload]
+        self._unpacked = 0
+        self._unread = b""
+        self.encoding = "utf_8"
+        self.head = self._unread = self.read(HEAD_BYTES)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path is not None and self.path.is_dir()
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix if self.path else ""
+
+    def read(self, size: int) -> bytes:
+        """That many bytes, or all that are left. Memory grows only as bytes arrive."""
+        parts, self._unread = [self._unread[:size]], self._unread[size:]
+        size -= len(parts[0])
+        try:
+            while size and (part := self._stream.read(min(size, BLOCK_BYTES))):
+                parts.append(part)
+                size -= len(part)
+                self._unpacked += len(part)
+                limits.check_unpacked(self._unpacked, self._packed.count, whole=self.whole)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise DataError(
+                f"the gzip data is cut off or damaged ({error}). Fetch the file again."
+            ) from error
+        return b"".join(parts)
+
+    def seekable(self) -> IO[bytes]:
+        """The whole content, for formats that keep their index at the end."""
+        if self.path and self.path.is_file() and not self.gzipped:
+            return self.path.open("rb")
+        self.whole = True
+        return io.BytesIO(self.read(limits.UNPACKED_BYTES + 1))
+
+    def text(self, encoding: str | None) -> Iterator[bytes]:
+        """Blocks of whole lines, in UTF-8, each line ending in a line feed alone."""
+        rest = b""
+        for block in self._utf8(encoding):
+            block = rest + block
+            # A last carriage return may be half of a Windows line end.
+            end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+            block, rest = block[:end], block[end:]
+            if len(rest) > limits.ROW_BYTES:
+                raise DataError(f"a line is longer than the limit of {limits.ROW_BYTES >> 20} MiB.")
+            if block:
+                yield _unix_lines(block)
+        # DOS programs end a file with Ctrl-Z.
+        if rest := rest.rstrip(b"\x1a"):
+            yield _unix_lines(rest + b"\n")
+
+    def _utf8(self, encoding: str | None) -> Iterator[bytes]:
+        decoder = None
+        while block := self.read(BLOCK_BYTES):
+            if decoder is None and encoding is None and block.isascii():
+                yield block
+                continue
+            try:
+                if decoder is None:
+                    self.encoding = encoding or _guess_encoding(block)
+                    b"a".decode(self.encoding, "ignore")  # Raises for codecs that do not give text.
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                yield decoder.decode(block, final=len(block) < BLOCK_BYTES).replace("\ufeff", "").encode()
+            except LookupError as error:
+                raise DataError(
+                    f"{shown(encoding)} is no encoding. Try --encoding utf-8 or cp1252."
+                ) from error
+            except UnicodeError as error:
+                raise DataError(
+                    f"it is cut off, or is not {self.encoding} text ({error}). Name its encoding with --encoding."
+                ) from error
+
+
+def _unix_lines(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def _guess_encoding(block: bytes) -> str:
+    try:
+        codecs.utf_8_decode(block, "strict", False)
+    except UnicodeDecodeError:
+        import charset_normalizer
+
+        # It samples what it is given, so a table of numbers would hide the few lines that tell.
+        if not block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            block = (
+                b"\n".join([line for line in block.splitlines()[:-1] if not line.isascii()][:500]) or block
+            )
+        match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()
+        if match:
+            return match.encoding
+    return "utf_8"
+
+
+@contextmanager
+def open_source(path: Path | None, *, whole: bool) -> Iterator[Source]:
+    """Open a file, a folder, a folder inside a zip, or standard input (None)."""
+    if path is None:
+        yield Source(None, sys.stdin.buffer, whole=whole)
+    elif path.is_dir():
+        yield Source(path, io.BytesIO(), whole=whole)
+    else:
+        file = next((up for up in path.parents if up.suffix.lower() == ".zip" and up.is_file()), path)
+        inside = "" if file == path else path.relative_to(file).as_posix()
+        with file.open("rb") as stream:
+            yield Source(file, stream, whole=whole, inside=inside)
