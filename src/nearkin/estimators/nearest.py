@@ -1,5 +1,6 @@
 """Classification and regression by the k nearest rows."""
 
+import math
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -10,7 +11,11 @@ from nearkin.estimators.base import COUNT, KNeighborsBase, NeighborsBase
 from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.poll import Poll
+from nearkin.learning.scoring import Judge
+from nearkin.learning.tuning import choose_rule
 from nearkin.learning.vote import Rule, Weighting
+from nearkin.runtime.threads import thread_count
+from nearkin.search.precomputed import fewest_stored
 
 _RULE_CONSTRAINTS = {
     "n_neighbors": [COUNT, StrOptions({"auto"}), None],
@@ -22,16 +27,38 @@ _RULE_CONSTRAINTS = {
 
 class _NearestVote(KNeighborsBase, VotingBase):
     def _settle_rule(self) -> None:
-        self.n_neighbors_, self.weights_ = self.n_neighbors, self.weights or "uniform"
-        self.bandwidth_ = self.bandwidth if self.weights == "exponential" else None
+        k = None if self.n_neighbors == "auto" else self.n_neighbors
+        weighting = Weighting(
+            self.weights or "uniform", self.bandwidth if self.weights == "exponential" else None
+        )
+        if self.n_neighbors == "auto" or self.weights == "auto" or weighting == ("exponential", None):
+            choice = choose_rule(
+                self._index,
+                self._voters,
+                Judge(self.scoring, self._decode, getattr(self, "classes_", None)),
+                k,
+                None if self.weights == "auto" else weighting,
+                self._tie_break(),
+                thread_count(self.n_jobs),
+                most=fewest_stored(self._index.rows) - 1 if self.metric == "precomputed" else math.inf,
+            )
+            k, weighting = choice.rule.k, choice.rule.weighting
+            self.best_score_, self.cv_results_ = choice.score, choice.results
+        self.n_neighbors_, (self.weights_, self.bandwidth_) = k, weighting
 
     def _rule(self) -> Rule:
         # As in scikit-learn, a parameter that is set after the fit takes effect.
         k, name = self._k(), self.weights_ if self.weights == "auto" else self.weights or "uniform"
         if not isinstance(k, int | np.integer) or k < 1:
             raise ValueError(f"n_neighbors must be a whole number from 1 up, or 'auto'. Got {k!r}.")
-        bandwidth = (self.bandwidth or self.bandwidth_) if name == "exponential" else None
-        return Rule(int(k), Weighting(name, bandwidth), self.__dict__.get("tie_break", "lowest"))
+        bandwidth = None
+        if name == "exponential":
+            bandwidth = self.bandwidth_ if self.weights == "auto" else self.bandwidth or self.bandwidth_
+            if bandwidth is None:
+                raise ValueError(
+                    "Exponential weights need a bandwidth: give one, or fit again to choose one."
+                )
+        return Rule(int(k), Weighting(name, bandwidth), self._tie_break())
 
     def _poll(self, rows: Any, own: np.ndarray | None = None) -> Poll:
         self._check_graph(rows, self._k())
@@ -50,7 +77,7 @@ class KNeighborsClassifier(_NearestVote, VotingClassifier):
         "quadratic" (down to almost 0 at each query's k-th distance); "exponential" (exp(-d / bandwidth));
         a function of an array of distances; or "auto", which chooses by leave-one-out.
     bandwidth : float, optional
-        For "exponential" weights. By default it is chosen by leave-one-out.
+        Only for `weights="exponential"`. By default it is chosen by leave-one-out.
     scoring : str or callable, optional
         What leave-one-out maximises: one of scikit-learn's names, or a scorer. By default, accuracy.
     tie_break : {"lowest", "nearest"}, default="lowest"

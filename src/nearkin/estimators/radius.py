@@ -16,8 +16,7 @@ _RULE_CONSTRAINTS = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "dis
 
 class _RadiusVote(RadiusNeighborsBase, VotingBase):
     def _rule(self) -> Rule:
-        tie_break = self.__dict__.get("tie_break", "lowest")
-        return Rule(None, Weighting(self.weights or "uniform"), tie_break, self.radius)
+        return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), self.radius)
 
 
 class RadiusNeighborsClassifier(_RadiusVote, VotingClassifier):

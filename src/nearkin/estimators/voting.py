@@ -4,6 +4,7 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import StrOptions
@@ -12,10 +13,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.explanation import Explanation, Explanations
+from nearkin.learning.evidence import column_terms, list_votes
+from nearkin.learning.intervals import Calibration, bounds, calibrate, estimate
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import Rule, Verdict, vote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import thread_count
+
+_USUAL_ROWS = 200  # training rows that show how far apart rows usually are in each column
 
 
 class VotingBase(NeighborsBase):
@@ -63,6 +69,9 @@ class VotingBase(NeighborsBase):
     def _rule(self) -> Rule:
         raise NotImplementedError
 
+    def _tie_break(self) -> str:
+        return getattr(self, "tie_break", "lowest")
+
     def _poll(self, rows: Any, own: np.ndarray | None = None) -> Poll:
         return Poll(self._index, self._voters, self._points(rows), thread_count(self.n_jobs), own)
 
@@ -76,6 +85,40 @@ class VotingBase(NeighborsBase):
     def predict(self, X: Any) -> np.ndarray:
         """Predict a target for each row of X. None predicts each training row from the others."""
         return self._decode(self._vote(X).answers)
+
+    def explain(self, X: Any) -> Explanations:
+        """Show the training rows behind the prediction for each row of X. See `Explanation`."""
+        queries, predictions = self._query_rows(X), self.predict(X)
+        poll, originals = self._poll(queries), self._fit_X
+        queries = originals if queries is None else queries
+        points, query_points = self._index.rows, poll.points(slice(None))
+        usual = points[:: max(1, self.n_samples_fit_ // _USUAL_ROWS)]
+        names = getattr(self, "feature_names_in_", None)
+        metric = self.effective_metric_, self.effective_metric_params_
+        explanations = Explanations()
+        for place, votes in enumerate(list_votes(poll, self._rule())):
+            query, values = queries[place : place + 1], originals[votes.rows]
+            columns = np.arange(0 if self.metric == "precomputed" else self.n_features_in_)
+            if issparse(values) and len(columns):
+                columns = np.union1d(query.nonzero()[1], values.indices)
+            point = _dense(query_points[place : place + 1], columns)[0]
+            explanations.append(
+                Explanation(
+                    prediction=predictions[place],
+                    columns=[f"x{column}" for column in columns] if names is None else list(names[columns]),
+                    query=_dense(query, columns)[0],
+                    **votes._asdict(),
+                    targets=self._decode(self._voters.targets[:, votes.rows]),
+                    values=_dense(values, columns),
+                    terms=column_terms(point, _dense(points[votes.rows], columns), *metric),
+                    usual_terms=column_terms(point, _dense(usual, columns), *metric).mean(axis=0),
+                )
+            )
+        return explanations
+
+
+def _dense(rows: Any, columns: np.ndarray) -> np.ndarray:
+    return rows[:, columns].toarray() if issparse(rows) else rows[:, columns]
 
 
 def _is_clean(y: np.ndarray) -> bool:
@@ -150,7 +193,24 @@ class VotingRegressor(RegressorMixin, VotingBase):
         if y.dtype.kind not in "fiub":
             y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         self._targets_2d = y.ndim == 2
+        self._calibration: tuple[Rule, Calibration] | None = None
         return Voters(y.reshape(len(y), -1).T, None, masses)
 
     def _decode(self, answers: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(answers.T) if self._targets_2d else answers[0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Give bounds that hold the true target for a share `coverage` of rows like the training rows.
+
+        An interval is wider where the neighbours disagree. The first call calibrates the width on
+        leave-one-out residuals.
+
+        Returns
+        -------
+        array of shape (n_queries, 2), or (n_queries, n_outputs, 2) for 2-d y: lower and upper bounds
+        """
+        poll, rule = self._poll(self._query_rows(X)), self._rule()
+        if self._calibration is None or self._calibration[0] != rule:
+            self._calibration = rule, calibrate(self._index, self._voters, rule, poll.threads)
+        intervals = bounds(estimate(poll, rule), self._calibration[1], coverage)
+        return intervals if self._targets_2d else intervals[:, 0]

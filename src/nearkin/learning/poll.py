@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.learning.counting import Ballots, measure_lists
+from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import spans
@@ -23,13 +24,21 @@ _SEARCH_COST = 32  # a search costs about as much as fetching this many more row
 class Poll:
     """Queries put to an index's rows.
 
-    With `queries=None` the training rows `own` (by default, all) are the queries, and each is left out.
+    With `queries=None` the training rows `own` (by default, all) are the queries, and each is left out, with
+    all rows that have its number in `groups`.
     """
 
     def __init__(
-        self, index: Index, voters: Voters, queries: Any, threads: int = 1, own: np.ndarray | None = None
+        self,
+        index: Index,
+        voters: Voters,
+        queries: Any,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
     ) -> None:
-        self.index, self.voters, self.queries, self.threads = index, voters, queries, threads
+        self.index = index if groups is None else WithoutGroups(index, groups)
+        self.voters, self.queries, self.threads, self.groups = voters, queries, threads, groups
         self.own = np.arange(voters.size) if queries is None and own is None else own
         self.size = queries.shape[0] if self.own is None else len(self.own)
         self._others = voters.size - (queries is None)
@@ -51,10 +60,10 @@ class Poll:
 
         With `list_ties`, how much of a long tie is listed does not depend on the other queries.
         """
-        places = self.voters.places(self.own is not None)
+        places = self.voters.total_mass if self.own is None else self.voters.places_without_one(self.groups)
         if k * (1 - TIE_BAND) > places:
             holder = "training rows" if self.voters.masses is None else "total sample weight"
-            less = "" if self.own is None else ", less the row left out"
+            less = "" if self.own is None else ", less what is left out"
             raise ValueError(f"n_neighbors = {k} is more than the {holder}{less} (n_samples = {places:g}).")
         narrow = math.ceil(k * self.voters.size / self.voters.total_mass) + 1
         wide = 2 * narrow + 30
@@ -114,7 +123,8 @@ class Poll:
         own = None if self.own is None else self.own[positions]
         shared = np.full(len(radii), isinstance(queries, np.ndarray) and index.metric.name != "precomputed")
         if own is not None:
-            shared &= radii == 0  # then the row left out is on the band too, and can be taken off again
+            # At distance 0 the row left out is on the band too, and can be taken off again.
+            shared &= (radii == 0) & (self.groups is None)
         bands = np.empty((len(radii), self.voters.tally_width))
         if not shared.all():
             rest = np.flatnonzero(~shared)

@@ -40,10 +40,10 @@ class Voters:
     def __reduce__(self) -> tuple[Any, ...]:
         return Voters, (self.targets, self.class_weights, self.masses)
 
-    def places(self, leaving_one_out: bool) -> float:
-        """The largest k that every query can fill."""
-        if not leaving_one_out:
-            return self.total_mass
+    def places_without_one(self, groups: np.ndarray | None = None) -> float:
+        """The largest k that can be filled whichever row, or group of rows, is left out."""
+        if groups is not None:
+            return self.total_mass - np.bincount(groups, self.masses).max()
         return self.total_mass - (1 if self.masses is None else self.masses.max())
 
     @cached_property

@@ -72,9 +72,14 @@ class PrecomputedIndex(Index):
         run_tasks(search, _blocks(queries), threads)
 
 
+def fewest_stored(distances: Any) -> int:
+    """The fewest distances that any row has."""
+    return int(np.diff(distances.indptr).min()) if issparse(distances) else distances.shape[1]
+
+
 def require_stored(graph: Any, k: int) -> None:
     """Refuse a graph in which some row has fewer than k distances."""
-    if issparse(graph) and (fewest := np.diff(graph.indptr).min()) < k:
+    if issparse(graph) and (fewest := fewest_stored(graph)) < k:
         raise ValueError(
             f"{k} neighbors per samples are required, but some samples have only {fewest} in the "
             "precomputed graph. Lower n_neighbors, or store more distances."

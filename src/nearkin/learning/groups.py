@@ -1,0 +1,57 @@
+"""Leaves out a row's whole group where an index would leave out the row."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.runtime.threads import spans
+from nearkin.search.index import Index, Matches, Neighbors, Visitor
+
+_BATCH_MATCHES = 1 << 21
+
+
+class WithoutGroups(Index):
+    """A view of an index, in which `groups` gives each row a whole number from 0 up."""
+
+    def __init__(self, index: Index, groups: np.ndarray) -> None:
+        super().__init__(index.rows, index.metric)
+        self._index, self._groups, self._sizes = index, groups, np.bincount(groups)
+
+    def nearest_others(self, k: int, threads: int = 1, own: np.ndarray | None = None) -> Neighbors:
+        """Where other groups have fewer than k rows, a list ends in row -1 at an infinite distance."""
+        count = len(self._groups)
+        own = np.arange(count) if own is None else own
+        others = Neighbors(np.full((len(own), k), np.inf), np.full((len(own), k), -1))
+        waiting, spare = (
+            np.arange(len(own)),
+            int(min(np.quantile(self._sizes[self._groups[own]], 0.9), k)) + 1,
+        )
+        while len(waiting):
+            width, short = min(k + spare, count), []
+            for span in spans(len(waiting), max(1, _BATCH_MATCHES // width)):
+                some = waiting[span]
+                found = self._index.nearest(self.rows[own[some]], width, threads)
+                strangers = self._groups[found.rows] != self._groups[own[some], None]
+                ranks = np.cumsum(strangers, axis=1)
+                queries, places = np.nonzero(strangers & (ranks <= k))
+                for whole, part in zip(others, found, strict=True):
+                    whole[some[queries], ranks[queries, places] - 1] = part[queries, places]
+                short.append(some[(ranks[:, -1] < k) & (width < count)])
+            waiting, spare = np.concatenate(short), 4 * spare + k
+        return others
+
+    def visit_within(
+        self, queries: Any, radii: Any, visit: Visitor, threads: int = 1, own: np.ndarray | None = None
+    ) -> None:
+        def visit_strangers(positions: np.ndarray, found: Matches) -> None:
+            if own is not None:
+                found = found.keep(self._groups[found.rows] != self._groups[own[positions]][found.owners()])
+            visit(positions, found)
+
+        self._index.visit_within(queries, radii, visit_strangers, threads)
+
+    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
+        return self._index.nearest(queries, k, threads)
+
+    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        self._index.visit_within(queries, radii, visit, threads)

@@ -1,0 +1,56 @@
+"""Many votes from one search."""
+
+import numpy as np
+
+from nearkin.learning.counting import Ballots, Results
+from nearkin.learning.poll import Poll
+from nearkin.learning.vote import NO_PROBABILITIES, Weighting, count
+from nearkin.learning.voters import NOTHING
+
+
+class Sweep:
+    """Holds a poll's neighbours, to count any k up to `most` with any weighting."""
+
+    def __init__(self, poll: Poll, most: int, tie_break: str = "nearest") -> None:
+        self.poll, self.tie_break = poll, tie_break
+        self._batches: list[Ballots] = []
+        poll.nearest(most, self._batches.append)
+
+    def answers(self, ks: tuple[int, ...], weightings: tuple[Weighting, ...]) -> np.ndarray:
+        """Give (outputs, queries, candidates): each of the rising `ks` in turn, with each weighting.
+
+        A function as the weighting must come alone.
+        """
+        groups = [(k,) for k in ks] if callable(weightings[0].name) else [ks]
+        nothing = [NO_PROBABILITIES] * len(self.poll.voters.outputs)
+        parts = [self._count(group, weightings, nothing) for group in groups]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+    def probabilities(self, k: int, weighting: Weighting) -> list[np.ndarray]:
+        """Give a (queries, classes) array for each output."""
+        outputs = self.poll.voters.outputs
+        chances = [np.zeros((self.poll.size, len(output.class_weights))) for output in outputs]
+        self._count((k,), (weighting,), chances)
+        return chances
+
+    def spacing(self, rank: int) -> float:
+        """The median gap, where there is one, between the nearest row and the one of this rank."""
+        gaps = np.empty(self.poll.size)
+        for ballots in self._batches:
+            final = ballots.positions >= 0
+            distances = ballots.distances.reshape(len(final), -1)[final, :rank]
+            with np.errstate(invalid="ignore"):
+                gaps[ballots.positions[final]] = distances[:, -1] - distances[:, 0]
+        gaps = gaps[(gaps > 0) & (gaps < np.inf)]
+        return float(np.median(gaps)) if len(gaps) else 1.0
+
+    def _count(
+        self, ks: tuple[int, ...], weightings: tuple[Weighting, ...], chances: list[np.ndarray]
+    ) -> np.ndarray:
+        poll = self.poll
+        answers = np.empty((len(poll.voters.outputs), poll.size, len(ks) * len(weightings)))
+        for number, output in enumerate(poll.voters.outputs):
+            results = Results(answers[number], chances[number], NOTHING)
+            for ballots in self._batches:
+                count(ballots, output, ks, weightings, self.tie_break, results, poll.threads)
+        return answers
