@@ -42,7 +42,7 @@ class Source:
         magic = stream.read(2)
         self._packed = _Counting(magic, stream)
         self.gzipped = magic == b"\x1f\x8b"
-        self._stream = gzip.GzipFile(fileobj=self._packed) if self.gzipped else self._packed  # type: ignore[call-overload]
+        self._stream = gzip.GzipFile(fileobj=self._packed) if self.gzipped else self._packed
         self._unpacked = 0
         self._unread = b""
         self.encoding = "utf_8"
@@ -56,7 +56,7 @@ class Source:
     def suffix(self) -> str:
         return Path(self.path.name.lower().removesuffix(".gz")).suffix if self.path else ""
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = BLOCK_BYTES, /) -> bytes:
         """That many bytes, or all that are left. Memory grows only as bytes arrive."""
         parts, self._unread = [self._unread[:size]], self._unread[size:]
         size -= len(parts[0])

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
 from nearkin.io.cells.dates import looks_like_date
@@ -258,8 +259,7 @@ def drop_blank_rows(table: RawTable) -> RawTable:
         rows = rows.filter(cells.gather(rows).str.strip_chars(PADDING).fill_null("") == "")
         if rows.is_empty():
             return table
-    kept = pl.int_range(table.cells.height, eager=True)
-    kept = kept.filter(~kept.is_in(rows.implode())).to_numpy()
+    kept = np.delete(np.arange(table.cells.height), rows.to_numpy())
     return replace(table, cells=table.cells[kept], places=table.places.take(kept))
 
 

@@ -1,0 +1,75 @@
+"""The commands, and how a user's mistake ends one."""
+
+import functools
+import gc
+import io
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from nearkin import __version__
+from nearkin.cli import console
+from nearkin.cli.commands.demo import demo
+from nearkin.cli.commands.evaluate import evaluate
+from nearkin.cli.commands.inspect import inspect
+from nearkin.cli.options import with_option_groups
+
+app = typer.Typer(
+    name="nearkin",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
+    """The library raises ValueError for bad data or options, in words meant for the user."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: console.notice(f"Warning: {message}")
+                return command(**arguments)
+        except ValueError as error:
+            console.error(str(error))
+        except MemoryError:
+            console.error("out of memory. Use fewer rows (--max-train, --max-test) or columns (--ignore).")
+        raise typer.Exit(1)
+
+    return run
+
+
+for _command in (demo, evaluate, inspect):
+    app.command()(_without_traceback(with_option_groups(_command)))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"nearkin {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Learn from a table or from images with k nearest neighbours. Start with: nearkin demo"""
+
+
+def main() -> None:
+    # A label that the terminal cannot show must not cost the result.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing scikit-learn and Numba makes some 300,000 lasting objects, which each collection would walk.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="nearkin")
+    finally:
+        gc.freeze()

@@ -1,0 +1,25 @@
+from nearkin.cli import console
+from nearkin.cli.options import AsJson, Learning, Sampling, Testing
+from nearkin.cli.presenting import show_evaluation
+
+
+def demo(learning: Learning, as_json: AsJson = False) -> None:
+    """Recognise handwritten digits, on data that ships with scikit-learn."""
+    import polars as pl
+    from sklearn.datasets import load_digits
+
+    from nearkin.cli.evaluation import fit_and_score
+    from nearkin.cli.splitting import split
+    from nearkin.io.dataset import Dataset
+    from nearkin.io.raw import Places
+    from nearkin.io.schema import Column, Schema
+
+    digits = load_digits()
+    images = digits.images.astype("uint8")
+    schema = Schema([Column("digit", "number", "target")], "classification", image_shape=images.shape[1:])
+    places = Places.counting("image", len(images))
+    data = Dataset("the demo", images, pl.Series("digit", digits.target), None, schema, places, {}, [])
+    console.notice(f"{len(data):,} handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak, UCI repository).")
+    train, test = split(data, Testing(), Sampling())
+    show_evaluation(fit_and_score(train, test, learning, list_rows=False), as_json)
+    console.notice("Now try a file of your own: nearkin evaluate FILE")

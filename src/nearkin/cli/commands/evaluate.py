@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling, Testing
+from nearkin.cli.presenting import show_evaluation
+
+
+def evaluate(
+    data: Data,
+    testing: Testing,
+    roles: Roles,
+    learning: Learning,
+    sampling: Sampling,
+    layout: Layout,
+    as_json: AsJson = False,
+) -> None:
+    """Learn from some rows, and score the predictions on others.
+
+    \b
+    Examples:
+      nearkin evaluate wine.csv --target quality
+      nearkin evaluate dating.txt --plain --test-first 100 -k 3 --scale minmax
+      nearkin evaluate digits.zip/trainingDigits --test digits.zip/testDigits
+    """
+    from nearkin.cli import loading, splitting
+
+    splitting.check_testing(testing)
+    train = loading.load_training(data, roles, layout)
+    if testing.test is None:
+        train, test = splitting.split(train, testing, sampling)
+    else:
+        sheet = testing.test_sheet or layout.sheet
+        test = loading.load_test(
+            testing.test, train.schema, replace(layout, labels=testing.test_labels, sheet=sheet)
+        )
+    train = splitting.at_most(train, sampling.max_train, sampling)
+    test = splitting.at_most(test, testing.max_test, sampling)
+
+    # Only now, so that a mistake in a file is reported before scikit-learn and Numba load.
+    from nearkin.cli.evaluation import fit_and_score
+
+    show_evaluation(fit_and_score(train, test, learning, testing.show_predictions), as_json)

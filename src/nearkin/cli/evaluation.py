@@ -1,0 +1,68 @@
+"""Fit on some rows, predict others, and gather the result as plain values."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn import metrics
+
+from nearkin.cli import console, models
+from nearkin.cli.options import Learning
+from nearkin.cli.progress import announcing_compilation, showing_progress
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import listed
+
+
+def fit_and_score(train: Dataset, test: Dataset, learning: Learning, list_rows: bool) -> dict[str, Any]:
+    assert train.y is not None
+    assert test.y is not None
+    with announcing_compilation():
+        model = models.fit(train, learning)
+        with showing_progress("Predicting", len(test)):
+            predicted = pl.Series(model.predict(test).tolist())
+    result: dict[str, Any] = {
+        "task": train.task,
+        "target": train.target,
+        "n_train": len(train),
+        "n_test": len(test),
+        "settings": model.settings,
+    }
+    true = test.y
+    if train.task == "regression":
+        result |= _regression_scores(true.to_numpy(), predicted.to_numpy())
+    else:
+        known = train.y.unique()
+        # A test file may add the class 1.5 to whole numbers, which turns them all to text.
+        if true.dtype != predicted.dtype and pl.String in (true.dtype, predicted.dtype):
+            true, predicted, known = (labels.cast(pl.String) for labels in (true, predicted, known))
+        if unseen := sorted(set(true.unique()) - set(known)):
+            console.notice(
+                f"No training row has these classes, so their test rows all count as errors: {listed(unseen)}."
+            )
+        result |= _classification_scores(true, predicted)
+    if list_rows:
+        rows = zip(test.places.positions.tolist(), predicted, true, strict=True)
+        result["predictions"] = [
+            {test.places.unit: at, "predicted": guess, "true": truth} for at, guess, truth in rows
+        ]
+    return result
+
+
+def _regression_scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    true = true.astype(np.float64)
+    # R² compares with the spread of the true values, so it has no meaning where they have none.
+    r2 = metrics.r2_score(true, predicted) if np.ptp(true) else math.nan
+    scores = {
+        "rmse": metrics.root_mean_squared_error(true, predicted),
+        "mae": metrics.mean_absolute_error(true, predicted),
+        "r2": r2,
+    }
+    return {name: float(score) if math.isfinite(score) else None for name, score in scores.items()}
+
+
+def _classification_scores(true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
+    """The confusion matrix is given by its cells that are not zero, since classes can be thousands."""
+    cells = pl.DataFrame({"true": true, "predicted": predicted}).group_by(pl.all()).len("rows").sort(pl.all())
+    errors = int((true != predicted).sum())
+    return {"errors": errors, "accuracy": 1 - errors / len(true), "confusion": cells.to_dicts()}

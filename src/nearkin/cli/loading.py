@@ -1,0 +1,56 @@
+"""Read the user's files, and say how they were understood."""
+
+from dataclasses import asdict
+from typing import Any
+
+from nearkin.cli import console
+from nearkin.cli.options import Layout, Roles
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.reader import read
+from nearkin.io.schema import Schema
+
+
+def given(*groups: Roles | Layout) -> dict[str, Any]:
+    """The options that the user gave, as keywords of the reader."""
+    return {name: value for group in groups for name, value in asdict(group).items() if value is not None}
+
+
+def load_training(path: str, roles: Roles, layout: Layout) -> Dataset:
+    return _announced(_with_target(read(path, **given(roles, layout))))
+
+
+def load_test(path: str, schema: Schema, layout: Layout) -> Dataset:
+    data = _with_target(read(path, schema=schema, **given(layout))).labelled()
+    if not len(data):
+        raise DataError(f"{data.name}: no row has a target, so nothing can be scored.")
+    return _announced(data)
+
+
+def _with_target(data: Dataset) -> Dataset:
+    if data.y is not None:
+        return data
+    if data.schema.image_shape is None:
+        remedy = f"Add the column {shown(data.target)}."
+    elif data.layout["format"] == "images":
+        remedy = "Sort the images into a folder for each class, or name them as in the training set: 7_1.png."
+    else:
+        remedy = "Name their file with --labels, or --test-labels for the test set."
+    raise DataError(f"{data.name}: the true answers are missing. {remedy}")
+
+
+def size(data: Dataset) -> str:
+    if shape := data.schema.image_shape:
+        return f"{counted(len(data), 'image')} of {shape[1]} x {shape[0]}" + " in colour" * (len(shape) == 3)
+    return f"{counted(len(data), 'row')}, {counted(len(data.schema.features), 'feature')}"
+
+
+def layout_in_words(data: Dataset) -> str:
+    return ", ".join(f"{part}: {value}" for part, value in data.layout.items())
+
+
+def _announced(data: Dataset) -> Dataset:
+    console.notice(f"Read {data.name}: {size(data)}, target {shown(data.target)} ({layout_in_words(data)}).")
+    for note in data.notes:
+        console.notice(f"  {note}")
+    return data

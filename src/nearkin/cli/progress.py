@@ -1,0 +1,79 @@
+"""Tell the user of long work: compiling, and searching."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import event
+
+from nearkin.cli import console
+from nearkin.runtime.progress import watching
+
+_QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class _CompileNotice(event.Listener):
+    """Numba raises this event only for code that its cache lacks."""
+
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.said:
+            self.said = True
+            console.notice("Compiling for this processor. This takes some seconds, and only the first time.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    with event.install_listener("numba:compile", _CompileNotice()):
+        yield
+
+
+class _Meter:
+    """Silent on short work. Then a bar in a terminal, and a line now and then in a log."""
+
+    def __init__(self, action: str, total: int) -> None:
+        self._action, self._total, self._done = action, total, 0
+        self._next = time.monotonic() + _QUIET_SECONDS
+        self._lock = threading.Lock()
+        self._bar: Any = None
+
+    def advance(self, rows: int) -> None:
+        with self._lock:
+            self._done = min(self._total, self._done + rows)
+            if self._bar:
+                self._bar.update(self._bar.task_ids[0], completed=self._done)
+            elif time.monotonic() >= self._next and self._done < self._total:
+                self._show()
+
+    def _show(self) -> None:
+        if console.err.is_terminal:
+            from rich.progress import Progress
+
+            self._bar = Progress(console=console.err, transient=True, redirect_stdout=False)
+            self._bar.add_task(self._action, total=self._total, completed=self._done)
+            self._bar.start()
+        else:
+            console.notice(f"{self._action}: {self._done:,} of {self._total:,} rows")
+            self._next = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+@contextmanager
+def showing_progress(action: str, rows: int) -> Iterator[None]:
+    """Follow the searches made inside, which will answer this many rows."""
+    meter = _Meter(action, rows)
+    try:
+        with watching(meter.advance):
+            yield
+    finally:
+        meter.close()
