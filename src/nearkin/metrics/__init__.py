@@ -1,34 +1,51 @@
-"""Each metric, once."""
+"""Each metric, once: its exact formula, and the space in which filters may bound it."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
+from nearkin.metrics.angular import Correlation, Cosine, Haversine
+from nearkin.metrics.base import CompiledMetric, Metric, Points, Space
+from nearkin.metrics.discrete import Hamming, Jaccard
+from nearkin.metrics.foreign import FOREIGN_NAMES, ForeignMetric
+from nearkin.metrics.mahalanobis import Mahalanobis
+from nearkin.metrics.minkowski import Minkowski, SquaredEuclidean, StandardisedEuclidean
 
-__all__ = ["Metric", "resolve_metric"]
+__all__ = ["METRIC_NAMES", "CompiledMetric", "ForeignMetric", "Metric", "Points", "Space", "resolve_metric"]
 
+_COMPILED: dict[str, Callable[..., CompiledMetric]] = {
+    **dict.fromkeys(("euclidean", "l2"), partial(Minkowski, 2)),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), partial(Minkowski, 1)),
+    **dict.fromkeys(("chebyshev", "infinity"), partial(Minkowski, math.inf)),
+    **dict.fromkeys(("minkowski", "p"), Minkowski),
+    "sqeuclidean": SquaredEuclidean,
+    "seuclidean": StandardisedEuclidean,
+    "mahalanobis": Mahalanobis,
+    "cosine": Cosine,
+    "correlation": Correlation,
+    "haversine": Haversine,
+    "hamming": Hamming,
+    "jaccard": Jaccard,
+}
+_WEIGHTED_BY_SCIPY = ("sqeuclidean", "cosine", "correlation", "hamming", "jaccard")
 
-@dataclass(frozen=True)
-class Metric:
-    name: Any
-    params: Mapping[str, Any]
-
-    def pairwise(self, queries: Any, rows: Any) -> np.ndarray:
-        from scipy.spatial.distance import cdist
-        from sklearn.metrics import pairwise_distances
-
-        name = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}.get(self.name, self.name)
-        if name in ("haversine", "nan_euclidean") or hasattr(rows, "tocsr") or hasattr(queries, "tocsr"):
-            return pairwise_distances(queries, rows, metric=name, **self.params)
-        return cdist(queries.astype(float), rows.astype(float), name, **self.params)
+METRIC_NAMES = tuple(sorted([*_COMPILED, *FOREIGN_NAMES]))
 
 
 def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any] | None = None) -> Metric:
     """Look a metric up by any of scikit-learn's names for it. `params` holds p, w, V or VI."""
     params = dict(params or {})
-    if metric == "minkowski" and params.get("w") is None:
-        params.pop("w", None)
-        if params.get("p", 2) in (1, 2, np.inf):
-            metric = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}[params.pop("p", 2)]
-    return Metric(metric, params)
+    if metric == "pyfunc":
+        if "func" not in params:
+            raise ValueError("The pyfunc metric needs its function as func in metric_params.")
+        metric = params.pop("func")
+    if callable(metric) or metric in FOREIGN_NAMES or (metric in _WEIGHTED_BY_SCIPY and "w" in params):
+        return ForeignMetric(metric, params)
+    if metric not in _COMPILED:
+        raise ValueError(f"Unknown metric {metric!r}. Give a function, or one of: {', '.join(METRIC_NAMES)}.")
+    try:
+        return _COMPILED[metric](**params)
+    except TypeError as error:
+        given = ", ".join(params) or "none"
+        raise ValueError(f"The {metric} metric cannot take these metric_params ({given}): {error}") from None

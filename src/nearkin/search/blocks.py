@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.metrics import ForeignMetric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
@@ -12,6 +13,8 @@ _BLOCK_DISTANCES = 1 << 19
 
 
 class BlockIndex(Index):
+    metric: ForeignMetric
+
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
         found = Neighbors(np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64))
 

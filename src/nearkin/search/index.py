@@ -1,14 +1,25 @@
 """The questions that every index answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.metrics import Metric
+from nearkin.runtime.threads import spans
+from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
+_DENSE_BLOCK_VALUES = 1 << 21
+
+
+def ragged_range(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The ranges from each start, joined."""
+    ends = np.cumsum(counts)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + counts, counts)
 
 
 class Neighbors(NamedTuple):
@@ -28,6 +39,11 @@ class Matches(NamedTuple):
     def owners(self) -> np.ndarray:
         """The query of each match."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def of(self, queries: np.ndarray) -> "Matches":
+        counts = np.diff(self.offsets)[queries]
+        places = ragged_range(self.offsets[queries], counts)
+        return Matches(np.concatenate(([0], np.cumsum(counts))), self.distances[places], self.rows[places])
 
     def keep(self, wanted: np.ndarray) -> "Matches":
         kept_before = np.concatenate(([0], np.cumsum(wanted)))
@@ -51,17 +67,23 @@ class Index(ABC):
     def __init__(self, rows: Any, metric: Metric) -> None:
         self.rows = rows
         self.metric = metric
+        self.shape: tuple[int, int] = rows.shape
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """All else holds addresses, and is quick to build again."""
+        return import_module("nearkin.search").build_index, (self.rows, self.metric)
 
     def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
         """Find each query's k nearest rows."""
-        if not 1 <= k <= self.rows.shape[0]:
-            raise ValueError(f"Cannot find {k} neighbours among {self.rows.shape[0]} training rows.")
-        return self._nearest(self._accept(queries), k, threads)
+        if not 1 <= k <= self.shape[0]:
+            raise ValueError(f"Cannot find {k} neighbours among {self.shape[0]} training rows.")
+        parts = [self._nearest(part, k, threads) for _, part in self._parts(self._accept(queries))]
+        return parts[0] if len(parts) == 1 else Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
 
     def nearest_others(self, k: int, threads: int = 1, own: np.ndarray | None = None) -> Neighbors:
         """Find the k nearest other rows of the training rows `own` (by default, of all)."""
         queries = self.rows if own is None else self.rows[own]
-        own = np.arange(self.rows.shape[0]) if own is None else own
+        own = np.arange(self.shape[0]) if own is None else own
         found = self.nearest(queries, k + 1, threads)
         others = found.rows != own[:, None]
         others[others.all(axis=1), k] = False  # k + 1 copies came before the row itself
@@ -77,12 +99,14 @@ class Index(ABC):
         queries = self._accept(queries)
         radii = np.full(queries.shape[0], radii, dtype=np.float64)
 
-        def visit_others(positions: np.ndarray, found: Matches) -> None:
+        def visit_others(first: int, positions: np.ndarray, found: Matches) -> None:
+            positions = positions + first
             visit(
                 positions, found if own is None else found.keep(found.rows != own[positions][found.owners()])
             )
 
-        self._visit(queries, radii, visit_others, threads)
+        for first, part in self._parts(queries):
+            self._visit(part, radii[first : first + part.shape[0]], partial(visit_others, first), threads)
 
     def within(self, queries: Any, radii: Any, threads: int = 1, own: np.ndarray | None = None) -> Matches:
         """Find the rows at most `radii` (one for all, or one each) from the queries."""
@@ -95,15 +119,14 @@ class Index(ABC):
         whole = Matches(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
         while batches:
             positions, found = batches.pop()
-            shifts = np.repeat(offsets[positions] - found.offsets[:-1], np.diff(found.offsets))
-            places = np.arange(len(found.rows)) + shifts
+            places = ragged_range(offsets[positions], np.diff(found.offsets))
             whole.distances[places], whole.rows[places] = found.distances, found.rows
         return whole
 
     def tally(
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
     ) -> Tally:
-        """Sum `payload`, a float64 array or CSR matrix with a row for each training row, around each query."""
+        """Sum `payload`, a float64 array or CSR matrix with a row a training row, around each query."""
         from scipy.sparse import csr_array, issparse
 
         sums = Tally(*np.zeros((2, queries.shape[0], payload.shape[1])))
@@ -120,9 +143,15 @@ class Index(ABC):
 
     def _accept(self, queries: Any) -> Any:
         """Check queries, and bring them into the form that `_nearest` and `_visit` take."""
-        from nearkin.search.values import accept_queries
-
         return accept_queries(queries, self.rows, self.metric)
+
+    def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
+        """Sparse queries meet dense rows a dense block at a time."""
+        if not is_sparse(queries) or is_sparse(self.rows) or not queries.shape[0]:
+            yield 0, queries
+            return
+        for span in spans(queries.shape[0], _DENSE_BLOCK_VALUES // self.shape[1] + 1):
+            yield span.start, queries[span].toarray()
 
     @abstractmethod
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors: ...

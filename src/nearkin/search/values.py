@@ -1,22 +1,128 @@
-"""Checks the values that enter an index."""
+"""Checks the values that enter an index, and brings them into a form that routines read."""
 
+import mmap
+import sys
 from typing import Any
 
 import numpy as np
 
 from nearkin.metrics import Metric
+from nearkin.runtime.threads import run_tasks, spans
+
+MOST_ROWS = 2**31 - 128  # filters number rows in 31 bits
+_EXACT_INTEGERS = 2**53
+_BLOCK_VALUES = 1 << 17  # checked while the copy is still in the cache
 
 
-def accept_rows(rows: Any, metric: Metric, what: str = "X") -> Any:
-    values = rows.data if hasattr(rows, "tocsr") else rows
-    if metric.name != "nan_euclidean" and not np.isfinite(values).all():
-        raise ValueError(f"Input {what} contains NaN or infinity.")
-    return rows.copy()
+def is_sparse(values: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(values)
 
 
-def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
-    if queries.shape[1] != rows.shape[1]:
+def accept_rows(rows: Any, metric: Metric, threads: int = 1) -> Any:
+    """Check training rows and copy them, unless they are a read-only memory map."""
+    if not is_sparse(rows):
+        rows = np.asarray(rows)
+    if len(rows.shape) != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
         raise ValueError(
-            f"The queries have {queries.shape[1]} columns; the training rows have {rows.shape[1]}."
+            f"Training data needs 1 to {MOST_ROWS:,} rows and 1 or more columns, not shape {rows.shape}."
         )
-    return accept_rows(queries, metric)
+    return _accept(rows, metric, threads, copy=not _is_read_only_map(rows))
+
+
+def accept_queries(queries: Any, rows: Any, metric: Metric, threads: int = 1) -> Any:
+    """Check queries. They are copied only where a routine could not read them."""
+    if queries is rows:
+        return queries
+    if not is_sparse(queries):
+        queries = np.asarray(queries)
+    if queries.shape[1:] != rows.shape[1:]:
+        raise ValueError(
+            f"The training rows have {rows.shape[1]} columns, but the queries' shape is {queries.shape}."
+        )
+    queries = _accept(queries, metric, threads, copy=False)
+    if is_sparse(rows) and not is_sparse(queries):
+        from scipy.sparse import csr_array
+
+        return csr_array(queries)
+    return queries
+
+
+def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
+    dtype = _stored_dtype(values.dtype)
+    if is_sparse(values):
+        accepted = _accept_sparse(values, metric)
+    else:
+        copy = copy or dtype != values.dtype or not values.flags.c_contiguous
+        accepted = np.empty(values.shape, dtype) if copy else values
+
+        def take(span: slice) -> None:
+            if copy:
+                accepted[span] = values[span]
+            if (place := _first_refused(accepted[span], metric)) is not None:
+                row, column = divmod(span.start * values.shape[1] + place, values.shape[1])
+                raise _refusal(values[row, column], row, column, metric)
+
+        blocks = spans(len(values), max(1, _BLOCK_VALUES // values.shape[1]))
+        run_tasks(take, blocks, threads if len(blocks) > 8 else 1)
+    metric.check(accepted)
+    return accepted
+
+
+def _accept_sparse(values: Any, metric: Metric) -> Any:
+    accepted = values.tocsr(copy=True)
+    accepted.sum_duplicates()
+    accepted.data = accepted.data.astype(_stored_dtype(accepted.dtype), copy=False)
+    if (place := _first_refused(accepted.data, metric)) is not None:
+        row = int(np.searchsorted(accepted.indptr, place, side="right")) - 1
+        raise _refusal(accepted.data[place], row, accepted.indices[place], metric)
+    return accepted
+
+
+def _stored_dtype(dtype: np.dtype) -> np.dtype:
+    if dtype.kind in "iu" or dtype.char in "fd":
+        return dtype if dtype.isnative else dtype.newbyteorder()
+    if dtype.kind not in "bf":
+        raise ValueError(f"Distances need real numbers, not values of type {dtype}.")
+    return np.dtype({1: np.uint8, 2: np.float32}.get(dtype.itemsize, np.float64))
+
+
+def _limit(dtype: np.dtype, metric: Metric) -> float:
+    if dtype.kind != "f":
+        return _EXACT_INTEGERS
+    return metric.largest if dtype.itemsize > 4 else min(metric.largest, float(np.finfo(dtype).max))
+
+
+def _first_refused(values: np.ndarray, metric: Metric) -> int | None:
+    """The flat position of the first value that is not a number in range."""
+    if not values.size or (values.dtype.kind != "f" and values.itemsize < 8):
+        return None
+    limit = _limit(values.dtype, metric)
+    if -limit <= np.minimum.reduce(values, None).item() and np.maximum.reduce(values, None).item() <= limit:
+        return None
+    refused = (values > limit) | (values < -limit)
+    if not metric.allows_nan:
+        refused |= values != values
+    return int(refused.argmax()) if refused.any() else None
+
+
+def _refusal(value: Any, row: int, column: int, metric: Metric) -> ValueError:
+    place = f"at row {row}, column {column}"
+    if value != value:
+        return ValueError(
+            f"Input X contains NaN {place}. "
+            "Fill or drop missing values, or use AutoClassifier or AutoRegressor."
+        )
+    if np.isinf(value):
+        return ValueError(f"Input X contains infinity {place}.")
+    limit = f"{metric.largest:.0e}" if value.dtype.kind == "f" else "2**53"
+    return ValueError(
+        f"Input X contains {value} {place}, outside the range -{limit} to {limit} in which distances are "
+        "exact. Subtract an offset from that column, or scale it."
+    )
+
+
+def _is_read_only_map(values: Any) -> bool:
+    while isinstance(values, np.ndarray):
+        values = values.base
+    return isinstance(values, mmap.mmap) and memoryview(values).readonly

@@ -1,0 +1,65 @@
+"""What the search needs to know of a metric."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.metrics.norms import Norm
+from nearkin.metrics.pair import Formula
+
+
+class Points(NamedTuple):
+    values: np.ndarray
+    loose: np.ndarray | None = None  # marks points that may lie nearer to others than their rows do
+
+
+@dataclass(frozen=True)
+class Space:
+    """Where filters see the rows: as points whose distance in `norm` rises with the metric's.
+
+    Rows at most d apart have points at most reach * d apart or, with `rooted`, reach * sqrt(d).
+    """
+
+    norm: Norm
+    place: Callable[[np.ndarray, np.ndarray], Points] = lambda rows, facts: Points(rows)
+    drift: float = 0.0  # bounds the rounding of a point and of a distance, relative to its length
+    reach: float = 1.0
+    rooted: bool = False
+
+
+class Metric:
+    name: Any  # the canonical name, or the user's function
+    largest = 1e300  # up to here, differences and their sums stay finite
+    allows_nan = False
+
+    def check(self, rows: Any) -> None:
+        """Refuse rows, already known to be in range, that the metric has no meaning for."""
+
+
+class CompiledMetric(Metric, ABC):
+    """A metric with a formula of ours."""
+
+    formula: Formula
+    constants: np.ndarray = np.empty(0)
+
+    def facts(self, rows: np.ndarray) -> np.ndarray:
+        """Work out what the formula needs of each row alone, as a float64 table."""
+        return np.empty((rows.shape[0], 0))
+
+    def cost(self, width: int) -> float:
+        """Roughly the nanoseconds that the formula takes, for the planner."""
+        return 2 + 0.07 * width
+
+    @abstractmethod
+    def space(self, rows: np.ndarray) -> Space | None:
+        """None where no filter applies."""
+
+
+def require_width(metric: Metric, parameter: str, size: int, rows: Any) -> None:
+    if size != rows.shape[1]:
+        raise ValueError(
+            f"The {metric.name} metric's {parameter} has size {size}, but X has {rows.shape[1]} columns."
+        )

@@ -1,0 +1,229 @@
+"""Collects a filter's hits, keeps each query's gate as low as is provable, and verifies the survivors.
+
+A score is a filter's estimate of a distance to some power. A row is dropped only when its score is above
+the query's gate, and the gate only falls to where `Bounds` proves that k other rows are nearer.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.runtime.jit import inlined, subroutine
+from nearkin.search.ordering import about_kth_score, comes_first, sort_pairs
+from nearkin.simd.intrinsics import call, double_from_bits, insert_sorted
+from nearkin.simd.tile import MOST_LANES
+
+HIT_COST = 10.0  # nanoseconds, like every cost
+_LARGEST_SURE_SCORE = 1e37  # above this a float32 score may have saturated
+
+STATE = np.dtype(
+    [
+        ("count", "i4"),  # of candidates that wait
+        ("review_at", "i4"),
+        ("kept", "i8"),  # of verified rows
+        ("worst", "i8"),  # the key that a verified row must not exceed
+        ("slack_below", "f8"),  # a true distance is at most this far under that of the codes
+        ("slack_above", "f8"),
+        ("spent", "f8"),  # on hits and verifying; past the budget, a finer filter takes the query over
+    ],
+    align=True,
+)
+
+
+class Bounds(NamedTuple):
+    """Links scores and true distances, both in steps of the grid."""
+
+    degree: float = 1.0
+    floor: float = 0.0  # the absolute error of a score
+    stretch: float = 1.0  # 1 + the relative error of its root
+    reach: float = 0.0  # a metric's distance, or with `rooted` its root, to steps
+    rooted: bool = False
+    slack: float = 0.0  # every query's; its own blur and excess add to that, by the next two weights
+    blur_weight: float = 0.0
+    drift: float = 0.0
+
+
+class Verifier(NamedTuple):
+    routine: int
+    table: np.ndarray
+    cost: float
+    queries: np.ndarray
+    facts: np.ndarray
+    work: np.ndarray  # four lines: keys, rows, and room to sort them
+
+
+class Results(NamedTuple):
+    """The k nearest rows of query q start at places[q] * k.
+
+    With k = 0 these are matches in the order found, and `places` takes the query of each. Its last
+    element counts them, also past the room that there is.
+    """
+
+    k: int
+    keys: np.ndarray
+    rows: np.ndarray
+    places: np.ndarray
+
+
+class Pool(NamedTuple):
+    """Candidates that wait. Queries that are searched one by one share a seat: their `seat_mask` is 0."""
+
+    bounds: Bounds
+    budget: float
+    seat_mask: int
+    states: np.ndarray
+    gates: np.ndarray
+    scores: np.ndarray
+    rows: np.ndarray
+    best: np.ndarray  # for small k, the lowest scores in order, so that the gate falls with every hit
+
+
+@inlined
+def to_degree(distance: float, degree: float) -> float:
+    return distance * distance if degree == 2 else distance if degree == 1 else distance**degree
+
+
+@inlined
+def from_degree(score: float, degree: float) -> float:
+    return math.sqrt(score) if degree == 2 else score if degree == 1 else score ** (1 / degree)
+
+
+@inlined
+def _lower_gate(pool: Pool, query: int, steps: float) -> None:
+    """No wanted row is more than `steps` away."""
+    bounds = pool.bounds
+    farthest = (steps * bounds.stretch + pool.states[query].slack_below) * bounds.stretch
+    pool.gates[query] = min(pool.gates[query], np.float32(to_degree(farthest, bounds.degree) + bounds.floor))
+
+
+@inlined
+def _lower_gate_to_score(pool: Pool, query: int, score: float) -> None:
+    bounds = pool.bounds
+    if score < _LARGEST_SURE_SCORE:
+        steps = from_degree(score + bounds.floor, bounds.degree) * bounds.stretch
+        _lower_gate(pool, query, steps + pool.states[query].slack_above)
+
+
+@inlined
+def _lower_gate_to_worst(pool: Pool, query: int) -> None:
+    distance = max(double_from_bits(pool.states[query].worst), 0.0)
+    _lower_gate(pool, query, pool.bounds.reach * (math.sqrt(distance) if pool.bounds.rooted else distance))
+
+
+@inlined
+def begin(pool: Pool, k: int, query: int, blur: float, excess: float) -> None:
+    bounds, state = pool.bounds, pool.states[query]
+    state.slack_below = bounds.slack + bounds.blur_weight * blur + bounds.drift * min(excess, 1e300)
+    state.slack_above = state.slack_below + excess
+    state.review_at = pool.scores.shape[1] - MOST_LANES if pool.best.shape[1] else k
+    pool.gates[query] = np.inf
+    _lower_gate_to_worst(pool, query)
+    for at in range(pool.best.shape[1]):
+        pool.best[query & pool.seat_mask, at] = np.inf
+
+
+@inlined
+def admit(pool: Pool, query: int, score: float, row: int) -> None:
+    """Take a hit. Call `digest` after at most MOST_LANES of them."""
+    state, seat = pool.states[query], np.uint64(query & pool.seat_mask)
+    pool.scores[seat, np.uint32(state.count)] = score
+    pool.rows[seat, np.uint32(state.count)] = row
+    state.count += 1
+    insert_sorted(pool.best[seat], pool.best.shape[1], score if row >= 0 else np.float32(np.inf))
+
+
+@inlined
+def digest(pool: Pool, verifier: Verifier, results: Results, query: int) -> None:
+    if pool.best.shape[1]:
+        _lower_gate_to_score(pool, query, pool.best[query & pool.seat_mask, results.k - 1])
+    if pool.states[query].count >= pool.states[query].review_at:
+        review(pool, verifier, results, query, False)
+
+
+@subroutine
+def review(pool: Pool, verifier: Verifier, results: Results, query: int, last: bool) -> None:
+    """Drop the candidates that the gate has overtaken. Verify the rest if they are the last, or too many."""
+    state, seat, k = pool.states[query], query & pool.seat_mask, results.k
+    scores, rows = pool.scores[seat], pool.rows[seat]
+    kth = np.float32(np.inf)
+    if pool.best.shape[1]:
+        kth = pool.best[seat, k - 1]
+    elif k:
+        kth = about_kth_score(scores, rows, state.count, k)
+        _lower_gate_to_score(pool, query, kth)
+    gate, count = pool.gates[query], np.uint64(0)
+    for at in range(state.count):
+        score = scores[at]
+        scores[count], rows[count] = score, rows[at]
+        count += np.uint64(score <= gate)
+    state.spent += HIT_COST * (state.count - np.int64(count))
+    state.count = count
+
+    room = len(scores) - MOST_LANES
+    if last or state.count > (room + k) // 2:
+        # The likeliest k go first: their true distances halve the slack for all the others.
+        above, up_to = np.float32(-1), kth if state.count > k + k // 4 + 4 else gate
+        for _ in range(2):
+            chosen = np.uint64(0)
+            for at in range(state.count):
+                verifier.work[1, chosen] = max(rows[at], ~rows[at])
+                chosen += np.uint64((scores[at] > above) & (scores[at] <= up_to))
+            if chosen:
+                verify(verifier, results, pool.states, query, np.int64(chosen))
+                _lower_gate_to_worst(pool, query)
+            above, up_to = up_to, pool.gates[query]
+            if up_to <= above:
+                break
+        state.count = 0
+    state.review_at = (
+        room if pool.best.shape[1] or not k else min(room, state.count + max(k, state.count) // 2)
+    )
+    if state.spent > pool.budget and not last:
+        pool.gates[query] = -np.inf
+        state.count = 0
+
+
+@subroutine
+def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int, count: int) -> None:
+    """Measure the rows work[1, :count] exactly, and add those that belong to the query's results."""
+    state, work, k = states[query], verifier.work, results.k
+    call(
+        verifier.routine,
+        verifier.table,
+        verifier.queries[query],
+        verifier.facts[query],
+        work[1],
+        count,
+        work[0],
+    )
+    worst, fresh = state.worst, np.uint64(0)
+    for at in range(count):
+        key = work[0, at]
+        work[0, fresh], work[1, fresh] = key, work[1, at]
+        fresh += np.uint64(key <= worst)
+    new = np.int64(fresh)
+    state.spent += verifier.cost * (count if k else count - new)
+    if not k:
+        used = results.places[-1]
+        for at in range(min(new, len(results.keys) - used)):
+            results.keys[used + at], results.rows[used + at] = work[0, at], work[1, at]
+            results.places[used + at] = query
+        results.places[-1] += new
+        state.kept += new
+    elif new:
+        # Merge from the far end, in place.
+        line, first = sort_pairs(work, new), results.places[query] * k
+        keys, rows, old = results.keys[first:], results.rows[first:], state.kept
+        state.kept = min(k, old + new)
+        while new:
+            key, row = work[line, new - 1], work[line + 1, new - 1]
+            if old and comes_first(key, row, keys[old - 1], rows[old - 1]):
+                old -= 1
+                key, row = keys[old], rows[old]
+            else:
+                new -= 1
+            if old + new < k:
+                keys[old + new], rows[old + new] = key, row
+        if state.kept == k:
+            state.worst = keys[k - 1]

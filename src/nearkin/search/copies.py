@@ -1,0 +1,170 @@
+"""Searches each distinct row once, in tables where many rows are copies of others."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nearkin.runtime.jit import kernel
+from nearkin.search.dense import DenseIndex
+from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragged_range
+from nearkin.search.tasks import MATCH_ROOM, batches_within
+
+_FEWEST_ROWS = 2048
+_COPIES_THAT_HURT = 64  # of an average row; fewer ties cost a query less than finding them costs the fit
+
+
+def has_many_copies(rows: np.ndarray) -> bool:
+    """In a sample of 2√n rows, there are about twice as many equal pairs as an average row has copies."""
+    if len(rows) < _FEWEST_ROWS:
+        return False
+    sample = rows[np.unique(np.random.default_rng(0).integers(len(rows), size=2 * math.isqrt(len(rows))))]
+    counts = np.unique(_hashes(sample), return_counts=True)[1]
+    return bool((counts * (counts - 1) // 2).sum() > 2 * _COPIES_THAT_HURT)
+
+
+class CopiesIndex(Index):
+    """A group of equal rows goes by its first row. Its rows are members[starts[first]:][:sizes[first]]."""
+
+    def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
+        super().__init__(rows, metric)
+        self.members = np.sort(_hashes(rows) << 32 | np.arange(len(rows))).astype(np.int32)
+        opens = np.empty(len(rows), bool)
+        _mark_changes(_as_bytes(rows), self.members, opens)  # rows that share a hash only split a group
+        starts = np.flatnonzero(opens)
+        firsts = self.members[starts]
+        self.starts, self.sizes = np.zeros((2, len(rows)), np.int32)
+        self.starts[firsts], self.sizes[firsts] = starts, np.diff(starts, append=len(rows))
+        self.distinct = DenseIndex(rows, metric, np.sort(firsts), threads)
+        self.distinct_count = len(firsts)
+
+    def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
+        groups = self.distinct._nearest(queries, min(k, self.distinct_count), threads)
+        found = groups
+        if k > self.distinct_count:
+            found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        _spell_out(
+            groups, self.members, self.starts, self.sizes, found, np.empty(k), np.empty((3, k), np.int64)
+        )
+        return found
+
+    def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        def spell_out(positions: np.ndarray, groups: Matches) -> None:
+            ends = np.concatenate(([0], np.cumsum(self.sizes[groups.rows])))
+            for part, _ in batches_within(
+                np.arange(len(positions)), np.diff(ends[groups.offsets]), MATCH_ROOM
+            ):
+                visit(positions[part], self._all_rows(groups.of(part)))
+
+        self.distinct._visit(queries, radii, spell_out, threads)
+
+    def tally(
+        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+    ) -> Tally:
+        """Sums each group once, so a query costs the same however many copies tie."""
+        from scipy.sparse import csr_array, issparse
+
+        if own is not None and not self._are_at_zero(queries, own):
+            return super().tally(queries, radii, payload, threads, own)
+        offsets = np.concatenate(([0], np.cumsum(self.sizes)))
+        groups = (np.ones(len(self.rows)), self.members[ragged_range(self.starts, self.sizes)], offsets)
+        sums = self.distinct.tally(
+            queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads
+        )
+        if own is not None:
+            itself = payload[own].toarray() if issparse(payload) else payload[own]
+            sums.inside[radii > 0] -= itself[radii > 0]
+            sums.band[radii == 0] -= itself[radii == 0]
+        return sums
+
+    def _are_at_zero(self, queries: Any, own: np.ndarray) -> bool:
+        """Whether each query is the row that it leaves out, and at 0 from it (by cosine, zeros are not)."""
+        source = self.distinct.planner.source
+        if source.metric.name in ("cosine", "correlation") and not source.facts[own, 0].all():
+            return False
+        return np.array_equal(queries, self.rows[own])
+
+    def _all_rows(self, groups: Matches) -> Matches:
+        sizes = self.sizes[groups.rows]
+        rows = self.members[ragged_range(self.starts[groups.rows], sizes)].astype(np.int64)
+        # Groups at one distance from one query interleave.
+        ties = np.cumsum(
+            (np.diff(groups.distances, prepend=-1) != 0) | (np.diff(groups.owners(), prepend=-1) != 0)
+        )
+        rows = np.sort(np.repeat(ties, sizes) << 32 | rows) & 0xFFFFFFFF
+        offsets = np.concatenate(([0], np.cumsum(sizes)))[groups.offsets]
+        return Matches(offsets, np.repeat(groups.distances, sizes), rows)
+
+
+def _as_bytes(rows: np.ndarray) -> np.ndarray:
+    view = rows.view(np.uint8)
+    view.flags.writeable = False  # one kernel then serves memory maps too
+    return view
+
+
+def _hashes(rows: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(rows), np.int64)
+    data = _as_bytes(rows)
+    _hash_rows(data, np.random.default_rng(0).integers(2**32, size=data.shape[1], dtype=np.uint32), hashes)
+    return hashes
+
+
+@kernel
+def _hash_rows(data: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(data.shape[0]):
+        total = np.uint32(0)
+        for at in range(data.shape[1]):
+            total = np.uint32(total + data[row, at] * factors[at])
+        hashes[row] = total
+
+
+@kernel
+def _mark_changes(data: np.ndarray, order: np.ndarray, changes: np.ndarray) -> None:
+    changes[0] = True
+    for place in range(1, len(order)):
+        changes[place] = False
+        for at in range(data.shape[1]):
+            if data[order[place], at] != data[order[place - 1], at]:
+                changes[place] = True
+                break
+
+
+@kernel
+def _spell_out(
+    groups: Neighbors,
+    members: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    found: Neighbors,
+    distances: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Turn each query's nearest groups into its nearest rows. `found` may be `groups` itself."""
+    firsts, cursors, stops = work[0], work[1], work[2]
+    group_count = groups.rows.shape[1]
+    for query in range(len(groups.rows)):
+        for at in range(group_count):
+            distances[at], firsts[at] = groups.distances[query, at], groups.rows[query, at]
+        opened = active = 0
+        for place in range(found.rows.shape[1]):
+            lowest = 0
+            for at in range(1, active):
+                if members[cursors[at]] < members[cursors[lowest]]:
+                    lowest = at
+            # The next group opens when none is open, or when it ties and its first row is due.
+            if not active or (
+                opened < group_count
+                and distances[opened] == distances[opened - 1]
+                and firsts[opened] < members[cursors[lowest]]
+            ):
+                first, lowest = firsts[opened], active
+                cursors[lowest], stops[lowest] = starts[first], starts[first] + sizes[first]
+                opened, active = opened + 1, active + 1
+            found.distances[query, place], found.rows[query, place] = (
+                distances[opened - 1],
+                members[cursors[lowest]],
+            )
+            cursors[lowest] += 1
+            if cursors[lowest] == stops[lowest]:
+                active -= 1
+                cursors[lowest], stops[lowest] = cursors[active], stops[active]

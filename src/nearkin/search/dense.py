@@ -1,0 +1,57 @@
+"""The CPU's index for dense rows: runs the searchers that the planner picks, from coarse to exact."""
+
+import math
+
+import numpy as np
+
+from nearkin.metrics import CompiledMetric
+from nearkin.search.planner import Planner
+from nearkin.search.source import Queries, Source
+from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
+from nearkin.simd.isa import chosen
+
+_SCOUTS = 12  # queries that try a filter before thousands spend their whole budget on it
+_WORTH_SCOUTING = 5e6  # nanoseconds of budget in all
+
+
+class DenseIndex(CollectingIndex):
+    """Searches the rows `members`, or all."""
+
+    def __init__(
+        self, rows: np.ndarray, metric: CompiledMetric, members: np.ndarray | None, threads: int
+    ) -> None:
+        super().__init__(rows, metric)
+        self.planner = Planner(Source(rows, metric, members, threads), chosen())
+
+    def _take(self, queries: np.ndarray, places: np.ndarray) -> Queries:
+        values = queries.take(places, axis=0)
+        return Queries(values, self.metric.facts(values), places)
+
+    def _run(self, queries: np.ndarray, k: int, work: Work, threads: int) -> None:
+        places, precision = np.arange(len(queries)), 0
+        while len(places):
+            places, precision = self._run_once(queries, places, k, work, threads, precision)
+
+    def _run_once(
+        self, queries: np.ndarray, places: np.ndarray, k: int, work: Work, threads: int, precision: int
+    ) -> tuple[np.ndarray, int]:
+        """Returns the queries that were given up, and the precision that they need."""
+        option, searcher = self.planner.choose(queries, places, k, threads, precision)
+        budget, finer = self.planner.budget(option, k), option.precision + 1
+        if len(places) == 1:
+            return work(searcher, places, budget), finer
+        left = []
+        if len(places) > 8 * _SCOUTS and _WORTH_SCOUTING < budget * len(places) < math.inf:
+            scouts = slice(0, None, -(-len(places) // _SCOUTS))
+            left.append(work(searcher, places[scouts], budget))
+            places = np.delete(places, scouts)
+            if len(left[0]) > _SCOUTS // 2:
+                return np.concatenate([*left, places]), finer
+        run_in_tasks(
+            lambda part: left.append(work(searcher, part, budget)),
+            searcher.arrange(queries, places, threads),
+            option.cost(k or 1, len(places)),
+            searcher.most_queries(k),
+            threads,
+        )
+        return np.concatenate(left), finer

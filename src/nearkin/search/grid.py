@@ -1,0 +1,114 @@
+"""The grids that filters round points to, and the proven slack that the rounding leaves.
+
+Clamping to a grid's range moves no two points apart, so it never spoils a lower bound. A clamped row
+is marked loose, and gives no upper bound.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.metrics import Points, Space
+from nearkin.metrics.norms import ROUGH_POWER_ERROR, Norm
+from nearkin.search.collector import Bounds
+from nearkin.simd.quantize import Quantize
+from nearkin.simd.routine import compiled
+
+BYTES, SINGLE, DOUBLE = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
+_STEPS = 1e-100, 1e100  # data beyond these scales is left to direct distances
+_LEAST_STRETCH = 1e-6  # covers the float64 distance's own rounding, and that of a float32 score
+_UNCLAMPED_SHARE = 0.99  # of the rows, on each side: a finer step for all is worth a few loose rows
+
+
+class Coded(NamedTuple):
+    codes: np.ndarray
+    blur: np.ndarray  # each point's rounding error (bytes) or length (floats)
+    excess: np.ndarray  # how much farther from others it may be than its code says
+
+
+class Grid:
+    def __init__(self, space: Space, dtype: np.dtype, origin: np.ndarray, step: float) -> None:
+        self.space, self.dtype, self.width = space, dtype, len(origin)
+        self.inverse_step = 1 / min(max(step, _STEPS[0]), _STEPS[1])
+        self._constants = np.concatenate(([self.inverse_step], origin))
+        self._origin_length = min(float(np.abs(origin).sum()) * self.inverse_step, 1e300)
+        p = space.norm.p
+        self._error_norm = space.norm if p == math.inf else Norm(1.0 if p < 2 else 2.0)  # no less than norm p
+
+    @classmethod
+    def fit(cls, space: Space, dtype: np.dtype, sample: np.ndarray) -> "Grid":
+        sample = sample.astype(np.float64)
+        return cls(space, dtype, *(_byte_layout(sample) if dtype == BYTES else _float_layout(sample)))
+
+    def encode(self, points: Points, out: np.ndarray) -> Coded:
+        """Write the codes into the first rows and columns of `out`."""
+        values = points.values
+        errors = np.empty((2, len(values)))
+        quantize = compiled(Quantize(values.dtype, self.dtype, self._error_norm))
+        quantize(values, len(values), self.width, self._constants, out, out.shape[1], errors)
+        if points.loose is not None:
+            errors[1, points.loose] = np.inf
+        return Coded(out, errors[0], errors[1])
+
+    def bounds(self, row_blur: float) -> Bounds:
+        """`row_blur` is the most that `encode` gave any row."""
+        space = self.space
+        drift = 3 * space.drift  # a row's point, a query's point, and their distance
+        stretch = 1 + _LEAST_STRETCH + drift
+        slack = 1e-30 + drift * self._origin_length
+        if self.dtype == BYTES:
+            floor = 1.0 if space.norm.p == 2 else 0.0
+            slack += row_blur + 256 * self.width * (drift + 1e-15)
+            blur_weight = 1.0
+        else:
+            floor = self.width * 2.0**-124  # terms that underflow
+            stretch *= (1 + float(np.finfo(self.dtype).eps)) ** (self.width + 8)
+            stretch += 0 if space.norm.multiplies else ROUGH_POWER_ERROR
+            # A row is no longer than the query plus their distance, so its rounding follows from those two.
+            blur_weight = 1.01 * float(np.finfo(self.dtype).eps) + 1e-15 + drift
+        reach = space.reach * self.inverse_step
+        return Bounds(
+            float(space.norm.degree), floor, stretch, reach, space.rooted, slack, blur_weight, drift
+        )
+
+
+def _column_medians(sample: np.ndarray) -> np.ndarray:
+    return np.sort(sample[:65], axis=0)[min(len(sample), 65) // 2]
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    return float(np.sort(values)[int(share * (len(values) - 1))])
+
+
+def _float_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    centre = _column_medians(sample)
+    spreads = np.abs(sample - centre).max(axis=1)
+    return centre, _quantile(spreads, 0.5) or float(spreads.max()) or 1.0
+
+
+def _byte_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    lows, highs = sample.min(axis=0), sample.max(axis=0)
+    span, whole_span = float((highs - lows).max()), float(highs.max() - lows.min())
+    if span < _STEPS[0]:
+        return lows - 128, 1.0
+
+    # Whole numbers, and whole numbers over 255, can land on the grid with no rounding at all.
+    lowest = np.full_like(lows, lows.min())
+    lattices = [(lowest, 1 / (255 // whole_span))] if 1 <= whole_span <= 255 else []
+    if whole_span <= 2 * span:
+        lattices.append((lowest, whole_span / 255))
+    if 1 <= span <= 255:
+        lattices.append((lows - (span - (highs - lows)) // 2, 1 / (255 // span)))
+    for origin, step in lattices:
+        codes = (sample[:32] - origin) / step
+        if np.abs(codes - np.rint(codes)).max() < 1e-3:
+            return origin, step
+
+    centre = _column_medians(sample)
+    offsets = sample - centre
+    above, below = (_quantile(ends, _UNCLAMPED_SHARE) for ends in (offsets.max(axis=1), -offsets.min(axis=1)))
+    if 0 < above + below < span:
+        return centre - below, (above + below) / 255
+    step = span / 249  # the sample's ends are not the table's
+    return (lows + highs) / 2 - 127.5 * step, step

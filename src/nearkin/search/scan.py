@@ -1,0 +1,177 @@
+"""The scan: every query meets every row, on byte or float32 codes, a register tile at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.metrics.norms import Norm, RoughSum
+from nearkin.runtime.jit import inlined, kernel
+from nearkin.search.collector import (
+    Pool,
+    Results,
+    Verifier,
+    admit,
+    begin,
+    digest,
+    from_degree,
+    review,
+    to_degree,
+)
+from nearkin.search.grid import BYTES, Coded, Grid
+from nearkin.search.panels import Panels, Probes, code_width, encode_queries, pack_rows
+from nearkin.search.searcher import Searcher, Task, given_up, new_pool, waiting_room
+from nearkin.search.source import BLOCK_VALUES, Source
+from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
+from nearkin.simd.isa import InstructionSet
+from nearkin.simd.routine import compiled
+from nearkin.simd.tile import HIT, Bytes, Floats, Tile
+
+WIDEST_BYTES = 32_768  # a sum of squared byte gaps fits int32
+_RUN_BYTES = 28 << 10  # the panels of a run stay in the level-1 cache while all queries pass
+
+
+class Sweep(NamedTuple):
+    routine: int
+    tile_queries: int
+    longest_run: int
+    hits: np.ndarray
+    gates: np.ndarray  # the tile's: the pool's own, unless the panels hold a sketch
+
+
+class SecondLook(NamedTuple):
+    """Where panels hold only a sketch of the rows: the whole codes, to score each hit on."""
+
+    routine: int = 0
+    codes: np.ndarray = np.empty((0, 0), np.uint8)
+    starts: np.ndarray = np.empty(0, np.int32)
+    probes: Probes = Probes(np.empty((0, 0), np.uint8), np.empty(0, np.int32))
+    gain: float = 0.0  # sketches are at most gain * the distance of the codes + slack apart
+    slacks: np.ndarray = np.empty(0)
+    cost: float = 0.0
+
+
+def scan_tile(isa: InstructionSet, norm: Norm, dtype: np.dtype) -> Tile:
+    if dtype == BYTES:
+        kind: Bytes | Floats = Bytes(
+            isa.product if norm.p == 2 else isa.gap, isa.vector_bits, squared=norm.p == 2
+        )
+    else:
+        kind = Floats(RoughSum(norm), isa.vector_bits, dtype)
+    return Tile(kind, isa.tile_queries, isa.tile_vectors * kind.lanes)
+
+
+def fit_grid(source: Source, dtype: np.dtype) -> Grid:
+    assert source.space
+    count = max(256, min(1024, BLOCK_VALUES // source.width)) if dtype == BYTES else 65
+    return Grid.fit(source.space, dtype, source.points(source.scattered(count)).values)
+
+
+class Scan(Searcher):
+    def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
+        super().__init__(source)
+        self.grid = fit_grid(source, dtype)
+        self.tile = scan_tile(isa, self.grid.space.norm, dtype)
+        # In a sorted table, row after row would come nearer, and each would be a hit.
+        ids = source.scattered(len(source))
+        self.panels, blur = pack_rows(
+            self.tile, self.grid, ids, lambda span: source.points(ids[span]), threads
+        )
+        self.bounds = self.grid.bounds(blur)
+
+    def most_queries(self, k: int) -> int:
+        query_bytes = self.panels.steps * self.tile.arithmetic.query_word + 4 * waiting_room(k) // 3
+        return max(48, min(super().most_queries(k), (600 << 10) // query_bytes))
+
+    def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        verifier, states = self._start(task)
+        pool = new_pool(task, states, self.bounds, seats=len(states))
+        tile = self.tile if len(states) > 2 else Tile(self.tile.arithmetic, 1, self.tile.panel_rows)
+        probes, coded, second_look = self._encode(task, tile)
+        longest_run = max(1, min(64, _RUN_BYTES // self.panels.data.shape[1]))
+        hits = np.empty(longest_run * tile.queries + 1, HIT)
+        gates = pool.gates.copy() if second_look.routine else pool.gates
+        sweep = Sweep(compiled(tile).address, tile.queries, longest_run, hits, gates)
+        _scan(sweep, self.panels, probes, coded.blur, coded.excess, second_look, pool, verifier, task.results)
+        return given_up(pool.gates, states)
+
+    def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
+        points = self.source.place(task.queries.values, task.queries.facts)
+        return *encode_queries(tile, self.grid, points, code_width(tile, self.grid)), SecondLook()
+
+
+@inlined
+def _open_sketch_gate(sweep: Sweep, look: SecondLook, pool: Pool, query: int) -> None:
+    bounds, gate = pool.bounds, pool.gates[query]
+    if gate >= 0:
+        farthest = from_degree(gate + bounds.floor, bounds.degree) * look.gain + look.slacks[query]
+        gate = np.float32(to_degree(farthest * bounds.stretch, bounds.degree))
+    sweep.gates[query] = gate
+
+
+@kernel
+def _scan(
+    sweep: Sweep,
+    panels: Panels,
+    probes: Probes,
+    blur: np.ndarray,
+    excess: np.ndarray,
+    look: SecondLook,
+    pool: Pool,
+    verifier: Verifier,
+    results: Results,
+) -> None:
+    count, panel_count = len(pool.states), len(panels.data)
+    for query in range(count):
+        begin(pool, results.k, query, blur[query], excess[query])
+        if look.routine:
+            _open_sketch_gate(sweep, look, pool, query)
+    start = 0
+    while start < panel_count:
+        # Gates fall fast at first, and a tile reads them once a run.
+        run = min(start // 2 + 1, sweep.longest_run, panel_count - start)
+        coming = address_of(look.codes) + (start + run) * panels.panel_rows * look.codes.shape[1]
+        lines = min(64, run * panels.panel_rows * look.codes.shape[1] * sweep.tile_queries // (64 * count))
+        for first in range(0, count, sweep.tile_queries):
+            for _ in range(lines if count > 200 else 0):
+                prefetch(coming)
+                coming += 64
+            hit_count = call(
+                sweep.routine,
+                panels.data[start],
+                run,
+                panels.steps,
+                probes.words[first],
+                probes.offsets[first:],
+                sweep.gates[first:],
+                sweep.hits,
+            )
+            for number in range(hit_count):
+                hit = sweep.hits[number]
+                query, first_slot = first + hit.query, (start + hit.panel) * panels.panel_rows
+                if query >= count or pool.gates[query] < 0:
+                    continue
+                mask = hit.mask
+                while mask:
+                    lane = lowest_bit(mask)
+                    mask &= mask - 1
+                    slot = first_slot + lane
+                    if slot >= len(panels.rows):
+                        break
+                    score = hit.scores[lane]
+                    if look.routine:
+                        words, offset = look.probes.words[query], look.probes.offsets[query]
+                        width = look.codes.shape[1]
+                        score = np.float32(
+                            call(look.routine, look.codes[slot], words, width, look.starts[slot], offset)
+                        )
+                        pool.states[query].spent += look.cost
+                        if score > pool.gates[query]:
+                            continue
+                    admit(pool, query, score, panels.rows[slot])
+                digest(pool, verifier, results, query)
+                if look.routine:
+                    _open_sketch_gate(sweep, look, pool, query)
+        start += run
+    for query in range(count):
+        if pool.gates[query] >= 0:
+            review(pool, verifier, results, query, True)

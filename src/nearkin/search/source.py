@@ -1,0 +1,80 @@
+"""The training rows as the CPU's searchers see them."""
+
+import copy
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.metrics import CompiledMetric, Points, Space
+from nearkin.metrics.pair import Measure
+from nearkin.runtime.threads import run_tasks, spans
+from nearkin.simd.routine import compiled
+
+BLOCK_VALUES = 1 << 17  # a block of this many stays in the level-2 cache through several passes
+
+
+class Queries(NamedTuple):
+    """The queries of one task."""
+
+    values: Any
+    facts: np.ndarray
+    places: np.ndarray  # their positions among all queries
+
+
+class Source:
+    """The rows to search (`members`, or all), with the routine that measures them exactly."""
+
+    def __init__(
+        self, rows: np.ndarray, metric: CompiledMetric, members: np.ndarray | None, threads: int
+    ) -> None:
+        self.rows, self.metric, self.members = rows, metric, members
+        self.facts = np.empty((len(rows), metric.facts(rows[:1]).shape[1]))
+
+        def learn(span: slice) -> None:
+            self.facts[span] = metric.facts(rows[span])
+
+        if self.facts.size:
+            run_tasks(learn, spans(len(rows), max(1, BLOCK_VALUES // rows.shape[1])), threads)
+        self.measure = compiled(Measure(metric.formula, rows.dtype)).address
+        self.table = Measure.describe(rows, self.facts, metric.constants)
+        self.measure_cost = metric.cost(rows.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.rows if self.members is None else self.members)
+
+    @functools.cached_property
+    def space(self) -> Space | None:
+        return self.metric.space(self.rows)
+
+    @functools.cached_property
+    def width(self) -> int:
+        """The number of axes of a point."""
+        return self.points(np.zeros(1, np.int32)).values.shape[1]
+
+    def ids(self, positions: np.ndarray) -> np.ndarray:
+        return positions if self.members is None else self.members[positions]
+
+    def points(self, ids: np.ndarray) -> Points:
+        return self.place(self.rows.take(ids, axis=0), self.facts.take(ids, axis=0))
+
+    def place(self, rows: np.ndarray, facts: np.ndarray) -> Points:
+        assert self.space
+        return self.space.place(rows, facts)
+
+    def scattered(self, count: int) -> np.ndarray:
+        """The ids of up to `count` rows, such that any run of them is spread evenly over the table."""
+        return self.ids(scattered(len(self), count))
+
+    def sample(self, count: int) -> "Source":
+        part = copy.copy(self)
+        part.members = self.scattered(count)
+        return part
+
+
+def scattered(total: int, count: int) -> np.ndarray:
+    """The start of a permutation of range(total), by steps of about the golden ratio."""
+    stride = int(total * 0.6180339887) | 1
+    while np.gcd(stride, total) != 1:
+        stride += 2
+    return (np.arange(min(count, total)) * stride % total).astype(np.int32)

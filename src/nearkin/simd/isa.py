@@ -1,0 +1,123 @@
+"""The instruction sets: each is a register file, and two ways to compare vectors of bytes."""
+
+import functools
+import operator
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nearkin.simd.emit import I8, I16, I32, Value
+from nearkin.simd.routine import host_features
+
+
+@dataclass(frozen=True)
+class ByteStep:
+    """Adds to each lane of a total what `group` bytes of a row make with as many values of a query."""
+
+    add: Callable[[Value, Value, Value], Value]
+    group: int
+    total_bits: int = 32
+    query_dtype: str = "uint8"
+    flip: int = 0  # a product step takes a query's code c as flip - c, which fits `query_dtype`
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str
+    features: tuple[str, ...]
+    vector_bits: int
+    tile_queries: int
+    tile_vectors: int  # with tile_queries, as many totals as leave registers for the rows and one query
+    product: ByteStep
+    gap: ByteStep
+
+
+def _sum_groups(terms: Value, group: int) -> Value:
+    return functools.reduce(operator.add, (terms[first::group] for first in range(group)))
+
+
+def _byte_gaps(rows: Value, query: Value) -> Value:
+    return rows.apply("umax", query) - rows.apply("umin", query)
+
+
+def _portable_product(total: Value, rows: Value, query: Value) -> Value:
+    return total + _sum_groups(rows.to(I32, signed=False) * query.to(I32), 2)
+
+
+def _portable_gap(total: Value, rows: Value, query: Value) -> Value:
+    gaps = _byte_gaps(rows, query).view(I32)
+    pairs = (gaps & 0x00FF00FF) + ((gaps >> 8) & 0x00FF00FF)
+    return total + (pairs & 0xFFFF) + (pairs >> 16)
+
+
+def _vnni_product(bits: int) -> ByteStep:
+    def add(total: Value, rows: Value, query: Value) -> Value:
+        # LLVM up to 21 declares the operands as int32; later ones upgrade that form as they parse it.
+        name = f"llvm.x86.avx512.vpdpbusd.{bits}"
+        return total.code.call(name, total.raw.type, total, rows.view(I32), query.view(I32))
+
+    return ByteStep(add, group=4, query_dtype="int8", flip=127)
+
+
+def _x86_product(name: str) -> ByteStep:
+    # On 16-bit values, because the byte form (vpmaddubsw) saturates.
+    def add(total: Value, rows: Value, query: Value) -> Value:
+        return total + total.code.call(name, total.raw.type, rows.to(I16, signed=False), query)
+
+    return ByteStep(add, group=2, query_dtype="int16")
+
+
+def _x86_gap(name: str) -> ByteStep:
+    def add(total: Value, rows: Value, query: Value) -> Value:
+        return total + total.code.call(name, total.raw.type, rows, query)
+
+    return ByteStep(add, group=8, total_bits=64)
+
+
+def _arm_product(total: Value, rows: Value, query: Value) -> Value:
+    return total.code.call("llvm.aarch64.neon.udot.v4i32.v16i8", total.raw.type, total, rows, query)
+
+
+def _arm_gap(total: Value, rows: Value, query: Value) -> Value:
+    return _arm_product(total, _byte_gaps(rows, query), total.code.constant(1, I8, rows.lanes))
+
+
+_AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl")
+_GAP_512, _GAP_256 = _x86_gap("llvm.x86.avx512.psad.bw.512"), _x86_gap("llvm.x86.avx2.psad.bw")
+
+# Fastest first.
+INSTRUCTION_SETS = {
+    isa.name: isa
+    for isa in (
+        InstructionSet("avx512-vnni", (*_AVX512, "avx512vnni"), 512, 6, 4, _vnni_product(512), _GAP_512),
+        InstructionSet("avx512", _AVX512, 512, 6, 4, _x86_product("llvm.x86.avx512.pmaddw.d.512"), _GAP_512),
+        InstructionSet("avx2-vnni", ("avx2", "avxvnni"), 256, 6, 2, _vnni_product(256), _GAP_256),
+        InstructionSet("avx2", ("avx2",), 256, 6, 2, _x86_product("llvm.x86.avx2.pmadd.wd"), _GAP_256),
+        InstructionSet(
+            "arm", ("neon", "dotprod"), 128, 6, 4, ByteStep(_arm_product, 4, flip=255), ByteStep(_arm_gap, 4)
+        ),
+        InstructionSet(
+            "portable",
+            (),
+            128,
+            4,
+            2,
+            ByteStep(_portable_product, 2, query_dtype="int16"),
+            ByteStep(_portable_gap, 4),
+        ),
+    )
+}
+
+
+@functools.cache
+def runnable() -> dict[str, InstructionSet]:
+    present = {feature[1:] for feature in host_features().split(",") if feature.startswith("+")}
+    return {name: isa for name, isa in INSTRUCTION_SETS.items() if present.issuperset(isa.features)}
+
+
+def chosen() -> InstructionSet:
+    """The fastest set that this CPU runs, or the one that NEARKIN_SIMD names."""
+    name = os.environ.get("NEARKIN_SIMD") or next(iter(runnable()))
+    if name not in runnable():
+        raise ValueError(f"NEARKIN_SIMD is {name!r}, but this CPU runs only {', '.join(runnable())}.")
+    return runnable()[name]

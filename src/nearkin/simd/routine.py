@@ -1,0 +1,99 @@
+"""Turns generated code into a machine routine that Python and kernels call by address.
+
+A routine compiles in milliseconds, so each metric, value type and instruction set gets its own, while
+the Numba kernels that drive them, which take seconds, compile once.
+"""
+
+import ctypes
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+from numba.core import codegen, config
+from numba.core.compiler_lock import global_compiler_lock
+
+from nearkin.simd.emit import I64, Code, Value
+
+# Takes a Code and one int64 Value for each argument. May return an int64 Value.
+Writer = Callable[..., Value | None]
+
+
+@functools.cache
+def host_features() -> str:
+    """The CPU's features, as Numba sees them: NUMBA_CPU_FEATURES narrows both."""
+    codegen.initialize_llvm()
+    return codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+
+def optimised_module(write: Writer, machine: Any) -> Any:
+    module = ir.Module()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    function = ir.Function(module, ir.FunctionType(I64, [I64] * _arity(write)), "routine")
+    function.attributes.add("nounwind")
+    code = Code(ir.IRBuilder(function.append_basic_block()))
+    result = write(code, *(Value(code, argument) for argument in function.args))
+    code.builder.ret(I64(0) if result is None else result.raw)
+    parsed = llvm.parse_assembly(str(module))
+    parsed.verify()
+    # The code is laid out by hand. It only needs its variables in registers.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return parsed
+
+
+def _arity(write: Writer) -> int:
+    return len(inspect.signature(write).parameters) - 1
+
+
+class Routine:
+    """Machine code for this CPU. It lives as long as this object."""
+
+    def __init__(self, write: Writer) -> None:
+        with global_compiler_lock:
+            features = host_features()
+            cpu = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
+            target = llvm.Target.from_triple(llvm.get_process_triple())
+            machine = target.create_target_machine(cpu, features, opt=2, jit=True)
+            self._engine = llvm.create_mcjit_compiler(
+                optimised_module(write, machine), machine, use_lmm=config.USE_LLVMLITE_MEMORY_MANAGER
+            )
+            self._engine.finalize_object()
+            self.address: int = self._engine.get_function_address("routine")
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * _arity(write))(self.address)
+
+    def __call__(self, *arguments: np.ndarray | int) -> int:
+        """Run without the GIL. An array stands for its address, and must be C-contiguous."""
+        return self._function(*(it.ctypes.data if isinstance(it, np.ndarray) else it for it in arguments))
+
+
+class Recipe(Protocol):
+    """A hashable description of a routine."""
+
+    @property
+    def write(self) -> Writer: ...
+
+    def __hash__(self) -> int: ...
+
+
+_kept: dict[Recipe, Routine] = {}
+
+
+def compiled(recipe: Recipe) -> Routine:
+    """Compile on first use. The routine then stays for the life of the process."""
+    return _kept.get(recipe) or _kept.setdefault(recipe, Routine(recipe.write))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load spans two."""
+    size = np.dtype(dtype).itemsize
+    for extent in shape:
+        size *= extent
+    memory = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)

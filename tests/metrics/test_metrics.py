@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import nan_euclidean_distances
+
+from nearkin.metrics import resolve_metric
+from nearkin.metrics.norms import ROUGH_POWER_ERROR, rough_power
+from nearkin.search import build_index
+from nearkin.simd.emit import F32
+from nearkin.simd.routine import Routine
+from tests.search import cases
+
+
+def all_distances(queries, rows, metric, **params):
+    found = build_index(rows, resolve_metric(metric, params)).nearest(queries, len(rows))
+    return np.take_along_axis(found.distances, np.argsort(found.rows, axis=1), axis=1)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        ("cityblock", {}),
+        ("chebyshev", {}),
+        ("minkowski", {"p": 0.5}),
+        ("minkowski", {"p": 3, "w": np.arange(70.0)}),
+        ("minkowski", {"p": np.inf, "w": np.arange(70.0) % 2}),
+        ("seuclidean", {"V": np.arange(1.0, 71)}),
+        ("correlation", {}),
+        ("cosine", {"w": np.arange(70.0)}),
+        ("hamming", {}),
+        ("jaccard", {}),
+        ("dice", {}),
+    ],
+)
+def test_metrics_mean_what_scipy_means(metric, params):
+    rows, queries = cases.draw("mass ties", 30, 4, 70)
+    as_given = (queries != 0, rows != 0) if metric in ("jaccard", "dice") else (queries, rows)
+    np.testing.assert_allclose(
+        all_distances(queries, rows, metric, **params), cdist(*as_given, metric, **params), 1e-13
+    )
+
+
+def test_nan_euclidean():
+    rows, queries = cases.draw("normal", 30, 4, 5)
+    rows[::3, 1] = queries[0, 2] = np.nan
+    np.testing.assert_allclose(
+        all_distances(queries, rows, "nan_euclidean"), nan_euclidean_distances(queries, rows)
+    )
+
+
+def test_sums_run_in_eight_lanes_that_fold_by_halves():
+    rows, queries = cases.draw("heavy tails", 50, 1, 45)
+    lanes = np.zeros((50, 8))
+    for terms in np.split(np.pad((rows - queries) ** 2, ((0, 0), (0, 3))), 6, axis=1):
+        lanes += terms
+    while lanes.shape[1] > 1:
+        lanes = np.add(*np.split(lanes, 2, axis=1))
+    assert np.array_equal(all_distances(queries, rows, "euclidean"), np.sqrt(lanes).T)
+
+
+def test_mahalanobis_takes_a_covariance():
+    distances = all_distances(
+        np.zeros((1, 2)), np.array([[10, 0], [0, 2]]), "mahalanobis", V=np.diag([100, 1])
+    )
+    assert distances.tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("p", [1.01, 1.5, 2.7, 9, 40])
+def test_the_rough_power_keeps_its_bound(p):
+    def write(code, values, count):
+        with code.loop(count, 8) as at:
+            code.store(values, rough_power(code.load(values, F32, 8, at), p), at)
+
+    gaps = np.exp2(np.linspace(-124 / p, 122 / p, 400_000)).astype(np.float32)
+    powers = gaps.copy()
+    Routine(write)(powers, len(powers))
+    assert np.abs(powers.astype(float) ** (1 / p) / gaps - 1).max() < ROUGH_POWER_ERROR / 2
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "message"),
+    [
+        ("haversine", {}, "not radians"),
+        ("euclid", {}, "Unknown metric 'euclid'.*euclidean"),
+        ("seuclidean", {}, "'V'"),
+        ("seuclidean", {"V": [1, 0]}, "above 0"),
+        ("seuclidean", {"V": [1, 1, 1]}, "size 3, but X has 2"),
+        ("mahalanobis", {}, "needs V"),
+        ("mahalanobis", {"V": np.ones((2, 2))}, "singular"),
+        ("minkowski", {"p": 0}, "greater than 0"),
+        ("minkowski", {"w": [1, -1]}, "negative"),
+        ("cosine", {"V": 1}, r"cannot take these metric_params \(V\)"),
+    ],
+)
+def test_mistakes_are_named(metric, params, message):
+    with pytest.raises(ValueError, match=message):
+        build_index(np.array([[48.9, 2.4], [40.7, -74.0]]), resolve_metric(metric, params))

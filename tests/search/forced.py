@@ -1,0 +1,29 @@
+"""Indexes held to one way of searching, whatever the planner would pick."""
+
+import math
+
+from nearkin.metrics import resolve_metric
+from nearkin.search.dense import DenseIndex
+from nearkin.search.grid import BYTES, DOUBLE, SINGLE
+from nearkin.search.planner import DirectOption, ScanOption, SketchOption, TreeOption
+from nearkin.search.values import accept_rows
+from nearkin.simd.isa import chosen
+
+WAYS = {
+    "direct": DirectOption,
+    "bytes": lambda source, isa: ScanOption(source, isa, BYTES),
+    "floats": lambda source, isa: ScanOption(source, isa, SINGLE),
+    "sketch": SketchOption,
+    "tree": lambda source, isa: TreeOption(source, isa, SINGLE),
+    "double tree": lambda source, isa: TreeOption(source, isa, DOUBLE),
+}
+
+
+def forced_index(way, rows, metric, isa=None, **params):
+    metric = resolve_metric(metric, params)
+    index = DenseIndex(accept_rows(rows, metric), metric, None, 2)
+    option = WAYS[way](index.planner.source, isa or chosen())
+    searcher = option.build(2)
+    index.planner.choose = lambda *_: (option, searcher)
+    index.planner.budget = lambda *_: math.inf
+    return index

@@ -1,0 +1,125 @@
+"""Direct distances agree with the oracle, and every filter gives their very bits."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearkin.simd.isa import runnable
+from tests.search import cases
+from tests.search.forced import WAYS, forced_index
+
+METRICS = ("euclidean", "manhattan", "cosine")
+FILTERS = [way for way in WAYS if way != "direct"]
+
+
+def assert_filters_agree(rows, queries, k, metric, ways=FILTERS, isa=None, **params):
+    direct = forced_index("direct", rows, metric, **params)
+    expected = direct.nearest(queries, k)
+    cases.assert_matches_oracle(expected, queries, rows, metric, **params)
+    radii = expected.distances[:, -1]
+    matches = direct.within(queries, radii)
+    assert np.array_equal(matches.rows[matches.offsets[:-1, None] + np.arange(k)], expected.rows)
+    for way in ways:
+        if way != "sketch" or rows.shape[1] >= 16:
+            index = forced_index(way, rows, metric, isa, **params)
+            np.testing.assert_equal(index.nearest(queries, k, 2), expected, way)
+            np.testing.assert_equal(index.within(queries, radii, 2), matches, way)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", cases.KINDS)
+def test_hard_data(kind, metric):
+    for count, width, k in ((1500, 3, 5), (700, 37, 70)):
+        assert_filters_agree(*cases.draw(kind, count, 13, width), k, metric)
+
+
+@given(
+    kind=st.sampled_from(sorted(cases.KINDS)),
+    metric=st.sampled_from(METRICS),
+    count=st.integers(1, 1200),
+    queries=st.integers(1, 15),
+    width=st.integers(1, 70),
+    k=st.integers(1, 300),
+    seed=st.integers(0, 2**32),
+)
+def test_any_shape(kind, metric, count, queries, width, k, seed):
+    assert_filters_agree(*cases.draw(kind, count, queries, width, seed), min(k, count), metric)
+
+
+@pytest.mark.parametrize("isa", runnable())
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_every_instruction_set(isa, metric):
+    for kind in ("extreme bytes", "normal", "few directions"):
+        assert_filters_agree(*cases.draw(kind, 333, 13, 131), 4, metric, isa=runnable()[isa])
+
+
+@pytest.mark.parametrize("isa", runnable())
+def test_the_widest_byte_rows_do_not_overflow(isa):
+    rows = np.repeat(np.uint8([[255], [0], [254], [1]]), 32_768, axis=1)
+    assert_filters_agree(rows, rows, 4, "euclidean", ["bytes"], runnable()[isa])
+
+
+@pytest.mark.parametrize("name", cases.KNOWN)
+@pytest.mark.parametrize("way", WAYS)
+def test_known_answers(name, way):
+    metric, rows, query, expected_rows, distances = cases.padded(name, copies=300, columns=20)
+    found = forced_index("floats" if rows.shape[1] > 32_768 else way, rows, metric).nearest(
+        query, len(distances)
+    )
+    assert found.rows.tolist() == [expected_rows]
+    assert found.distances.tolist() == [distances]
+
+
+@pytest.mark.parametrize("count", [255, 256, 257])
+@pytest.mark.parametrize("way", ["direct", "bytes", "floats", "tree"])
+def test_edge_sizes(count, way):
+    index = forced_index(way, np.arange(count)[:, None], "euclidean")
+    for k in (3, 64, 65, count):
+        rows = index.nearest(np.arange(count)[:, None], k).rows
+        assert rows[100, :3].tolist() == [100, 99, 101]
+        assert rows[0].tolist() == list(range(k))
+
+
+def _covariance(width):
+    mixing = np.random.default_rng(1).normal(size=(width, width)) + 3 * np.eye(width)
+    return mixing @ mixing.T
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        ("chebyshev", {}),
+        ("minkowski", {"p": 3}),
+        ("minkowski", {"p": 1.5}),
+        ("minkowski", {"p": 12}),
+        ("minkowski", {"p": 1, "w": np.arange(9.0)}),
+        ("minkowski", {"p": 2.5, "w": np.arange(9.0)}),
+        ("sqeuclidean", {}),
+        ("seuclidean", {"V": 10.0 ** np.arange(-4, 5)}),
+        ("mahalanobis", {"VI": _covariance(9)}),
+        ("correlation", {}),
+    ],
+)
+def test_other_metrics(metric, params):
+    ways = ["floats", "tree", "double tree"]
+    if metric != "chebyshev" and params.get("p", 1) == 1:
+        ways.append("bytes")
+    for kind in ("normal", "large offset", "heavy tails", "mass ties", "near duplicates", "far queries"):
+        assert_filters_agree(*cases.draw(kind, 900, 9, 9), 6, metric, ways, **params)
+
+
+@pytest.mark.parametrize("levels", [2, 5])
+def test_hamming(levels):
+    rng = np.random.default_rng(0)
+    rows, queries = rng.integers(levels, size=(3000, 21)), rng.integers(levels + 1, size=(9, 21))
+    rows[1::400] = queries[:8]  # with values that the levels' sample does not see
+    assert_filters_agree(rows, queries, 6, "hamming")
+
+
+def test_haversine():
+    rng = np.random.default_rng(0)
+    globe = rng.uniform(-1, 1, (800, 2)) * [np.pi / 2, np.pi]
+    street = [0.85, np.pi] + 1e-9 * rng.normal(size=(400, 2))
+    places = rng.permutation(np.vstack([globe, street]))
+    assert_filters_agree(places[20:], places[:20], 6, "haversine")

@@ -1,0 +1,49 @@
+import llvmlite.binding as llvm
+import pytest
+
+from nearkin.metrics.norms import Norm
+from nearkin.search.grid import BYTES, SINGLE
+from nearkin.search.scan import scan_tile
+from nearkin.simd import isa
+from nearkin.simd.routine import optimised_module
+from nearkin.simd.tile import RowScore
+
+X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+# The target, and the instructions that its Euclidean and Manhattan byte tiles must be made of.
+EXPECTED = [
+    ("avx512-vnni", X86, "vpdpbusd", "vpsadbw"),
+    ("avx512", X86, "vpmaddwd", "vpsadbw"),
+    ("avx2-vnni", X86, "vpdpbusd", "vpsadbw"),
+    ("avx2", X86, "vpmaddwd", "vpsadbw"),
+    ("arm", ARM, "udot", "uabd"),
+    ("portable", ARM, "ret", "ret"),
+]
+
+
+def test_every_instruction_set_is_listed():
+    assert [name for name, *_ in EXPECTED] == list(isa.INSTRUCTION_SETS)
+
+
+@pytest.mark.parametrize(("name", "triple", "product", "gap"), EXPECTED)
+def test_tiles_compile_for_cpus_other_than_this_one(name, triple, product, gap):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    chosen = isa.INSTRUCTION_SETS[name]
+    features = ",".join(f"+{feature}" for feature in chosen.features)
+    machine = llvm.Target.from_triple(triple).create_target_machine(features=features)
+    squared, plain = (scan_tile(chosen, Norm(p), BYTES) for p in (2.0, 1.0))
+    for recipe, instruction in (
+        (squared, product),
+        (RowScore(squared.arithmetic), product),
+        (plain, gap),
+        (scan_tile(chosen, Norm(2.0), SINGLE), "sub"),
+    ):
+        assert instruction in machine.emit_assembly(optimised_module(recipe.write, machine))
+
+
+def test_an_instruction_set_can_be_forced(monkeypatch):
+    monkeypatch.setenv("NEARKIN_SIMD", "portable")
+    assert isa.chosen().name == "portable"
+    monkeypatch.setenv("NEARKIN_SIMD", "mmx")
+    with pytest.raises(ValueError, match=r"runs only .*portable"):
+        isa.chosen()
