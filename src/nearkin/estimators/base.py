@@ -84,7 +84,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _validate(self, X: Any, reset: bool) -> Any:
         if self.metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
             raise TypeError(
-                f"The {X.format} format is not supported due to its handling of explicit zeros. Use CSR."
+                f"The sparse {X.format} format is not supported due to its handling of explicit zeros."
             )
         # The index checks the values, and names the place of a bad one.
         return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -26,6 +26,18 @@ _RULE_CONSTRAINTS = {
 
 
 class _NearestVote(KNeighborsBase, VotingBase):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep a copy of the training rows and their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w votes like w copies of itself; 0 takes its vote away.
+        """
+        return self._fit(X, y, sample_weight)
+
     def _settle_rule(self) -> None:
         k = None if self.n_neighbors == "auto" else self.n_neighbors
         weighting = Weighting(
@@ -79,7 +91,8 @@ class KNeighborsClassifier(_NearestVote, VotingClassifier):
     bandwidth : float, optional
         Only for `weights="exponential"`. By default it is chosen by leave-one-out.
     scoring : str or callable, optional
-        What leave-one-out maximises: one of scikit-learn's names, or a scorer. By default, accuracy.
+        What leave-one-out maximises: one of scikit-learn's names, or a scorer. By default, accuracy,
+        in which each row counts by its class's weight.
     tie_break : {"lowest", "nearest"}, default="lowest"
         Which of the classes that tie wins: the first, or the one with the nearest row.
     class_weight : dict, "balanced", or a list with one for each output, optional
@@ -101,7 +114,11 @@ class KNeighborsClassifier(_NearestVote, VotingClassifier):
     array(['elk'], dtype='<U3')
     """
 
-    _parameter_constraints: ClassVar = {**VotingClassifier._parameter_constraints, **_RULE_CONSTRAINTS}
+    _parameter_constraints: ClassVar = {
+        **VotingClassifier._parameter_constraints,
+        **_RULE_CONSTRAINTS,
+        "class_weight": [StrOptions({"balanced"}), dict, list, None],
+    }
 
     def __init__(
         self,

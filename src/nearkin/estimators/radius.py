@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
@@ -15,6 +15,10 @@ _RULE_CONSTRAINTS = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "dis
 
 
 class _RadiusVote(RadiusNeighborsBase, VotingBase):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows X, dense or sparse, and of y, which may have a column for each output."""
+        return self._fit(X, y)
+
     def _rule(self) -> Rule:
         return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), self.radius)
 
@@ -28,7 +32,7 @@ class RadiusNeighborsClassifier(_RadiusVote, VotingClassifier):
     weights : {"uniform", "distance"} or callable, default="uniform"
     outlier_label : a label, "most_frequent", or a list with a label for each output, optional
         The answer for a query with no row inside the radius. By default such a query is an error.
-    tie_break, class_weight
+    tie_break
         See `KNeighborsClassifier`.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
         See `NearestNeighbors`.
@@ -47,7 +51,6 @@ class RadiusNeighborsClassifier(_RadiusVote, VotingClassifier):
         weights: Any = "uniform",
         outlier_label: Any = None,
         tie_break: str = "lowest",
-        class_weight: Any = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: Any = "minkowski",
@@ -62,9 +65,7 @@ class RadiusNeighborsClassifier(_RadiusVote, VotingClassifier):
     def _settle_rule(self) -> None:
         labels, class_lists = self.outlier_label, self._class_lists()
         if isinstance(labels, str) and labels == "most_frequent":
-            sizes = [
-                np.bincount(numbers, self._voters.masses) for numbers in self._voters.targets.astype(int)
-            ]
+            sizes = [np.bincount(numbers) for numbers in self._voters.targets.astype(int)]
             labels = [classes[size.argmax()] for classes, size in zip(class_lists, sizes, strict=True)]
         elif labels is not None:
             labels = [labels] * len(class_lists) if np.isscalar(labels) else labels

@@ -27,16 +27,7 @@ _USUAL_ROWS = 200  # training rows that show how far apart rows usually are in e
 class VotingBase(NeighborsBase):
     """Fits voters beside the index. A subclass says what the targets are, and which rows vote."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep a copy of the training rows and their targets.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w votes like w copies of itself; 0 takes its vote away.
-        """
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._begin_fit()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -129,7 +120,6 @@ class VotingClassifier(ClassifierMixin, VotingBase):
     _parameter_constraints: ClassVar = {
         **NeighborsBase._parameter_constraints,
         "tie_break": [StrOptions({"lowest", "nearest"})],
-        "class_weight": [StrOptions({"balanced"}), dict, list, None],
     }
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
@@ -146,9 +136,8 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         columns = y.reshape(len(y), -1).T
         classes, numbers = zip(*[np.unique(column, return_inverse=True) for column in columns], strict=True)
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
-        wanted = (
-            self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(classes)
-        )
+        wanted = getattr(self, "class_weight", None)
+        wanted = wanted if isinstance(wanted, list) else [wanted] * len(classes)
         if len(wanted) != len(classes):
             raise ValueError(f"class_weight has {len(wanted)} entries; y has {len(classes)} outputs.")
         weights = [_class_weights(*output, masses) for output in zip(wanted, classes, numbers, strict=True)]

@@ -11,6 +11,7 @@ from nearkin.learning.voters import Voters
 from nearkin.search.index import Index
 
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
+_MISSES_IN_A_BAND, _MOST_BANDS = 25, 10
 _FLOOR = 0.1  # of the usual spread: neighbours that happen to agree do not make an answer certain
 
 
@@ -21,8 +22,9 @@ class Estimates(NamedTuple):
 
 class Calibration(NamedTuple):
     floors: np.ndarray  # (outputs, 1), added to each spread
+    predictions: np.ndarray  # (outputs, rows), for the left-out rows
     ratios: np.ndarray  # (outputs, rows): each left-out row's absolute residual over its spread
-    weights: np.ndarray  # (rows,), with a mean of 1
+    weights: np.ndarray  # (rows,)
 
 
 def calibrate(index: Index, voters: Voters, rule: Rule, threads: int = 1) -> Calibration:
@@ -43,7 +45,7 @@ def calibration_from(
     usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
     floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
     weights = np.ones(answered.sum()) if weights is None else weights[answered]
-    return Calibration(floors, residuals / (spreads + floors), weights / weights.mean())
+    return Calibration(floors, left_out.predictions[:, answered], residuals / (spreads + floors), weights)
 
 
 def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> np.ndarray:
@@ -51,17 +53,29 @@ def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> n
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must lie between 0 and 1, such as 0.9. Got {coverage}.")
     rows = len(calibration.weights)
-    level = coverage * (rows + 1) / rows  # the query is one more case, and may be the worst
-    if level > 1 + 1e-12:
+    if coverage > rows / (rows + 1):
         raise ValueError(
             f"{rows} training rows can vouch for a coverage of at most {rows}/{rows + 1}, not {coverage}."
         )
-    factors = np.quantile(
-        calibration.ratios, min(level, 1), axis=1, weights=calibration.weights, method="inverted_cdf"
-    )
     predictions, spreads = estimates
-    margins = factors[:, None] * (spreads + calibration.floors)
+    factors = [_factors(calibration, output, coverage, some) for output, some in enumerate(predictions)]
+    margins = np.array(factors) * (spreads + calibration.floors)
     return np.stack([(predictions - margins).T, (predictions + margins).T], axis=2)
+
+
+def _factors(calibration: Calibration, output: int, coverage: float, predictions: np.ndarray) -> np.ndarray:
+    """Take the ratios' quantile in bands of the prediction, since spreads alone undercover high values."""
+    known, ratios = calibration.predictions[output], calibration.ratios[output]
+    bands = int(np.clip(len(known) * (1 - coverage) / _MISSES_IN_A_BAND, 1, _MOST_BANDS))
+    middles, factors = [], []
+    for band in np.array_split(np.argsort(known, kind="stable"), bands):
+        level = min(1, coverage * (len(band) + 1) / len(band))  # the query is one more case, maybe the worst
+        factors.append(
+            np.quantile(ratios[band], level, weights=calibration.weights[band], method="inverted_cdf")
+        )
+        middles.append(np.median(known[band]))
+    levels, same = np.unique(middles, return_inverse=True)
+    return np.interp(predictions, levels, np.bincount(same, factors) / np.bincount(same))
 
 
 def estimate(poll: Poll, rule: Rule) -> Estimates:

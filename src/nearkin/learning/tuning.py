@@ -49,6 +49,11 @@ def choose_rule(
         rule = Rule(k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break)
         return Choice(rule, math.nan, _table([], np.empty(0)))
     own, weights = sample_rows(voters, favour_rare=not callable(judge.scoring))
+    if judge.scoring is None and voters.class_weights is not None:  # or the choice would undo class weights
+        for output in voters.outputs:
+            weights = output.class_weights[output.targets[own].astype(np.intp)] * (
+                1 if weights is None else weights
+            )
     poll = Poll(index, voters, None, threads, own, groups)
     usual_mass = voters.total_mass / (
         voters.size if voters.masses is None else np.count_nonzero(voters.masses)

@@ -21,29 +21,19 @@ class PrecomputedIndex(Index):
     """
 
     def __init__(self, distances: Any) -> None:
+        _check_values(distances)
         if distances.shape[0] != distances.shape[1]:
             raise ValueError(
                 "Precomputed matrix must be square. Input is a {}x{} matrix.".format(*distances.shape)
             )
         super().__init__(distances.copy(), cast(Metric, SimpleNamespace(name="precomputed")))
-        self._accept(distances)
 
     def _accept(self, queries: Any) -> Any:
         if queries.shape[1] != self.rows.shape[0]:
             raise ValueError(
                 f"The queries have distances to {queries.shape[1]} rows; there are {self.rows.shape[0]}."
             )
-        values = queries.data if issparse(queries) else queries
-        if values.size and not (values.min() >= 0 and values.max() < np.inf):
-            first = np.argmin((values >= 0) & (values < np.inf), axis=None)
-            if issparse(queries):
-                row, column = np.searchsorted(queries.indptr, first, "right") - 1, queries.indices[first]
-            else:
-                row, column = divmod(first, queries.shape[1])
-            fault = "Negative values" if values.flat[first] < 0 else "NaN or infinity"
-            raise ValueError(
-                f"{fault} in data passed to precomputed distance matrix. See row {row}, column {column}."
-            )
+        _check_values(queries)
         return queries
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
@@ -83,6 +73,20 @@ def require_stored(graph: Any, k: int) -> None:
         raise ValueError(
             f"{k} neighbors per samples are required, but some samples have only {fewest} in the "
             "precomputed graph. Lower n_neighbors, or store more distances."
+        )
+
+
+def _check_values(distances: Any) -> None:
+    values = distances.data if issparse(distances) else distances
+    if values.size and not (values.min() >= 0 and values.max() < np.inf):
+        first = np.argmin((values >= 0) & (values < np.inf), axis=None)
+        if issparse(distances):
+            row, column = np.searchsorted(distances.indptr, first, "right") - 1, distances.indices[first]
+        else:
+            row, column = divmod(first, distances.shape[1])
+        fault = "Negative values" if values.flat[first] < 0 else "NaN or infinity"
+        raise ValueError(
+            f"{fault} in data passed to precomputed distance matrix. See row {row}, column {column}."
         )
 
 

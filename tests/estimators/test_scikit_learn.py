@@ -1,0 +1,189 @@
+"""The estimators stand in for scikit-learn's."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from imblearn.over_sampling import SMOTE
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn import neighbors
+from sklearn.manifold import TSNE, Isomap
+from sklearn.metrics import DistanceMetric
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_estimator,
+    check_param_validation,
+)
+
+import nearkin
+
+NAMES = [
+    "NearestNeighbors",
+    *(
+        kind + job
+        for kind in ("KNeighbors", "RadiusNeighbors")
+        for job in ("Classifier", "Regressor", "Transformer")
+    ),
+]
+DELIBERATE_DIFFERENCES = {
+    "test_k_and_radius_neighbors_train_is_not_query",  # expects radius_neighbors in row order
+    "test_k_and_radius_neighbors_duplicates",  # also expects copies of a row out of row order
+}
+
+rng = np.random.default_rng(0)
+ROWS, QUERIES = rng.normal(size=(2, 120, 3))
+LABELS = (ROWS.sum(axis=1) + rng.normal(size=120) > 1).astype(int)
+
+
+def failed_checks(model):
+    results = check_estimator(model, on_fail=None, on_skip=None)
+    return {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_estimator_checks(name):
+    model = getattr(nearkin, name)()
+    assert failed_checks(model) == {}
+    check_param_validation(name, model)
+    check_dataframe_column_names_consistency(name, model)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("estimator", [nearkin.KNeighborsClassifier, nearkin.KNeighborsRegressor])
+def test_estimator_checks_with_other_options(estimator):
+    assert failed_checks(estimator(weights="distance", scale="standard")) == {}
+    # Leave-one-out drops a weighted row whole, but only one of a repeated row's copies.
+    failed = failed_checks(estimator("auto", weights="auto"))
+    assert [name for name in failed if "sample_weight_equivalence" not in name] == []
+
+
+def test_scikit_learns_own_tests(pytestconfig):
+    modules = [
+        f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "graph", "neighbors_pipeline")
+    ]
+    options = ["-p", "tests.estimators.swap_plugin", "-p", "no:cacheprovider", "-q", "--tb=line", "-rfE"]
+    command = [sys.executable, "-m", "pytest", *options, "--pyargs", *modules]
+    report = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True).stdout
+    assert set(re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", report, re.MULTILINE)) <= DELIBERATE_DIFFERENCES, (
+        report
+    )
+    counts = {
+        kind: int(count) for count, kind in re.findall(r"(\d+) (passed|failed)", report.splitlines()[-1])
+    }
+    assert counts["passed"] > max(500, 19 * counts.get("failed", 0))
+
+
+def test_grid_search_over_a_pipeline_in_two_processes():
+    grid = {
+        "kneighborsclassifier__n_neighbors": [1, 5],
+        "kneighborsclassifier__weights": ["uniform", "distance"],
+    }
+    ours, theirs = (
+        GridSearchCV(make_pipeline(StandardScaler(), module.KNeighborsClassifier()), grid, n_jobs=jobs).fit(
+            ROWS, LABELS
+        )
+        for module, jobs in [(nearkin, 2), (neighbors, 1)]
+    )
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+def test_embeddings_from_a_precomputed_graph():
+    chain = make_pipeline(
+        nearkin.KNeighborsTransformer(n_neighbors=8), Isomap(n_neighbors=8, metric="precomputed")
+    )
+    assert_allclose(chain.fit_transform(ROWS), Isomap(n_neighbors=8).fit_transform(ROWS), atol=1e-8)
+    embed = TSNE(perplexity=3, max_iter=250, init="random", random_state=0, metric="precomputed")
+    ours, theirs = (
+        embed.fit_transform(module.KNeighborsTransformer(n_neighbors=12).fit_transform(ROWS[:30]))
+        for module in (nearkin, neighbors)
+    )
+    assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_smote():
+    ours, _ = SMOTE(k_neighbors=nearkin.NearestNeighbors(n_neighbors=6), random_state=0).fit_resample(
+        ROWS, LABELS
+    )
+    assert_allclose(ours, SMOTE(random_state=0).fit_resample(ROWS, LABELS)[0])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_data_frames(library):
+    frame = library.DataFrame(dict(zip("abc", ROWS.T, strict=True)))
+    model = nearkin.KNeighborsClassifier().fit(frame, library.Series(LABELS))
+    assert_array_equal(model.predict(frame), neighbors.KNeighborsClassifier().fit(ROWS, LABELS).predict(ROWS))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["c", "b", "a"]])
+    with pytest.warns(UserWarning, match="feature names"):
+        model.predict(ROWS)
+    assert not hasattr(model.fit(ROWS, LABELS), "feature_names_in_")
+
+
+def test_set_output():
+    model = nearkin.KNeighborsTransformer().set_output(transform="default").fit(ROWS)
+    assert model.transform(QUERIES).shape == (120, len(model.get_feature_names_out()))
+    with pytest.raises(ValueError, match=r"(?i)sparse"):
+        model.set_output(transform="pandas").transform(QUERIES)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("manhattan", {}),
+        ("minkowski", {"p": 3, "w": np.array([1.0, 2, 3])}),
+        ("seuclidean", {"V": np.array([1.0, 2, 3])}),
+        ("mahalanobis", {"VI": np.diag([1.0, 2, 3])}),
+        ("pyfunc", {"func": lambda a, b: float(np.abs(a - b).max())}),
+    ],
+)
+def test_distance_metric_objects(name, params):
+    metric = DistanceMetric.get_metric(name, **params)
+    distances, _ = nearkin.NearestNeighbors(metric=metric).fit(ROWS).kneighbors(QUERIES[:5])
+    assert_allclose(distances, np.sort(metric.pairwise(QUERIES[:5], ROWS))[:, :5])
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"algorithm": "kd_tree", "metric": "hamming"}, ROWS),
+        ({"algorithm": "kd_tree", "metric": np.dot}, ROWS),
+        ({"algorithm": "kd_tree", "metric_params": {"w": np.ones(3)}}, ROWS),
+        ({"algorithm": "ball_tree", "metric": "cosine"}, ROWS),
+        ({"algorithm": "brute", "metric": "infinity"}, ROWS),
+        ({"metric": "chebyshev"}, csr_array(ROWS)),
+        ({"metric": "no such metric"}, ROWS),
+        ({"leaf_size": 0}, ROWS),
+    ],
+)
+@pytest.mark.parametrize("module", [nearkin, neighbors])
+def test_the_same_options_are_refused(module, options, rows):
+    with pytest.raises(ValueError, match=r"(?i)metric|leaf_size"):
+        module.NearestNeighbors(**options).fit(rows)
+
+
+def test_a_read_only_memory_map_is_not_copied(tmp_path):
+    np.save(tmp_path / "rows.npy", ROWS)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    model = nearkin.KNeighborsClassifier().fit(mapped, LABELS)
+    assert np.shares_memory(model._fit_X, mapped)
+    assert_array_equal(
+        model.predict(mapped), neighbors.KNeighborsClassifier().fit(ROWS, LABELS).predict(ROWS)
+    )
+
+
+def test_class_weights_multiply_votes():
+    rows, labels = [[0], [1], [2], [3]], ["a", "a", "a", "b"]
+    for class_weight, expected in [({"b": 6}, [1 / 3, 2 / 3]), ("balanced", [0.5, 0.5])]:
+        model = nearkin.KNeighborsClassifier(4, class_weight=class_weight).fit(rows, labels)
+        assert_allclose(model.predict_proba([[0]]), [expected])
+    with pytest.raises(ValueError, match="not negative"):
+        nearkin.KNeighborsClassifier(class_weight={"a": -1}).fit(rows, labels)

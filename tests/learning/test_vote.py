@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearkin.learning import poll as poll_module
+from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.evidence import list_votes
+from nearkin.learning.poll import Poll
+from nearkin.learning.sweep import Sweep
+from nearkin.learning.vote import Rule, Weighting, vote
+from nearkin.learning.voters import Voters
+from nearkin.metrics import resolve_metric
+from nearkin.runtime.progress import watching
+from nearkin.search import build_index
+from tests.oracle import search
+from tests.oracle import vote as oracle
+
+
+def softly(distances):
+    return 1 / (1 + distances)
+
+
+def make_case(seed, levels, mass_kind):
+    """Few `levels` give ties that outrun every list; tenths give ties that differ in their last bits."""
+    rng = np.random.default_rng(seed)
+    rows, queries = rng.integers(0, levels, (2, rng.choice([30, 250]), 2)) * 0.1
+    masses = {
+        "none": None,
+        "whole": rng.integers(0, 4, len(rows)) + (np.arange(len(rows)) < 12) * 1.0,
+        "small": rng.uniform(0.3, 0.6, len(rows)) * rng.choice([1, 30 / len(rows)]),
+    }[mass_kind]
+    return rng, rows, queries[:12] + rng.choice([0, 0.05]), masses
+
+
+@settings(max_examples=250)
+@given(
+    seed=st.integers(0, 10**6),
+    levels=st.sampled_from([1, 2, 4, 1000]),
+    mass_kind=st.sampled_from(["none", "whole", "small"]),
+    k=st.integers(1, 6),
+    name=st.sampled_from([*WEIGHTINGS, softly]),
+    tie_break=st.sampled_from(["lowest", "nearest"]),
+    left_out=st.sampled_from([None, "row", "group"]),
+)
+def test_votes_equal_the_oracle(seed, levels, mass_kind, k, name, tie_break, left_out):
+    rng, rows, queries, masses = make_case(seed, levels, mass_kind)
+    labels, values = rng.integers(0, 3, (2, len(rows))), rng.normal(size=(2, len(rows)))
+    class_weights = [np.ones(3), np.array([1.0, 2.0, 0.5])]
+    own = None if left_out is None else np.arange(12)
+    groups = np.arange(len(rows)) % 7 if left_out == "group" else None
+    index, rule = build_index(rows, resolve_metric("euclidean")), Rule(k, Weighting(name, 0.3), tie_break)
+
+    def poll(voters):
+        return Poll(index, voters, None if left_out else queries, 2, own, groups)
+
+    classified = vote(poll(Voters(labels, class_weights, masses)), rule, probabilities=True)
+    means = vote(poll(Voters(values, None, masses)), rule).answers
+    listed = list_votes(poll(Voters(values, None, masses)), rule)
+    assert_array_equal(vote(poll(Voters(labels, class_weights, masses)), rule).answers, classified.answers)
+    for query, distances in enumerate(search.distance_matrix(rows[:12] if left_out else queries, rows)):
+        present = np.ones(len(rows)) if masses is None else masses.copy()
+        if left_out:
+            present[query if groups is None else groups == groups[query]] = 0
+        shares = oracle.shares(distances, k, name, 0.3, present)
+        assert_allclose(means[:, query], values @ shares, atol=1e-9)
+        assert_allclose(listed[query].shares, shares[listed[query].rows], atol=1e-9)
+        for output, column in enumerate(labels):
+            shares = oracle.shares(distances, k, name, 0.3, present, class_weights[output][column])
+            expected = oracle.probabilities(shares, column, range(3))
+            assert_allclose(classified.probabilities[output][query], expected, atol=1e-9)
+            assert classified.answers[output, query] == oracle.winner(shares, distances, column, tie_break)
+
+
+@pytest.mark.parametrize("levels", [2, 5, 12])
+@pytest.mark.parametrize("classify", [True, False])
+def test_batches_and_threads_change_no_bit(levels, classify, monkeypatch):
+    rng = np.random.default_rng(levels)
+    rows, queries = rng.integers(0, levels, (2, 900, 2)) * 0.1
+    targets = rng.integers(0, 4, (1, 900)) if classify else rng.normal(size=(1, 900))
+    voters = Voters(targets, [np.ones(4)] if classify else None, rng.uniform(0.5, 2, 900))
+    index, rule = build_index(rows, resolve_metric("manhattan")), Rule(7, Weighting("linear"))
+    alone = [vote(Poll(index, voters, queries[i : i + 1]), rule, classify) for i in range(0, 900, 30)]
+    monkeypatch.setattr(poll_module, "_BATCH_ITEMS", 3000)
+    reported = []
+    with watching(reported.append):
+        together = vote(Poll(index, voters, queries, threads=2), rule, classify)
+    assert sum(reported) == 900
+    assert_array_equal(together.answers[0, ::30], [each.answers[0, 0] for each in alone])
+    if classify:
+        assert_array_equal(together.probabilities[0][::30], [each.probabilities[0][0] for each in alone])
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    levels=st.sampled_from([2, 4, 1000]),
+    mass_kind=st.sampled_from(["none", "whole", "small"]),
+    classify=st.booleans(),
+)
+def test_a_sweep_equals_separate_votes(seed, levels, mass_kind, classify):
+    rng, rows, _, masses = make_case(seed, levels, mass_kind)
+    voters = Voters(rng.integers(0, 3, (1, len(rows))), [np.ones(3)] if classify else None, masses)
+    poll = Poll(build_index(rows, resolve_metric("euclidean")), voters, None, own=np.arange(20))
+    ks, weightings = (1, 2, 5, 8), tuple(Weighting(name, 0.2) for name in WEIGHTINGS)
+    expected = [vote(poll, Rule(k, weighting)).answers for k in ks for weighting in weightings]
+    assert_allclose(Sweep(poll, 8).answers(ks, weightings), np.stack(expected, axis=2), atol=1e-12)
+
+
+def test_totals_that_differ_by_rounding_get_one_probability():
+    voters = Voters(
+        np.array([[0, 1, 1, 2, 3, 3]]), [np.ones(4)], np.array([0.3, 0.1, 0.2, 0.6, 0.2, 0.4]) / 1.8
+    )
+    index = build_index(np.arange(6.0)[:, None], resolve_metric("euclidean"))
+    verdict = vote(Poll(index, voters, np.zeros((1, 1))), Rule(1, tie_break="lowest"), probabilities=True)
+    first, second, third, fourth = verdict.probabilities[0][0]
+    assert (first, third) == (second, fourth)
+    assert verdict.answers[0, 0] == 2
