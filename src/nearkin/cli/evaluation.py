@@ -38,7 +38,7 @@ def fit_and_score(train: Dataset, test: Dataset, learning: Learning, list_rows: 
             true, predicted, known = (labels.cast(pl.String) for labels in (true, predicted, known))
         if unseen := sorted(set(true.unique()) - set(known)):
             console.notice(
-                f"No training row has these classes, so their test rows all count as errors: {listed(unseen)}."
+                f"No training row has these classes, so they all count as errors: {listed(unseen)}."
             )
         result |= _classification_scores(true, predicted)
     if list_rows:

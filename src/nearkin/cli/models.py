@@ -64,9 +64,9 @@ def _points(data: Dataset, metric: str) -> np.ndarray:
     gaps = next((column for column in data.X if column.has_nulls()), None)
     if gaps is not None and metric != "nan_euclidean":
         raise ValueError(
-            f"{data.name}: {data.places[gaps.is_null().arg_true()[0]]}: column {shown(gaps.name)} has no value, "
-            "and plain kNN needs one in each cell. Fill it in, leave the column out with --ignore, or use "
-            "--metric nan_euclidean."
+            f"{data.name}: {data.places[gaps.is_null().arg_true()[0]]}: column {shown(gaps.name)} has "
+            "no value, and plain kNN needs one in each cell. Fill it in, leave the column out with --ignore, "
+            "or use --metric nan_euclidean."
         )
     if metric == "haversine":
         return _radians(data, data.X)
@@ -76,8 +76,8 @@ def _points(data: Dataset, metric: str) -> np.ndarray:
 def _radians(data: Dataset, frame: pl.DataFrame) -> np.ndarray:
     if frame.width != 2:
         raise ValueError(
-            f"--metric haversine takes a latitude and a longitude, but the features are {listed(frame.columns)}. "
-            "Leave the others out with --ignore."
+            f"--metric haversine takes a latitude and a longitude, but the features are "
+            f"{listed(frame.columns)}. Leave the others out with --ignore."
         )
     first, second = (name.lower() for name in frame.columns)
     if ("lat" in second and "lat" not in first) or (first, second) == ("x", "y"):
@@ -86,8 +86,8 @@ def _radians(data: Dataset, frame: pl.DataFrame) -> np.ndarray:
         if (outside := degrees.abs() > limit).any():
             row = outside.arg_true()[0]
             raise ValueError(
-                f"{data.name}: {data.places[row]}: column {shown(degrees.name)} holds {degrees[row]}, which is no "
-                f"{meaning} in degrees. Put the latitude first, or name the columns lat and lon."
+                f"{data.name}: {data.places[row]}: column {shown(degrees.name)} holds {degrees[row]}, "
+                f"which is no {meaning} in degrees. Put the latitude first, or name the columns lat and lon."
             )
     # Longitudes from 0 to 360 are the same places as those from -180 to 180.
     latitude, longitude = frame.cast(pl.Float64).to_numpy().T

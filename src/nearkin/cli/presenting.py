@@ -22,10 +22,8 @@ def show_evaluation(result: dict[str, Any], as_json: bool) -> None:
     say("Settings: " + ", ".join(f"{name} {value}" for name, value in result["settings"].items()))
     say()
     if classifying:
-        say(
-            f"Accuracy {result['accuracy']:.2%}: {counted(result['errors'], 'error')} in {result['n_test']:,}",
-            "bold",
-        )
+        errors = counted(result["errors"], "error")
+        say(f"Accuracy {result['accuracy']:.2%}: {errors} in {result['n_test']:,}", "bold")
         _show_confusion(result["confusion"])
     else:
         r2 = "undefined" if result["r2"] is None else f"{result['r2']:.4f}"

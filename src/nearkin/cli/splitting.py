@@ -47,7 +47,7 @@ def at_most(data: Dataset, count: int | None, sampling: Sampling) -> Dataset:
 
 
 def _stratified(data: Dataset, count: int, seed: int) -> np.ndarray:
-    """Rows at even steps through the targets' order, so each class or range gets its share to within a row."""
+    """Rows at even steps through the targets' order, so each class or range gets its share."""
     assert data.y is not None
     random = np.random.default_rng(seed)
     shuffled = random.permutation(len(data))

@@ -6,12 +6,15 @@ import polars as pl
 
 from nearkin.io.cells.convert import convert
 from nearkin.io.cells.infer import settle_conventions
+from nearkin.io.cells.markers import blank_markers
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, listed
+from nearkin.io.names import name_key
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
-from nearkin.io.roles import as_target, blank_markers, name_key, set_aside
+from nearkin.io.roles import set_aside
 from nearkin.io.schema import Column, Schema
+from nearkin.io.targets import as_target
 
 
 class Matcher:
@@ -24,7 +27,7 @@ class Matcher:
         self._known_as: dict[str, str] = {}
 
     def __call__(self, raw: RawTable) -> Dataset:
-        table = blank_markers(raw, [*self._schema.missing, *self._options.missing])
+        table = replace(raw, cells=blank_markers(raw.cells, [*self._schema.missing, *self._options.missing]))
         notes = list(table.notes)
         if not self._columns:
             self._match(table, notes)
@@ -71,6 +74,9 @@ class Matcher:
     def _by_position(self, table: RawTable) -> dict[str, Column]:
         """With no names to go by, a file may leave out the target, the unused columns, or both."""
         names, columns = table.cells.columns, self._schema.columns
+        # A trailing separator makes an empty column.
+        while len(names) > len(columns) and not table.cells[names[-1]].count():
+            names.pop()
         layouts: list[dict[str, Column]] = []
         for absent in [(), ("target",), ("id", "ignored"), ("target", "id", "ignored")]:
             present = [column for column in columns if column.role not in absent]

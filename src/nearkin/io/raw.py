@@ -60,10 +60,6 @@ class RawImages:
     notes: list[str] = field(default_factory=list)
 
 
-def unnamed(position: int) -> str:
-    return f"column {position + 1}"
-
-
 def join_batches(batches: list[RawTable]) -> RawTable:
     first = batches[0]
     positions = np.concatenate([batch.places.positions for batch in batches])

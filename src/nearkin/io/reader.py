@@ -18,9 +18,10 @@ from nearkin.io.formats import read_raw
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawImages, RawTable, join_batches
-from nearkin.io.roles import as_target, interpret, settle_task
+from nearkin.io.roles import interpret
 from nearkin.io.schema import Schema
 from nearkin.io.source import open_source
+from nearkin.io.targets import as_target, settle_task
 
 
 def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: Any) -> Dataset:
@@ -64,7 +65,7 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
 def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -> Iterator[Dataset]:
     """Read a file to predict on, in order, with the options of `read`.
 
-    Delimited text and Parquet come in batches of a few megabytes, whatever their length. Other formats come whole.
+    Delimited text and Parquet come in batches of a few megabytes. Other formats come whole.
     """
     settings = ReadOptions(**options)
     with _raw_batches(path, settings, schema, whole=False) as (name, batches):

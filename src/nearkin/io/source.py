@@ -43,9 +43,9 @@ class Source:
         self._packed = _Counting(magic, stream)
         self.gzipped = magic == b"\x1f\x8b"
         self._stream = gzip.GzipFile(fileobj=self._packed) if self.gzipped else self._packed
-        self._unpacked = 0
+        self._unpacked, self.is_spent = 0, False
         self._unread = b""
-        self.encoding = "utf_8"
+        self.encoding, self.ends_in_mid_line = "utf_8", False
         self.head = self._unread = self.read(HEAD_BYTES)
 
     @property
@@ -70,6 +70,7 @@ class Source:
             raise DataError(
                 f"the gzip data is cut off or damaged ({error}). Fetch the file again."
             ) from error
+        self.is_spent = size > 0
         return b"".join(parts)
 
     def seekable(self) -> IO[bytes]:
@@ -84,6 +85,10 @@ class Source:
         rest = b""
         for block in self._utf8(encoding):
             block = rest + block
+            # DOS programs end a file with Ctrl-Z.
+            if self.is_spent and (block := block.rstrip(b"\x1a")) and not block.endswith(b"\n"):
+                self.ends_in_mid_line = not block.endswith(b"\r")
+                block += b"\n"
             # A last carriage return may be half of a Windows line end.
             end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
             block, rest = block[:end], block[end:]
@@ -91,13 +96,12 @@ class Source:
                 raise DataError(f"a line is longer than the limit of {limits.ROW_BYTES >> 20} MiB.")
             if block:
                 yield _unix_lines(block)
-        # DOS programs end a file with Ctrl-Z.
-        if rest := rest.rstrip(b"\x1a"):
-            yield _unix_lines(rest + b"\n")
 
     def _utf8(self, encoding: str | None) -> Iterator[bytes]:
         decoder = None
-        while block := self.read(BLOCK_BYTES):
+        self.is_spent = False
+        while not self.is_spent:
+            block = self.read(BLOCK_BYTES)
             if decoder is None and encoding is None and block.isascii():
                 yield block
                 continue
@@ -106,14 +110,14 @@ class Source:
                     self.encoding = encoding or _guess_encoding(block)
                     b"a".decode(self.encoding, "ignore")  # Raises for codecs that do not give text.
                     decoder = codecs.getincrementaldecoder(self.encoding)()
-                yield decoder.decode(block, final=len(block) < BLOCK_BYTES).replace("\ufeff", "").encode()
+                yield decoder.decode(block, final=self.is_spent).replace("\ufeff", "").encode()
             except LookupError as error:
                 raise DataError(
                     f"{shown(encoding)} is no encoding. Try --encoding utf-8 or cp1252."
                 ) from error
             except UnicodeError as error:
                 raise DataError(
-                    f"it is cut off, or is not {self.encoding} text ({error}). Name its encoding with --encoding."
+                    f"it is cut off, or is not {self.encoding} text ({error}). Name its --encoding."
                 ) from error
 
 
@@ -129,9 +133,8 @@ def _guess_encoding(block: bytes) -> str:
 
         # It samples what it is given, so a table of numbers would hide the few lines that tell.
         if not block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            block = (
-                b"\n".join([line for line in block.splitlines()[:-1] if not line.isascii()][:500]) or block
-            )
+            lines = block.splitlines()[: -1 if len(block) == BLOCK_BYTES else None]
+            block = b"\n".join([line for line in lines if not line.isascii()][:500]) or block
         match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()
         if match:
             return match.encoding

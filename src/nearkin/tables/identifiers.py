@@ -5,22 +5,11 @@ import re
 import polars as pl
 
 _ID_WORDS = {"id", "uuid", "guid", "identifier"}
-_ID_NAMES = {
-    "rowid",
-    "rownames",
-    "rownum",
-    "row",
-    "row no",
-    "row number",
-    "index",
-    "idx",
-    "key",
-    "编号",
-    "序号",
-}
-_COUNTER_NAMES = {"#", "no", "nr", "num", "number", "s no", "sl no", "serial", "serial no", "unnamed 0"}
-# With fewer rows, values that never repeat or that count upward may do so by chance.
-_FEWEST_ROWS = 10
+_ID_NAMES = {"rowid", "rownames", "rownum", "row no", "row number", "编号", "序号"}
+# Names that a measurement may have too, so these must also never repeat.
+_COUNTER_NAMES = {"", "#", "no", "nr", "row", "index", "idx", "s no", "sl no", "serial no", "unnamed 0"}
+# With fewer rows, values that never repeat may do so by chance.
+_FEW_ROWS, _MANY_ROWS = 10, 100
 
 
 def _words(name: str) -> list[str]:
@@ -33,38 +22,33 @@ def is_named_as_id(name: str) -> bool:
     return bool(words) and (bool({words[0], words[-1]} & _ID_WORDS) or " ".join(words) in _ID_NAMES)
 
 
-def identifier_reason(values: pl.Series, *, first: bool = False, named: bool = True) -> str | None:
-    """Why this column is taken for an id, or None if it is not.
-
-    `first` says that it is the table's first column, and `named` that its name came from the user.
-    """
-    present = values.drop_nulls()
-    whole = values.dtype.is_integer() or (values.dtype.is_float() and (present == present.floor()).all())
-    if len(present) < 2 or not (whole or values.dtype == pl.String):
+def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
+    """Why this column is taken for an id, or None if it is not. `first` says that it opens its table."""
+    named, counter = is_named_as_id(values.name), " ".join(_words(values.name)) in _COUNTER_NAMES
+    suffixed = values.name.lower().endswith("id")
+    if not (first or named or counter or suffixed or values.dtype == pl.String):
         return None
-    counter = " ".join(_words(values.name)) in _COUNTER_NAMES
-    if whole and (first or counter or not named) and _counts_rows(present) and (len(present) > 3 or counter):
+    values = values.drop_nulls()
+    whole = values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
+    if len(values) < 2 or not (whole or values.dtype == pl.String):
+        return None
+    rows, distinct = len(values), values.n_unique()
+    if whole and distinct == rows and (counter or _counts_rows(values)):
         return "it numbers the rows"
     # An id that groups many rows, such as a shop's, is a category.
-    if is_named_as_id(values.name) and present.n_unique() > len(present) / 2:
+    if (named and distinct > rows / 2) or (suffixed and distinct == rows >= _MANY_ROWS):
         return "it is named as an id, and its values seldom repeat"
-    if counter and whole and present.is_unique().all():
-        return "it numbers the rows"
-    if len(present) < _FEWEST_ROWS:
-        return None
-    if not whole:
-        return "its text seldom repeats" if present.n_unique() >= 0.9 * len(present) else None
-    if (first or values.name.lower().endswith("id")) and _is_serial(present):
-        return "it numbers the rows"
-    if values.name.lower().endswith("id") and len(present) >= 100 and present.is_unique().all():
-        return "it is named as an id, and its values never repeat"
+    if not whole and rows >= _FEW_ROWS and distinct >= 0.8 * rows:
+        return "its text seldom repeats"
     return None
 
 
-def _counts_rows(values: pl.Series) -> bool:
-    return values[0] in (0, 1) and bool((values.cast(pl.Float64).diff() == 1).all())
-
-
-def _is_serial(values: pl.Series) -> bool:
-    """Whether these are the numbers 0 or 1 to n, in any order."""
-    return values.min() in (0, 1) and _counts_rows(values.sort())
+def _counts_rows(distinct: pl.Series) -> bool:
+    """Whether whole numbers that never repeat leave no gap. Years and ages may, but are few."""
+    ordered = distinct.sort()
+    low, high, rows = ordered[0], ordered[-1], len(distinct)
+    if high - low + 1 != rows or 1500 < low < high < 2200:
+        return False
+    if low in (0, 1):
+        return rows >= _FEW_ROWS or (rows > 3 and distinct.is_sorted())
+    return rows >= _MANY_ROWS

@@ -7,13 +7,13 @@ _MOST_CLASSES = 20
 _CLASS_NAMES = {"class", "classes", "label", "labels", "category", "digit"}
 
 
-def guess_task(target: pl.Series) -> tuple[str, str]:
-    """The task, and the reason in words that follow "it"."""
+def guess_task(target: pl.Series) -> tuple[str, str | None]:
+    """The task and, where the other is possible too, the reason in words that follow "it"."""
     values = target.drop_nulls()
     if not values.dtype.is_numeric():
-        return "classification", "holds categories"
+        return "classification", None
     if values.dtype.is_float() and (values != values.floor()).any():
-        return "regression", "holds fractions"
+        return "regression", None
     distinct = values.n_unique()
     reason = f"holds {distinct:,} different whole numbers"
     if target.name.lower() in _CLASS_NAMES or distinct <= min(_MOST_CLASSES, max(3, len(values) / 2)):

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -9,36 +10,50 @@ import polars as pl
 _MOST_CATEGORIES = 1000
 
 
-def holds_codes(values: pl.Series) -> bool:
+def holds_codes(distinct: pl.Series) -> bool:
     """Whether "NA" would be at home among these values, as Namibia is among country codes."""
-    distinct = values.drop_nulls().unique()
     others = distinct.filter(distinct != "NA")
     return len(others) > 1 and bool(others.str.contains(r"^[A-Z]{2}$").sum() >= 0.8 * len(others))
 
 
 def _key(value: str) -> str:
-    """What spellings of one word share. In short codes and formulas such as "Aa" or "AaBb", case matters."""
-    word = unicodedata.normalize("NFKC", value).removesuffix(".")
-    usual_case = word in (word.lower(), word.upper(), word.title(), word.capitalize())
-    letters = sum(map(str.isalpha, word))
-    return word.casefold() if usual_case and (letters > 2 or word.lower() == "no") else value
+    """What the spellings of one word share. In short codes, such as "a" and "A", case matters."""
+    word = unicodedata.normalize("NFKC", value)
+    is_word = sum(map(str.isalpha, word)) > 2 or word.lower() in ("no", "no.")
+    return word.removesuffix(".").casefold() if is_word else word
 
 
-def usual_spellings(values: pl.Series) -> list[str]:
-    """The commonest spelling of each category."""
-    if values.n_unique() > _MOST_CATEGORIES:
-        return []
+def _grouped(values: Iterable[str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
-    for value, count in values.drop_nulls().alias("value").value_counts().iter_rows():
-        groups[_key(value)].append((-count, value))
-    return sorted(min(group)[1] for group in groups.values())
+    for value in values:
+        groups[_key(value)].append(value)
+    return groups
+
+
+def _is_formula(spellings: list[str]) -> bool:
+    """Two odd patterns of capitals, as in "AaBb" and "AABb", are no slips of typing."""
+    words = {unicodedata.normalize("NFKC", spelling).removesuffix(".") for spelling in spellings}
+    return (
+        sum(word not in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words) > 1
+    )
+
+
+def usual_spellings(counts: pl.DataFrame) -> list[str]:
+    """The commonest spelling of each category, from a frame of values and their counts."""
+    if counts.height > _MOST_CATEGORIES:
+        return []
+    groups = _grouped(
+        value for value, _ in sorted(counts.iter_rows(), key=lambda row: (-row[1], row[0]))
+    ).values()
+    if any(map(_is_formula, groups)):
+        return []
+    return sorted(group[0] for group in groups)
 
 
 def respellings(values: pl.Series, spellings: list[str]) -> dict[str, str]:
     """The values that are other spellings of a known category, each with that category."""
     if not spellings:
         return {}
-    usual = {_key(spelling): spelling for spelling in spellings}
+    usual = _grouped(spellings)
     others = sorted(set(values.drop_nulls().unique()) - set(spellings))
-    found = {value: usual.get(_key(value)) for value in others}
-    return {value: spelling for value, spelling in found.items() if spelling}
+    return {value: usual[_key(value)][0] for value in others if _key(value) in usual}

@@ -33,7 +33,7 @@ def convert(table: RawTable, column: Column, notes: list[str]) -> pl.Series:
                 "Leave it out with --ignore."
             )
         if cells.dtype.is_float():
-            cells = numbers.parse_plain(cells.cast(pl.String))
+            cells = numbers.parse_plain(cells.fill_nan(None).cast(pl.String))
         cells = cells.cast(pl.String)
     if column.kind == "text":
         return _to_text(cells, column, notes)
@@ -43,10 +43,10 @@ def convert(table: RawTable, column: Column, notes: list[str]) -> pl.Series:
     if column.kind == "boolean":
         parsed = values.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
         return _all_parsed(table, values, parsed, "which is neither true nor false")
-    assert column.date_format
+    day_format = column.date_format or dates.YEAR_FIRST
     order = {dates.DAY_FIRST: " with the day first", dates.MONTH_FIRST: " with the month first"}
-    parsed = dates.parse(values, column.date_format)
-    return _all_parsed(table, values, parsed, f"which is not a date{order.get(column.date_format, '')}")
+    parsed = dates.parse(values, day_format)
+    return _all_parsed(table, values, parsed, f"which is not a date{order.get(day_format, '')}")
 
 
 def _tidy_native(table: RawTable, values: pl.Series) -> pl.Series:
@@ -70,8 +70,8 @@ def _to_text(cells: pl.Series, column: Column, notes: list[str]) -> pl.Series:
 
 
 def _to_numbers(table: RawTable, cells: pl.Series, column: Column) -> pl.Series:
-    if column.decimal != "," and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
-        return numbers.parse_plain(cells)
+    if (plain := numbers.parse_plain(cells)).null_count() == cells.null_count() and column.decimal != ",":
+        return plain
     values = present_values(cells)
     bare, units = numbers.split_unit(values)
     if (wrong := units != column.unit).any():
@@ -98,7 +98,7 @@ def refuse_unsure_mark(table: RawTable, name: str, unsure: pl.Series) -> NoRetur
 
 
 def _finite(table: RawTable, values: pl.Series) -> pl.Series:
-    if (infinite := values.is_infinite()).any():
+    if values.dtype.is_float() and (infinite := values.is_infinite()).any():
         _refuse(table, values.name, infinite, "which is not a finite number")
     return values
 

@@ -11,8 +11,8 @@ _NAMED = rf"\d\d?[ -]{_MONTH}[ -](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?(?:Z|UTC|[+-]\d\d:?(?:\d\d)?))?"
 PATTERN = rf"^({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})(?:[T ]({_TIME}))?$"
 
-DAY_FIRST, MONTH_FIRST = "%d-%m-%Y", "%m-%d-%Y"
-_DAY_FORMATS = ["%Y-%m-%d", DAY_FIRST, MONTH_FIRST, "%d-%B-%Y", "%B-%d-%Y"]
+YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y"
+_DAY_FORMATS = [YEAR_FIRST, DAY_FIRST, MONTH_FIRST, "%d-%B-%Y", "%B-%d-%Y"]
 _TIME_FORMATS = ["%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%H:%M%#z", "%I:%M:%S%.f%p", "%I:%M%p"]
 
 

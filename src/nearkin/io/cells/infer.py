@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from nearkin.io.cells import categories, dates, numbers
@@ -13,13 +14,15 @@ from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column
 
 # Types are judged on rows spread over the file. Converting then checks every cell.
-_SAMPLE_ROWS = 5000
+_SAMPLE_ROWS = 2000
 _NUMBER = "|".join(numbers.PATTERNS.values())
 
 
 def _sample(cells: pl.Series) -> pl.Series:
-    cells = cells.drop_nulls()
-    return cells.gather_every(len(cells) // _SAMPLE_ROWS + 1)
+    cells = cells.drop_nulls() if cells.has_nulls() else cells
+    if len(cells) <= _SAMPLE_ROWS:
+        return cells
+    return cells[np.linspace(0, len(cells) - 1, _SAMPLE_ROWS).astype(np.int64)]
 
 
 def _is_plain(cells: pl.Series) -> bool:
@@ -70,9 +73,12 @@ def _few_units(bare: pl.Series, units: pl.Series) -> bool:
 
 
 def text_column(cells: pl.Series) -> Column:
-    values = present_text(cells, keeps_na=True)
-    keeps_na = categories.holds_codes(values)
-    spellings = categories.usual_spellings(values if keeps_na else values.filter(values != "NA"))
+    counts = cells.alias("value").value_counts()
+    counts = (
+        counts.with_columns(present_text(counts["value"], keeps_na=True)).drop_nulls().group_by("value").sum()
+    )
+    keeps_na = categories.holds_codes(counts["value"])
+    spellings = categories.usual_spellings(counts if keeps_na else counts.filter(pl.col("value") != "NA"))
     return Column(cells.name, "text", keeps_na=keeps_na, spellings=spellings)
 
 
@@ -90,14 +96,15 @@ def settle_conventions(table: RawTable, columns: list[Column], options: ReadOpti
     return [settled.get(column.name, column) for column in columns]
 
 
-def _bare_sample(cells: pl.Series) -> pl.Series:
+def _marked_sample(cells: pl.Series) -> pl.Series | None:
+    """Some of the column's numbers, without their units, unless they are all plain integers."""
     sample = _sample(cells)
+    if not sample.cast(pl.Int64, strict=False).has_nulls():
+        return None
     return sample if _is_plain(sample) else numbers.split_unit(present_values(sample).drop_nulls())[0]
 
 
 def _proven_decimal(values: pl.Series) -> str | None:
-    if not values.str.contains("[.,]").any():
-        return None
     point, comma = numbers.fits(values, ".").sum(), numbers.fits(values, ",").sum()
     return None if point == comma else "." if point > comma else ","
 
@@ -105,7 +112,7 @@ def _proven_decimal(values: pl.Series) -> str | None:
 def _settle_decimals(table: RawTable, columns: list[Column], options: ReadOptions) -> dict[str, Column]:
     if stated := options.decimal or table.decimal:
         return {column.name: replace(column, decimal=stated) for column in columns}
-    samples = {column.name: _bare_sample(table.cells[column.name]) for column in columns}
+    samples = {c.name: sample for c in columns if (sample := _marked_sample(table.cells[c.name])) is not None}
     proven = {name: _proven_decimal(sample) for name, sample in samples.items()}
     marks = {mark for mark in proven.values() if mark}
     common = next(iter(marks)) if len(marks) == 1 else None
@@ -113,8 +120,8 @@ def _settle_decimals(table: RawTable, columns: list[Column], options: ReadOption
     suspect = "," in marks or table.layout.get("separator") == "semicolon"
     settled = {}
     for column in columns:
-        decimal = proven[column.name] or common or column.decimal
-        if decimal is None and samples[column.name].str.contains(".", literal=True).any():
+        decimal = proven.get(column.name) or common or column.decimal
+        if decimal is None and column.name in samples and samples[column.name].str.contains(r"\.").any():
             if suspect:
                 refuse_unsure_mark(table, column.name, table.cells[column.name].str.contains(r"\d\.\d"))
             decimal = "."
@@ -136,9 +143,10 @@ def _settle_dates(table: RawTable, columns: list[Column], options: ReadOptions) 
         elif len(formats) > 1 and set(formats) <= orders:
             known = proven or {column.date_format} & orders
             if len(known) != 1:
+                first = values[column.name].is_not_null().arg_true()[0]
                 raise DataError(
-                    f"{table.cell(column.name, values[column.name].is_not_null().arg_true()[0])}, and no date "
-                    "shows whether the day or the month comes first. Say --dates day-first or month-first."
+                    f"{table.cell(column.name, first)}, and no date shows whether the day or the month "
+                    "comes first. Say --dates day-first or --dates month-first."
                 )
             formats = [form for form in formats if form in known]
         chosen = column.date_format if column.date_format in formats else formats[0]

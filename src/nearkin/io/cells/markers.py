@@ -1,5 +1,7 @@
 """The spellings of "no value"."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 # Among text, words such as "None" and "-" are often real categories.
@@ -29,3 +31,20 @@ def present_text(cells: pl.Series, *, keeps_na: bool) -> pl.Series:
     if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
         cells = cells.str.normalize("NFC")
     return blank_where(cells, cells.is_in(_IN_TEXT + _SPREADSHEET_ERRORS + ([] if keeps_na else ["NA"])))
+
+
+def blank_markers(table: pl.DataFrame, markers: Sequence[str]) -> pl.DataFrame:
+    """Empty the cells that hold one of the user's own markers. -999 also stands for -999.0."""
+    texts = [str(marker) for marker in markers]
+    amounts = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+
+    def blanked(cells: pl.Series) -> pl.Series:
+        if cells.dtype == pl.String:
+            trimmed = cells.str.strip_chars(PADDING)
+            marked = trimmed.is_in(texts) | trimmed.cast(pl.Float64, strict=False).is_in(amounts)
+            return blank_where(cells, marked)
+        return (
+            blank_where(cells, cells.cast(pl.Float64).is_in(amounts)) if cells.dtype.is_numeric() else cells
+        )
+
+    return pl.DataFrame([blanked(cells) for cells in table]) if markers else table

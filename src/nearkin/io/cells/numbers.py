@@ -1,5 +1,6 @@
 """Numbers with decimal commas, thousands marks, accountants' signs and units."""
 
+import math
 import re
 
 import polars as pl
@@ -57,10 +58,19 @@ def to_plain(numbers: pl.Series, decimal: str) -> pl.Series:
 
 
 def parse_plain(numbers: pl.Series) -> pl.Series:
-    """Int64 where every value is whole, so that 12 and 12.0 are one thing, and else Float64."""
-    floats = numbers.cast(pl.Float64, strict=False).fill_nan(None)
-    if not (floats == floats.floor()).all():
-        return floats
-    small = (floats.abs() < 2.0**53).all()
-    integers = (floats if small else numbers).cast(pl.Int64, strict=False)
-    return integers if integers.null_count() == floats.null_count() else floats
+    """Int64 where every value is whole, so that 12 and 12.0 are one thing, and else Float64.
+
+    Whatever a program would not write as a number is null.
+    """
+    if not (len(numbers) and "." in (numbers[0] or "")):
+        integers = numbers.cast(pl.Int64, strict=False)
+        if integers.null_count() == numbers.null_count():
+            return integers
+    floats = numbers.cast(pl.Float64, strict=False)
+    if math.isnan(floats.sum()):
+        floats = floats.fill_nan(None)
+    # The first few settle it for most columns.
+    whole = all(
+        ((part == part.floor()) & (part.abs() < 2.0**53)).all() for part in (floats.head(100), floats)
+    )
+    return floats.cast(pl.Int64) if whole else floats

@@ -41,6 +41,9 @@ def _is_numpy(source: Source) -> bool:
 _PICTURE = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|P[1-6]\r?\n[#\d]"
 _BITMAP = rb"(?:[01]{8,}\r?\n){7,}[01]{8,}\s*\Z"
 _PREAMBLE = rb"(?:\xef\xbb\xbf)?(?:\s|[%#][^\r\n]*+)*+"
+# A line of pairs, after any lines with a label alone. One pair with no label could be a time of day.
+_PAIR = rb"(?:qid|0|[1-9]\d*+):[-+.\deE]++[ \t]*+"
+_LIBSVM = rb"(?:[-+.\d]++[ \t]*+\r?\n)*+(?:[-+.,\deE]++[ \t]++|%b)(?:%b)++(?:[#\r\n]|\Z)" % (_PAIR, _PAIR)
 
 
 def _is_pictures(source: Source) -> bool:
@@ -59,14 +62,7 @@ FORMATS = {
     "parquet": Format("parquet", "read_parquet", _starts(rb"PAR1[\x00-\x08\x15\x19]")),
     "idx": Format("arrays", "read_idx", _starts(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")),
     "arff": Format("arff", "read_arff", _starts(_PREAMBLE + rb"(?i:@relation)\s")),
-    "libsvm": Format(
-        "libsvm",
-        "read_libsvm",
-        _starts(
-            _PREAMBLE
-            + rb"(?:[-+.\d]++[ \t]*+\r?\n)*+[-+.,\deE]*+(?:[ \t]*+(?:qid|0|[1-9]\d*+):[-+.\deE]++)++[ \t]*+(?:[#\r\n]|\Z)"
-        ),
-    ),
+    "libsvm": Format("libsvm", "read_libsvm", _starts(_PREAMBLE + _LIBSVM)),
     "text": Format("delimited", "read_delimited", lambda source: True),
 }
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError, counted, shown
-from nearkin.io.formats.heading import Row, column_names
+from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
@@ -35,7 +35,7 @@ def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> It
     data = list(lines)
     limits.check_table(len(data), len(attributes))
     rows = [_row(number, line, attributes) for number, line in data]
-    names = column_names(Row(0, [attribute.name for attribute in attributes]), len(attributes))
+    names = column_names([attribute.name for attribute in attributes], len(attributes))
     cells = pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")
     categories = [name for name, attribute in zip(names, attributes, strict=True) if attribute.is_text]
     places = Places("line", np.array([number for number, _ in data]))

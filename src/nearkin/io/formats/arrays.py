@@ -1,4 +1,4 @@
-"""Binary arrays: NumPy's .npy and .npz, and the IDX files of MNIST. Two axes are a table, and more are images."""
+"""NumPy's .npy and .npz, and the IDX files of MNIST. Two axes are a table, and more are images."""
 
 import math
 import re
@@ -14,8 +14,9 @@ from numpy.lib import format as npy
 from nearkin.io import limits
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats.archives import open_zip
+from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import Places, RawImages, RawTable, unnamed
+from nearkin.io.raw import Places, RawImages, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import BLOCK_BYTES, Source, open_source
 
@@ -96,7 +97,7 @@ def _values(stream: Source | IO[bytes], shape: tuple[int, ...], dtype: np.dtype)
     while len(buffer) < size:
         if not (block := stream.read(min(BLOCK_BYTES, size - len(buffer)))):
             raise DataError(
-                f"it is cut off: the shape {shape} in its header takes {size:,} bytes, but {len(buffer):,} follow."
+                f"it is cut off: the shape {shape} takes {size:,} bytes, but only {len(buffer):,} follow."
             )
         buffer += block
     return np.frombuffer(buffer, dtype).astype(dtype.newbyteorder("="), copy=False)
@@ -162,7 +163,7 @@ def _series(name: str, values: np.ndarray) -> pl.Series:
 def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -> RawTable | RawImages:
     if not (array.dtype.names and array.ndim == 1) and not 2 <= array.ndim <= 4:
         raise DataError(
-            f"it holds an array of shape {array.shape}, but a table has two axes and images have three or four. "
+            f"it holds an array of shape {array.shape}, but a table has 2 axes and images have 3 or 4. "
             "A file of labels goes after --labels."
         )
     if labels is not None and labels.shape not in ((len(array),), (len(array), 1)):
@@ -174,12 +175,9 @@ def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -
         return RawImages(_pixels(array), target, Places.counting("image", len(array)), layout=layout)
     fields = array.dtype.names
     limits.check_table(len(array), len(fields) if fields else array.shape[1])
-    named = (
-        {name: array[name] for name in fields}
-        if fields
-        else {unnamed(at): column for at, column in enumerate(array.T)}
-    )
-    columns = {name: _series(name, column) for name, column in named.items()}
+    values = [array[field] for field in fields] if fields else list(array.T)
+    names = column_names(fields or (), len(values))
+    columns = {name: _series(name, column) for name, column in zip(names, values, strict=True)}
     if target is not None:
         columns["label"] = target
     places = Places.counting("row", len(array))

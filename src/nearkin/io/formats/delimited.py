@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
 from nearkin.io import limits
-from nearkin.io.errors import DataError, counted
+from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
-from nearkin.io.formats.records import Splitter, to_lines
+from nearkin.io.formats.records import SPACES, Splitter, to_lines
+from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import Places, RawTable
+from nearkin.io.raw import Places, RawTable, join_batches
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
@@ -29,20 +30,22 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
         separator, block, first_line = separator or hint[1].decode(), block[hint.end() :], first_line + 1
     lines = _first_lines(block)
     separator = separator or separators.guess_separator(lines)
-    rows = [_uncommented(row) for row in separators.first_rows(lines, separator, first_line)]
-    if not (rows := [row for row in rows if row.filled]):
+    if not (rows := separators.first_rows(lines, separator, first_line)):
         return
     limits.check_table(0, heading.usual_width(rows))
-    top = heading.find_heading(rows, "line", options.header, options.skip_rows is not None, schema)
+    top = heading.find_heading(rows, "line", options, schema, spaced=separator == SPACES)
     if top.first_data is None:
         raise DataError(f"it has column names on line {rows[-1].number}, but no rows of data.")
-    names = _names(top.header, [row for row in rows if row.number >= top.first_data.number])
+    data = rows[rows.index(top.first_data) :]
+    names = _names(top.header, data)
+    if options.header is None and separator != SPACES:
+        _check_no_names_skipped(top, len(names))
     layout, notes = top.describe("line")
     layout = {"separator": separators.NAMES.get(separator, separator), **layout}
 
     splitter = Splitter(separator, len(names), top.first_data.number)
     block = block.split(b"\n", top.first_data.number - first_line)[-1]
-    # A batch is held back until the next has rows, since the last may end in totals.
+    # A batch waits for the next, since the last may end in totals.
     held = None
     for text in chain([block], blocks):
         cells, numbers = splitter.split(text)
@@ -50,12 +53,30 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
         described = {**layout, "encoding": source.encoding.replace("_", "-")}
         table = heading.drop_blank_rows(RawTable(cells, Places("line", numbers), bool(top.header), described))
         if table.cells.height:
+            if held and table.cells.height < heading.SAMPLE_ROWS and source.is_spent:
+                held = join_batches([held, table])
+                continue
             if held:
                 yield held
             held, notes = replace(table, notes=notes), []
     splitter.finish()
     if held:
+        if source.ends_in_mid_line:
+            _check_last_cell(held)
         yield heading.drop_total_row(held)
+
+
+def _check_last_cell(table: RawTable) -> None:
+    """A file that is cut off in its last field has the right width, but ends in the stump of a category."""
+    cells = table.cells[:, -1]
+    stump = cells[-1]
+    if stump and not heading.is_value(stump.strip()) and (cells == stump).sum() == 1:
+        longer = cells.filter(cells.str.starts_with(stump))[:-1]
+        if (repeated := longer.filter(longer.is_duplicated())).len() >= 5:
+            raise DataError(
+                f"{table.cell(cells.name, -1)}, where other rows have {shown(repeated[0])}. The file seems "
+                "cut off. If it is whole, end its last line."
+            )
 
 
 def _check_is_table(source: Source, options: ReadOptions) -> None:
@@ -88,34 +109,44 @@ def _first_lines(block: bytes) -> list[str]:
     return to_lines(block[:end])
 
 
-def _uncommented(row: Row) -> Row:
-    """NumPy writes its header as a comment."""
-    first, *others = row.cells
-    if first.startswith("# ") and others:
-        return Row(row.number, [first[2:], *others])
-    return row
-
-
 def _names(header: Row | None, data: list[Row]) -> list[str]:
     width = heading.usual_width(data)
-    # Trailing separators make no columns.
-    while width > (len(header.cells) if header else 1) and not any(
-        any(row.cells[width - 1 :]) for row in data
-    ):
-        if header is None and len(data) == heading.SAMPLE_ROWS:
-            break
-        width -= 1
     if header is None:
-        return heading.column_names(None, width)
-    if header.cells[0] == "#" and len(header.cells) == width + 1:
-        header = Row(header.number, header.cells[1:])
+        return column_names([], width)
+    # NumPy writes its header as a comment.
+    first, *names = header.cells
+    if first != "#" or len(names) != width:
+        names.insert(0, first.removeprefix("# "))
+    # Trailing separators make no columns.
+    if len(names) < width and not any(any(row.cells[len(names) :]) for row in data):
+        width = len(names)
     # R writes no name for its column of row names.
-    if len(header.cells) == width - 1 and len({row.cells[0] for row in data}) == len(data) > 1:
-        header = Row(header.number, ["", *header.cells])
-    if len(header.cells) < width or any(header.cells[width:]):
+    if len(names) == width - 1 and _are_row_names([row.cells[0] for row in data]):
+        names = ["", *names]
+    if len(names) < width or any(names[width:]):
+        line = next(row.number for row in data if len(row.cells) == width)
         raise DataError(
-            f"line {header.number} has {counted(header.filled, 'column name')}, but line "
-            f"{next(row.number for row in data if len(row.cells) >= width)} has {counted(width, 'field')}. "
-            "Correct the names, or say --separator or --skip-rows."
+            f"line {header.number} has {counted(header.filled, 'column name')}, but line {line} has "
+            f"{counted(width, 'field')}. Correct the file, or say --separator or --skip-rows."
         )
-    return heading.column_names(header, width)
+    return column_names(names, width)
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    if all(map(str.isdecimal, cells)):
+        return len(cells) > 2 and all(int(before) < int(after) for before, after in pairwise(cells))
+    return len(set(cells)) == len(cells) > 2 and not any(map(heading.is_value, cells))
+
+
+def _check_no_names_skipped(top: heading.Heading, width: int) -> None:
+    """Too few names straight above the data may mean that its cells were split at decimal commas."""
+    if top.header or not top.skipped or not top.first_data:
+        return
+    row = top.skipped[-1]
+    words = row.filled == len(row.cells) and not any(map(heading.is_value, row.cells))
+    if words and row.filled >= max(2, width / 2) and row.number + 1 == top.first_data.number:
+        raise DataError(
+            f"line {row.number} looks like {counted(row.filled, 'column name')}, but the next has "
+            f"{counted(width, 'field')}. Numbers with a decimal comma need quotes, or another separator. "
+            "If that line is a title, say --no-header."
+        )

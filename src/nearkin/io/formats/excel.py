@@ -12,6 +12,7 @@ from nearkin.io import limits
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats import heading
 from nearkin.io.formats.archives import open_zip, read_member
+from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
@@ -44,11 +45,11 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
         table.places.positions, cells.head(heading.SAMPLE_ROWS).fill_null("").iter_rows(), strict=False
     )
     rows = [heading.Row.trimmed(int(number), list(row)) for number, row in first]
-    top = heading.find_heading(rows, "row", options.header, options.skip_rows is not None, schema)
+    top = heading.find_heading(rows, "row", options, schema)
     if top.first_data is None:
         raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
     start = rows.index(top.first_data)
-    cells.columns = heading.column_names(top.header, cells.width)
+    cells.columns = column_names(top.header.cells if top.header else [], cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:
         notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")

@@ -1,6 +1,7 @@
 """Where the data starts and ends in a grid that a person laid out: titles, header, units and totals."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,13 +13,15 @@ from nearkin.io.cells.dates import looks_like_date
 from nearkin.io.cells.markers import MISSING, PADDING
 from nearkin.io.cells.numbers import looks_like_number
 from nearkin.io.errors import DataError, shown
-from nearkin.io.raw import RawTable, unnamed
-from nearkin.io.roles import name_key
+from nearkin.io.names import name_key
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import RawTable
 from nearkin.io.schema import Schema
 
 SAMPLE_ROWS = 200
 # Wide tables show their layout in their first columns.
 SAMPLE_COLUMNS = 60
+_VALUE_WORDS = ("true", "false", "inf", "-inf", "infinity", "-infinity")
 _TOTAL = r"(?i)^(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal|suma|合计|总计|итого):?$"
 
 
@@ -59,9 +62,9 @@ class Heading:
 
 def is_value(cell: str) -> bool:
     """Whether a cell holds what no column name would: a number, a date or a truth value."""
-    return (
-        looks_like_number(cell, with_unit=True) or looks_like_date(cell) or cell.lower() in ("true", "false")
-    )
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell)
+    return cell.lower() in _VALUE_WORDS or looks_like_number(cell, with_unit=True) or looks_like_date(cell)
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -71,10 +74,10 @@ def usual_width(rows: list[Row]) -> int:
 
 
 def find_heading(
-    rows: list[Row], unit: str, header: bool | None, from_top: bool, schema: Schema | None
+    rows: list[Row], unit: str, options: ReadOptions, schema: Schema | None, *, spaced: bool = False
 ) -> Heading:
-    """Split a table's first rows. `header` is the user's word, and `from_top` says that no title is left."""
-    grid = _Grid(rows)
+    """Split a table's first rows. Where the cells are `spaced`, each word of a title is a cell."""
+    grid, header, from_top = _Grid(rows, spaced), options.header, options.skip_rows is not None
     start = 0 if from_top else grid.first_table_row()
     known = next(
         (index for index in range(start, min(start + 3, len(rows))) if _names_match(rows[index], schema)),
@@ -103,8 +106,8 @@ def _names_match(row: Row, schema: Schema | None) -> bool:
 
 
 class _Grid:
-    def __init__(self, rows: list[Row]) -> None:
-        self.rows, self.width = rows, usual_width(rows)
+    def __init__(self, rows: list[Row], spaced: bool) -> None:
+        self.rows, self.width, self.spaced = rows, usual_width(rows), spaced
         full = [row for row in rows if len(row.cells) == self.width]
         body = full[len(full) // 2 :]
         self.used = sum(any(row.cells[at] for row in body) for at in range(self.width))
@@ -136,11 +139,15 @@ class _Grid:
     def _is_title(self, index: int, row: Row) -> bool:
         if row.cells[0].startswith("#") and abs(len(row.cells) - self.width) > 1:
             return True
-        if is_value(next(filter(None, row.cells))) and not self._header_follows(index):
+        values = [is_value(cell) for cell in row.cells[:SAMPLE_COLUMNS] if cell]
+        like_data = any(values[:1]) or sum(values) > len(values) / 2
+        if like_data and not self._header_follows(index):
             return False
         if len(row.cells) == self.width - 1 and row.filled == len(row.cells) > 1:
             return self._header_follows(index)
-        if len(row.cells) < self.width:
+        if len(row.cells) < self.width or (
+            self.spaced and len(row.cells) > self.width + (row.cells[0] == "#")
+        ):
             return True
         # Spreadsheets pad a title to the table's width, and a row of data may be mostly empty too.
         if row.filled < self.used and self._header_follows(index):
@@ -161,18 +168,23 @@ class _Grid:
         return any(row.cells[at : at + 1] == [cell] for row in self.rows[index + 1 :])
 
     def best_names(self, start: int) -> int:
-        """Of the rows of words above the data, the first with the most distinct names."""
+        """Of the rows of words above the data, the first that fits and has the most distinct names."""
         end = start + 1
         while end < len(self.rows) - 1 and self.is_words(self.rows[end]):
             end += 1
-        return max(
-            range(start, min(end, start + 30)),
-            key=lambda index: len(set(self.rows[index].cells[: self.width]) - {""}),
-        )
+
+        def merit(index: int) -> tuple[bool, int]:
+            cells = self.rows[index].cells
+            return not any(cells[self.width :]), len(set(cells) - {""})
+
+        return max(range(start, min(end, start + 30)), key=merit)
 
     def after_units(self, index: int) -> int:
         """Past a row of units, which has no number, and no category that the rows below have."""
-        if index >= len(self.rows) - 1 or not self.is_words(row := self.rows[index]):
+        if index >= len(self.rows) - 1:
+            return index
+        row = self.rows[index]
+        if not self.is_words(row) and set(row.cells) - {""} != {"-"}:
             return index
         if any(cell and self._recurs(index, at) for at, cell in enumerate(row.cells[:SAMPLE_COLUMNS])):
             return index
@@ -239,18 +251,6 @@ def _ascending(cells: list[str]) -> bool:
     except ValueError:
         return False
     return len(amounts) > 1 and all(before < after for before, after in pairwise(amounts))
-
-
-def column_names(header: Row | None, width: int) -> list[str]:
-    """A distinct name for each column."""
-    given = [" ".join(cell.split()) for cell in header.cells] if header else []
-    names: dict[str, None] = {}
-    for position in range(width):
-        name = (given[position] if position < len(given) else "") or unnamed(position)
-        while name in names:
-            name = f"{name} ({position + 1})"
-        names[name] = None
-    return list(names)
 
 
 def drop_blank_rows(table: RawTable) -> RawTable:

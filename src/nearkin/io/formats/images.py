@@ -103,14 +103,12 @@ def _images_among(files: Files, notes: list[str]) -> Files:
         notes.append(f"Skipped {counted(len(others), 'file')} of other kinds: {listed(others, 3)}.")
     splits = {part for name in images for part in name.split("/")[:-1] if _is_split(part)}
     if len(splits) > 1:
-        notes.append(
-            f"The folders {listed(sorted(splits))} are read as one set. Add a folder to the path to read it alone."
-        )
+        notes.append(f"{listed(sorted(splits))} are read as one set. Add one to the path to read it alone.")
     return {name: files[name] for name in images}
 
 
 def _stack(files: Files, wanted: tuple[int, ...] | None, notes: list[str]) -> np.ndarray:
-    """One array of the training data's shape, or else of the commonest size. Sizes are checked before decoding."""
+    """One array of the training data's shape, or else of the commonest size."""
     shapes = [pixels.measure(name, load()) for name, load in files.items()]
     sizes = Counter(shape[:2] for shape in shapes)
     channels = (3,) if any(len(shape) == 3 for shape in shapes) else ()

@@ -7,6 +7,7 @@ import polars.selectors as cs
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError
+from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
@@ -21,8 +22,9 @@ def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) ->
             scan = pl.scan_parquet(file)
             types, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
             limits.check_table(rows if source.whole else 0, len(types))
-            categories = [name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)]
-            scan = scan.with_columns(
+            names = dict(zip(types, column_names(types.names(), len(types)), strict=True))
+            categories = [names[name] for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)]
+            scan = scan.rename(names).with_columns(
                 (cs.categorical() | cs.enum()).cast(pl.String),
                 cs.duration().dt.total_microseconds() / 1e6,
                 cs.time().cast(pl.Int64) / 1e9,

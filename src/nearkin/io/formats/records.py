@@ -63,7 +63,7 @@ class Splitter:
     def finish(self) -> None:
         if self._rest:
             raise DataError(
-                f"line {self._line}: a quote opens and never closes. The file is cut off, or the quote is a stray."
+                f"line {self._line}: a quote opens and never closes. It is a stray, or the file is cut off."
             )
 
     def _split_regular(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray] | None:
@@ -120,7 +120,7 @@ class Splitter:
         return frame.with_columns(pl.all().replace("", None)), np.array(offsets, np.int64)
 
     def _is_row(self, cells: list[str], offset: int) -> bool:
-        """For cells of another width: True past mere trailing separators, False for a blank line or a comment."""
+        """For a record of another width: True if only separators trail it, False if blank or a comment."""
         filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
         if not filled or re.match(r"#(?![\dA-Z])|```", cells[0]):
             return False
@@ -131,8 +131,9 @@ class Splitter:
             "It may be cut off, or be a note." if short else "A cell that holds the separator needs quotes."
         )
         raise DataError(
-            f"line {self._line + offset} has {counted(len(cells), 'field')}, but the table has {self._width}: "
-            f"{shown(self._separator.join(cells))}. {cause} Correct the line, or name another --separator."
+            f"line {self._line + offset} has {counted(len(cells), 'field')}, but the table has "
+            f"{self._width}: {shown(self._separator.join(cells))}. {cause} Correct the line, or name "
+            "another --separator."
         )
 
 

@@ -77,14 +77,17 @@ def _trial(rows: list[Row]) -> _Trial:
 def _spaces_win(spaced: list[Row], marked: list[Row], mark: str, trial: _Trial) -> bool:
     """Spaces also stand inside fields, so they must explain something that the other separator does not."""
     by_spaces = _trial(spaced)
-    if not by_spaces.regular or by_spaces.rows < trial.rows - (mark == "\t"):
+    if not by_spaces.regular:
         return False
+    cells = [cell for row in marked for cell in row.cells[:SAMPLE_COLUMNS] if not is_value(cell)]
     if mark == "\t":
-        # Uneven tabs, or several numbers between two tabs.
-        cells = [cell for row in marked for cell in row.cells[:SAMPLE_COLUMNS] if not is_value(cell)]
-        glued = sum(bool(re.match(r"[-+.,\d]+ +[-+.,\d]+(?: |$)", cell)) for cell in cells)
+        # Uneven runs of tabs, or aligned numbers between two tabs.
+        glued = sum(bool(re.match(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", cell)) for cell in cells)
         return by_spaces.rows > trial.rows + 2 or glued > len(marked) / 2
-    # The mark is a decimal comma, or a stray inside some names.
-    tokens = [cell for row in _usual_rows(spaced)[-40:] for cell in row.cells if mark in cell]
-    in_numbers = all(looks_like_number(token) and token[-1] != mark for token in tokens)
-    return in_numbers or (not trial.regular and by_spaces.value_characters > trial.value_characters)
+    if not trial.regular:
+        return by_spaces.value_characters >= trial.value_characters
+    # The mark is a decimal comma, unless a header splits at it and not at spaces.
+    words = [cell for row in _usual_rows(spaced)[-40:] for cell in row.cells if mark in cell]
+    in_numbers = sum(looks_like_number(word) and word[-1] != mark for word in words) >= 0.9 * len(words)
+    glued = sum(bool(re.fullmatch(r"\d+\s+[-+]?\d+", cell)) for cell in cells)
+    return in_numbers and (by_spaces.rows >= trial.rows or glued > len(marked) / 2)

@@ -1,0 +1,55 @@
+"""Column names: how they are made, compared and looked up."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.options import ColumnRef
+
+
+def unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def column_names(given: Sequence[str], width: int) -> list[str]:
+    """A distinct name for each column, with as many of the given ones as there are."""
+    names: dict[str, None] = {}
+    for position in range(width):
+        name = (" ".join(given[position].split()) if position < len(given) else "") or unnamed(position)
+        # Polars would take these for patterns that select other columns.
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            name = f"({name})"
+        while name in names:
+            name = f"{name} ({position + 1})"
+        names[name] = None
+    return list(names)
+
+
+def name_key(name: str) -> str:
+    """Names match whatever their letter case, and whatever joins their words."""
+    return re.sub(r"[\s_]|(?<=[^\W\d])[.-]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def find_column(names: list[str], reference: ColumnRef, option: str) -> str:
+    if isinstance(reference, str):
+        alike = (
+            [reference] if reference in names else [n for n in names if name_key(n) == name_key(reference)]
+        )
+        if len(alike) == 1:
+            return alike[0]
+    if str(reference).strip().isdecimal() and 1 <= int(reference) <= len(names):
+        return names[int(reference) - 1]
+    raise DataError(
+        f"--{option} {shown(reference)} is not a column. Give a position from 1 to {len(names)}, "
+        f"or one of {listed(names, 30)}."
+    )
+
+
+def find_columns(names: list[str], references: Sequence[ColumnRef], option: str) -> set[str]:
+    """A reference that is no name itself may list several, with commas."""
+    found = set()
+    for reference in references:
+        parts = reference.split(",") if isinstance(reference, str) and reference not in names else [reference]
+        found |= {find_column(names, part, option) for part in parts}
+    return found

@@ -1,0 +1,56 @@
+"""Which column is the target, and what is to be done with it."""
+
+import polars as pl
+
+from nearkin.io.errors import DataError, shown
+from nearkin.io.names import name_key
+from nearkin.tables.task import guess_task
+
+# In order of precedence. "y" is left out: it is as often a coordinate.
+_TARGET_NAMES = ["target", "label", "outcome", "survived", "diagnosis", "class", "species"]
+
+
+def guess_target(columns: list[pl.Series], ids: set[str], notes: list[str]) -> str:
+    """The column with a telling name, or else the last that could be predicted."""
+    if not columns:
+        raise DataError("every column is empty or ignored.")
+    by_key = {name_key(values.name): values.name for values in columns}
+    if target := next((by_key[key] for key in _TARGET_NAMES if key in by_key), None):
+        why = "for its name"
+    else:
+        possible = (values.name for values in reversed(columns) if _could_be_target(values, ids))
+        target = next(possible, columns[-1].name)
+        why = "as the last column" + " that is no id, date or constant" * (target != columns[-1].name)
+    notes.append(f"{shown(target)} is taken as the target, {why}. --target picks another.")
+    return target
+
+
+def _could_be_target(values: pl.Series, ids: set[str]) -> bool:
+    constant = len(values) >= 10 and values.drop_nulls().n_unique() == 1
+    return values.name not in ids and not values.dtype.is_temporal() and not constant
+
+
+def settle_task(target: pl.Series, stated: str | None, notes: list[str]) -> tuple[pl.Series, str]:
+    name = shown(target.name)
+    if not target.count():
+        raise DataError(f"the target {name} is empty. Fill it in, or pick another with --target.")
+    if target.dtype.is_temporal():
+        raise DataError(f"the target {name} holds dates. Pick another with --target.")
+    if stated == "regression" and not target.dtype.is_numeric():
+        raise DataError(
+            f"regression needs numbers, but the target {name} holds {shown(target.drop_nulls()[0])}. "
+            "Pick another with --target, or drop --task."
+        )
+    task, doubt = (stated, None) if stated else guess_task(target)
+    if doubt:
+        notes.append(f"The task is {task}: the target {doubt}. --task picks the other.")
+    return as_target(target, task), task
+
+
+def as_target(values: pl.Series, task: str | None) -> pl.Series:
+    """Classes are never floats, which scikit-learn takes for measurements."""
+    if task != "classification" or not values.dtype.is_float():
+        return values
+    if (values == values.floor()).all() and (values.abs() < 2.0**63).all():
+        return values.cast(pl.Int64)
+    return values.cast(pl.String).str.strip_suffix(".0")

@@ -1,0 +1,107 @@
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearkin import DataError
+from nearkin.io.cells import numbers
+
+
+@pytest.fixture
+def column(load):
+    """Read these cells as the column x of a file."""
+
+    def values(cells, separator="\t", **options):
+        lines = [separator.join(row) for row in [("x", "y"), *((cell, "a") for cell in cells)]]
+        return load("\n".join(lines), target="y", keep="x", header=True, **options).X["x"].to_list()
+
+    return values
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", " 2 ", "+3", "4.0"], [1, 2, 3, 4]),
+        (["1.5", "?", "NA", "n/a", "#DIV/0!", "NaN", "", "-"], [1.5, *[None] * 7]),
+        (["1,234,567", "1,234"], [1234567, 1234]),
+        (["1.234,5", "1.234"], [1234.5, 1234]),
+        (["0,125", "1,234"], [0.125, 1.234]),
+        (["1.234", "5.678"], [1.234, 5.678]),
+        (["1,23,456.5", "7"], [123456.5, 7]),
+        (["(12.5)", "3.5-", "\N{MINUS SIGN}1", "\uff11\uff12"], [-12.5, -3.5, -1, 12]),
+        (["$1,200.50", "-$3", "$4"], [1200.5, -3, 4]),
+        (["12,5 %", "3%"], [12.5, 3]),
+        (["12 kg", "3.5kg"], [12, 3.5]),
+        ([str(2**60 + 1), "1"], [2**60 + 1, 1]),
+        (["TRUE", "false", "?"], [True, False, None]),
+        (["0", "1", "2", "3+", "3+", "1"], ["0", "1", "2", "3+", "3+", "1"]),
+        (["1 Main", "2 High", "3 Elm"], ["1 Main", "2 High", "3 Elm"]),
+        (["NA", "DE", "FR", ""], ["NA", "DE", "FR", None]),
+        (["NA", "male", "None", "?"], [None, "male", "None", None]),
+        (["Paris", "Paris", "PARIS", "paris."], ["Paris"] * 4),
+        (["a", "A", "Aa", "AA"], ["a", "A", "Aa", "AA"]),
+        (["AaBb", "AABb", "AABB", "aabb"], ["AaBb", "AABb", "AABB", "aabb"]),
+        (["2024-01-31", "2024/2/1", "NA"], [date(2024, 1, 31), date(2024, 2, 1), None]),
+        (["31/01/2024", "1/2/24"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        (["1/31/1999", "2/1/99"], [date(1999, 1, 31), date(1999, 2, 1)]),
+        (["01.02.2024"], [date(2024, 2, 1)]),
+        (["31 Jan 2024", "1-FEB-24"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        (["January 31, 2024"], [date(2024, 1, 31)]),
+        (["2024-01-31T10:00:00+02:00", "2024-01-31"], [datetime(2024, 1, 31, 8), datetime(2024, 1, 31)]),
+        (["1/31/2024 3:04 PM"], [datetime(2024, 1, 31, 15, 4)]),
+    ],
+)
+def test_cells_get_their_real_type(column, cells, expected):
+    values = column(cells)
+    assert values == expected
+    assert [isinstance(value, str) for value in values] == [isinstance(value, str) for value in expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "option", "settled"),
+    [
+        (["1,234", "12"], "line 2.*'1,234'.*--decimal", {"decimal": ","}, [1.234, 12]),
+        (["1,234", "12"], "--decimal", {"decimal": "."}, [1234, 12]),
+        (["01/02/2024"], "line 2.*--dates", {"dates": "month-first"}, [date(2024, 1, 2)]),
+        (["1.5", "2.5", "about 3"], "line 4.*'about 3'.*--missing", {"missing": "about 3"}, [1.5, 2.5, None]),
+        (["1.5", "2.5", "x"], "--text", {"text": "x"}, ["1.5", "2.5", "x"]),
+        (["1.5", "2.5", "3,5"], "line 4.*'3,5'", {"missing": "3,5"}, [1.5, 2.5, None]),
+        (["1.5", "inf"], "line 3.*not a finite", {"missing": "inf"}, [1.5, None]),
+    ],
+)
+def test_an_unsure_cell_is_refused_with_the_option_that_settles_it(column, cells, message, option, settled):
+    with pytest.raises(DataError, match=message):
+        column(cells)
+    assert column(cells, **option) == settled
+
+
+def test_points_are_unsure_between_semicolons(column):
+    with pytest.raises(DataError, match="--decimal"):
+        column(["1.234", "5.678"], separator=";")
+
+
+def test_mixed_units_and_impossible_dates_are_refused(column):
+    with pytest.raises(DataError, match=r"line 22.*'500 g'.*'kg'"):
+        column([f"{weight} kg" for weight in range(20)] + ["500 g"])
+    with pytest.raises(DataError, match=r"line 3.*not a date"):
+        column(["2024-01-31", "2024-02-31"])
+
+
+def test_a_rare_slip_in_a_long_column_is_found(column):
+    with pytest.raises(DataError, match=r"line 3003.*'1O'"):
+        column([*map(str, range(3001)), "1O", *map(str, range(9000))])
+
+
+def test_a_numeric_marker_matches_however_it_is_written(column):
+    assert column(["1.5", "-999", "-999.0"], missing=["-999"]) == [1.5, None, None]
+
+
+@given(
+    st.lists(st.decimals(-(10**9), 10**9, places=4), min_size=1), st.sampled_from([",.", ".,", " ,", "'."])
+)
+def test_numbers_survive_any_convention(values, marks):
+    written = pl.Series([f"{value:,f}".translate(str.maketrans(",.", marks)) for value in values])
+    assert numbers.fits(written, marks[1]).all()
+    assert numbers.parse_plain(numbers.to_plain(written, marks[1])).to_list() == list(map(float, values))
