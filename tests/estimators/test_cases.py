@@ -130,8 +130,7 @@ def test_nan_is_named_by_its_place(scale):
         model.predict(rows)
     with pytest.raises(ValueError, match=r"NaN.*700"):
         model.fit(rows, rows[:, 0])
-    with pytest.raises(ValueError, match="not fitted"):
-        model.predict(rows[:1])
+    assert model.predict(rows[10:11]) == pytest.approx([10])  # the earlier fit stands
 
 
 def test_options_reach_every_path():

@@ -15,17 +15,17 @@ def by_fifths(hits, predictions):
 
 
 @pytest.mark.parametrize(
-    "model", [KNeighborsRegressor(1), KNeighborsRegressor(20), RadiusNeighborsRegressor(0.2)]
+    "model", [KNeighborsRegressor(1), KNeighborsRegressor(20), RadiusNeighborsRegressor(0.1)]
 )
 def test_the_width_follows_the_noise(model):
     rng = np.random.default_rng(0)
-    rows = rng.uniform(1, 10, (4000, 1))
-    y = 1e9 + rows[:, 0] * (10 + rng.normal(size=4000))
-    bounds = model.fit(rows[:2000], y[:2000]).predict_interval(rows[2000:])
-    hits = covered(bounds, y[2000:])
+    rows = rng.uniform(1, 10, (10_000, 1))
+    y = 1e9 + rows[:, 0] * (10 + rng.normal(size=10_000))
+    bounds = model.fit(rows[:5000], y[:5000]).predict_interval(rows[5000:])
+    hits = covered(bounds, y[5000:])
     assert 0.88 <= hits.mean() <= 0.92
-    assert by_fifths(hits, rows[2000:, 0]).min() > 0.84
-    assert covered(model.predict_interval(rows[2000:], 0.5), y[2000:]).mean() == pytest.approx(0.5, abs=0.04)
+    assert by_fifths(hits, rows[5000:, 0]).min() > 0.84
+    assert covered(model.predict_interval(rows[5000:], 0.5), y[5000:]).mean() == pytest.approx(0.5, abs=0.04)
 
 
 def test_several_outputs_constant_targets_and_a_changed_k():
@@ -56,6 +56,5 @@ def test_coverage_on_real_tables(data_folder):
         rows, y = pd.get_dummies(table.drop(columns=target)).to_numpy(float), table[target].to_numpy()
         model = KNeighborsRegressor("auto", weights="auto", p=1, scale="standard").fit(rows[::2], y[::2])
         pooled.append(covered(model.predict_interval(rows[1::2]), y[1::2]))
-        print(name, pooled[-1].mean(), by_fifths(pooled[-1], model.predict(rows[1::2])))
         assert by_fifths(pooled[-1], model.predict(rows[1::2])).min() >= 0.8
     assert 0.88 <= np.concatenate(pooled).mean() <= 0.92

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -29,7 +31,12 @@ def test_answers_equal_those_from_the_rows(container):
         KNeighborsRegressor().fit(ROWS, y),
     )
     assert_allclose(given.predict(container(ACROSS)), direct.predict(QUERIES))
-    assert_allclose(given.predict(None), direct.predict(None))
+    assert_allclose(pickle.loads(pickle.dumps(given)).predict(None), direct.predict(None))
+
+
+def test_a_missing_distance_is_not_zero():
+    model = NearestNeighbors(n_neighbors=1, metric="precomputed").fit(1 - np.eye(3))
+    assert_array_equal(model.kneighbors(csr_array([[0, 5, 2]])), [[[2]], [[2]]])
 
 
 def test_a_graph_with_too_few_distances_is_refused():

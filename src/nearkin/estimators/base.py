@@ -1,8 +1,9 @@
 """What the estimators share: checking input, building the index, and the two kinds of search."""
 
 import functools
+from collections.abc import Callable, Hashable
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
@@ -59,17 +60,24 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         for name in self._parameter_constraints.keys() & given.keys():
             setattr(self, name, given[name])
 
-    def _begin_fit(self) -> None:
-        """Check the parameters, and forget any earlier fit, so that one that fails leaves no mixture."""
-        state = self.__dict__
+    def _fit_or_keep(self, learn: Callable[..., None], *data: Any) -> Self:
+        """Check the parameters and call `learn`. If that fails, the estimator stays as it was."""
+        state, kind = self.__dict__, type(self)
         values = [state.get(name) for name in self._parameter_constraints]
-        if _SIMPLE_TYPES.issuperset(map(type, values)) and type(self).__module__.startswith("nearkin."):
-            _check_simple_parameters(type(self), *values)
+        if _SIMPLE_TYPES.issuperset(map(type, values)) and kind.__module__.startswith("nearkin."):
+            _check_simple_parameters(cast(Hashable, kind), *values)
         else:
             self._validate_params()
-        if "n_features_in_" in state:
-            for name in [name for name in state if name.endswith("_") or name.startswith("_index")]:
-                del state[name]
+        before = state.copy()
+        for name in ("feature_names_in_", "best_score_", "cv_results_", "_index_device"):
+            state.pop(name, None)  # not every fit sets these
+        try:
+            learn(*data)
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
+        return self
 
     def _training_rows(self, X: Any) -> Any:
         if isinstance(X, BaseEstimator):
@@ -141,6 +149,11 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             (weights, found.rows, found.offsets), (len(found.offsets) - 1, self.n_samples_fit_)
         )
         return container(graph)  # by way of a matrix, which takes 32-bit indices where they fit
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_index_device" in state:
+            self._index_device = "cpu"  # where an index is unpickled
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_index" in self.__dict__

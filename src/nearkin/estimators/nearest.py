@@ -36,7 +36,7 @@ class _NearestVote(KNeighborsBase, VotingBase):
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w votes like w copies of itself; 0 takes its vote away.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit_or_keep(self._learn, X, y, sample_weight)
 
     def _settle_rule(self) -> None:
         k = None if self.n_neighbors == "auto" else self.n_neighbors

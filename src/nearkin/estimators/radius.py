@@ -17,7 +17,7 @@ _RULE_CONSTRAINTS = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "dis
 class _RadiusVote(RadiusNeighborsBase, VotingBase):
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows X, dense or sparse, and of y, which may have a column for each output."""
-        return self._fit(X, y)
+        return self._fit_or_keep(self._learn, X, y)
 
     def _rule(self) -> Rule:
         return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), self.radius)

@@ -13,9 +13,7 @@ _MODE = StrOptions({"distance", "connectivity"})
 class _Unsupervised(NeighborsBase):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X, an array-like or sparse matrix of shape (n_samples, n_features)."""
-        self._begin_fit()
-        self._fit_index(self._training_rows(X))
-        return self
+        return self._fit_or_keep(lambda: self._fit_index(self._training_rows(X)))
 
 
 class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase, _Unsupervised):
@@ -178,7 +176,7 @@ def radius_neighbors_graph(
 def _fitted(X: Any, n_jobs: int | None, **options: Any) -> Any:
     if not isinstance(X, NeighborsBase):
         model = NearestNeighbors(n_jobs=n_jobs, **options).fit(X)
-        vars(model).pop("feature_names_in_", None)  # it is queried with its own bare rows
+        model.__dict__.pop("feature_names_in_", None)  # it is queried with its own bare rows
         return model
     for name, value in options.items():
         if (fitted := getattr(X, name)) is not value and fitted != value:

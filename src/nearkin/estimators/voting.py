@@ -1,7 +1,7 @@
 """What the classifiers and regressors share, whichever rows vote."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -27,8 +27,7 @@ _USUAL_ROWS = 200  # training rows that show how far apart rows usually are in e
 class VotingBase(NeighborsBase):
     """Fits voters beside the index. A subclass says what the targets are, and which rows vote."""
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._begin_fit()
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows, masses = self._training_rows(X), None
@@ -44,12 +43,7 @@ class VotingBase(NeighborsBase):
                 raise ValueError("Sample weights must contain at least one non-zero number.")
         self._voters = self._learn_targets(y, masses)
         self._fit_index(rows, masses)
-        try:
-            self._settle_rule()
-        except BaseException:
-            del self._index
-            raise
-        return self
+        self._settle_rule()
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         raise NotImplementedError
@@ -127,7 +121,7 @@ class VotingClassifier(ClassifierMixin, VotingBase):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Flatten it with ravel().",
                 DataConversionWarning,
-                stacklevel=3,
+                stacklevel=5,
             )
             y = y[:, 0]
         if y.dtype.kind not in "iubU":

@@ -39,7 +39,7 @@ class Judge(NamedTuple):
         options = {} if weights is None else {"sample_weight": weights}
         stand_in = _FinishedClassifier if classifying else _FinishedRegressor
         scores = np.full(answers.shape[2], np.nan)
-        for candidate in np.flatnonzero(~np.isnan(answers).any(axis=(0, 1))):
+        for candidate in np.flatnonzero(~np.isnan(answers).any(axis=(0, 1))).tolist():
             model = stand_in(self, answers, probabilities, candidate)
             scores[candidate] = scorer(model, np.empty((len(targets), 0)), targets, **options)
         return scores

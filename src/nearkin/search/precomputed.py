@@ -1,5 +1,6 @@
 """The index for distances that the user computed: a dense matrix, or a sparse graph of the near ones."""
 
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -28,10 +29,16 @@ class PrecomputedIndex(Index):
             )
         super().__init__(distances.copy(), cast(Metric, SimpleNamespace(name="precomputed")))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PrecomputedIndex, (self.rows,)
+
+    def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
+        yield 0, queries  # made dense, a graph's missing distances would read as 0
+
     def _accept(self, queries: Any) -> Any:
-        if queries.shape[1] != self.rows.shape[0]:
+        if queries.shape[1] != self.shape[0]:
             raise ValueError(
-                f"The queries have distances to {queries.shape[1]} rows; there are {self.rows.shape[0]}."
+                f"The queries have distances to {queries.shape[1]} rows; there are {self.shape[0]}."
             )
         _check_values(queries)
         return queries
