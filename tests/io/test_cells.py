@@ -37,6 +37,7 @@ def column(load):
         ([str(2**60 + 1), "1"], [2**60 + 1, 1]),
         (["TRUE", "false", "?"], [True, False, None]),
         (["0", "1", "2", "3+", "3+", "1"], ["0", "1", "2", "3+", "3+", "1"]),
+        (["none", "1", "2"], ["none", "1", "2"]),
         (["1 Main", "2 High", "3 Elm"], ["1 Main", "2 High", "3 Elm"]),
         (["NA", "DE", "FR", ""], ["NA", "DE", "FR", None]),
         (["NA", "male", "None", "?"], [None, "male", "None", None]),

@@ -75,6 +75,12 @@ def test_columns_without_names_are_never_matched_by_luck(load):
         load("9,1,1\n", schema=schema)
 
 
+def test_a_short_file_is_read_in_the_training_file_s_code_page(load):
+    schema = load("瓜,y\n好瓜,a\n坏瓜,b\n".encode("gbk"), encoding="gbk", header=True).schema
+    for encoding in ("gbk", "utf-8", "utf-16"):
+        assert load("瓜\n好瓜\n".encode(encoding), schema=schema).X.rows() == [("好瓜",)]
+
+
 def test_a_first_row_of_categories_is_data(load):
     schema = load("sky,wind,play\nsun,low,no\nsun,high,no\nrain,low,yes\n").schema
     assert load("rain,high\n", schema=schema).X.rows() == [("rain", "high")]

@@ -5,7 +5,7 @@ from nearkin.io.errors import DataError
 UNPACKED_BYTES = 4 << 30
 # Real tables shrink by up to some 100 times; gzip and zip can reach 1,000.
 PACKING_RATIO = 400
-ANY_RATIO_BYTES = 64 << 20
+ANY_RATIO_BYTES = 16 << 20
 CELLS = 500_000_000
 PIXELS = 4_000_000_000
 PIXELS_PER_IMAGE = 80_000_000

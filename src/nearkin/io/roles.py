@@ -55,7 +55,9 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     roles.update(dict.fromkeys(ids, "id"))
     roles[target] = "target"
     columns = [_with_role(column, roles.get(column.name, "feature")) for column in columns]
-    schema = Schema(columns, task, table.named, missing=[str(marker) for marker in options.missing])
+    encoding = table.layout.get("encoding", "utf-8")
+    code_page = None if encoding.lower().startswith("utf") else encoding
+    schema = Schema(columns, task, table.named, missing=list(map(str, options.missing)), code_page=code_page)
     X = pl.DataFrame([values[column.name] for column in schema.features])
     return Dataset(name, X, y, set_aside(table, columns), schema, table.places, table.layout, notes)
 

@@ -31,6 +31,8 @@ class Schema:
     named: bool = True
     image_shape: tuple[int, ...] | None = None
     missing: list[str] = field(default_factory=list)
+    # The code page of a text file that was not Unicode. A short file is too little to guess from.
+    code_page: str | None = None
 
     @property
     def features(self) -> list[Column]:

@@ -80,10 +80,13 @@ class Source:
         self.whole = True
         return io.BytesIO(self.read(limits.UNPACKED_BYTES + 1))
 
-    def text(self, encoding: str | None) -> Iterator[bytes]:
-        """Blocks of whole lines, in UTF-8, each line ending in a line feed alone."""
+    def text(self, encoding: str | None, code_page: str | None = None) -> Iterator[bytes]:
+        """Blocks of whole lines, in UTF-8, each line ending in a line feed alone.
+
+        With no `encoding`, text that is not Unicode is taken to be in `code_page`, or else guessed.
+        """
         rest = b""
-        for block in self._utf8(encoding):
+        for block in self._utf8(encoding, code_page):
             block = rest + block
             # DOS programs end a file with Ctrl-Z.
             if self.is_spent and (block := block.rstrip(b"\x1a")) and not block.endswith(b"\n"):
@@ -97,7 +100,7 @@ class Source:
             if block:
                 yield _unix_lines(block)
 
-    def _utf8(self, encoding: str | None) -> Iterator[bytes]:
+    def _utf8(self, encoding: str | None, code_page: str | None) -> Iterator[bytes]:
         decoder = None
         self.is_spent = False
         while not self.is_spent:
@@ -107,7 +110,7 @@ class Source:
                 continue
             try:
                 if decoder is None:
-                    self.encoding = encoding or _guess_encoding(block)
+                    self.encoding = encoding or _guess_encoding(block, code_page)
                     b"a".decode(self.encoding, "ignore")  # Raises for codecs that do not give text.
                     decoder = codecs.getincrementaldecoder(self.encoding)()
                 yield decoder.decode(block, final=self.is_spent).replace("\ufeff", "").encode()
@@ -125,14 +128,16 @@ def _unix_lines(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _guess_encoding(block: bytes) -> str:
+def _guess_encoding(block: bytes, code_page: str | None) -> str:
     try:
         codecs.utf_8_decode(block, "strict", False)
     except UnicodeDecodeError:
         import charset_normalizer
 
-        # It samples what it is given, so a table of numbers would hide the few lines that tell.
         if not block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            if code_page:
+                return code_page
+            # It samples what it is given, so a table of numbers would hide the few lines that tell.
             lines = block.splitlines()[: -1 if len(block) == BLOCK_BYTES else None]
             block = b"\n".join([line for line in lines if not line.isascii()][:500]) or block
         match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()

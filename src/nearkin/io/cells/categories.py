@@ -13,7 +13,7 @@ _MOST_CATEGORIES = 1000
 def holds_codes(distinct: pl.Series) -> bool:
     """Whether "NA" would be at home among these values, as Namibia is among country codes."""
     others = distinct.filter(distinct != "NA")
-    return len(others) > 1 and bool(others.str.contains(r"^[A-Z]{2}$").sum() >= 0.8 * len(others))
+    return len(others) > 0 and bool(others.str.contains(r"^[A-Z]{2}$").sum() >= 0.8 * len(others))
 
 
 def _key(value: str) -> str:

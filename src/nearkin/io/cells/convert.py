@@ -1,5 +1,6 @@
 """Turn a column into the type that its `Column` says, or name the cell that does not fit."""
 
+import math
 from typing import NoReturn
 
 import polars as pl
@@ -98,8 +99,8 @@ def refuse_unsure_mark(table: RawTable, name: str, unsure: pl.Series) -> NoRetur
 
 
 def _finite(table: RawTable, values: pl.Series) -> pl.Series:
-    if values.dtype.is_float() and (infinite := values.is_infinite()).any():
-        _refuse(table, values.name, infinite, "which is not a finite number")
+    if values.dtype.is_float() and not math.isfinite(values.sum()) and values.is_infinite().any():
+        _refuse(table, values.name, values.is_infinite(), "which is not a finite number")
     return values
 
 

@@ -1,5 +1,6 @@
 """Work out each column's type, and the file's way of writing numbers and dates."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from nearkin.io.schema import Column
 
 # Types are judged on rows spread over the file. Converting then checks every cell.
 _SAMPLE_ROWS = 2000
+_FEW_LEVELS = 12
+_SURE_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
 _NUMBER = "|".join(numbers.PATTERNS.values())
 
 
@@ -34,7 +37,7 @@ def _mostly(values: pl.Series, fitting: pl.Series) -> bool:
     good, bad = values.filter(fitting), values.filter(~fitting)
     if bad.is_empty():
         return True
-    if len(good) <= len(bad) or (good.n_unique() <= 12 and bad.is_duplicated().all()):
+    if len(good) <= len(bad) or (good.n_unique() <= _FEW_LEVELS and bad.is_duplicated().all()):
         return False
     return len(bad) <= max(1, 0.1 * len(values)) or (bad.n_unique() <= 3 and good.n_unique() > 20)
 
@@ -56,7 +59,9 @@ def infer_column(cells: pl.Series) -> Column:
         )
     if values.str.contains(r"^(?i:true|false)$").all():
         return Column(cells.name, "boolean")
-    if values.str.contains(r"\d").any():
+    # Beside a few levels, as in "none, 1, 2", the word is a level too.
+    graded = values.n_unique() <= _FEW_LEVELS and (sample == "none").any()
+    if values.str.contains(r"\d").any() and not graded:
         if _mostly(values, values.str.contains(dates.PATTERN)):
             return Column(cells.name, "date")
         bare, units = numbers.split_unit(values)
@@ -69,7 +74,7 @@ def infer_column(cells: pl.Series) -> Column:
 
 def _few_units(bare: pl.Series, units: pl.Series) -> bool:
     distinct = units.drop_nulls().n_unique()
-    return distinct <= 1 or (distinct <= 3 and bare.n_unique() > 12)
+    return distinct <= 1 or (distinct <= 3 and bare.n_unique() > _FEW_LEVELS)
 
 
 def text_column(cells: pl.Series) -> Column:
@@ -105,6 +110,9 @@ def _marked_sample(cells: pl.Series) -> pl.Series | None:
 
 
 def _proven_decimal(values: pl.Series) -> str | None:
+    # Most columns show it at once, which spares a wide table two searches for each.
+    if len(values) and _SURE_POINT.fullmatch(values[0]) and _is_plain(values):
+        return "."
     point, comma = numbers.fits(values, ".").sum(), numbers.fits(values, ",").sum()
     return None if point == comma else "." if point > comma else ","
 

@@ -9,7 +9,7 @@ _IN_TEXT = ["", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 MISSING = frozenset(
     [marker.lower() for marker in _IN_TEXT + _SPREADSHEET_ERRORS]
-    + ["na", "n.a.", "nat", "none", "nil", "missing", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"]
+    + ["na", "n.a.", "nat", "none", "missing", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"]
 )
 # Spaces of every kind, and the NULs that fixed-width exports leave.
 PADDING = " \t\n\r\0\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH SPACE}"

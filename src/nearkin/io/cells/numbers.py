@@ -69,8 +69,6 @@ def parse_plain(numbers: pl.Series) -> pl.Series:
     floats = numbers.cast(pl.Float64, strict=False)
     if math.isnan(floats.sum()):
         floats = floats.fill_nan(None)
-    # The first few settle it for most columns.
-    whole = all(
-        ((part == part.floor()) & (part.abs() < 2.0**53)).all() for part in (floats.head(100), floats)
-    )
-    return floats.cast(pl.Int64) if whole else floats
+    if len(floats) and (floats[0] or 0) % 1:
+        return floats
+    return floats.cast(pl.Int64) if ((floats == floats.floor()) & (floats.abs() < 2.0**53)).all() else floats

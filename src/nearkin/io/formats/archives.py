@@ -26,7 +26,7 @@ def open_zip(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
             ):
                 raise DataError("the zip is packed by an unusual method. Unpack it first.")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise DataError(f"the file is cut off or damaged ({error}). Fetch or save it again.") from error
 
 

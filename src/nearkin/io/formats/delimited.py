@@ -22,7 +22,7 @@ _FOREIGN = rb"\s*(?:\{\s*\"|\[\s*[\[{]|<[?!]|<html|%PDF|BZh\d|SQLite format|ARRO
 
 def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     _check_is_table(source, options)
-    blocks = source.text(options.encoding)
+    blocks = source.text(options.encoding, schema.code_page if schema else None)
     block, first_line = _skip_lines(blocks, options.skip_rows or 0)
     separator = separators.parse_separator(options.separator) if options.separator else None
     # Excel's own way to name the separator.
@@ -45,17 +45,20 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
 
     splitter = Splitter(separator, len(names), top.first_data.number)
     block = block.split(b"\n", top.first_data.number - first_line)[-1]
-    # A batch waits for the next, since the last may end in totals.
+    # The last block may be tiny. Joined to the one before, it has rows enough to show totals or a cut.
     held = None
     for text in chain([block], blocks):
         cells, numbers = splitter.split(text)
         cells.columns = names
         described = {**layout, "encoding": source.encoding.replace("_", "-")}
+        if not (options.encoding or schema or source.encoding.startswith("utf")):
+            notes.append(
+                f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
+            )
         table = heading.drop_blank_rows(RawTable(cells, Places("line", numbers), bool(top.header), described))
-        if table.cells.height:
-            if held and table.cells.height < heading.SAMPLE_ROWS and source.is_spent:
-                held = join_batches([held, table])
-                continue
+        if held and source.is_spent:
+            held = join_batches([held, replace(table, notes=notes)])
+        elif table.cells.height:
             if held:
                 yield held
             held, notes = replace(table, notes=notes), []

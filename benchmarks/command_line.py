@@ -1,0 +1,137 @@
+"""Times `nearkin evaluate --plain` beside the equivalent script, and reading beside pandas. Prints Markdown.
+
+Every figure is of a whole process. NEARKIN_DATA names the folder of real data.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TABLE_SCRIPT = """
+import json, sys
+import pandas as pd
+from sklearn.metrics import confusion_matrix
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import MinMaxScaler
+table, tested = pd.read_csv(sys.argv[1], sep="\\t", header=None), int(sys.argv[2])
+X, y = table.iloc[:, :-1].to_numpy(), table.iloc[:, -1].to_numpy()
+scaler = MinMaxScaler().fit(X[tested:])
+model = KNeighborsClassifier(3, n_jobs=-1).fit(scaler.transform(X[tested:]), y[tested:])
+matrix = confusion_matrix(y[:tested], model.predict(scaler.transform(X[:tested])))
+print(json.dumps({"errors": int(matrix.sum() - matrix.trace())}))
+"""
+MNIST_SCRIPT = """
+import gzip, json, sys
+import numpy as np
+from sklearn.metrics import confusion_matrix
+from sklearn.neighbors import KNeighborsClassifier
+def load(name, offset):
+    return np.frombuffer(gzip.open(f"{sys.argv[1]}/{name}-ubyte.gz").read(), np.uint8, offset=offset)
+parts = ("train", "t10k")
+X, queries = (load(f"{part}-images-idx3", 16).reshape(-1, 784).astype(np.float32) for part in parts)
+y, true = (load(f"{part}-labels-idx1", 8) for part in parts)
+matrix = confusion_matrix(true, KNeighborsClassifier(1, n_jobs=-1).fit(X, y).predict(queries))
+print(json.dumps({"errors": int(matrix.sum() - matrix.trace())}))
+"""
+MAKE_TABLE = """
+import sys, numpy as np, polars as pl
+X = np.random.default_rng(0).normal(size=(int(sys.argv[2]), 10)).round(5)
+labels = pl.Series(["owl", "elk"])[(X[:, 0] * X[:, 1] > 0).astype(int)]
+pl.DataFrame(X).with_columns(label=labels).write_csv(sys.argv[1], separator="\\t", include_header=False)
+"""
+READ_IN_BATCHES = """
+import sys, nearkin
+from nearkin.io.reader import read_batches
+print(sum(map(len, read_batches(sys.argv[2], schema=nearkin.read(sys.argv[1]).schema))))
+"""
+
+
+def measure(*arguments, runs=1, environment=None):
+    """The least seconds of some runs of Python, and the last run's peak megabytes and output."""
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        command = [sys.executable, *map(str, arguments)]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
+        ) as child:
+            output = child.stdout.read()
+            _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"failed: {command}")
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), usage.ru_maxrss / 1024, output
+
+
+def table(folder, rows):
+    path = folder / f"{rows}.tsv"
+    if not path.exists():
+        measure("-c", MAKE_TABLE, path, rows)
+    return path
+
+
+def race(name, options, script, runs):
+    ours, _, result = measure("-m", "nearkin", "evaluate", *options, "--plain", "--json", runs=runs + 1)
+    theirs, _, expected = measure("-c", *script, runs=runs)
+    errors = " and ".join(str(json.loads(output)["errors"]) for output in (result, expected))
+    print(f"| evaluate, {name} | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | {errors} errors |")
+
+
+def race_on_table(name, path, tested, runs):
+    race(
+        name, [path, "--test-first", tested, "-k", 3, "--scale", "minmax"], [TABLE_SCRIPT, path, tested], runs
+    )
+
+
+def dating(data, _):
+    race_on_table("dating", data / "book/datingTestSet.txt", 100, runs=5)
+
+
+def mnist(data, _):
+    train, test = (data / f"mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
+    race("MNIST", [train, "--test", test, "-k", 1], [MNIST_SCRIPT, data / "mnist"], runs=1)
+
+
+def sizes(_, folder):
+    for rows, tested in [(10_000, 2000), (100_000, 20_000), (1_000_000, 10_000)]:
+        race_on_table(f"{rows:,} x 10, {tested:,} tested", table(folder, rows), tested, runs=1)
+
+
+def reading(_, folder):
+    path = table(folder, 1_000_000)
+    ours, megabytes, _ = measure("-c", "import sys, nearkin; nearkin.read(sys.argv[1])", path, runs=3)
+    theirs, peer, _ = measure(
+        "-c", "import sys, pandas; pandas.read_csv(sys.argv[1], sep='\\t')", path, runs=3
+    )
+    memory = f"{megabytes:.0f} and {peer:.0f} MB"
+    print(f"| read, 1,000,000 x 11 | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | {memory} |")
+    for rows in (500_000, 5_000_000):
+        seconds, megabytes, _ = measure("-c", READ_IN_BATCHES, table(folder, 100), table(folder, rows))
+        print(f"| read in batches, {rows:,} x 11 | {seconds:.2f} s | | | {megabytes:.0f} MB |")
+
+
+def startup(_, folder):
+    print(f"| --help | {measure('-m', 'nearkin', '--help', runs=5)[0]:.2f} s | | | |")
+    cold = {**os.environ, "NUMBA_CACHE_DIR": str(folder / "cache")}
+    for name in ("first demo, compiling", "later demos"):
+        print(f"| {name} | {measure('-m', 'nearkin', 'demo', environment=cold)[0]:.2f} s | | | |")
+
+
+def main():
+    parts = {part.__name__: part for part in (dating, mnist, sizes, reading, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
+    names = parser.parse_args().parts or parts
+    print("| Job | nearkin | pandas and scikit-learn | Ratio | |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            parts[name](Path(os.environ.get("NEARKIN_DATA", "")), Path(folder))
+
+
+if __name__ == "__main__":
+    main()
