@@ -4,6 +4,7 @@ Every figure is of a whole process. NEARKIN_DATA names the folder of real data.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -11,6 +12,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import nearkin
 
 TABLE_SCRIPT = """
 import json, sys
@@ -127,6 +130,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     names = parser.parse_args().parts or parts
+    # As pip does on installing, and has done for the peers.
+    compileall.compile_dir(Path(nearkin.__file__).parent, quiet=1)
     print("| Job | nearkin | pandas and scikit-learn | Ratio | |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for name in names:

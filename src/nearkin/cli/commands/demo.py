@@ -1,10 +1,12 @@
 from nearkin.cli import console
 from nearkin.cli.options import AsJson, Learning, Sampling, Testing
 from nearkin.cli.presenting import show_evaluation
+from nearkin.cli.startup import import_scikit_learn
 
 
 def demo(learning: Learning, as_json: AsJson = False) -> None:
     """Recognise handwritten digits, on data that ships with scikit-learn."""
+    import_scikit_learn()
     import polars as pl
     from sklearn.datasets import load_digits
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling, Testing
 from nearkin.cli.presenting import show_evaluation
+from nearkin.cli.startup import import_scikit_learn
 
 
 def evaluate(
@@ -36,6 +37,7 @@ def evaluate(
     test = splitting.at_most(test, testing.max_test, sampling)
 
     # Only now, so that a mistake in a file is reported before scikit-learn and Numba load.
+    import_scikit_learn()
     from nearkin.cli.evaluation import fit_and_score
 
     show_evaluation(fit_and_score(train, test, learning, testing.show_predictions), as_json)
