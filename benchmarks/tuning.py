@@ -20,16 +20,15 @@ def main():
     parser.add_argument("--no-peer", action="store_true", help="time only nearkin")
     options = parser.parse_args()
     table = pd.read_csv(Path(os.environ["NEARKIN_DATA"]) / "tables" / "letter.csv")
-    rows, labels = table.drop(columns="lettr").to_numpy(float), table["lettr"].to_numpy(str)
+    labels, _ = pd.factorize(table.pop("lettr"), sort=True)  # scikit-learn is faster on numbers than on text
+    rows = table.to_numpy(float)
     train, test = (rows[:16_000], labels[:16_000]), (rows[16_000:], labels[16_000:])
 
     model = nearkin.KNeighborsClassifier("auto", weights="auto").fit(*train)  # compiles
     ours = min(timeit.repeat(lambda: model.fit(*train), number=1, repeat=7))
     print("| | Seconds | Candidates | Choice | Test accuracy | Ratio |\n|---|--:|--:|---|--:|--:|")
-    choice = f"k={model.n_neighbors_}, {model.weights_}"
-    print(
-        f"| nearkin | {ours:.3f} | {len(model.cv_results_['params'])} | {choice} | {model.score(*test):.2%} | |"
-    )
+    choice, tried = f"k={model.n_neighbors_}, {model.weights_}", len(model.cv_results_["params"])
+    print(f"| nearkin | {ours:.3f} | {tried} | {choice} | {model.score(*test):.2%} | |")
     for jobs in () if options.no_peer else (None, -1):
         start = time.perf_counter()
         search = GridSearchCV(neighbors.KNeighborsClassifier(), GRID, cv=5, n_jobs=jobs).fit(*train)

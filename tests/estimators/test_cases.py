@@ -8,6 +8,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -118,7 +119,7 @@ def test_wrong_sizes_are_errors_that_give_the_numbers():
     with pytest.raises(ValueError, match=r"4, 3"):
         model.fit(np.eye(4), np.arange(3))
     with pytest.raises(ValueError, match=r"5.*sample weight.*2"):
-        KNeighborsClassifier().fit(np.eye(8), [0, 1] * 4, np.full(8, 0.25)).predict(np.eye(8))
+        KNeighborsClassifier().fit(np.eye(8), [0, 1] * 4, np.full(8, 0.25))
 
 
 @pytest.mark.parametrize("scale", ["none", "minmax", "standard"])
@@ -148,6 +149,7 @@ def test_options_reach_every_path():
     [
         ["owl", "owl", "elk"],
         np.array(["owl", "owl", "elk"], object),
+        [b"owl", b"owl", b"elk"],
         [True, True, False],
         np.int8([7, 7, -3]),
         [2.0, 2.0, 900.0],
@@ -157,6 +159,27 @@ def test_labels_keep_their_type(pad, labels):
     labels = np.asarray(labels)
     answer = pad.fit(KNeighborsClassifier(1, metric="manhattan"), [0, 1, 9], labels).predict(pad.queries([8]))
     assert (answer[0], answer.dtype) == (labels[2], labels.dtype)
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("Int64", "i"), ("boolean", "b")])
+def test_nullable_labels_keep_their_type(dtype, kind):
+    model = KNeighborsClassifier(1).fit([[0], [9]], pd.Series([0, 1]).astype(dtype))
+    assert model.predict([[8]]).dtype.kind == kind
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit([[0], [9]], pd.Series([0, None]).astype(dtype))
+
+
+def test_huge_integers_are_not_rounded_in_silence():
+    stamps = np.array([2**60 + 3, 2**60 + 1])
+    for scale, rows in [("minmax", stamps[:, None]), ("none", pd.DataFrame({"stamp": stamps, "size": 0.5}))]:
+        with pytest.raises(ValueError, match=r"range -2\*\*53"):
+            NearestNeighbors(scale=scale).fit(rows)
+
+
+def test_weights_that_leave_no_vote_are_refused():
+    for weights, cause in [(np.negative, "negative"), (np.zeros_like, "zero weights")]:
+        with pytest.raises(ValueError, match=cause):
+            KNeighborsClassifier(2, weights=weights).fit([[0], [9]], [0, 1]).predict([[8]])
 
 
 def test_scaling_is_not_learned_from_queries():

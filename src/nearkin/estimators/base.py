@@ -23,6 +23,7 @@ from nearkin.tables.scaling import SCALES, learn_scaling
 
 COUNT = Interval(Integral, 1, None, closed="left")
 RADIUS = Interval(Real, 0, None, closed="both")
+_EXACT_INTEGERS = 2**53
 _SIMPLE_TYPES = {int, float, str, type(None)}
 
 
@@ -95,7 +96,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
                 f"The sparse {X.format} format is not supported due to its handling of explicit zeros."
             )
         # The index checks the values, and names the place of a bad one.
-        return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        rows = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        if hasattr(X, "columns") and rows.dtype.kind == "f" and self.scale == "none":
+            _refuse_rounded_integers(X, rows)
+        return rows
 
     def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:
         metric, params = effective_metric(self.metric, self.p, self.metric_params)
@@ -164,6 +168,20 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
+
+
+def _refuse_rounded_integers(frame: Any, rows: np.ndarray) -> None:
+    """A frame that mixes integers and floats becomes floats, before the index can see the integers' size."""
+    if issparse(rows) or float(max(rows.max(), -rows.min())) < _EXACT_INTEGERS:
+        return
+    from narwhals import from_native
+
+    for (name, dtype), column in zip(from_native(frame).schema.items(), rows.T, strict=True):
+        if dtype.is_integer() and np.abs(column).max() >= _EXACT_INTEGERS:
+            raise ValueError(
+                f"Column {name!r} has integers outside the range -2**53 to 2**53, in which distances are "
+                "exact. Subtract an offset from it, or scale it."
+            )
 
 
 def _check_mode(mode: str) -> None:

@@ -40,6 +40,8 @@ class _NearestVote(KNeighborsBase, VotingBase):
 
     def _settle_rule(self) -> None:
         k = None if self.n_neighbors == "auto" else self.n_neighbors
+        if self._voters.masses is not None:
+            self._voters.require_places(k or 1)
         weighting = Weighting(
             self.weights or "uniform", self.bandwidth if self.weights == "exponential" else None
         )

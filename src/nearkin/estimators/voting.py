@@ -31,7 +31,10 @@ class VotingBase(NeighborsBase):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows, masses = self._training_rows(X), None
-        if not (type(y) is np.ndarray and y.ndim == 1 and y.size and _is_clean(y)):
+        plain = np.asarray(y)  # unlike check_array, this keeps the type of pandas' nullable labels
+        if plain.ndim == 1 and plain.size and _is_clean(plain):
+            y = plain
+        else:
             y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         if len(y) != rows.shape[0]:
             raise ValueError(f"X and y have inconsistent numbers of samples: [{rows.shape[0]}, {len(y)}]")
@@ -107,7 +110,7 @@ def _dense(rows: Any, columns: np.ndarray) -> np.ndarray:
 
 
 def _is_clean(y: np.ndarray) -> bool:
-    return y.dtype.kind in "iubU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+    return y.dtype.kind in "iubSU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
 
 
 class VotingClassifier(ClassifierMixin, VotingBase):
@@ -124,7 +127,7 @@ class VotingClassifier(ClassifierMixin, VotingBase):
                 stacklevel=5,
             )
             y = y[:, 0]
-        if y.dtype.kind not in "iubU":
+        if y.dtype.kind not in "iubSU":
             check_classification_targets(y)
         self.outputs_2d_ = y.ndim == 2
         columns = y.reshape(len(y), -1).T
@@ -173,6 +176,10 @@ def _class_weights(
 
 class VotingRegressor(RegressorMixin, VotingBase):
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
+        if y.dtype.kind in "mM":
+            raise ValueError(
+                "y holds dates or durations. Convert them to numbers, in the unit that you want."
+            )
         if y.dtype.kind not in "fiub":
             y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         self._targets_2d = y.ndim == 2

@@ -199,17 +199,14 @@ def _write_probabilities(
 
 
 @kernel
-def count_votes(
-    ballots: Ballots,
-    output: Output,
-    candidates: Candidates,
-    given: np.ndarray,
-    results: Results,
-    scratch: tuple[np.ndarray, np.ndarray],
-    start: int,
-    stop: int,
-) -> int:
-    """Count the votes for queries start to stop. Returns how many answers nobody voted for."""
+def count_votes(job: tuple, given: np.ndarray, scratch: tuple, start: int, stop: int) -> int:
+    """Count the votes for queries start to stop. Returns how many answers nobody voted for.
+
+    `job` is the fields of Ballots, Output, Candidates and Results in one plain tuple, which Numba takes
+    several microseconds faster than named ones.
+    """
+    ballots, output = Ballots(*job[:5]), Output(*job[5:9])
+    candidates, results = Candidates(*job[9:13]), Results(*job[13:])
     reals, wholes = scratch
     classifying, weightings = len(output.class_weights) > 0, len(candidates.kinds)
     only_answers = len(results.probabilities) == 0 and len(results.shares) == 0 and len(given) == 0
@@ -225,7 +222,7 @@ def count_votes(
                 answers[candidate] = np.nan
             silent += 1
             continue
-        kth = weighed = 0
+        kth = weighed = start - start  # for a literal 0, Numba would compile `_weigh` twice
         for step in range(len(candidates.ks)):
             # Voters before `first` fill their places whole; those from `first` to `end` share the rest.
             k = candidates.ks[step]

@@ -84,7 +84,7 @@ def estimate(poll: Poll, rule: Rule) -> Estimates:
     centres = np.median(voters.targets, axis=1, keepdims=True)  # keeps the squares small
     centred = voters.targets - centres
     moments = Voters(np.concatenate([centred, centred**2]), None, voters.masses)
-    wanted = _SPREAD_ROWS * voters.total_mass / voters.size
+    wanted = _SPREAD_ROWS * voters.usual_mass
     around = Rule(max(1, int(min(wanted, voters.places_without_one(poll.groups)))))
     nearby = Poll(poll.index, moments, poll.queries, poll.threads, poll.own, poll.groups)
     means, squares = np.split(vote(nearby, around).answers, 2)

@@ -11,7 +11,7 @@ from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import spans
-from nearkin.search.index import TIE_BAND, Index, Matches, Neighbors
+from nearkin.search.index import Index, Matches, Neighbors
 
 Collector = Callable[[Ballots], object]
 
@@ -60,11 +60,7 @@ class Poll:
 
         With `list_ties`, how much of a long tie is listed does not depend on the other queries.
         """
-        places = self.voters.total_mass if self.own is None else self.voters.places_without_one(self.groups)
-        if k * (1 - TIE_BAND) > places:
-            holder = "training rows" if self.voters.masses is None else "total sample weight"
-            less = "" if self.own is None else ", less what is left out"
-            raise ValueError(f"n_neighbors = {k} is more than the {holder}{less} (n_samples = {places:g}).")
+        self.voters.require_places(k, self.own is not None, self.groups)
         narrow = math.ceil(k * self.voters.size / self.voters.total_mass) + 1
         wide = 2 * narrow + 30
         positions = np.arange(self.size)

@@ -55,12 +55,9 @@ def choose_rule(
                 1 if weights is None else weights
             )
     poll = Poll(index, voters, None, threads, own, groups)
-    usual_mass = voters.total_mass / (
-        voters.size if voters.masses is None else np.count_nonzero(voters.masses)
-    )
     rules: list[Rule] = []
     scores, weightings, last = np.empty(0), None, 0
-    for limit in [k] if k else sorted({min(most, math.ceil(rows * usual_mass)) for rows in _RANGES}):
+    for limit in [k] if k else sorted({min(most, math.ceil(rows * voters.usual_mass)) for rows in _RANGES}):
         rank = min(_SPACING_RANK, most)
         sweep = Sweep(poll, max(limit, rank), tie_break)
         weightings = weightings or _weightings(weighting, sweep, rank)

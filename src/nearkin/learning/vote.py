@@ -103,20 +103,21 @@ def count(
     queries, given = len(ballots.positions), NOTHING
     if callable(function := weightings[0].name):
         given, weightings = _call_weights(function, ballots, output, ks[0]), ()
+        if len(output.class_weights) and (given < 0).any():
+            raise ValueError("The weights function gave a negative weight, which has no meaning in a vote.")
     candidates = _candidates(ks, weightings, tie_break)
     longest = int(np.diff(ballots.offsets).max(initial=0) if ks[0] == math.inf else ballots.offsets[1])
     size = max(longest, len(output.class_weights), 1)
     step = max(1, _TASK_VOTES // (max(longest, 1) * len(ks)))
+    job = ballots + output + candidates + results
     if queries <= step:
         scratch = make_scratch(size, len(candidates.kinds))
-        return count_votes(ballots, output, candidates, given, results, scratch, 0, queries)
+        return count_votes(job, given, scratch, 0, queries)
     silent = []
 
     def work(span: slice) -> None:
         scratch = make_scratch(size, len(candidates.kinds))
-        silent.append(
-            count_votes(ballots, output, candidates, given, results, scratch, span.start, span.stop)
-        )
+        silent.append(count_votes(job, given, scratch, span.start, span.stop))
 
     run_tasks(work, spans(queries, step), threads)
     return sum(silent)
@@ -124,6 +125,8 @@ def count(
 
 @functools.lru_cache(maxsize=256)
 def _candidates(ks: Sequence[float], weightings: Sequence[Weighting], tie_break: str) -> Candidates:
+    if unknown := {weighting.name for weighting in weightings}.difference(WEIGHTINGS):
+        raise ValueError(f"Unknown weights {unknown.pop()!r}. Give a function, or one of {WEIGHTINGS}.")
     kinds = [WEIGHTINGS.index(weighting.name) for weighting in weightings] or [GIVEN]
     bandwidths = [weighting.bandwidth or 0.0 for weighting in weightings]
     return Candidates(
@@ -135,7 +138,7 @@ def _call_weights(function: Callable[..., Any], ballots: Ballots, output: Output
     """Show a user's function the distances in the shape that scikit-learn would."""
     if k == math.inf:
         weights = function(split_ragged(ballots.distances.copy(), ballots.offsets))
-        given = np.concatenate([np.asarray(part, float) for part in weights])
+        given = np.concatenate([NOTHING, *(np.asarray(part, float) for part in weights)])
         if len(given) != len(ballots.distances):
             raise ValueError("The weights function must return one weight for each distance.")
         return given

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.learning.counting import Output
+from nearkin.search.index import TIE_BAND
 
 NOTHING = np.empty(0)
 
@@ -28,6 +29,7 @@ class Voters:
         self.masses = masses
         self.size = self.targets.shape[1]
         self.total_mass = float(self.size if masses is None else masses.sum())
+        self.usual_mass = 1.0 if masses is None else self.total_mass / np.count_nonzero(masses)
         self.outputs = []
         self.tally_width = 1
         for number, column in enumerate(self.targets):
@@ -45,6 +47,20 @@ class Voters:
         if groups is not None:
             return self.total_mass - np.bincount(groups, self.masses).max()
         return self.total_mass - (1 if self.masses is None else self.masses.max())
+
+    def require_places(self, k: int, leaving_out: bool = False, groups: np.ndarray | None = None) -> None:
+        places = self.places_without_one(groups) if leaving_out else self.total_mass
+        if k * (1 - TIE_BAND) <= places:
+            return
+        less = ", less what is left out" if leaving_out else ""
+        if self.masses is None:
+            raise ValueError(
+                f"n_neighbors = {k} is more than the training rows{less} (n_samples = {places:.0f})."
+            )
+        raise ValueError(
+            f"n_neighbors = {k} is more than the total sample weight{less} ({places:g}). A row of weight w "
+            "fills w of the k places, so scale the weights up, for example to a mean of 1."
+        )
 
     @cached_property
     def payload(self) -> Any:

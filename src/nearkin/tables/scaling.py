@@ -1,5 +1,6 @@
 """Textbook column scaling, learned from training rows."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Sc
         offset = np.zeros(rows.shape[1])
         spread = high - low if scale == "minmax" else np.sqrt(mean_variance_axis(rows, 0, masses)[1])
     else:
+        if rows.dtype.kind in "iu" and rows.itemsize == 8:
+            _refuse_blurred_integers(rows)
         rows = rows.astype(np.float64)
         # Left out here, such values reach the index as they are, and it names their place.
         known = np.isfinite(rows)
@@ -52,6 +55,17 @@ def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Sc
             variance = _column_means(np.square(rows, out=rows), known, masses)
             offset, spread = offset + mean * spread, spread * np.sqrt(variance)
     return Scaling(offset, np.where((low < high) & np.isfinite(spread), spread, 1.0))
+
+
+def _refuse_blurred_integers(rows: np.ndarray) -> None:
+    """Integers beyond 2**53 round as floats. That is harmless only beside a much wider spread."""
+    for column, (low, high) in enumerate(zip(rows.min(0).tolist(), rows.max(0).tolist(), strict=True)):
+        largest = max(high, -low)
+        if largest > 2**53 and 0 < high - low < math.ulp(largest) * 1e9:
+            raise ValueError(
+                f"Column {column} has close integers outside the range -2**53 to 2**53, in which distances "
+                "are exact. Subtract an offset from it."
+            )
 
 
 def _column_means(rows: np.ndarray, known: np.ndarray, masses: np.ndarray | None) -> np.ndarray:
