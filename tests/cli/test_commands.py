@@ -68,6 +68,12 @@ def test_scaling_is_learned_from_the_training_rows(evaluate, files):
     assert errors == [2, 0]
 
 
+@pytest.mark.parametrize(("metric", "errors"), [("euclidean", 1), ("seuclidean", 0), ("mahalanobis", 0)])
+def test_metrics_take_the_spread_of_the_training_rows(evaluate, files, metric, errors):
+    files(train="a,b,y\n0,0,A\n0,200,A\n1,100,B\n1,300,B\n", test="a,b,y\n1,30,B\n")
+    assert evaluate("train.csv", "--test", "test.csv", "-k", 1, "--metric", metric)["errors"] == errors
+
+
 @pytest.mark.parametrize("header", ["lat,lon,y", "lon,lat,y"])
 def test_haversine_takes_degrees(evaluate, files, header):
     def table(*rows):

@@ -27,7 +27,7 @@ app = typer.Typer(
 
 
 def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
-    """The library raises ValueError for bad data or options, in words meant for the user."""
+    """The library raises these for bad data, bad options and missing extras, in a user's words."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -35,7 +35,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: console.notice(f"Warning: {message}")
                 return command(**arguments)
-        except ValueError as error:
+        except (ValueError, ImportError) as error:
             console.error(str(error))
         except MemoryError:
             console.error("out of memory. Use fewer rows (--max-train, --max-test) or columns (--ignore).")

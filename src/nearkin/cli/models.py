@@ -29,10 +29,11 @@ def fit(train: Dataset, learning: Learning) -> Model:
     _check(train, k, metric, weights, scale)
     points = _points(train, metric)
     common = {"weights": weights, "metric": metric, "scale": scale, "device": learning.device}
+    spread = _spread(points, metric)
     if train.task == "classification":
-        estimator = nearkin.KNeighborsClassifier(k, tie_break="nearest", **common)
+        estimator = nearkin.KNeighborsClassifier(k, tie_break="nearest", metric_params=spread, **common)
     else:
-        estimator = nearkin.KNeighborsRegressor(k, **common)
+        estimator = nearkin.KNeighborsRegressor(k, metric_params=spread, **common)
     assert train.y is not None
     estimator.fit(points, train.y.to_numpy())
     return Model(estimator, {"k": k, **common, "weights": estimator.weights_})
@@ -47,10 +48,23 @@ def _check(train: Dataset, k: int, metric: str, weights: str, scale: str) -> Non
         )
     if weights not in (*WEIGHTINGS, "auto"):
         raise ValueError(f"--weights {shown(weights)} is not one of {listed(WEIGHTINGS)}.")
-    if metric == "haversine" and scale != "none":
-        raise ValueError("--metric haversine measures on the globe, so it takes no --scale.")
-    if metric == "precomputed":
-        raise ValueError("--metric precomputed is for Python alone. Name a distance, such as euclidean.")
+    if metric in ("haversine", "seuclidean", "mahalanobis") and scale != "none":
+        raise ValueError(f"--metric {metric} has its own scale. Drop --scale.")
+    if metric in ("precomputed", "pyfunc"):
+        raise ValueError(f"--metric {metric} is for Python alone. Name a distance, such as euclidean.")
+
+
+def _spread(points: np.ndarray, metric: str) -> dict[str, np.ndarray] | None:
+    """Two metrics take the spread of the training rows, which in Python the caller supplies."""
+    if metric not in ("seuclidean", "mahalanobis"):
+        return None
+    variance = points.var(axis=0, dtype=np.float64)
+    variance[variance == 0] = 1
+    if metric == "seuclidean":
+        return {"V": variance}
+    # Constant or repeated columns leave no true inverse. Scaled, a small column is not taken for one.
+    scale = np.sqrt(np.outer(variance, variance))
+    return {"VI": np.linalg.pinv(np.cov(points, rowvar=False) / scale, rtol=1e-10, hermitian=True) / scale}
 
 
 def _points(data: Dataset, metric: str) -> np.ndarray:

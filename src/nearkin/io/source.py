@@ -14,7 +14,7 @@ from nearkin.io import limits
 from nearkin.io.errors import DataError, shown
 
 HEAD_BYTES = 1 << 16
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 # Offered every code page that it knows, the detector picks exotic ones for a few accents.
 _ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"]
 

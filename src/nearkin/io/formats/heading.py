@@ -218,29 +218,20 @@ class _Grid:
 
     def _is_numbered_header(self, index: int, values: list[str]) -> bool:
         """Columns named 0, 1, 2 (as pandas writes them), or by years or wavelengths."""
-        below = self.rows[index + 1 :]
-        if len(values) < 2 or len(below) < 3 or not _ascending(values) or not all(map(str.isdecimal, values)):
+        cells = self.rows[index].cells
+        below = [self._typed_cells(row) for row in self.rows[index + 1 :]]
+        if len(below) < 3 or not _ascending(values) or sum(map(_ascending, below)) > len(below) / 2:
             return False
-        steps = {int(after) - int(before) for before, after in pairwise(values)}
-        if len(steps) > 1 or sum(_ascending(self._typed_cells(row)) for row in below) > len(below) / 2:
+        words = [at for at, cell in enumerate(cells) if cell and not is_value(cell)]
+        if any(self._recurs(index, at) for at in words):
             return False
-        strangers = sum(
-            not self._recurs(index, at) for at in range(min(len(self.rows[index].cells), SAMPLE_COLUMNS))
-        )
-        counts_columns = self.rows[index].cells[:SAMPLE_COLUMNS] in (
-            [str(number) for number in range(min(self.width, SAMPLE_COLUMNS))],
-            ["", *(str(number) for number in range(min(self.width, SAMPLE_COLUMNS) - 1))],
-        )
-        fractions = any(not cell.isdecimal() for row in below for cell in self._typed_cells(row))
-        words_are_new = all(
-            not self._recurs(index, at)
-            for at, cell in enumerate(self.rows[index].cells)
-            if cell and not is_value(cell)
-        )
-        evidence = (
-            len(values) >= 5 or (counts_columns and fractions) or (fractions and strangers > len(values))
-        )
-        return words_are_new and evidence
+        # Eight values ascend by chance once in 40,320 rows. Fewer need more to show for it.
+        if len(values) >= 8:
+            return True
+        if not all(map(str.isdecimal, values)) or len({int(b) - int(a) for a, b in pairwise(values)}) > 1:
+            return False
+        fractions = any(not cell.isdecimal() for row in below for cell in row)
+        return len(values) >= 5 or (fractions and (bool(words) or values[:2] == ["0", "1"]))
 
 
 def _ascending(cells: list[str]) -> bool:
