@@ -79,8 +79,11 @@ def table(folder, rows):
 
 
 def race(name, options, script, runs):
-    ours, _, result = measure("-m", "nearkin", "evaluate", *options, "--plain", "--json", runs=runs + 1)
-    theirs, _, expected = measure("-c", *script, runs=runs)
+    command = ["-m", "nearkin", "evaluate", *options, "--plain", "--json"]
+    measure(*command)  # fills the cache of compiled code
+    # In turns, so that a slow spell of the machine hits both.
+    turns = [(measure(*command), measure("-c", *script)) for _ in range(runs)]
+    (ours, _, result), (theirs, _, expected) = map(min, zip(*turns, strict=True))
     errors = " and ".join(str(json.loads(output)["errors"]) for output in (result, expected))
     print(f"| evaluate, {name} | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | {errors} errors |")
 
@@ -92,7 +95,7 @@ def race_on_table(name, path, tested, runs):
 
 
 def dating(data, _):
-    race_on_table("dating", data / "book/datingTestSet.txt", 100, runs=5)
+    race_on_table("dating", data / "book/datingTestSet.txt", 100, runs=7)
 
 
 def mnist(data, _):
