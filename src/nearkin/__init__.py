@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `nearkin --help` pays for neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
+    "ImageClassifier": "estimators.image",
     "KNeighborsClassifier": "estimators.nearest",
     "KNeighborsRegressor": "estimators.nearest",
     "RadiusNeighborsClassifier": "estimators.radius",
@@ -16,6 +17,8 @@ _HOMES: dict[str, str] = {
     "RadiusNeighborsTransformer": "estimators.unsupervised",
     "kneighbors_graph": "estimators.unsupervised",
     "radius_neighbors_graph": "estimators.unsupervised",
+    "KernelDensity": "estimators.density",
+    "KNeighborsDensity": "estimators.density",
     "read": "io.reader",
     "DataError": "io.errors",
 }

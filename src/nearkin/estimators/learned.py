@@ -1,0 +1,45 @@
+"""What the image and prototype classifiers share."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from nearkin.estimators.voting import VotingClassifier
+from nearkin.learning.vote import Rule, Weighting
+from nearkin.learning.voters import Voters
+
+
+class LearnedClassifier(VotingClassifier):
+    """A classifier of one output, whose fit makes random draws and settles the vote's rule."""
+
+    metric = "learned"
+    _parameter_constraints: ClassVar = {
+        "tie_break": VotingClassifier._parameter_constraints["tie_break"],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+    }
+
+    def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
+        if y.ndim == 2 and y.shape[1] > 1:
+            raise ValueError(f"y should be a 1d array, with one class a row, but has the shape {y.shape}.")
+        return super()._learn_targets(y, masses)
+
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+    def _keep_rule(self, rule: Rule) -> None:
+        self.n_neighbors_, (self.weights_, self.bandwidth_) = rule.k, rule.weighting
+
+    def _rule(self) -> Rule:
+        return Rule(self.n_neighbors_, Weighting(self.weights_, self.bandwidth_), self.tie_break)
+
+    def _points(self, rows: Any) -> Any:
+        return rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
+        tags.input_tags.three_d_array = True
+        return tags

@@ -1,0 +1,136 @@
+"""The image distortion model: each patch of a query is matched with the best patch near its place.
+
+After Keysers, Deselaers, Gollan and Ney, "Deformation models for image recognition" (2007). Here a match
+also costs more the further it is shifted. All arithmetic is on whole numbers, so every CPU agrees.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from nearkin.simd.emit import I8, I16, I32, I64, Code, Value, Variable
+from nearkin.simd.routine import aligned_empty, compiled
+
+SIDE = 28
+STRONGEST = 42  # the longest gradient: the squared gaps of 3 x 3 of them fit 16 bits
+STIFFNESS = 8  # a match that is shifted by s pixels costs (STIFFNESS + s²) times its squared gap
+LONGEST_SHIFT_SQUARED = 10
+
+_LANES = 32  # a row with its margins is one vector
+_MARGIN = (_LANES - SIDE) // 2
+_BLANK_ROWS = 5  # above and below, for the longest shift and the patch's own rim
+_PLANE = (SIDE + _BLANK_ROWS) * _LANES
+_FIRST = _BLANK_ROWS * _LANES
+_SIZE = 2 * _PLANE + _FIRST
+
+
+def blank_slopes(count: int) -> np.ndarray:
+    """Room for the gradients of some images, each inside a margin of zeros."""
+    slopes = aligned_empty((count, _SIZE), np.int8)
+    slopes[:] = 0
+    return slopes
+
+
+def inside(slopes: np.ndarray) -> np.ndarray:
+    """A view without the margins: (n, 2, SIDE, SIDE), across and down."""
+    planes = slopes[:, _FIRST:].reshape(len(slopes), 2, SIDE + _BLANK_ROWS, _LANES)
+    return planes[:, :, :SIDE, _MARGIN : _MARGIN + SIDE]
+
+
+def distortions(queries: np.ndarray, slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The cost of matching each query with each of its `rows`, a (queries, candidates) array."""
+    return _match(queries, slopes, rows)[0]
+
+
+def distortion_map(query: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """What each pixel of one query adds to its cost."""
+    return _match(query[None], row[None], np.zeros((1, 1), np.int64))[1][:, _MARGIN : _MARGIN + SIDE]
+
+
+def _match(queries: np.ndarray, slopes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    costs, by_pixel = np.empty(rows.shape, np.int64), aligned_empty((SIDE, _LANES), np.int32)
+    scratch = aligned_empty((2, _SIZE), np.int16)
+    compiled(_Matcher())(queries, slopes, np.ascontiguousarray(rows), *rows.shape, scratch, by_pixel, costs)
+    return costs, by_pixel
+
+
+def _rings() -> dict[int, list[int]]:
+    """The shifts, as offsets in a plane, by their squared length."""
+    rings: dict[int, list[int]] = {}
+    for down, across in product(range(-3, 4), repeat=2):
+        if (squared := down**2 + across**2) <= LONGEST_SHIFT_SQUARED:
+            rings.setdefault(squared, []).append(down * _LANES + across)
+    return dict(sorted(rings.items()))
+
+
+@dataclass(frozen=True)
+class _Matcher:
+    def write(
+        self,
+        code: Code,
+        queries: Value,
+        slopes: Value,
+        rows: Value,
+        count: Value,
+        candidates: Value,
+        scratch: Value,
+        by_pixel: Value,
+        costs: Value,
+    ) -> None:
+        query, row = scratch, scratch + 2 * _SIZE
+        with code.loop(count) as number:
+            _widen(code, queries + number * _SIZE, query, queries)
+            with code.loop(candidates) as candidate:
+                pair = number * candidates + candidate
+                following = code.load(rows, I64, at=(pair + 1).minimum(count * candidates - 1))
+                _widen(code, slopes + code.load(rows, I64, at=pair) * _SIZE, row, slopes + following * _SIZE)
+                for squared, shifts in _rings().items():
+                    _match_ring(code, query, row, shifts, squared, by_pixel)
+                code.store(costs, _total(code, by_pixel), pair)
+
+
+def _widen(code: Code, source: Value, target: Value, upcoming: Value) -> None:
+    with code.loop(code.constant(_SIZE), _LANES) as at:
+        code.prefetch(upcoming + at)
+        code.store(target, code.load(source, I8, _LANES, at).to(I16), at)
+
+
+def _match_ring(
+    code: Code, query: Value, row: Value, shifts: list[int], squared: int, by_pixel: Value
+) -> None:
+    """Go down the image once, with the last two rows' squared gaps for each shift in registers."""
+
+    def gaps(at: Value) -> list[Value]:
+        mine = [code.load(query, I16, _LANES, at + plane) for plane in (0, _PLANE)]
+        pairs = [
+            [
+                ours - code.load(row, I16, _LANES, at + (plane + shift))
+                for ours, plane in zip(mine, (0, _PLANE), strict=True)
+            ]
+            for shift in shifts
+        ]
+        return [across * across + down * down for across, down in pairs]
+
+    above = [Variable(gap) for gap in gaps(code.constant(_FIRST - _LANES))]
+    level = [Variable(gap) for gap in gaps(code.constant(_FIRST))]
+    left, right = [0, *range(_LANES - 1)], [*range(1, _LANES), _LANES - 1]
+    with code.loop(code.constant(SIDE * _LANES), _LANES) as at:
+        best = None
+        for upper, middle, lower in zip(above, level, gaps(at + (_FIRST + _LANES)), strict=True):
+            column = upper.get() + middle.get() + lower
+            patch = column + column.shuffle(left) + column.shuffle(right)
+            best = patch if best is None else best.apply("umin", patch)
+            upper.set(middle.get())
+            middle.set(lower)
+        assert best is not None
+        cost = best.to(I32, signed=False) * (STIFFNESS + squared)
+        code.store(by_pixel, cost.minimum(code.load(by_pixel, I32, _LANES, at)) if squared else cost, at)
+
+
+def _total(code: Code, by_pixel: Value) -> Value:
+    total = Variable(code.constant(0, I32, _LANES))
+    with code.loop(code.constant(SIDE * _LANES), _LANES) as at:
+        total.set(total.get() + code.load(by_pixel, I32, _LANES, at))
+    lanes = code.lane_numbers(_LANES)
+    return ((lanes >= _MARGIN) & (lanes < _MARGIN + SIDE)).select(total.get(), 0).fold().to(I64)
