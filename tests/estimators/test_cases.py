@@ -169,6 +169,11 @@ def test_nullable_labels_keep_their_type(dtype, kind):
         model.fit([[0], [9]], pd.Series([0, None]).astype(dtype))
 
 
+def test_text_labels_mixed_with_others_are_refused():
+    with pytest.raises(ValueError, match="mixes text"):
+        KNeighborsClassifier(1).fit([[0], [9]], ["owl", None])
+
+
 def test_huge_integers_are_not_rounded_in_silence():
     stamps = np.array([2**60 + 3, 2**60 + 1])
     for scale, rows in [("minmax", stamps[:, None]), ("none", pd.DataFrame({"stamp": stamps, "size": 0.5}))]:

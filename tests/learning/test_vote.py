@@ -73,13 +73,16 @@ def test_votes_equal_the_oracle(seed, levels, mass_kind, k, name, tie_break, lef
             assert classified.answers[output, query] == oracle.winner(shares, distances, column, tie_break)
 
 
-@pytest.mark.parametrize("levels", [2, 5, 12])
+@pytest.mark.parametrize("levels", [2, 5, 12, 300])
 @pytest.mark.parametrize("classify", [True, False])
-def test_batches_and_threads_change_no_bit(levels, classify, monkeypatch):
+@pytest.mark.parametrize("weighted", [True, False])
+def test_batches_and_threads_change_no_bit(levels, classify, weighted, monkeypatch):
     rng = np.random.default_rng(levels)
     rows, queries = rng.integers(0, levels, (2, 900, 2)) * 0.1
     targets = rng.integers(0, 4, (1, 900)) if classify else rng.normal(size=(1, 900))
-    voters = Voters(targets, [np.ones(4)] if classify else None, rng.uniform(0.5, 2, 900))
+    voters = Voters(
+        targets, [np.ones(4)] if classify else None, rng.uniform(0.5, 2, 900) if weighted else None
+    )
     index, rule = build_index(rows, resolve_metric("manhattan")), Rule(7, Weighting("linear"))
     alone = [vote(Poll(index, voters, queries[i : i + 1]), rule, classify) for i in range(0, 900, 30)]
     monkeypatch.setattr(poll_module, "_BATCH_ITEMS", 3000)

@@ -127,11 +127,9 @@ class VotingClassifier(ClassifierMixin, VotingBase):
                 stacklevel=5,
             )
             y = y[:, 0]
-        if y.dtype.kind not in "iubSU":
-            check_classification_targets(y)
         self.outputs_2d_ = y.ndim == 2
         columns = y.reshape(len(y), -1).T
-        classes, numbers = zip(*[np.unique(column, return_inverse=True) for column in columns], strict=True)
+        classes, numbers = zip(*map(_number_classes, columns), strict=True)
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         wanted = getattr(self, "class_weight", None)
         wanted = wanted if isinstance(wanted, list) else [wanted] * len(classes)
@@ -158,6 +156,20 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the sorted classes, and each label's position among them."""
+    if labels.dtype.kind == "O" and isinstance(labels[0], str):  # hashing is far quicker than sorting objects
+        texts = labels.tolist()
+        names = set(texts)
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError("y mixes text with other values, such as None. Give every row a text label.")
+        numbers = {name: number for number, name in enumerate(sorted(names))}
+        return np.array(list(numbers), object), np.fromiter(map(numbers.__getitem__, texts), np.intp)
+    if labels.dtype.kind not in "iubSU":
+        check_classification_targets(labels)
+    return np.unique(labels, return_inverse=True)
 
 
 def _class_weights(

@@ -15,7 +15,7 @@ from nearkin.search.index import Index, Matches, Neighbors
 
 Collector = Callable[[Ballots], object]
 
-_NO_BANDS = np.empty((0, 0))
+NO_BANDS = np.empty((0, 0))
 _BATCH_ITEMS = 1 << 21  # matches, or sums of a tally, held at a time
 _PROBE_QUERIES = 128  # enough to see how long the ties run
 _SEARCH_COST = 32  # a search costs about as much as fetching this many more rows
@@ -51,7 +51,7 @@ class Poll:
         """Hand `collect` the rows inside a radius, in bounded batches, from any thread."""
 
         def visit(positions: np.ndarray, found: Matches) -> None:
-            collect(Ballots(positions, *found, _NO_BANDS))
+            collect(Ballots(positions, *found, NO_BANDS))
 
         self.index.visit_within(self.points(slice(None)), radius, visit, self.threads, self.own)
 
@@ -90,10 +90,10 @@ class Poll:
         radii, needs = np.empty(len(positions)), np.empty(len(positions), np.int64)
         masses = self.voters.outputs[0].masses
         if not measure_lists(*found, masses, float(k), radii, needs) or width == self._others:
-            collect(_ballots(positions, found, _NO_BANDS))
+            collect(_ballots(positions, found, NO_BANDS))
             return needs
         short = needs > width
-        collect(_ballots(np.where(short, -1, positions), found, _NO_BANDS))
+        collect(_ballots(np.where(short, -1, positions), found, NO_BANDS))
         tied = short & ~np.isnan(radii) & (width >= wide)
         with watching(lambda _: None):  # these queries have been reported once
             self._gather_in_batches(positions[short & ~tied], k, max(wide, 2 * width), wide, collect)

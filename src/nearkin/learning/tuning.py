@@ -15,7 +15,7 @@ from nearkin.search.index import TIE_BAND, Index
 
 _SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
 _FEWEST_OF_A_CLASS = 50
-_RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the last quarter of the one before
+_RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the upper half of the one before
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
 _SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
 _FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
@@ -58,16 +58,15 @@ def choose_rule(
     rules: list[Rule] = []
     scores, weightings, last = np.empty(0), None, 0
     for limit in [k] if k else sorted({min(most, math.ceil(rows * voters.usual_mass)) for rows in _RANGES}):
-        rank = min(_SPACING_RANK, most)
-        sweep = Sweep(poll, max(limit, rank), tie_break)
-        weightings = weightings or _weightings(weighting, sweep, rank)
+        sweep = Sweep(poll, max(limit, min(math.ceil(_SPACING_RANK * voters.usual_mass), most)), tie_break)
+        weightings = weightings or _weightings(weighting, sweep)
         ks = (k,) if k else ks_between(last, limit)
         rules += [Rule(each, option, tie_break) for each in ks for option in weightings]
         scores = np.append(scores, _score(sweep, ks, weightings, judge, weights))
         if np.isnan(scores).all():
             raise ValueError("No choice of n_neighbors and weights has a leave-one-out score: all are NaN.")
         best, last = int(np.argmin(_ranks(scores))), limit
-        if (rules[best].k or 0) <= 0.75 * limit:
+        if (rules[best].k or 0) <= limit / 2:  # scores are noisy, so the edge is wide
             break
     return Choice(rules[best], float(scores[best]), _table(rules, scores))
 
@@ -102,10 +101,10 @@ def ks_between(last: int, limit: int) -> tuple[int, ...]:
     return tuple(reversed(ks))
 
 
-def _weightings(given: Weighting | None, sweep: Sweep, rank: int) -> tuple[Weighting, ...]:
+def _weightings(given: Weighting | None, sweep: Sweep) -> tuple[Weighting, ...]:
     if given is not None and given != Weighting("exponential"):
         return (given,)
-    spacing, multiples = sweep.spacing(rank), _FEW_BANDWIDTHS if given is None else _MANY_BANDWIDTHS
+    spacing, multiples = sweep.spacing(_SPACING_RANK), _FEW_BANDWIDTHS if given is None else _MANY_BANDWIDTHS
     smooth = [Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in multiples]
     others = [Weighting(name) for name in WEIGHTINGS if name != "exponential"] if given is None else []
     return (*others, *smooth)

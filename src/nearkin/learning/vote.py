@@ -21,9 +21,11 @@ from nearkin.learning.counting import (
     count_votes,
     make_scratch,
 )
-from nearkin.learning.poll import Collector, Poll
+from nearkin.learning.poll import NO_BANDS, Collector, Poll
 from nearkin.learning.voters import NOTHING
+from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search.index import TIE_BAND
 
 NO_PROBABILITIES = np.empty((0, 0))
 _TASK_VOTES = 1 << 17  # a millisecond or less of counting
@@ -53,6 +55,39 @@ class Verdict(NamedTuple):
 def vote(poll: Poll, rule: Rule, probabilities: bool = False) -> Verdict:
     """Answer every query of a poll."""
     outputs = poll.voters.outputs
+    alone = poll.size == 1 == len(outputs) and poll.own is None and poll.voters.masses is None
+    if alone and rule.k is not None and rule.k < poll.voters.size and not callable(rule.weighting.name):
+        if verdict := _vote_alone(poll, rule.k, rule, probabilities):
+            return verdict
+        with watching(lambda _: None):  # the query has been reported once
+            return _vote_in_batches(poll, rule, probabilities, expect_ties=True)
+    return _vote_in_batches(poll, rule, probabilities, expect_ties=False)
+
+
+def _vote_alone(poll: Poll, k: int, rule: Rule, probabilities: bool) -> Verdict | None:
+    """Answer one query, unless its extra row ties. Setting up batches would take as long as the search."""
+    distances, rows = poll.index.nearest(poll.queries, k + 1, poll.threads)
+    if not distances.item(k) > distances.item(k - 1) * (1 + TIE_BAND):
+        return None
+    output, answers = poll.voters.outputs[0], np.empty((1, 1))
+    classes = len(output.class_weights)
+    chances = np.zeros((1, classes)) if probabilities else NO_PROBABILITIES
+    ballots = (*_one_list(k), distances[0], rows[0], NO_BANDS)
+    job = (
+        ballots + output + _candidates((k,), (rule.weighting,), rule.tie_break) + (answers, chances, NOTHING)
+    )
+    silent = count_votes(job, NOTHING, make_scratch(max(k, classes), 1), 0, 1)
+    return None if silent else Verdict(answers, [chances])
+
+
+@functools.lru_cache(maxsize=256)
+def _one_list(length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and offsets of a single query's ballots."""
+    return np.array([0]), np.array([0, length])
+
+
+def _vote_in_batches(poll: Poll, rule: Rule, probabilities: bool, expect_ties: bool) -> Verdict:
+    outputs = poll.voters.outputs
     answers = np.empty((len(outputs), poll.size, 1))
     chances = [
         np.zeros((poll.size, len(output.class_weights))) if probabilities else NO_PROBABILITIES
@@ -65,7 +100,7 @@ def vote(poll: Poll, rule: Rule, probabilities: bool = False) -> Verdict:
                 ballots, output, rule, Results(answers[number], chances[number], NOTHING), poll.threads
             )
 
-    gather(poll, rule, collect)
+    gather(poll, rule, collect, list_ties=expect_ties)
     return Verdict(answers[:, :, 0], chances)
 
 
