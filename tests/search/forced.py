@@ -26,4 +26,5 @@ def forced_index(way, rows, metric, isa=None, **params):
     searcher = option.build(2)
     index.planner.choose = lambda *_: (option, searcher)
     index.planner.budget = lambda *_: math.inf
+    index.planner.is_trivial = lambda _: False
     return index

@@ -102,11 +102,11 @@ def _great_circle(pair: Pair) -> Value:
 
 
 def _on_the_globe(rows: np.ndarray, facts: np.ndarray) -> Points:
-    latitude, longitude = rows.astype(np.float64).T
-    cosine = facts[:, 0]
-    return Points(
-        np.stack([cosine * np.cos(longitude), cosine * np.sin(longitude), np.sin(latitude)], axis=1)
-    )
+    # One tangent of the half angle gives both sine and cosine, several times as fast.
+    tangents = np.tan(np.multiply(rows.T, 0.5, dtype=np.float64, order="C"))
+    doubled = 2 / (1 + tangents * tangents)
+    sines, cosine = tangents * doubled, facts[:, 0]
+    return Points(np.stack([cosine * (doubled[1] - 1), cosine * sines[1], sines[0]], axis=1))
 
 
 class Haversine(CompiledMetric):
@@ -118,10 +118,12 @@ class Haversine(CompiledMetric):
             raise ValueError(
                 f"Haversine distance only valid in 2 dimensions (latitude, longitude), not {rows.shape[1]}."
             )
-        limits = np.array([np.pi / 2, 2 * np.pi]) + 1e-6  # float32 rounds both up
-        outside = (rows > limits) | (rows < -limits)
+        # With a margin, because float32 rounds both limits up.
+        outside = (np.abs(rows[:, 0], dtype=float) > np.pi / 2 + 1e-6) | (
+            np.abs(rows[:, 1], dtype=float) > 2 * np.pi + 1e-6
+        )
         if outside.any():
-            row = np.flatnonzero(outside)[0] // 2
+            row = outside.argmax()
             raise ValueError(
                 f"The haversine metric takes (latitude, longitude) in radians, but row {row} of X is "
                 f"({rows[row, 0]:g}, {rows[row, 1]:g}). These are not radians: use numpy.radians on degrees."

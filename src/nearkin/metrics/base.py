@@ -14,6 +14,7 @@ from nearkin.metrics.pair import Formula
 class Points(NamedTuple):
     values: np.ndarray
     loose: np.ndarray | None = None  # marks points that may lie nearer to others than their rows do
+    picks: np.ndarray | None = None  # int32. If given, the points are values[picks], left ungathered.
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Space:
     """
 
     norm: Norm
-    place: Callable[[np.ndarray, np.ndarray], Points] = lambda rows, facts: Points(rows)
+    place: Callable[[np.ndarray, np.ndarray], Points] | None = None  # of rows and facts; None: as they are
     drift: float = 0.0  # bounds the rounding of a point and of a distance, relative to its length
     reach: float = 1.0
     rooted: bool = False

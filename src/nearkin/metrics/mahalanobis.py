@@ -39,7 +39,7 @@ class Mahalanobis(CompiledMetric):
                 "The mahalanobis metric's V or VI must be a square matrix of numbers up to 1e100."
             )
         try:
-            self.constants = np.linalg.inv(given) if VI is None else given
+            self.constants = np.ascontiguousarray(np.linalg.inv(given)) if VI is None else given
         except np.linalg.LinAlgError:
             raise ValueError("The mahalanobis metric's V is singular: give a pseudo-inverse as VI.") from None
 

@@ -31,6 +31,8 @@ class NormOfGap:
 
 
 class Minkowski(CompiledMetric):
+    formula: NormOfGap
+
     def __init__(self, p: float = 2, w: Any = None) -> None:
         if not p > 0:
             raise ValueError(f"The minkowski metric needs p greater than 0, not {p}.")
@@ -49,7 +51,7 @@ class Minkowski(CompiledMetric):
         self.largest /= max(1.0, self.constants.max(initial=0))
 
     def check(self, rows: Any) -> None:
-        if self.formula != NormOfGap(self.norm):
+        if self.formula.scaled:
             require_width(self, "V" if self.name == "seuclidean" else "w", len(self.constants), rows)
 
     def cost(self, width: int) -> float:

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nearkin.simd.emit import F64, I64, Code, Value, Variable, element_of
+from nearkin.simd.emit import F64, I64, Code, Value, Variable, element_of, rows_ahead
+from nearkin.simd.routine import address
 
 SUM_LANES = 8  # lane j takes axes j, j + 8, ... in turn; the lanes then fold by halves
 _SAFE_TOTALS = 1e-280, 1e280  # inside this range, no term that matters has underflowed or overflowed
@@ -112,10 +113,7 @@ class Measure:
     @staticmethod
     def describe(rows: np.ndarray, facts: np.ndarray, constants: np.ndarray) -> np.ndarray:
         """The routine's `table` argument. It holds addresses: keep the arrays alive."""
-        return np.array(
-            [rows.ctypes.data, rows.shape[1], facts.ctypes.data, facts.shape[1], constants.ctypes.data],
-            np.int64,
-        )
+        return np.array([address(rows), rows.shape[1], address(facts), facts.shape[1], address(constants)])
 
     def write(
         self, code: Code, table: Value, query: Value, query_facts: Value, ids: Value, count: Value, out: Value
@@ -123,9 +121,10 @@ class Measure:
         """Measure a float64 query against the rows `ids`."""
         rows, width, facts, fact_count, constants = (code.load(table, I64, at=field) for field in range(5))
         row_bytes = width * self.dtype.itemsize
+        lead = rows_ahead(row_bytes)
         with code.loop(count) as number:
             row = code.load(ids, I64, at=number)
-            following = code.load(ids, I64, at=(number + 2).minimum(count - 1))
+            following = code.load(ids, I64, at=(number + lead).minimum(count - 1))
             pair = Pair(
                 code=code,
                 dtype=self.dtype,

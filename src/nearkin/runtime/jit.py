@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from nearkin\.([\w.]+) import", re.MULTILINE)
@@ -42,6 +43,13 @@ class _Cache(caching.FunctionCache):
         super().__init__(function)
         stamp = _fingerprint(Path(function.__code__.co_filename))
         self._cache_file = caching.IndexDataCacheFile(self._cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that it needs to compile, which takes 0.15 s."""
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs a recompile, not the result

@@ -11,10 +11,18 @@ import numpy as np
 
 from nearkin.runtime.jit import inlined, subroutine
 from nearkin.search.ordering import about_kth_score, comes_first, sort_pairs
-from nearkin.simd.intrinsics import call, double_from_bits, insert_sorted
+from nearkin.simd.intrinsics import (
+    LANES,
+    address_of,
+    call,
+    double_from_bits,
+    keep_up_to,
+    take_hits,
+)
 from nearkin.simd.tile import MOST_LANES
 
-HIT_COST = 10.0  # nanoseconds, like every cost
+HIT_COST = 6.0  # nanoseconds, like every cost
+_SPARE = MOST_LANES + LANES  # one more panel of hits, written in whole vectors
 _LARGEST_SURE_SCORE = 1e37  # above this a float32 score may have saturated
 
 STATE = np.dtype(
@@ -25,6 +33,9 @@ STATE = np.dtype(
         ("worst", "i8"),  # the key that a verified row must not exceed
         ("slack_below", "f8"),  # a true distance is at most this far under that of the codes
         ("slack_above", "f8"),
+        ("linear", "f4"),  # for degrees 1 and 2, the gate in terms of the k-th score, multiplied out
+        ("root", "f4"),
+        ("constant", "f4"),
         ("spent", "f8"),  # on hits and verifying; past the budget, a finer filter takes the query over
     ],
     align=True,
@@ -99,10 +110,14 @@ def _lower_gate(pool: Pool, query: int, steps: float) -> None:
 
 @inlined
 def _lower_gate_to_score(pool: Pool, query: int, score: float) -> None:
-    bounds = pool.bounds
-    if score < _LARGEST_SURE_SCORE:
+    """k rows that are not loose have at most this float32 score."""
+    bounds, state = pool.bounds, pool.states[query]
+    if state.linear:
+        gate = (state.linear * score + state.constant) + state.root * np.sqrt(score)
+        pool.gates[query] = gate if gate < pool.gates[query] else pool.gates[query]  # never NaN
+    elif score < _LARGEST_SURE_SCORE:
         steps = from_degree(score + bounds.floor, bounds.degree) * bounds.stretch
-        _lower_gate(pool, query, steps + pool.states[query].slack_above)
+        _lower_gate(pool, query, steps + state.slack_above)
 
 
 @inlined
@@ -116,7 +131,18 @@ def begin(pool: Pool, k: int, query: int, blur: float, excess: float) -> None:
     bounds, state = pool.bounds, pool.states[query]
     state.slack_below = bounds.slack + bounds.blur_weight * blur + bounds.drift * min(excess, 1e300)
     state.slack_above = state.slack_below + excess
-    state.review_at = pool.scores.shape[1] - MOST_LANES if pool.best.shape[1] else k
+    if bounds.degree == 1 or bounds.degree == 2:
+        stretch = bounds.stretch * (1 + 1e-6)  # for the rounding of these terms
+        slope = stretch * stretch * stretch
+        reach = slope * from_degree(bounds.floor, bounds.degree) + slope * (
+            state.slack_above + state.slack_below
+        )
+        state.linear, state.constant = (
+            to_degree(slope, bounds.degree),
+            to_degree(reach, bounds.degree) + bounds.floor,
+        )
+        state.root = 2 * slope * reach if bounds.degree == 2 else 0
+    state.review_at = pool.scores.shape[1] - _SPARE if pool.best.shape[1] else k
     pool.gates[query] = np.inf
     _lower_gate_to_worst(pool, query)
     for at in range(pool.best.shape[1]):
@@ -124,21 +150,18 @@ def begin(pool: Pool, k: int, query: int, blur: float, excess: float) -> None:
 
 
 @inlined
-def admit(pool: Pool, query: int, score: float, row: int) -> None:
-    """Take a hit. Call `digest` after at most MOST_LANES of them."""
+def admit(
+    pool: Pool, k: int, query: int, scores: np.ndarray, rows: np.ndarray, mask: int, lanes: int
+) -> bool:
+    """Take the hits that `mask` picks among up to MOST_LANES. Returns whether a review is due."""
     state, seat = pool.states[query], np.uint64(query & pool.seat_mask)
-    pool.scores[seat, np.uint32(state.count)] = score
-    pool.rows[seat, np.uint32(state.count)] = row
-    state.count += 1
-    insert_sorted(pool.best[seat], pool.best.shape[1], score if row >= 0 else np.float32(np.inf))
-
-
-@inlined
-def digest(pool: Pool, verifier: Verifier, results: Results, query: int) -> None:
-    if pool.best.shape[1]:
-        _lower_gate_to_score(pool, query, pool.best[query & pool.seat_mask, results.k - 1])
-    if pool.states[query].count >= pool.states[query].review_at:
-        review(pool, verifier, results, query, False)
+    place = 4 * (np.int64(seat) * pool.scores.shape[1] + state.count)
+    new_scores, new_rows = address_of(pool.scores) + place, address_of(pool.rows) + place
+    best, size = pool.best[seat], pool.best.shape[1]
+    state.count += take_hits(scores, rows, mask, lanes, best, size, new_scores, new_rows)
+    if size:
+        _lower_gate_to_score(pool, query, best[np.uint64(k - 1)])
+    return state.count >= state.review_at
 
 
 @subroutine
@@ -152,15 +175,12 @@ def review(pool: Pool, verifier: Verifier, results: Results, query: int, last: b
     elif k:
         kth = about_kth_score(scores, rows, state.count, k)
         _lower_gate_to_score(pool, query, kth)
-    gate, count = pool.gates[query], np.uint64(0)
-    for at in range(state.count):
-        score = scores[at]
-        scores[count], rows[count] = score, rows[at]
-        count += np.uint64(score <= gate)
-    state.spent += HIT_COST * (state.count - np.int64(count))
+    gate = pool.gates[query]
+    count = keep_up_to(scores, rows, state.count, gate)
+    state.spent += HIT_COST * (state.count - count)
     state.count = count
 
-    room = len(scores) - MOST_LANES
+    room = len(scores) - _SPARE
     if last or state.count > (room + k) // 2:
         # The likeliest k go first: their true distances halve the slack for all the others.
         above, up_to = np.float32(-1), kth if state.count > k + k // 4 + 4 else gate
@@ -184,7 +204,7 @@ def review(pool: Pool, verifier: Verifier, results: Results, query: int, last: b
         state.count = 0
 
 
-@subroutine
+@inlined
 def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int, count: int) -> None:
     """Measure the rows work[1, :count] exactly, and add those that belong to the query's results."""
     state, work, k = states[query], verifier.work, results.k
@@ -216,6 +236,10 @@ def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int,
         line, first = sort_pairs(work, new), results.places[query] * k
         keys, rows, old = results.keys[first:], results.rows[first:], state.kept
         state.kept = min(k, old + new)
+        if not old:
+            for at in range(state.kept):
+                keys[at], rows[at] = work[line, at], work[line + 1, at]
+            new = 0
         while new:
             key, row = work[line, new - 1], work[line + 1, new - 1]
             if old and comes_first(key, row, keys[old - 1], rows[old - 1]):

@@ -1,5 +1,6 @@
 """Searches each distinct row once, in tables where many rows are copies of others."""
 
+import functools
 import math
 from typing import Any
 
@@ -18,9 +19,9 @@ def has_many_copies(rows: np.ndarray) -> bool:
     """In a sample of 2√n rows, there are about twice as many equal pairs as an average row has copies."""
     if len(rows) < _FEWEST_ROWS:
         return False
-    sample = rows[np.unique(np.random.default_rng(0).integers(len(rows), size=2 * math.isqrt(len(rows))))]
-    counts = np.unique(_hashes(sample), return_counts=True)[1]
-    return bool((counts * (counts - 1) // 2).sum() > 2 * _COPIES_THAT_HURT)
+    picks = _random_words(2 * math.isqrt(len(rows))) % len(rows)  # the two or so that repeat do no harm
+    hashes = np.sort(_hashes(rows.take(picks, axis=0)))
+    return bool((np.arange(len(hashes)) - hashes.searchsorted(hashes)).sum() > 2 * _COPIES_THAT_HURT)
 
 
 class CopiesIndex(Index):
@@ -96,6 +97,11 @@ class CopiesIndex(Index):
         return Matches(offsets, np.repeat(groups.distances, sizes), rows)
 
 
+@functools.lru_cache(maxsize=16)
+def _random_words(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**32, size=count, dtype=np.uint32)
+
+
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
     view = rows.view(np.uint8)
     view.flags.writeable = False  # one kernel then serves memory maps too
@@ -105,7 +111,7 @@ def _as_bytes(rows: np.ndarray) -> np.ndarray:
 def _hashes(rows: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(rows), np.int64)
     data = _as_bytes(rows)
-    _hash_rows(data, np.random.default_rng(0).integers(2**32, size=data.shape[1], dtype=np.uint32), hashes)
+    _hash_rows(data, _random_words(data.shape[1]), hashes)
     return hashes
 
 

@@ -5,13 +5,16 @@ import math
 import numpy as np
 
 from nearkin.metrics import CompiledMetric
+from nearkin.runtime.progress import advance
+from nearkin.search.index import Neighbors
 from nearkin.search.planner import Planner
+from nearkin.search.searcher import Direct
 from nearkin.search.source import Queries, Source
 from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
 from nearkin.simd.isa import chosen
 
 _SCOUTS = 12  # queries that try a filter before thousands spend their whole budget on it
-_WORTH_SCOUTING = 5e6  # nanoseconds of budget in all
+_WORTH_SCOUTING = 5e6  # nanoseconds
 
 
 class DenseIndex(CollectingIndex):
@@ -22,6 +25,15 @@ class DenseIndex(CollectingIndex):
     ) -> None:
         super().__init__(rows, metric)
         self.planner = Planner(Source(rows, metric, members, threads), chosen())
+        self._direct = Direct(self.planner.source)
+
+    def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
+        if not self.planner.is_trivial(len(queries)):
+            return super()._nearest(queries, k, threads)
+        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        self._direct.search_few(queries, found)
+        advance(len(queries))
+        return found
 
     def _take(self, queries: np.ndarray, places: np.ndarray) -> Queries:
         values = queries.take(places, axis=0)
@@ -40,8 +52,8 @@ class DenseIndex(CollectingIndex):
         budget, finer = self.planner.budget(option, k), option.precision + 1
         if len(places) == 1:
             return work(searcher, places, budget), finer
-        left = []
-        if len(places) > 8 * _SCOUTS and _WORTH_SCOUTING < budget * len(places) < math.inf:
+        cost, left = option.cost(k or 1, len(places)), []
+        if len(places) > 8 * _SCOUTS and budget < math.inf and cost > _WORTH_SCOUTING:
             scouts = slice(0, None, -(-len(places) // _SCOUTS))
             left.append(work(searcher, places[scouts], budget))
             places = np.delete(places, scouts)
@@ -50,7 +62,7 @@ class DenseIndex(CollectingIndex):
         run_in_tasks(
             lambda part: left.append(work(searcher, part, budget)),
             searcher.arrange(queries, places, threads),
-            option.cost(k or 1, len(places)),
+            cost,
             searcher.most_queries(k),
             threads,
         )

@@ -41,12 +41,14 @@ class Grid:
         sample = sample.astype(np.float64)
         return cls(space, dtype, *(_byte_layout(sample) if dtype == BYTES else _float_layout(sample)))
 
-    def encode(self, points: Points, out: np.ndarray) -> Coded:
-        """Write the codes into the first rows and columns of `out`."""
-        values = points.values
-        errors = np.empty((2, len(values)))
+    def encode(self, points: Points, out: np.ndarray | None = None) -> Coded:
+        """Write the codes into the first rows and columns of `out`, or into a new array."""
+        values, count = points.values, len(points.values if points.picks is None else points.picks)
+        out = np.empty((count, self.width), self.dtype) if out is None else out
+        errors = np.empty((2, count))
         quantize = compiled(Quantize(values.dtype, self.dtype, self._error_norm))
-        quantize(values, len(values), self.width, self._constants, out, out.shape[1], errors)
+        picks = 0 if points.picks is None else points.picks
+        quantize(values, picks, count, self.width, self._constants, out, out.shape[1], errors)
         if points.loose is not None:
             errors[1, points.loose] = np.inf
         return Coded(out, errors[0], errors[1])

@@ -77,8 +77,11 @@ class Index(ABC):
         """Find each query's k nearest rows."""
         if not 1 <= k <= self.shape[0]:
             raise ValueError(f"Cannot find {k} neighbours among {self.shape[0]} training rows.")
-        parts = [self._nearest(part, k, threads) for _, part in self._parts(self._accept(queries))]
-        return parts[0] if len(parts) == 1 else Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
+        queries = self._accept(queries)
+        if not is_sparse(queries):
+            return self._nearest(queries, k, threads)
+        parts = [self._nearest(part, k, threads) for _, part in self._parts(queries)]
+        return Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
 
     def nearest_others(self, k: int, threads: int = 1, own: np.ndarray | None = None) -> Neighbors:
         """Find the k nearest other rows of the training rows `own` (by default, of all)."""

@@ -1,13 +1,18 @@
 """Orders points so that every aligned run of a power of two of groups is a cell of a kd-tree."""
 
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.simd.intrinsics import bits_of_float
+from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable, element_of
+from nearkin.simd.intrinsics import bits_of_float, call
+from nearkin.simd.routine import compiled
 
-_SAMPLED = 16  # points of a cell that choose its axis
-_CELL_IN_CACHE = 1 << 15
+_SAMPLED = 256  # the most points of a cell that choose its axis
+_SMALLEST_SHARED_CELL, _CELL_IN_CACHE = 1 << 13, 1 << 15  # one thread finishes a cell between these sizes
 
 
 def kd_order(points: np.ndarray, group: int, threads: int) -> np.ndarray:
@@ -16,20 +21,20 @@ def kd_order(points: np.ndarray, group: int, threads: int) -> np.ndarray:
     size = group
     while size < len(points):
         size *= 2
+    own_cell = max(_SMALLEST_SHARED_CELL, min(_CELL_IN_CACHE, len(points) // threads + 1))
     while size > group:
-        part = max(size, _CELL_IN_CACHE)
-        last = group if size <= _CELL_IN_CACHE else size // 2
-        cells = [entries[span] for span in spans(len(points), part)]
-        run_tasks(lambda cell: _split(points, cell, size, last), cells, threads)  # noqa: B023
+        last = group if size <= own_cell else size // 2
+        cells = [entries[span] for span in spans(len(points), size)]
+        run_tasks(partial(_split, points, size, last), cells, threads)
         size = last
     return entries.astype(np.int32)
 
 
-def _split(points: np.ndarray, entries: np.ndarray, size: int, last: int) -> None:
+def _split(points: np.ndarray, size: int, last: int, entries: np.ndarray) -> None:
     """Halve cells of `size` until they are of size `last`. NumPy's selection is vectorised."""
-    moments = np.empty((2, points.shape[1]), points.dtype)
+    choose_axis = compiled(WidestAxis(points.dtype)).address
     while size > last:
-        _write_keys(points, entries, size, moments)
+        _write_keys(points, entries, size, choose_axis)
         whole = len(entries) // size * size
         if whole:
             entries[:whole].reshape(-1, size).partition(size // 2, axis=1)
@@ -39,29 +44,43 @@ def _split(points: np.ndarray, entries: np.ndarray, size: int, last: int) -> Non
 
 
 @kernel
-def _write_keys(points: np.ndarray, entries: np.ndarray, size: int, moments: np.ndarray) -> None:
+def _write_keys(points: np.ndarray, entries: np.ndarray, size: int, choose_axis: int) -> None:
     """Key each entry by its cell's most varied axis."""
-    width = points.shape[1]
     for start in range(0, len(entries), size):
         cell = entries[start : start + size]
-        first = points[cell[0] & 0xFFFFFFFF]
-        for axis in range(width):
-            moments[0, axis] = moments[1, axis] = 0
-        sampled = 0
-        for at in range(0, len(cell), max(1, len(cell) // (_SAMPLED if size < 1024 else 8 * _SAMPLED))):
-            point = points[cell[at] & 0xFFFFFFFF]
-            sampled += 1
-            for axis in range(width):
-                gap = point[axis] - first[axis]
-                moments[0, axis] += gap
-                moments[1, axis] += gap * gap
-        widest, most = 0, -1.0
-        for axis in range(width):
-            spread = moments[1, axis] - moments[0, axis] * (moments[0, axis] / sampled)
-            if spread > most:
-                widest, most = axis, spread
-        column, centre = points[:, widest], first[widest]
+        step = max(1, len(cell) // _SAMPLED, len(cell) // 32 if size < 1024 else 0)
+        column = points[:, call(choose_axis, points, points.shape[1], cell, len(cell), step)]
+        centre = column[np.uint32(cell[0])]
         for at in range(len(cell)):
-            number = cell[at] & 0xFFFFFFFF
-            bits = bits_of_float(np.float32(column[np.uint64(number)] - centre))
+            number = np.uint32(cell[at])
+            bits = bits_of_float(np.float32(column[number] - centre))
             cell[at] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | number
+
+
+@dataclass(frozen=True)
+class WidestAxis:
+    dtype: np.dtype
+
+    def write(self, code: Code, points: Value, width: Value, cell: Value, count: Value, step: Value) -> Value:
+        """The axis on which every `step`-th point of the cell varies most."""
+        element, best = element_of(self.dtype), Variable(code.constant(0, I64, 8))
+
+        def compare_axes(axes: Value, mask: Value | None) -> None:
+            def point(at: Value | int) -> Value:
+                number = code.load(cell, I64, at=at) & 0xFFFFFFFF
+                return code.load(points, element, 8, number * width + axes, mask)
+
+            first, at = point(0), Variable(code.constant(0))
+            sums, squares, seen = (Variable(first.like(0)) for _ in range(3))
+            with code.repeat(lambda: at.get() < count):
+                gaps = point(at.get()) - first
+                for total, term in ((sums, gaps), (squares, gaps * gaps), (seen, 1.0)):
+                    total.set(total.get() + term)
+                at.set(at.get() + step)
+            spreads = (squares.get() - sums.get() * (sums.get() / seen.get())).maximum(0.0).to(F32)
+            # Of equal spreads the lowest axis wins, so never one past the width.
+            keys = spreads.view(I32).to(I64) << 32 | (2**31 - (code.lane_numbers(8, I64) + axes))
+            best.set(best.get().maximum(keys))
+
+        code.over_lanes(width, 8, compare_axes)
+        return 2**31 - (best.get().fold(Value.maximum) & 0xFFFFFFFF)

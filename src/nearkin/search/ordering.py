@@ -6,9 +6,7 @@ A pair is (key, row), where the key is the bits of a distance: they sort as the 
 import numpy as np
 
 from nearkin.runtime.jit import inlined, subroutine
-from nearkin.simd.intrinsics import LANES, float_from_bits, sort_run
-
-INFINITY_BITS = 0x7F800000
+from nearkin.simd.intrinsics import INFINITY_BITS, LANES, float_from_bits, sort_run
 
 
 @inlined

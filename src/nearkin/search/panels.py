@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.metrics import Points
-from nearkin.runtime.jit import kernel
-from nearkin.runtime.threads import run_tasks, spans
+from nearkin.runtime.jit import inlined, kernel
+from nearkin.runtime.threads import run_tasks
 from nearkin.search.grid import Coded, Grid
-from nearkin.search.source import BLOCK_VALUES
-from nearkin.simd.routine import aligned_empty
-from nearkin.simd.tile import Bytes, Tile
+from nearkin.search.source import blocks, round_up
+from nearkin.simd.routine import aligned_empty, compiled
+from nearkin.simd.tile import MOST_LANES, Bytes, Interleave, Tile
 
 
 class Panels(NamedTuple):
     data: np.ndarray  # (panels, bytes)
     steps: int
     panel_rows: int
-    rows: np.ndarray  # the id in each slot; ~id where the row is loose
+    rows: np.ndarray  # the marked id in each slot
 
 
 class Probes(NamedTuple):
@@ -28,56 +28,72 @@ class Probes(NamedTuple):
     offsets: np.ndarray
 
 
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+def marked_ids(ids: np.ndarray, loose: np.ndarray) -> np.ndarray:
+    """The ids as a collector takes them: ~id where the row is loose, and room to read whole vectors."""
+    marked = np.zeros(len(ids) + MOST_LANES, np.int32)
+    np.bitwise_xor(ids, -loose.view(np.int8), out=marked[: len(ids)], casting="unsafe")
+    return marked
 
 
-def code_width(tile: Tile, grid: Grid) -> int:
-    """The columns of a code, padded to whole words."""
-    return round_up(grid.width, tile.arithmetic.row_word // grid.dtype.itemsize)
+@inlined
+def real_slots(panels: Panels, first_slot: int) -> int:
+    """A mask of the slots from `first_slot` on that are not padding."""
+    left = len(panels.rows) - MOST_LANES - first_slot
+    return -1 if left >= MOST_LANES else (1 << left) - 1
 
 
 def pack_rows(
     tile: Tile,
     grid: Grid,
     ids: np.ndarray,
-    points_at: Callable[[slice], Points],
+    coded_at: Callable[[slice], Coded],
     threads: int,
     read_width: int = 0,
 ) -> tuple[Panels, float]:
     """Returns the panels, and the largest blur of a row.
 
-    `points_at` gives the points of some slots, from rows that are `read_width` wide if that is more.
+    `coded_at` gives the codes of some slots, from rows that are `read_width` wide if that is more.
     """
-    kind, panel_rows, width = tile.arithmetic, tile.panel_rows, code_width(tile, grid)
+    kind, panel_rows, width = tile.arithmetic, tile.panel_rows, _code_width(tile, grid)
     steps = width * grid.dtype.itemsize // kind.row_word
     head_bytes = panel_rows * kind.starts
     data = aligned_empty(
         (-(-len(ids) // panel_rows), head_bytes + panel_rows * steps * kind.row_word), np.uint8
     )
-    word = np.dtype(f"u{kind.row_word}")
-    rows, blurs = ids.copy(), []
+    interleave = compiled(Interleave(kind.row_word, panel_rows))
+    loose, blurs = np.empty(len(ids), bool), []
 
     def pack(span: slice) -> None:
-        count = span.stop - span.start
-        coded = grid.encode(points_at(span), np.zeros((round_up(count, panel_rows), width), grid.dtype))
-        coded.codes[count:] = coded.codes[count - 1]  # padding must not widen a tree's box
-        np.invert(rows[span], out=rows[span], where=coded.excess > 0)
-        blurs.append(float(coded.blur.max()))
+        codes, blur, excess = coded_at(span)
+        if codes.shape[1] < width:
+            codes = padded_codes(codes, len(codes), width)
+        np.greater(excess, 0, out=loose[span])
+        blurs.append(float(blur.max()))
         panels = data[span.start // panel_rows : -(-span.stop // panel_rows)]
-        words = panels[:, head_bytes:].view(word).reshape(len(panels), steps, panel_rows)
-        words[:] = coded.codes.view(word).reshape(len(panels), panel_rows, steps).transpose(0, 2, 1)
+        interleave(codes, len(codes), steps, panels[0, head_bytes:], data.shape[1])
         if isinstance(kind, Bytes) and kind.squared:
-            panels[:, :head_bytes].view(np.int32)[:] = row_starts(kind, coded.codes).reshape(-1, panel_rows)
+            starts = np.resize(row_starts(kind, codes), (len(panels), panel_rows))
+            panels[:, :head_bytes].view(np.int32)[:] = starts
 
-    block = min(2 * BLOCK_VALUES // max(width, read_width) + 1, 16384)
-    run_tasks(pack, spans(len(ids), round_up(block, panel_rows)), threads)
-    return Panels(data, steps, panel_rows, rows), max(blurs)
+    run_tasks(pack, blocks(len(ids), max(width, read_width), threads, panel_rows), threads)
+    return Panels(data, steps, panel_rows, marked_ids(ids, loose)), max(blurs)
 
 
-def encode_queries(tile: Tile, grid: Grid, points: Points, width: int) -> tuple[Probes, Coded]:
-    coded = grid.encode(points, np.zeros((round_up(len(points.values), tile.queries), width), grid.dtype))
+def encode_queries(tile: Tile, grid: Grid, points: Points) -> tuple[Probes, Coded]:
+    shape = round_up(len(points.values), tile.queries), _code_width(tile, grid)
+    coded = grid.encode(points, np.zeros(shape, grid.dtype))
     return as_probes(tile, coded.codes), coded
+
+
+def _code_width(tile: Tile, grid: Grid) -> int:
+    """The columns of a code, padded to whole words."""
+    return round_up(grid.width, tile.arithmetic.row_word // grid.dtype.itemsize)
+
+
+def padded_codes(codes: np.ndarray, count: int, width: int) -> np.ndarray:
+    padded = np.zeros((count, width), codes.dtype)
+    padded[: len(codes), : codes.shape[1]] = codes
+    return padded
 
 
 def as_probes(tile: Tile, codes: np.ndarray) -> Probes:

@@ -20,8 +20,10 @@ from nearkin.search.source import Queries, Source, scattered
 from nearkin.search.tree import LEAF_ROWS, Tree
 from nearkin.simd.isa import InstructionSet
 
-_FILTER_CALL = 25_000  # encoding the queries of a call, however few
+_FILTER_CALL = 40_000  # encoding the queries of a call, however few
 _TRIAL_QUERIES = 24
+_SAMPLE_GROWTH = 8
+_MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
 _LEAST_BUDGET = 10_000
 _SKETCHED_WIDTHS = range(128, 8193)  # learning a projection grows with the square of the width
 _TYPICAL_MATCHES = 16  # stands in for k in a radius search
@@ -47,12 +49,15 @@ class Option(ABC):
     @abstractmethod
     def cost(self, k: int, queries: int) -> float: ...
 
+    def serves(self, precision: int) -> bool:
+        return self.precision >= precision
+
     def is_sure(self, k: int) -> bool:
         """False while the cost is only the best that one could hope for."""
         return True
 
-    def try_out(self, queries: np.ndarray, k: int, threads: int) -> None:  # noqa: B027
-        """Make the cost sure, by a trial with a few queries."""
+    def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:  # noqa: B027
+        """Make the cost sure, by a trial with a few queries. The next best option costs `rival` a query."""
 
     def collecting(self, k: int, rounds: float) -> float:
         """The cost of a query's hits, if its k best are replaced `rounds` times, and of verifying them."""
@@ -97,7 +102,7 @@ class ScanOption(Option):
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
         rounds = math.log2(2 * rows / k) * (1.5 if self.dtype == BYTES else 1)
-        each = rows * (0.015 + self.axis_cost * self.source.width) + self.collecting(k, rounds)
+        each = rows * (0.025 + self.axis_cost * self.source.width) + self.collecting(k, rounds)
         return _FILTER_CALL + 0.025 * self.nbytes + queries * each
 
 
@@ -109,7 +114,7 @@ class SketchOption(ScanOption):
         self.axes = sketch_axes(source.width, source.space.norm.p)
         self.nbytes += len(source) * (self.axes + 128)
         self._sketcher: Sketcher | None = None
-        self._pass_ratio = 1.0
+        self._pass_ratio = 0.0  # until it is tried
 
     def build(self, threads: int) -> Searcher:
         return SketchScan(self.source, self.isa, self._sketcher or Sketcher(self.source, self.isa), threads)
@@ -130,9 +135,12 @@ class SketchOption(ScanOption):
         return 3 * _FILTER_CALL + 0.025 * rows * self.axes + queries * each
 
     def is_sure(self, k: int) -> bool:
-        return self._sketcher is not None
+        return self._pass_ratio > 0
 
-    def try_out(self, queries: np.ndarray, k: int, threads: int) -> None:
+    def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:
+        if self.source.effective_rank > self.axes:  # most of each distance would fall outside the sketch
+            self._pass_ratio = math.inf
+            return
         self._sketcher = Sketcher(self.source, self.isa)
         points = self.source.place(queries, self.source.metric.facts(queries))
         self._pass_ratio = self._sketcher.pass_ratio(self.source, points)
@@ -144,8 +152,10 @@ class TreeOption(Option):
         self.dtype = dtype
         self.precision = 2 if dtype == SINGLE else 3
         self.nbytes = len(source) * (source.width * dtype.itemsize * 1.07 + 16)
-        self.leaf_cost = 20 + 3 * self.float_cost() * LEAF_ROWS * source.width * dtype.itemsize / 4
-        self._leaves: dict[int, float] = {}  # that a query visits, by the size of k
+        # A leaf serves one query at a time, so its reading costs as much as its arithmetic.
+        reading = (0.007 if self.nbytes < 32 << 20 else 0.04) * dtype.itemsize
+        self.visit_cost = 16 + LEAF_ROWS * source.width * (self.float_cost() * dtype.itemsize / 4 + reading)
+        self._visits: dict[int, float] = {}  # of a query to nodes and leaves, by the size of k
 
     def build(self, threads: int) -> Searcher:
         return Tree(self.source, self.isa, self.dtype, threads)
@@ -156,35 +166,46 @@ class TreeOption(Option):
         return fixed + rows * (30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS))
 
     def cost(self, k: int, queries: int) -> float:
-        leaves = self._leaves.get(k.bit_length(), 3 + k / 8)
+        visits = self._visits.get(k.bit_length(), 5 + k / 8)
         return _FILTER_CALL + queries * (
-            leaves * self.leaf_cost + self.collecting(k, 3 + self.source.width**0.5)
+            visits * self.visit_cost + self.collecting(k, 3 + self.source.width**0.5)
         )
+
+    def serves(self, precision: int) -> bool:
+        is_last_resort = self.dtype == DOUBLE and not self.searcher
+        return precision == self.precision if is_last_resort else super().serves(precision)
 
     def is_sure(self, k: int) -> bool:
-        return k.bit_length() in self._leaves
+        return k.bit_length() in self._visits
 
-    def try_out(self, queries: np.ndarray, k: int, threads: int) -> None:
-        rows = len(self.source)
-        if self.source.width <= 4 or rows < 2048:
-            self._leaves[k.bit_length()] = min(
-                rows / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(self.source.width, 50)
-            )
-            return
-        sample = self.source.sample(max(1024, rows // 64, 8 * k))
-        room = np.empty((2, len(queries) * k), np.int64)
+    def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:
+        self._visits[k.bit_length()] = self._estimate_visits(queries, k, rival / self.visit_cost)
+
+    def _estimate_visits(self, queries: np.ndarray, k: int, affordable: float) -> float:
+        """Search trees of growing samples, until it is plain whether the visits will be `affordable`."""
+        rows, width = len(self.source), self.source.width
+        if width <= 4 or rows < 2048:
+            return 3 + min(rows / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(width, 50))
+        if width > _MOST_TREE_RANK and self.source.effective_rank > _MOST_TREE_RANK:
+            return rows / LEAF_ROWS
+        facts, room = self.source.metric.facts(queries), np.empty((2, len(queries) * k), np.int64)
         order = np.arange(len(queries))
-        task = Task(
-            Queries(queries, sample.metric.facts(queries), order),
-            Results(k, room[0], room[1], order),
-            None,
-            math.inf,
-        )
-        leaves = Tree(sample, self.isa, self.dtype, 1).search_counting(task)[2] / len(queries)
-        # Where a query meets few of the leaves, it meets hardly more in a larger tree. Where it meets
-        # all, it will meet all. The exponent in between follows normal data of 2 to 32 dimensions.
-        share = min(1.0, leaves * LEAF_ROWS / len(sample))
-        self._leaves[k.bit_length()] = leaves * (rows / len(sample)) ** (0.6 * share**0.6 + 0.4 * share**8)
+        task = Task(Queries(queries, facts, order), Results(k, room[0], room[1], order), None, math.inf)
+        size, before = max(768, rows // 128, 4 * k), 0.0
+        while True:
+            sample = self.source.sample(size)
+            visits = Tree(sample, self.isa, self.dtype, 1).search_counting(task)[2] / len(queries)
+            share = min(1.0, visits * LEAF_ROWS / len(sample))
+            # Visits grow as a power of the rows, which falls with the share of the tree that a query meets.
+            # The constants follow normal data of 6 to 13 dimensions.
+            growth = 0.65 * math.log(visits / before, _SAMPLE_GROWTH) if before else 0.5 * share**0.8
+            likely, worst = (
+                visits * (rows / len(sample)) ** power
+                for power in (max(growth, 0.1) + 0.2 * share**8, max(0.7, share))
+            )
+            if not likely < affordable < worst or size * _SAMPLE_GROWTH > rows / 4:
+                return likely
+            size, before = size * _SAMPLE_GROWTH, visits
 
 
 class Planner:
@@ -193,6 +214,7 @@ class Planner:
         self.direct = DirectOption(source, isa)
         self.direct.searcher = self.direct.build(1)
         self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
+        self._trivial_queries = _FILTER_CALL // self.direct.cost(1, 1)
         self._filters: list[Option] | None = None
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
 
@@ -201,17 +223,15 @@ class Planner:
     ) -> tuple[Option, Searcher]:
         """Pick, and build if need be, the cheapest way with at least this precision."""
         k, count = k or min(_TYPICAL_MATCHES, len(self.source)), len(places)
-        if self.direct.cost(k, count) < _FILTER_CALL:
-            assert self.direct.searcher
-            return self.direct, self.direct.searcher
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            options = [option for option in self.options() if option.precision >= precision]
+            options = [option for option in self.options() if option.serves(precision)]
             while True:
                 costs = {option: option.cost(k, count) for option in options}
                 best = min(options, key=lambda option: costs[option] + self._owing(option))
                 if best.is_sure(k):
                     break
-                best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], k, threads)
+                rival = min(costs[option] for option in options if option.is_sure(k)) / count
+                best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], k, rival)
             for option in options:
                 if not option.searcher:
                     option.rent += max(0.0, costs[best] - costs[option])
@@ -219,6 +239,10 @@ class Planner:
                 self._make_room(best)
                 best.searcher = best.build(threads)
             return best, best.searcher
+
+    def is_trivial(self, queries: int) -> bool:
+        """Whether measuring every row costs less than calling a filter."""
+        return queries <= self._trivial_queries
 
     def budget(self, option: Option, k: int) -> float:
         """What a query may spend on hits and verifying before a more precise option takes it over."""

@@ -12,13 +12,12 @@ from nearkin.search.collector import (
     Verifier,
     admit,
     begin,
-    digest,
     from_degree,
     review,
     to_degree,
 )
 from nearkin.search.grid import BYTES, Coded, Grid
-from nearkin.search.panels import Panels, Probes, code_width, encode_queries, pack_rows
+from nearkin.search.panels import Panels, Probes, encode_queries, pack_rows, real_slots
 from nearkin.search.searcher import Searcher, Task, given_up, new_pool, waiting_room
 from nearkin.search.source import BLOCK_VALUES, Source
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
@@ -74,7 +73,11 @@ class Scan(Searcher):
         # In a sorted table, row after row would come nearer, and each would be a hit.
         ids = source.scattered(len(source))
         self.panels, blur = pack_rows(
-            self.tile, self.grid, ids, lambda span: source.points(ids[span]), threads
+            self.tile,
+            self.grid,
+            ids,
+            lambda span: self.grid.encode(source.points_to_encode(ids[span])),
+            threads,
         )
         self.bounds = self.grid.bounds(blur)
 
@@ -96,7 +99,7 @@ class Scan(Searcher):
 
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
         points = self.source.place(task.queries.values, task.queries.facts)
-        return *encode_queries(tile, self.grid, points, code_width(tile, self.grid)), SecondLook()
+        return *encode_queries(tile, self.grid, points), SecondLook()
 
 
 @inlined
@@ -106,6 +109,31 @@ def _open_sketch_gate(sweep: Sweep, look: SecondLook, pool: Pool, query: int) ->
         farthest = from_degree(gate + bounds.floor, bounds.degree) * look.gain + look.slacks[query]
         gate = np.float32(to_degree(farthest * bounds.stretch, bounds.degree))
     sweep.gates[query] = gate
+
+
+@inlined
+def _look_again(
+    look: SecondLook,
+    query: int,
+    first_slot: int,
+    scores: np.ndarray,
+    mask: int,
+    gate: float,
+    states: np.ndarray,
+) -> int:
+    """Score the hits on their whole codes. Returns the mask of those that pass again."""
+    words, offset, passed = look.probes.words[query], look.probes.offsets[query], 0
+    while mask:
+        lane = lowest_bit(mask)
+        mask &= mask - 1
+        slot = np.uint64(first_slot + lane)
+        score = np.float32(
+            call(look.routine, look.codes[slot], words, look.codes.shape[1], look.starts[slot], offset)
+        )
+        scores[lane] = score
+        passed |= np.int64(score <= gate) << lane
+        states[query].spent += look.cost
+    return passed
 
 
 @kernel
@@ -150,26 +178,17 @@ def _scan(
                 query, first_slot = first + hit.query, (start + hit.panel) * panels.panel_rows
                 if query >= count or pool.gates[query] < 0:
                     continue
-                mask = hit.mask
-                while mask:
-                    lane = lowest_bit(mask)
-                    mask &= mask - 1
-                    slot = first_slot + lane
-                    if slot >= len(panels.rows):
-                        break
-                    score = hit.scores[lane]
-                    if look.routine:
-                        words, offset = look.probes.words[query], look.probes.offsets[query]
-                        width = look.codes.shape[1]
-                        score = np.float32(
-                            call(look.routine, look.codes[slot], words, width, look.starts[slot], offset)
-                        )
-                        pool.states[query].spent += look.cost
-                        if score > pool.gates[query]:
-                            continue
-                    admit(pool, query, score, panels.rows[slot])
-                digest(pool, verifier, results, query)
+                mask = hit.mask & real_slots(panels, first_slot)
                 if look.routine:
+                    mask = _look_again(
+                        look, query, first_slot, hit.scores, mask, pool.gates[query], pool.states
+                    )
+                due = mask != 0 and admit(
+                    pool, results.k, query, hit.scores, panels.rows[first_slot:], mask, panels.panel_rows
+                )
+                if due or pool.states[query].spent > pool.budget:
+                    review(pool, verifier, results, query, False)
+                if look.routine and (mask or pool.gates[query] < 0):
                     _open_sketch_gate(sweep, look, pool, query)
         start += run
     for query in range(count):

@@ -1,17 +1,19 @@
 """What the CPU's ways of searching have in common, and the one that needs no filter."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.runtime.jit import kernel
 from nearkin.search.collector import STATE, Bounds, Pool, Results, Verifier, verify
-from nearkin.search.panels import round_up
-from nearkin.search.source import BLOCK_VALUES, Queries, Source
+from nearkin.search.index import Neighbors
+from nearkin.search.source import BLOCK_VALUES, Queries, Source, round_up
 from nearkin.simd.intrinsics import LANES
+from nearkin.simd.routine import aligned_empty
 
-_INFINITY_KEY = int(np.float64(np.inf).view(np.int64))
+_FRESH_STATE = np.zeros(1, STATE)
+_FRESH_STATE["worst"] = np.float64(np.inf).view(np.int64)
 _MOST_KEPT_SORTED = 64  # beyond this k, an insertion costs more than its share of a selection
 _NO_MEMBERS = np.empty(0, np.int32)
 
@@ -50,8 +52,9 @@ class Searcher(ABC):
 def start_verifying(
     task: Task, routine: int, table: np.ndarray, cost: float, queries: np.ndarray
 ) -> tuple[Verifier, np.ndarray]:
-    states = np.zeros(len(queries), STATE)
-    states["worst"] = _INFINITY_KEY if task.radii is None else (task.radii + 0.0).view(np.int64)
+    states = _FRESH_STATE.repeat(len(queries))
+    if task.radii is not None:
+        states["worst"] = (task.radii + 0.0).view(np.int64)  # the sum turns -0 into 0
     work = np.empty((4, waiting_room(task.results.k) + 1), np.int64)
     return Verifier(routine, table, cost, queries, task.queries.facts, work), states
 
@@ -71,7 +74,7 @@ def new_pool(task: Task, states: np.ndarray, bounds: Bounds, seats: int) -> Pool
         gates=np.full(len(states) + 8, -np.inf, np.float32),  # the padding of a tile hits nothing
         scores=np.empty(shape, np.float32),
         rows=np.empty(shape, np.int32),
-        best=np.empty((seats, round_up(k, LANES) if k <= _MOST_KEPT_SORTED else 0), np.float32),
+        best=aligned_empty((seats, round_up(k, LANES) if k <= _MOST_KEPT_SORTED else 0), np.float32),
     )
 
 
@@ -82,20 +85,38 @@ def given_up(gates: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndar
 class Direct(Searcher):
     """Measures every row exactly."""
 
-    def search(self, task: Task) -> tuple[np.ndarray, None]:
-        source = self.source
-        verifier, states = self._start(task)
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
         members = _NO_MEMBERS if source.members is None else source.members
-        block = max(16, min(waiting_room(task.results.k), BLOCK_VALUES // source.rows[0].nbytes))
-        _measure_all(verifier, task.results, states, members, len(source), block)
+        self._rows = members, len(source), max(LANES, BLOCK_VALUES // source.rows[0].nbytes)
+
+    def search(self, task: Task) -> tuple[np.ndarray, None]:
+        verifier, states = self._start(task)
+        _measure_all(tuple(verifier), tuple(task.results), states, *self._rows)
         return states, None
+
+    def search_few(self, queries: np.ndarray, found: Neighbors) -> None:
+        """The same with no task, planning or named tuple, each of which would cost as much as the search."""
+        source, (count, k) = self.source, found.rows.shape
+        work = np.empty((4, waiting_room(k) + 1), np.int64)
+        verifier = (
+            source.measure,
+            source.table,
+            0.0,
+            queries.astype(np.float64),
+            source.metric.facts(queries),
+            work,
+        )
+        results = k, found.distances.ravel().view(np.int64), found.rows.ravel(), np.arange(count)
+        _measure_all(verifier, results, _FRESH_STATE.repeat(count), *self._rows)
 
 
 @kernel
 def _measure_all(
-    verifier: Verifier, results: Results, states: np.ndarray, members: np.ndarray, total: int, block: int
+    verifier_fields: Any, result_fields: Any, states: np.ndarray, members: np.ndarray, total: int, block: int
 ) -> None:
-    start = 0
+    verifier, results = Verifier(*verifier_fields), Results(*result_fields)
+    start, block = 0, min(block, verifier.work.shape[1] - 1)
     while start < total:
         count = min(max(start, LANES), block, total - start)  # at first all rows pass, and must be sorted
         for query in range(len(states)):

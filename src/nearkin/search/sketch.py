@@ -16,17 +16,17 @@ from nearkin.search.panels import (
     Panels,
     Probes,
     as_probes,
-    code_width,
     encode_queries,
+    marked_ids,
     pack_rows,
-    round_up,
+    padded_codes,
     row_starts,
     squares_from,
 )
 from nearkin.search.projection import largest_stretch, learn_projection
 from nearkin.search.scan import Scan, SecondLook, fit_grid, scan_tile
 from nearkin.search.searcher import Task
-from nearkin.search.source import Source
+from nearkin.search.source import Source, round_up
 from nearkin.simd.intrinsics import call
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
@@ -62,7 +62,9 @@ class Sketcher:
         self._tile = scan_tile(isa, Norm(2.0), BYTES)
         as_they_are = Grid(Space(Norm(2.0)), BYTES, np.zeros(self.width), 1.0)
         order = np.arange(self.axes, dtype=np.int32)
-        self._panels, _ = pack_rows(self._tile, as_they_are, order, lambda span: Points(weights[span]), 1)
+        self._panels, _ = pack_rows(
+            self._tile, as_they_are, order, lambda span: as_they_are.encode(Points(weights[span])), 1
+        )
         self.sketch_grid = Grid.fit(Space(self.norm), BYTES, self.project(sample[:512]).values)
 
     def codes(self, points: Points) -> Coded:
@@ -72,7 +74,7 @@ class Sketcher:
         """Up to a constant on each axis, since |x - w|² = |x|² - 2 x·w + |w|²."""
         tile, count = self._tile, len(codes)
         if count % tile.queries:
-            codes = np.concatenate((codes, np.zeros((-count % tile.queries, self.width), np.uint8)))
+            codes = padded_codes(codes, round_up(count, tile.queries), self.width)
         projected = np.empty((len(codes), self.axes), np.float32)
         hits = np.empty(len(self._panels.data) * tile.queries + 1, HIT)
         gates = np.full(tile.queries, np.inf, np.float32)
@@ -111,22 +113,21 @@ class SketchScan(Scan):
         assert isinstance(kind, Bytes)
         self._row_score = compiled(RowScore(kind)).address
         ids = source.scattered(len(source))
-        marked, blurs = ids.copy(), []
+        grid, loose, blurs = sketcher.sketch_grid, np.empty(len(ids), bool), []
         self._codes = aligned_empty((len(ids), sketcher.width), np.uint8)
         self._starts = np.zeros(len(ids), np.int32)
 
-        def sketches_at(span: slice) -> Points:
-            coded = sketcher.codes(source.points(ids[span]))
-            self._codes[span] = coded.codes
+        def sketches_at(span: slice) -> Coded:
+            self._codes[span, source.width :] = 0
+            coded = sketcher.grid.encode(source.points_to_encode(ids[span]), self._codes[span])
             if kind.squared:
                 self._starts[span] = row_starts(kind, coded.codes)
-            np.invert(marked[span], out=marked[span], where=coded.excess > 0)
+            loose[span] = coded.excess > 0
             blurs.append(float(coded.blur.max()))
-            return sketcher.project(coded.codes)
+            return grid.encode(sketcher.project(coded.codes))
 
-        grid = sketcher.sketch_grid
         panels, blur = pack_rows(self.tile, grid, ids, sketches_at, threads, source.width)
-        self.panels = panels._replace(rows=marked)
+        self.panels = panels._replace(rows=marked_ids(ids, loose))
         self.bounds = sketcher.grid.bounds(max(blurs))
         self._slack = grid.bounds(blur).slack + 2 * sketcher.error * grid.inverse_step
 
@@ -136,7 +137,7 @@ class SketchScan(Scan):
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
         sketcher, grid = self.sketcher, self.sketcher.sketch_grid
         coded = sketcher.codes(self.source.place(task.queries.values, task.queries.facts))
-        probes, sketched = encode_queries(tile, grid, sketcher.project(coded.codes), code_width(tile, grid))
+        probes, sketched = encode_queries(tile, grid, sketcher.project(coded.codes))
         look = SecondLook(
             routine=self._row_score,
             codes=self._codes,

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Source:
             self.facts[span] = metric.facts(rows[span])
 
         if self.facts.size:
-            run_tasks(learn, spans(len(rows), max(1, BLOCK_VALUES // rows.shape[1])), threads)
+            run_tasks(learn, blocks(*rows.shape, threads), threads)
         self.measure = compiled(Measure(metric.formula, rows.dtype)).address
         self.table = Measure.describe(rows, self.facts, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])
@@ -52,15 +53,28 @@ class Source:
         """The number of axes of a point."""
         return self.points(np.zeros(1, np.int32)).values.shape[1]
 
+    @functools.cached_property
+    def effective_rank(self) -> float:
+        """Over how many directions the points' variance is spread: trace(C)² / trace(C²), from a sample."""
+        points = self.points(self.scattered(48)).values.astype(np.float64)
+        gaps = points[1::2] - points[:-1:2]
+        gaps /= np.abs(gaps).max(initial=0) or 1.0
+        products = np.einsum("ik,jk->ij", gaps, gaps)
+        crossed = products[np.triu_indices(len(gaps), 1)]
+        return float(np.mean(products.diagonal()) ** 2 / np.mean(crossed**2)) if np.any(crossed**2) else 1.0
+
     def ids(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.members is None else self.members[positions]
 
     def points(self, ids: np.ndarray) -> Points:
         return self.place(self.rows.take(ids, axis=0), self.facts.take(ids, axis=0))
 
+    def points_to_encode(self, ids: np.ndarray) -> Points:
+        """Rows that are their own points need no gathering first."""
+        return self.points(ids) if self.space and self.space.place else Points(self.rows, picks=ids)
+
     def place(self, rows: np.ndarray, facts: np.ndarray) -> Points:
-        assert self.space
-        return self.space.place(rows, facts)
+        return self.space.place(rows, facts) if self.space and self.space.place else Points(rows)
 
     def scattered(self, count: int) -> np.ndarray:
         """The ids of up to `count` rows, such that any run of them is spread evenly over the table."""
@@ -72,9 +86,19 @@ class Source:
         return part
 
 
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def blocks(count: int, width: int, threads: int, multiple: int = 1) -> list[slice]:
+    """Cut rows into blocks that stay in the cache, and that are long enough to be worth a thread."""
+    size = min(4 * BLOCK_VALUES // (width + 24) + 1, max(-(-count // threads), 4096))
+    return spans(count, round_up(size, multiple))
+
+
 def scattered(total: int, count: int) -> np.ndarray:
     """The start of a permutation of range(total), by steps of about the golden ratio."""
     stride = int(total * 0.6180339887) | 1
-    while np.gcd(stride, total) != 1:
+    while math.gcd(stride, total) != 1:
         stride += 2
     return (np.arange(min(count, total)) * stride % total).astype(np.int32)

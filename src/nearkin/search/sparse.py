@@ -8,7 +8,8 @@ import numpy as np
 from nearkin.metrics import CompiledMetric
 from nearkin.metrics.sparse_pair import SparseMeasure
 from nearkin.runtime.jit import kernel
-from nearkin.search.collector import Bounds, Pool, Results, Verifier, admit, begin, digest, review
+from nearkin.search.collector import Bounds, Pool, Results, Verifier, admit, begin, review
+from nearkin.search.panels import marked_ids
 from nearkin.search.searcher import Task, new_pool, start_verifying
 from nearkin.search.source import Queries
 from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
@@ -45,7 +46,8 @@ class SparseIndex(CollectingIndex):
 
         values = self._directions(rows, self._facts)
         self._scale = 1 / min(max(float(np.abs(values).max(initial=0)), 1e-100), 1e100)
-        points, self._loose = self._points(rows, self._facts)
+        points, loose = self._points(rows, self._facts)
+        self._ids = marked_ids(np.arange(rows.shape[0]), loose)
         by_column = type(rows)((points.values, rows.indices, rows.indptr), rows.shape).tocsc()
         self._postings = Compressed(
             by_column.indptr.astype(np.int64),
@@ -89,11 +91,12 @@ class SparseIndex(CollectingIndex):
         excess = np.where(loose, np.inf, 0.0)
         _search(
             self._postings,
-            self._loose,
+            self._ids,
             points,
             blur,
             excess,
             np.zeros(self.shape[0]),
+            np.empty(MOST_LANES, np.float32),
             pool,
             verifier,
             task.results,
@@ -119,11 +122,12 @@ class SparseIndex(CollectingIndex):
 @kernel
 def _search(
     postings: Compressed,
-    loose: np.ndarray,
+    ids: np.ndarray,
     queries: Compressed,
     blur: np.ndarray,
     excess: np.ndarray,
     shared: np.ndarray,
+    scores: np.ndarray,
     pool: Pool,
     verifier: Verifier,
     results: Results,
@@ -147,11 +151,12 @@ def _search(
             for at in range(len(saved)):
                 hits += np.float32(sizes[at] + size - saved[at]) <= gate
             if hits:
+                mask = 0
                 for at in range(len(saved)):
-                    score = np.float32(max(0.0, sizes[at] + size - saved[at]))
-                    if score <= gate:
-                        admit(pool, query, score, ~(start + at) if loose[start + at] else start + at)
-                digest(pool, verifier, results, query)
+                    scores[at] = max(0.0, sizes[at] + size - saved[at])
+                    mask |= np.int64(scores[at] <= gate) << at
+                if admit(pool, results.k, query, scores, ids[start:], mask, MOST_LANES):
+                    review(pool, verifier, results, query, False)
             for at in range(len(saved)):
                 saved[at] = 0
         review(pool, verifier, results, query, True)

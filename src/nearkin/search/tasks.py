@@ -14,9 +14,8 @@ from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.collector import Results
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
 from nearkin.search.ordering import sort_pairs
-from nearkin.search.panels import round_up
 from nearkin.search.searcher import Task
-from nearkin.search.source import Queries
+from nearkin.search.source import Queries, round_up
 
 MATCH_ROOM = 1 << 19  # of one task, unless a single query has more
 _LONGEST_TASK = 1e8  # nanoseconds; Ctrl-C and progress wait for the tasks in hand

@@ -3,27 +3,32 @@
 One vector step bounds all the boxes of a node, and a leaf is a panel for the scan's tile.
 """
 
+from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.metrics import Points
 from nearkin.metrics.norms import RoughSum
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.collector import Pool, Results, Verifier, admit, begin, digest, review
+from nearkin.search.collector import Pool, Results, Verifier, admit, begin, review
+from nearkin.search.grid import Coded
 from nearkin.search.kd_order import kd_order
-from nearkin.search.panels import Panels, Probes, encode_queries, pack_rows, round_up
+from nearkin.search.panels import Panels, Probes, encode_queries, pack_rows, real_slots
 from nearkin.search.scan import fit_grid
 from nearkin.search.searcher import Searcher, Task, given_up, new_pool
-from nearkin.search.source import BLOCK_VALUES, Source
-from nearkin.simd.intrinsics import address_of, call, float_from_bits, lowest_bit, prefetch, take_smallest
+from nearkin.search.source import Source, blocks
+from nearkin.simd.intrinsics import address_of, call, prefetch, take_smallest
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
-from nearkin.simd.tile import BRANCHES, HIT, BoxScores, Floats, Tile
+from nearkin.simd.tile import BRANCHES, HIT, BoxFitter, BoxScores, Floats, Tile
 
-LEAF_ROWS = 32
-_CACHED_BYTES = 600 << 10  # a smaller tree stays in the cache, in whatever order queries come
+LEAF_ROWS = 2 * BRANCHES
+_CACHED_BYTES = 900 << 10  # a smaller tree stays in the cache, in whatever order queries come
 _ARRANGED_GROUP = 128
+_SPARE_BYTES = 32 << 20  # for codes that are only needed a short while
 
 
 class Nodes(NamedTuple):
@@ -41,34 +46,46 @@ class Tree(Searcher):
         kind = Floats(RoughSum(self.grid.space.norm), isa.vector_bits, dtype)
         self.tile = Tile(kind, 1, LEAF_ROWS)
         everyone = source.ids(np.arange(len(source), dtype=np.int32))
-        ids = everyone[self._order(source.rows, source.facts, everyone, LEAF_ROWS, threads)]
-        self.panels, blur = pack_rows(
-            self.tile, self.grid, ids, lambda span: source.points(ids[span]), threads
-        )
+        coded = self._encode(len(everyone), lambda span: source.points_to_encode(everyone[span]), threads)
+        order = kd_order(coded.codes, LEAF_ROWS, threads)
+        ids = everyone[order]
+        kept = coded if coded.codes.nbytes <= _SPARE_BYTES else None
+        del coded
+
+        def coded_at(span: slice) -> Coded:
+            if kept:
+                return Coded(*(part.take(order[span], axis=0) for part in kept))
+            return self.grid.encode(source.points_to_encode(ids[span]))
+
+        self.panels, blur = pack_rows(self.tile, self.grid, ids, coded_at, threads)
         self.bounds = self.grid.bounds(blur)
-        leaves = self.panels.data.view(dtype).reshape(-1, source.width, LEAF_ROWS)
-        self.nodes = Nodes(
-            compiled(BoxScores(kind)).address, compiled(self.tile).address, *_box_levels(leaves)
-        )
+        levels = _box_levels(self.panels.data, dtype)
+        self.nodes = Nodes(compiled(BoxScores(kind)).address, compiled(self.tile).address, *levels)
 
     def arrange(self, queries: np.ndarray, places: np.ndarray, threads: int) -> np.ndarray:
         if self.panels.data.nbytes < _CACHED_BYTES or len(places) < 8 * _ARRANGED_GROUP:
             return places
-        parts = [places[span] for span in spans(len(places), max(1024, (1 << 22) // (self.grid.width + 1)))]
-        return np.concatenate(
-            [part[self._order(queries, None, part, _ARRANGED_GROUP, threads)] for part in parts]
-        )
+
+        def arranged(part: np.ndarray) -> np.ndarray:
+            def points_at(span: slice) -> Points:
+                block = queries.take(part[span], axis=0)
+                return self.source.place(block, self.source.metric.facts(block))
+
+            return part[kd_order(self._encode(len(part), points_at, threads).codes, _ARRANGED_GROUP, threads)]
+
+        size = _SPARE_BYTES // (self.grid.width * self.grid.dtype.itemsize + 16) + 1
+        return np.concatenate([arranged(places[span]) for span in spans(len(places), size)])
 
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         return self.search_counting(task)[:2]
 
     def search_counting(self, task: Task) -> tuple[np.ndarray, np.ndarray, int]:
-        """Also returns the number of leaves visited."""
+        """Also returns the number of nodes and leaves visited."""
         verifier, states = self._start(task)
         pool = new_pool(task, states, self.bounds, seats=1)
         points = self.source.place(task.queries.values, task.queries.facts)
-        probes, coded = encode_queries(self.tile, self.grid, points, self.grid.width)
-        path = np.empty((len(self.nodes.firsts), BRANCHES), np.int32)
+        probes, coded = encode_queries(self.tile, self.grid, points)
+        path = aligned_empty((len(self.nodes.firsts), BRANCHES), np.int32)
         visited = _descend(
             self.nodes,
             self.panels,
@@ -83,40 +100,29 @@ class Tree(Searcher):
         )
         return *given_up(pool.gates, states), visited
 
-    def _order(
-        self, rows: np.ndarray, facts: np.ndarray | None, ids: np.ndarray, group: int, threads: int
-    ) -> np.ndarray:
-        codes = np.empty((len(ids), self.grid.width), self.grid.dtype)
+    def _encode(self, count: int, points_at: Callable[[slice], Points], threads: int) -> Coded:
+        """Float bounds need no row's blur, and of its excess only whether there is any."""
+        codes, loose = np.empty((count, self.grid.width), self.grid.dtype), np.empty(count, bool)
 
         def encode(span: slice) -> None:
-            block = rows.take(ids[span], axis=0)
-            known = self.source.metric.facts(block) if facts is None else facts.take(ids[span], axis=0)
-            self.grid.encode(self.source.place(block, known), codes[span])
+            np.greater(self.grid.encode(points_at(span), codes[span]).excess, 0, out=loose[span])
 
-        run_tasks(encode, spans(len(ids), BLOCK_VALUES // self.grid.width + 1), threads)
-        return kd_order(codes, group, threads)
+        run_tasks(encode, blocks(count, self.grid.width, threads), threads)
+        return Coded(codes, loose, loose)
 
 
-def _box_levels(leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _box_levels(leaves: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A node has two ends for each of 16 boxes, so it is as large as a leaf."""
     children = [len(leaves)]
     while children[-1] > BRANCHES:
         children.append(-(-children[-1] // BRANCHES))
-    firsts = np.cumsum([0, *children[1:], 1])
-    width = leaves.shape[1]
-    boxes = aligned_empty((int(firsts[-1]), width, 2, BRANCHES), leaves.dtype)
-    lows = highs = leaves
-    for level in range(len(children)):
-        nodes = boxes[firsts[level] : firsts[level + 1]]
-        _bound(lows, highs, nodes)
-        lows, highs = nodes[:, :, 0], nodes[:, :, 1]
-    return boxes.reshape(len(boxes), -1).view(np.uint8), firsts[:-1], np.array(children)
-
-
-def _bound(lows: np.ndarray, highs: np.ndarray, nodes: np.ndarray) -> None:
-    """Fill nodes with a box around each child. Spare boxes repeat the last child's."""
-    padded = np.minimum(np.arange(round_up(len(lows), BRANCHES)), len(lows) - 1)
-    for side, ends in enumerate((lows.min(axis=2), highs.max(axis=2))):
-        nodes[:, :, side] = ends[padded].reshape(len(nodes), BRANCHES, -1).transpose(0, 2, 1)
+    firsts = list(accumulate([0, *children[1:], 1]))
+    boxes = aligned_empty((firsts[-1], leaves.shape[1]), np.uint8)
+    below, width = leaves, leaves.shape[1] // (LEAF_ROWS * dtype.itemsize)
+    for first, stop in pairwise(firsts):
+        compiled(BoxFitter(dtype))(below, len(below), width, boxes[first:stop])
+        below = boxes[first:stop]
+    return boxes, np.array(firsts[:-1]), np.array(children)
 
 
 @kernel
@@ -141,43 +147,29 @@ def _descend(
                 prefetch(address_of(results.rows) + results.places[query] * results.k * 8 + offset)
         begin(pool, results.k, query, blur[query], excess[query])
         words = probes.words[query]
-        level, node = top, 0
-        call(nodes.box_routine, nodes.boxes[nodes.firsts[top]], panels.steps, words, path[top])
+        level, node, entering = top, 0, True
         while level <= top:
-            key = take_smallest(path[level])
-            child = node * BRANCHES + (key & (BRANCHES - 1))
-            if not float_from_bits(key & -BRANCHES) <= pool.gates[query]:
+            keys = path[np.uint64(level)]
+            if entering:
+                boxes = nodes.boxes[np.uint64(nodes.firsts[np.uint64(level)] + node)]
+                call(nodes.box_routine, boxes, panels.steps, words, keys)
+                entering, visited = False, visited + 1
+            box = take_smallest(keys, pool.gates[query])
+            child = node * BRANCHES + box
+            if box < 0:
                 level, node = level + 1, node // BRANCHES
-            elif child >= nodes.children[level]:
+            elif child >= nodes.children[np.uint64(level)]:
                 continue
             elif level:
-                level, node = level - 1, child
-                call(
-                    nodes.box_routine,
-                    nodes.boxes[nodes.firsts[level] + node],
-                    panels.steps,
-                    words,
-                    path[level],
-                )
+                level, node, entering = level - 1, child, True
             else:
                 visited += 1
-                if call(
-                    nodes.leaf_routine,
-                    panels.data[child],
-                    1,
-                    panels.steps,
-                    words,
-                    probes.offsets,
-                    pool.gates[query:],
-                    hits,
-                ):
-                    hit = hits[0]
-                    mask = hit.mask & ((1 << min(len(panels.rows) - child * LEAF_ROWS, LEAF_ROWS)) - 1)
-                    while mask:
-                        lane = lowest_bit(mask)
-                        mask &= mask - 1
-                        admit(pool, query, hit.scores[lane], panels.rows[child * LEAF_ROWS + lane])
-                    digest(pool, verifier, results, query)
+                leaf, gate = panels.data[np.uint64(child)], address_of(pool.gates) + 4 * query
+                if call(nodes.leaf_routine, leaf, 1, panels.steps, words, probes.offsets, gate, hits):
+                    hit, first_slot = hits[0], child * LEAF_ROWS
+                    mask = hit.mask & real_slots(panels, first_slot)
+                    if admit(pool, results.k, query, hit.scores, panels.rows[first_slot:], mask, LEAF_ROWS):
+                        review(pool, verifier, results, query, False)
         if pool.gates[query] >= 0:
             review(pool, verifier, results, query, True)
     return visited

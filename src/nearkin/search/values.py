@@ -1,5 +1,7 @@
 """Checks the values that enter an index, and brings them into a form that routines read."""
 
+import functools
+import math
 import mmap
 import sys
 from typing import Any
@@ -8,14 +10,15 @@ import numpy as np
 
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.simd.routine import aligned_empty
 
 MOST_ROWS = 2**31 - 128  # filters number rows in 31 bits
-_EXACT_INTEGERS = 2**53
+_LARGEST = {("i", 8): 2**53, ("u", 8): 2**53, ("f", 4): float(np.finfo(np.float32).max), ("f", 8): math.inf}
 _BLOCK_VALUES = 1 << 17  # checked while the copy is still in the cache
 
 
 def is_sparse(values: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = None if isinstance(values, np.ndarray) else sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(values)
 
 
@@ -50,11 +53,11 @@ def accept_queries(queries: Any, rows: Any, metric: Metric, threads: int = 1) ->
 
 def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
     dtype = _stored_dtype(values.dtype)
-    if is_sparse(values):
+    if not isinstance(values, np.ndarray):
         accepted = _accept_sparse(values, metric)
     else:
         copy = copy or dtype != values.dtype or not values.flags.c_contiguous
-        accepted = np.empty(values.shape, dtype) if copy else values
+        accepted = aligned_empty(values.shape, dtype) if copy else values
 
         def take(span: slice) -> None:
             if copy:
@@ -63,8 +66,10 @@ def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
                 row, column = divmod(span.start * values.shape[1] + place, values.shape[1])
                 raise _refusal(values[row, column], row, column, metric)
 
-        blocks = spans(len(values), max(1, _BLOCK_VALUES // values.shape[1]))
-        run_tasks(take, blocks, threads if len(blocks) > 8 else 1)
+        if values.size <= _BLOCK_VALUES:
+            take(slice(0, None))
+        else:
+            run_tasks(take, spans(len(values), _BLOCK_VALUES // values.shape[1] + 1), threads)
     metric.check(accepted)
     return accepted
 
@@ -79,6 +84,7 @@ def _accept_sparse(values: Any, metric: Metric) -> Any:
     return accepted
 
 
+@functools.cache
 def _stored_dtype(dtype: np.dtype) -> np.dtype:
     if dtype.kind in "iu" or dtype.char in "fd":
         return dtype if dtype.isnative else dtype.newbyteorder()
@@ -87,18 +93,13 @@ def _stored_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype({1: np.uint8, 2: np.float32}.get(dtype.itemsize, np.float64))
 
 
-def _limit(dtype: np.dtype, metric: Metric) -> float:
-    if dtype.kind != "f":
-        return _EXACT_INTEGERS
-    return metric.largest if dtype.itemsize > 4 else min(metric.largest, float(np.finfo(dtype).max))
-
-
 def _first_refused(values: np.ndarray, metric: Metric) -> int | None:
     """The flat position of the first value that is not a number in range."""
     if not values.size or (values.dtype.kind != "f" and values.itemsize < 8):
         return None
-    limit = _limit(values.dtype, metric)
-    if -limit <= np.minimum.reduce(values, None).item() and np.maximum.reduce(values, None).item() <= limit:
+    limit = min(metric.largest, _LARGEST[values.dtype.kind, values.itemsize])
+    # Both ends are NaN if any value is. On a few values, argmin starts several times as fast as min.
+    if -limit <= values.item(values.argmin()) and values.item(values.argmax()) <= limit:
         return None
     refused = (values > limit) | (values < -limit)
     if not metric.allows_nan:

@@ -236,6 +236,11 @@ class Code:
         return Value(self, self.builder.bitcast(chosen, _shaped(element, lanes).as_pointer()))
 
 
+def rows_ahead(row_bytes: Value) -> Value:
+    """How many scattered rows early to prefetch, to keep about 2 KB on their way from memory."""
+    return (row_bytes.code.constant(2048, F64) / row_bytes.to(F64)).to(I64).minimum(15) + 1
+
+
 def concatenate(vectors: Sequence[Value]) -> Value:
     """Join a power of two of equal vectors."""
     if len(vectors) == 1:

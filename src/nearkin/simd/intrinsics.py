@@ -9,9 +9,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nearkin.simd.emit import F32, F64, I32, I64, Code, Value, Variable
+from nearkin.simd.isa import runnable
+from nearkin.simd.networks import (
+    LANES,
+    copy_chosen,
+    each_set_bit,
+    insert_lanes,
+    insert_one,
+    lane_flags,
+    lowest_set_bit,
+    sort_lanes,
+)
 
-LANES = 16
-TAKEN = 2**31 - 1  # as float32 bits this is NaN, which passes no gate
+INFINITY_BITS = 0x7F800000  # of a float32. Scores are never negative, so their bits sort as they do.
+_FEW_HITS = 7  # these are quicker one by one than through a sorting network
 
 
 def _values(context: Any, builder: Any, kinds: Any, raws: Any) -> list[Value]:
@@ -64,7 +75,7 @@ def prefetch(code: Code, address: Value) -> None:
 
 @_step(types.int64)
 def lowest_bit(code: Code, mask: Value) -> Value:
-    return code.call("llvm.cttz.i64", I64, mask, code.constant(1, ir.IntType(1)))
+    return lowest_set_bit(mask)
 
 
 @_step(types.float32)
@@ -82,24 +93,71 @@ def double_from_bits(code: Code, bits: Value) -> Value:
     return bits.view(F64)
 
 
-@_step(types.none)
-def insert_sorted(code: Code, ascending: Value, count: Value, score: Value) -> None:
-    """Put a score into an ascending float32 list, a multiple of LANES long, whose last one drops out."""
-    before = Variable(code.constant(0, F32, LANES))
-    with code.loop(count, LANES) as at:
-        old = code.load(ascending, F32, LANES, at)
-        shifted = before.get().shuffle(range(LANES - 1, 2 * LANES - 1), old)
-        code.store(ascending, old.minimum(shifted.maximum(score)), at)
-        before.set(old)
+def _copy_chosen(code: Code, sources: list[Value], targets: list[Value], mask: Value, lanes: Value) -> Value:
+    return copy_chosen(code, sources, targets, mask, lanes, compress="avx512" in runnable())
 
 
 @_step(types.int64)
-def take_smallest(code: Code, keys: Value) -> Value:
-    """Return the smallest of LANES int32 keys, and put TAKEN in its place."""
-    old = code.load(keys, I32, LANES)
-    smallest = old.fold(Value.minimum)
-    code.store(keys, old.equals(smallest).select(old.like(TAKEN), old))
-    return smallest.to(I64)
+def take_hits(
+    code: Code,
+    scores: Value,
+    rows: Value,
+    mask: Value,
+    lanes: Value,
+    lowest: Value,
+    size: Value,
+    *targets: Value,
+) -> Value:
+    """Copy the scores and rows that `mask` picks to two targets, and return their number.
+
+    The scores whose row is not negative also enter `lowest`, a sorted list of a multiple of LANES.
+    """
+    count = mask.apply("ctpop")
+    with code.when(count <= _FEW_HITS):
+        copied = Variable(code.constant(0))
+        with each_set_bit(mask) as lane:
+            score, row = (code.load(source, I32, at=lane) for source in (scores, rows))
+            for target, value in zip(targets, (score, row), strict=True):
+                code.store(target, value, copied.get())
+            copied.set(copied.get() + 1)
+            insert_one(lowest, size, (row >= 0).select(score, INFINITY_BITS))
+    with code.when(count > _FEW_HITS):
+        _copy_chosen(code, [scores, rows], list(targets), mask, lanes)
+        with code.when(size > 0), code.loop(lanes, 2 * LANES) as first:
+            pair = []
+            for at in (first, first + LANES):
+                wanted = lane_flags(mask >> at) & (code.load(rows, I32, LANES, at) >= 0)
+                pair.append(sort_lanes(wanted.select(code.load(scores, I32, LANES, at), INFINITY_BITS)))
+            for ascending in pair:
+                insert_lanes(lowest, size, ascending)
+    return count
+
+
+@_step(types.int64)
+def keep_up_to(code: Code, scores: Value, rows: Value, count: Value, gate: Value) -> Value:
+    """Move the pairs whose score is at most `gate` to the front. Returns their number."""
+    kept = Variable(code.constant(0))
+    with code.loop(count, LANES) as at:
+        wanted = (code.load(scores, F32, LANES, at) <= gate) & (
+            code.lane_numbers(LANES) < (count - at).to(I32)
+        )
+        sources, targets = ([array + 4 * place for array in (scores, rows)] for place in (at, kept.get()))
+        kept.set(kept.get() + _copy_chosen(code, sources, targets, wanted.bitmask(), code.constant(LANES)))
+    return kept.get()
+
+
+@_step(types.int64)
+def take_smallest(code: Code, keys: Value, gate: Value) -> Value:
+    """Remove the smallest of LANES keys and return its lane, or -1 if no score passes the gate.
+
+    A key is a float32 score whose last four bits are replaced by its lane.
+    """
+    old, lane = code.load(keys, I32, LANES), Variable(code.constant(-1))
+    with code.when(((old & -LANES).view(F32) <= gate).bitmask().differs(0)):
+        smallest = old.fold(Value.minimum)
+        code.store(keys, old.equals(smallest).select(old.like(2**31 - 1), old))  # NaN passes no gate
+        lane.set(smallest.to(I64) & (LANES - 1))
+    return lane.get()
 
 
 @_step(types.none)

@@ -7,6 +7,7 @@ the Numba kernels that drive them, which take seconds, compile once.
 import ctypes
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -70,7 +71,7 @@ class Routine:
 
     def __call__(self, *arguments: np.ndarray | int) -> int:
         """Run without the GIL. An array stands for its address, and must be C-contiguous."""
-        return self._function(*(it.ctypes.data if isinstance(it, np.ndarray) else it for it in arguments))
+        return self._function(*[address(it) if isinstance(it, np.ndarray) else it for it in arguments])
 
 
 class Recipe(Protocol):
@@ -90,10 +91,13 @@ def compiled(recipe: Recipe) -> Routine:
     return _kept.get(recipe) or _kept.setdefault(recipe, Routine(recipe.write))
 
 
+def address(array: np.ndarray) -> int:
+    if array.size and array.flags.writeable:  # several times as fast, and it checks the order
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load spans two."""
-    size = np.dtype(dtype).itemsize
-    for extent in shape:
-        size *= extent
-    memory = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address(memory) % 64)

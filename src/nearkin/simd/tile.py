@@ -14,11 +14,12 @@ from llvmlite import ir
 
 from nearkin.simd.emit import F32, F64, I8, I32, I64, Code, Value, Variable, concatenate, element_of
 from nearkin.simd.isa import ByteStep
+from nearkin.simd.networks import LANES
 
 MOST_LANES = 64
 # What a tile writes for each (query, panel) with a score under the query's gate.
 HIT = np.dtype([("scores", "f4", MOST_LANES), ("mask", "i8"), ("panel", "i4"), ("query", "i4")])
-BRANCHES = 16  # boxes in a node of the tree
+BRANCHES = LANES  # boxes in a node of the tree
 
 
 class Arithmetic(ABC):
@@ -181,6 +182,26 @@ class Tile:
 
 
 @dataclass(frozen=True)
+class Interleave:
+    """Writes rows of words into panels. Spare slots repeat the last row, and so widen no box."""
+
+    word_bytes: int
+    panel_rows: int
+
+    def write(
+        self, code: Code, rows: Value, count: Value, steps: Value, panels: Value, panel_bytes: Value
+    ) -> None:
+        word, panel = ir.IntType(8 * self.word_bytes), Variable(panels)
+        with code.loop(count, self.panel_rows) as first:
+            with code.loop(code.constant(self.panel_rows), 8) as slot:
+                starts = [(first + slot + lane).minimum(count - 1) * steps for lane in range(8)]
+                with code.loop(steps) as step:
+                    words = concatenate([code.load(rows, word, 1, start + step) for start in starts])
+                    code.store(panel.get(), words, step * self.panel_rows + slot)
+            panel.set(panel.get() + panel_bytes)
+
+
+@dataclass(frozen=True)
 class RowScore:
     """The tile's arithmetic along one row, for the few rows that pass a cheaper test."""
 
@@ -207,7 +228,7 @@ class BoxScores:
     arithmetic: Floats
 
     def write(self, code: Code, node: Value, width: Value, query: Value, keys: Value) -> None:
-        """A key is a float32 score whose last four bits are replaced by the number of its box."""
+        """Write keys: float32 scores whose last four bits are replaced by the number of the box."""
         code.allow_fused_multiply_add()
         element = element_of(self.arithmetic.dtype)
         total = Variable(code.constant(0, element, BRANCHES))
@@ -216,3 +237,21 @@ class BoxScores:
             low, high = (code.load(node, element, BRANCHES, (axis * 2 + side) * BRANCHES) for side in (0, 1))
             total.set(self.arithmetic.add_gap(total.get(), value.maximum(low).minimum(high) - value))
         code.store(keys, total.get().to(F32).view(I32) & -BRANCHES | code.lane_numbers(BRANCHES))
+
+
+@dataclass(frozen=True)
+class BoxFitter:
+    """Fills nodes with the box around each child: a leaf, or a node of the level below."""
+
+    dtype: np.dtype
+
+    def write(self, code: Code, children: Value, count: Value, width: Value, nodes: Value) -> None:
+        """Either kind of child has 32 values for each axis. Spare boxes repeat the last child's."""
+        element = element_of(self.dtype)
+        with code.loop((count + (BRANCHES - 1)) & -BRANCHES) as box, code.loop(width) as axis:
+            values = code.load(
+                children, element, 2 * BRANCHES, (box.minimum(count - 1) * width + axis) * 2 * BRANCHES
+            )
+            low = ((box & -BRANCHES) * width + axis * BRANCHES) * 2 + (box & (BRANCHES - 1))
+            code.store(nodes, values.fold(Value.minimum), low)
+            code.store(nodes, values.fold(Value.maximum), low + BRANCHES)
