@@ -1,0 +1,70 @@
+"""The windows of a kernel density: each one's profile as vector code, and its integral."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.metrics.norms import _polynomial
+from nearkin.simd.emit import F64, I64, Value
+
+_ROUNDER = 1.5 * 2**52  # adding this leaves the nearest whole number in the low bits
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A profile of u = distance / bandwidth.
+
+    It is either exp(-u ** power / power), or, for u < 1, `bump` of 1 - u.
+    """
+
+    log_integral: Callable[[int], float]  # in so many dimensions, over the volume of the unit ball
+    power: int = 0
+    bump: Callable[[Value], Value] | None = None
+
+    def fall(self, u: np.ndarray) -> np.ndarray:
+        """How far the log of an endless profile has fallen."""
+        with np.errstate(over="ignore"):
+            return u**self.power / self.power
+
+    def reach(self, fall: np.ndarray) -> np.ndarray:
+        return (self.power * fall) ** (1 / self.power)
+
+    def height(self, distance: Value, square: Value, bandwidth: Value, inverse: Value, lift: Value) -> Value:
+        """The profile; an endless one times exp(lift), and at most 1. `inverse` is 1 / bandwidth."""
+        if self.bump:
+            rest = (distance.like(bandwidth) - distance) * inverse
+            return (rest > 0).select(self.bump(rest), 0.0)
+        fall = square * (inverse * inverse * 0.5) if self.power == 2 else distance * inverse
+        return _exp2((fall.like(lift) - fall) * math.log2(math.e))
+
+
+def _exp2(exponent: Value) -> Value:
+    """2 ** exponent to 1e-13, with the exponent held between -1000 and 0."""
+    exponent = exponent.maximum(-1000.0).minimum(0.0)
+    whole = exponent.apply("floor")
+    power = _polynomial(exponent - whole, np.exp2, 0, degree=9)
+    return (power.view(I64) + ((whole + _ROUNDER).view(I64) << 52)).view(F64)
+
+
+def _quarter_sine(rest: Value) -> Value:
+    return rest * _polynomial(
+        rest * rest, lambda square: np.sinc(np.sqrt(square) / 2) * np.pi / 2, 0, degree=7
+    )
+
+
+def _log_cosine_integral(dimensions: int) -> float:
+    """By the cosine's series, less the same series at u = 1, which is 0: so nothing cancels."""
+    terms = (-((math.pi / 2) ** (2 * n)) * (-1) ** n / math.factorial(2 * n) for n in range(12))
+    return math.log(sum(term * 2 * n / (dimensions + 2 * n) for n, term in enumerate(terms)))
+
+
+KERNELS = {
+    "gaussian": Kernel(lambda d: d / 2 * math.log(2) + math.lgamma(d / 2 + 1), power=2),
+    "exponential": Kernel(lambda d: math.lgamma(d + 1), power=1),
+    "tophat": Kernel(lambda d: 0.0, bump=lambda rest: rest.like(1.0)),
+    "epanechnikov": Kernel(lambda d: math.log(2 / (d + 2)), bump=lambda rest: rest * (2.0 - rest)),
+    "linear": Kernel(lambda d: -math.log(d + 1), bump=lambda rest: rest),
+    "cosine": Kernel(_log_cosine_integral, bump=_quarter_sine),
+}
