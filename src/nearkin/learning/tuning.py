@@ -43,22 +43,42 @@ def choose_rule(
     With `groups`, a row's whole group is left out. Of equal scores,
     the smallest k and then the simplest weighting wins.
     """
-    most = math.floor(min(most, voters.places_without_one(groups)) * (1 + TIE_BAND))
+    own, weights = scored_rows(voters, judge)
+    poll = Poll(index, voters, None, threads, own, groups)
+    most = min(most, voters.places_without_one(groups))
+    return choose_by_poll(poll, weights, judge, k, weighting, tie_break, most, voters.usual_mass)
+
+
+def scored_rows(voters: Voters, judge: Judge) -> tuple[np.ndarray, np.ndarray | None]:
+    """Pick the rows to leave out, and their weights in the score."""
+    own, weights = sample_rows(voters, favour_rare=not callable(judge.scoring))
+    if judge.scoring is None and voters.class_weights is not None:  # or the choice would undo class weights
+        for output in voters.outputs:
+            by_class = output.class_weights[output.targets[own].astype(np.intp)]
+            weights = by_class if weights is None else by_class * weights
+    return own, weights
+
+
+def choose_by_poll(
+    poll: Poll,
+    weights: np.ndarray | None,
+    judge: Judge,
+    k: int | None,
+    weighting: Weighting | None,
+    tie_break: str,
+    most: float,
+    usual_mass: float,
+) -> Choice:
+    """Choose from a poll of left-out rows, each of which can fill `most` places."""
+    most = math.floor(most * (1 + TIE_BAND))
     if most < (k or 1):
         name, bandwidth = weighting or Weighting()
         rule = Rule(k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break)
         return Choice(rule, math.nan, _table([], np.empty(0)))
-    own, weights = sample_rows(voters, favour_rare=not callable(judge.scoring))
-    if judge.scoring is None and voters.class_weights is not None:  # or the choice would undo class weights
-        for output in voters.outputs:
-            weights = output.class_weights[output.targets[own].astype(np.intp)] * (
-                1 if weights is None else weights
-            )
-    poll = Poll(index, voters, None, threads, own, groups)
     rules: list[Rule] = []
     scores, weightings, last = np.empty(0), None, 0
-    for limit in [k] if k else sorted({min(most, math.ceil(rows * voters.usual_mass)) for rows in _RANGES}):
-        sweep = Sweep(poll, max(limit, min(math.ceil(_SPACING_RANK * voters.usual_mass), most)), tie_break)
+    for limit in [k] if k else sorted({min(most, math.ceil(rows * usual_mass)) for rows in _RANGES}):
+        sweep = Sweep(poll, max(limit, min(math.ceil(_SPACING_RANK * usual_mass), most)), tie_break)
         weightings = weightings or _weightings(weighting, sweep)
         ks = (k,) if k else ks_between(last, limit)
         rules += [Rule(each, option, tie_break) for each in ks for option in weightings]
