@@ -19,6 +19,8 @@ _HOMES: dict[str, str] = {
     "radius_neighbors_graph": "estimators.unsupervised",
     "KernelDensity": "estimators.density",
     "KNeighborsDensity": "estimators.density",
+    "load": "io.model_files",
+    "save": "io.model_files",
     "read": "io.reader",
     "DataError": "io.errors",
 }

@@ -1,0 +1,90 @@
+"""Adds a small model of each kind, with its answers, to the files that every later release must open.
+
+    python -m tests.io.saved_models.make
+
+Files that exist are kept. When the format's version rises, the new files go in a new folder.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_matrix, issparse
+
+import nearkin
+from nearkin.io.model_files.container import FORMAT
+
+HERE = Path(__file__).parent
+METHODS = ("predict", "predict_proba", "predict_interval", "score_samples", "transform")
+
+
+def inputs():
+    """Rows of each form, from formulas, since a random generator's stream may change between releases."""
+    at = np.arange(46)
+    numbers = np.column_stack([at * 37 % 101 / 10, at * 53 % 89 * 10.0, at * 11 % 47 / 47])
+    table = pl.DataFrame(
+        {
+            "length": pl.Series(numbers[:, 0]).scatter([3, 44], None),
+            "price": numbers[:, 1] ** 2,
+            "colour": np.array(["red", "green", "blue"])[at % 3],
+            "ripe": at % 4 == 0,
+            "picked": np.datetime64("2024-01-01") + at * 13 % 200,
+        }
+    )
+    images = np.zeros((46, 9, 9), np.uint8)
+    for number, (image, upright) in enumerate(zip(images, numbers[:, 0] > 5, strict=True)):
+        (image.T if upright else image)[3 + number % 3, 1 + number % 2 : 6 + number % 3] = 255 - number
+    sparse = csr_matrix(np.where(numbers > np.median(numbers, axis=0), numbers, 0))
+    distances = np.abs(numbers[:, :1] - numbers[:40, 0])
+    return {"numbers": numbers, "table": table, "images": images, "sparse": sparse, "distances": distances}
+
+
+def recipes():
+    """Each file's name, with its estimator, the form of its rows, and its targets."""
+    numbers = inputs()["numbers"][:40]
+    labels, amounts = np.where(numbers[:, 0] > 5, "owl", "elk"), numbers[:, 0] * 3 + numbers[:, 2]
+    weighted = {"p": 3, "metric_params": {"w": [1, 0.01, 7]}}
+    return {
+        "classifier": (nearkin.KNeighborsClassifier("auto", scale="minmax"), "numbers", labels),
+        "classifier-sparse": (nearkin.KNeighborsClassifier(3, metric="cosine"), "sparse", labels),
+        "classifier-precomputed": (nearkin.KNeighborsClassifier(metric="precomputed"), "distances", labels),
+        "regressor": (nearkin.KNeighborsRegressor(weights="distance", **weighted), "numbers", amounts),
+        "radius-classifier": (nearkin.RadiusNeighborsClassifier(90, outlier_label="elk"), "numbers", labels),
+        "radius-regressor": (nearkin.RadiusNeighborsRegressor(2, scale="standard"), "numbers", amounts),
+        "neighbors": (nearkin.NearestNeighbors(n_neighbors=2, metric="canberra"), "numbers", None),
+        "transformer": (nearkin.KNeighborsTransformer(n_neighbors=2), "numbers", None),
+        "radius-transformer": (nearkin.RadiusNeighborsTransformer(radius=30), "numbers", None),
+        "kernel-density": (nearkin.KernelDensity(bandwidth=40.0), "numbers", None),
+        "neighbors-density": (nearkin.KNeighborsDensity(), "numbers", None),
+        "images": (nearkin.ImageClassifier(), "images", labels),
+    }
+
+
+def fitted(name):
+    estimator, form, targets = recipes()[name]
+    return estimator.fit(inputs()[form][:40], targets), form
+
+
+def answers(model, form):
+    """What each method gives for the rows that no model has seen."""
+    queries = inputs()[form][40:]
+    given = {method: getattr(model, method)(queries) for method in METHODS if hasattr(model, method)}
+    if hasattr(model, "kneighbors"):
+        given["distances"], given["rows"] = model.kneighbors(queries)
+    return {name: (value.toarray() if issparse(value) else value).tolist() for name, value in given.items()}
+
+
+def main():
+    folder = HERE / f"format-{FORMAT}"
+    folder.mkdir(exist_ok=True)
+    for name in recipes():
+        if not (path := folder / f"{name}.nearkin").exists():
+            model, form = fitted(name)
+            expected = {"form": form, "answers": answers(model, form)}
+            nearkin.save(model, path)
+            path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main()
