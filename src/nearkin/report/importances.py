@@ -1,0 +1,82 @@
+"""Which columns the predictions rest on."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.report.pictures import heat_map
+from nearkin.report.text import number, percent
+from nearkin.report.trials import Outcomes, Trial, sample
+
+_SHUFFLED_ROWS = 2000  # for each column; a small test set is shuffled several times over
+_FEWEST_ROWS = 300
+_MOST_SHUFFLED_COLUMNS = 64
+_WORK = 2e11  # differences of two values that all the shuffles together may take
+_EXPLAINED_ROWS = 30
+_PICTURED_VALUES = 4_000_000
+
+
+class Bar(NamedTuple):
+    column: str
+    length: float  # from 0 to 1
+    value: str
+
+
+class Importances(NamedTuple):
+    method: Literal["learned", "shuffled", "distance", "pixels"]
+    bars: list[Bar]  # the longest first
+    picture: str = ""
+
+
+def weigh_columns(outcomes: Outcomes) -> Importances:
+    first = outcomes.trials[0]
+    if isinstance(first.train.X, np.ndarray):
+        return Importances("pixels", [], _telling_pixels(outcomes, first))
+    columns = first.train.X.columns
+    if hasattr(first.estimator, "feature_importances_"):
+        shares = np.mean([trial.estimator.feature_importances_ for trial in outcomes.trials], axis=0)
+        return Importances("learned", _bars(columns, shares, list(map(percent, shares))))
+    rows = min(_SHUFFLED_ROWS, int(_WORK / (first.estimator._index.shape[0] * len(columns) ** 2)))
+    if rows < _FEWEST_ROWS or len(columns) > _MOST_SHUFFLED_COLUMNS or len(outcomes) < 2:
+        explained = first.estimator.explain(first.inputs(first.test.take(sample(len(first.test), _EXPLAINED_ROWS))))
+        terms = np.mean([explanation.usual_terms for explanation in explained], axis=0).clip(0)
+        shares = terms / (terms.sum() or 1)
+        return Importances("distance", _bars(columns, shares, list(map(percent, shares))))
+    rises = _rises_when_shuffled(outcomes, rows)
+    values = [f"{100 * rise:.1f} points" if outcomes.classifying else number(rise, 3) for rise in rises.clip(0)]
+    return Importances("shuffled", _bars(columns, rises.clip(0), values))
+
+
+def _bars(columns: list[str], amounts: np.ndarray, values: list[str]) -> list[Bar]:
+    lengths = amounts / (amounts.max() or 1)
+    return [Bar(columns[at], float(lengths[at]), values[at]) for at in np.argsort(-amounts, kind="stable")]
+
+
+def _rises_when_shuffled(outcomes: Outcomes, count: int) -> np.ndarray:
+    """How much the error grows when a column's values are replaced by those of random training rows."""
+    random = np.random.default_rng(0)
+    rows = np.tile(sample(len(outcomes), count), max(1, min(20, count // len(outcomes))))
+    parts = []
+    for trial, data, own in outcomes.by_trial(rows):
+        frame, donors = data.X, trial.train.X[random.integers(len(trial.train), size=len(own))]
+        assert isinstance(frame, pl.DataFrame)
+        assert isinstance(donors, pl.DataFrame)
+        variants = [data, *(replace(data, X=frame.with_columns(column)) for column in donors)]
+        guesses = [outcomes.encode(trial.estimator.predict(trial.inputs(variant))) for variant in variants]
+        parts.append(outcomes.losses(outcomes.true[own], np.array(guesses)))
+    errors = np.hstack(parts).mean(axis=1)
+    return errors[1:] - errors[0]
+
+
+def _telling_pixels(outcomes: Outcomes, trial: Trial) -> str:
+    """How much each pixel's average differs between the classes, or between fifths of the target."""
+    data = trial.train.take(sample(len(trial.train), max(20, _PICTURED_VALUES // trial.train.X[0].size)))  # type: ignore[attr-defined]
+    images, groups = np.nan_to_num(np.asarray(data.X, np.float32)), outcomes.encode(data.y)
+    if not outcomes.classifying:
+        groups = np.searchsorted(np.quantile(groups, [0.2, 0.4, 0.6, 0.8]), groups)
+    overall, spread = images.mean(axis=0), np.zeros(images.shape[1:])
+    for group, size in zip(*np.unique(groups, return_counts=True), strict=True):
+        spread += size * np.square(images[groups == group].mean(axis=0) - overall)
+    return heat_map(spread.reshape(*spread.shape[:2], -1).sum(axis=2))

@@ -1,0 +1,47 @@
+"""Lays points out in a plane so that neighbours stay together: t-SNE, with equal ties to the nearest few."""
+
+import numpy as np
+from scipy.sparse import coo_array
+
+_STEPS, _EARLY_STEPS = 250, 80
+_EARLY_PULL, _LATE_PULL = 8.0, 1.5  # a strong pull at first lets clusters form before they spread
+
+
+def lay_out(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Give (n, 2) places. `neighbours` holds each point's nearest others, or -1 for none."""
+    count = len(points)
+    owners, ranks = np.nonzero(neighbours >= 0)
+    ties = coo_array((np.ones(len(owners), np.float32), (owners, neighbours[owners, ranks])), (count, count))
+    ties = (ties + ties.T).tocoo()
+    strengths = ties.data / ties.data.sum()
+    places, speed = _principal_plane(points), np.zeros((count, 2), np.float32)
+    for step in range(_STEPS):
+        early = step < _EARLY_STEPS
+        pull = _EARLY_PULL if early else _LATE_PULL
+        gaps = places[ties.col] - places[ties.row]
+        gaps *= (pull * strengths / (1 + np.einsum("ij,ij->i", gaps, gaps)))[:, None]
+        force = np.column_stack([np.bincount(ties.row, along, count) for along in gaps.T]) + _repulsion(places)
+        speed = (0.5 if early else 0.85) * speed + force * (count / pull)
+        places += speed
+    return places
+
+
+def _repulsion(places: np.ndarray) -> np.ndarray:
+    squares, ones = np.einsum("ij,ij->i", places, places)[:, None], np.ones((len(places), 1), np.float32)
+    closeness = np.hstack([places, squares, ones]) @ np.hstack([-2 * places, ones, squares + 1]).T
+    np.reciprocal(closeness, out=closeness)
+    total = (closeness @ ones).sum() - len(places)
+    sums = np.square(closeness, out=closeness) @ np.hstack([places, ones])
+    return (sums[:, 2:] * places - sums[:, :2]) / max(total, 1e-3)
+
+
+def _principal_plane(points: np.ndarray) -> np.ndarray:
+    """A small start along the two widest directions, which keeps the clusters in their true order."""
+    random = np.random.default_rng(0)
+    centred = np.nan_to_num(points.astype(np.float64))
+    centred -= centred.mean(axis=0)
+    centred /= np.abs(centred).max() or 1
+    plane = random.normal(size=(len(points), 2))
+    for _ in range(8):
+        plane = np.linalg.qr(centred @ (centred.T @ plane))[0]
+    return (0.01 * (plane + random.normal(size=plane.shape) * 0.01 / len(points) ** 0.5)).astype(np.float32)

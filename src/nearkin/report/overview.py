@@ -1,0 +1,139 @@
+"""A map of the rows, on which those that the model finds alike lie together."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.images.index import ImageIndex
+from nearkin.io.dataset import Dataset
+from nearkin.report.charts import Chart, axis_around
+from nearkin.report.layout import lay_out
+from nearkin.report.pictures import RAMP
+from nearkin.report.text import label, number
+from nearkin.report.trials import Outcomes, Trial, sample
+from nearkin.search import build_index
+
+_DOTS = 1000
+_FEWEST_OF_A_CLASS = 15
+_NEIGHBOURS = 20
+_NAMED_CLASSES = 30
+_COLOURS = ("#2f7ed8", "#f08c1b", "#2ca66f", "#dc4a54", "#9168d6", "#9c6b4a", "#e87fc4", "#1fb8c9", "#b3b322", "#5b6b8c")
+_OTHERS = "#a9afb8"
+
+
+class Key(NamedTuple):
+    name: str
+    colour: str
+
+
+class Overview(NamedTuple):
+    chart: Chart
+    keys: list[Key]
+    tested: int
+    trained: int
+    ringed: bool
+
+
+def draw_map(outcomes: Outcomes) -> Overview | None:
+    first, rows = outcomes.trials[0], _test_rows(outcomes)
+    parts, targets = [data for _, data, _ in outcomes.by_trial(rows)], outcomes.true[rows]
+    if len(outcomes.trials) == 1 and len(rows) == len(outcomes) < _DOTS:
+        parts.append(first.train.take(sample(len(first.train), _DOTS - len(rows))))
+        targets = np.append(targets, outcomes.encode(parts[-1].y))
+    if len(targets) < 5:
+        return None
+    chart, x, y = _by_two_columns(parts) or _by_neighbours(first, parts)
+    keys, groups = _classes(outcomes, targets) if outcomes.classifying else _ranges(targets)
+    wrong = np.zeros(len(targets), bool)
+    wrong[: len(rows)] = outcomes.classifying & (outcomes.true != outcomes.predicted)[rows]
+    size = "many" if len(targets) > 400 else "few"
+    for ringed in (False, True):
+        if ringed:
+            chart.dots(x[wrong], y[wrong], f"ring {size}")
+        for group in np.argsort(-np.bincount(groups), kind="stable"):
+            if (drawn := (groups == group) & (wrong == ringed)).any():
+                chart.dots(x[drawn], y[drawn], f"group-{group} {size}", keys[group].colour)
+    if outcomes.classifying and len(keys) > 5:
+        _name_clusters(chart, x, y, groups, keys[:_NAMED_CLASSES])
+    return Overview(chart, keys, len(rows), len(targets) - len(rows), bool(wrong.any()))
+
+
+def _test_rows(outcomes: Outcomes) -> np.ndarray:
+    """A sample in which rare classes still show."""
+    rows = [sample(len(outcomes), _DOTS)]
+    if outcomes.classifying and len(outcomes.classes) <= _NAMED_CLASSES:
+        for each in range(len(outcomes.classes)):
+            members = np.flatnonzero(outcomes.true == each)
+            if np.isin(rows[0], members).sum() < _FEWEST_OF_A_CLASS:
+                rows.append(members[sample(len(members), _FEWEST_OF_A_CLASS)])
+    return np.unique(np.concatenate(rows))
+
+
+def _by_two_columns(parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray] | None:
+    """Two columns of numbers are a map as they are."""
+    frames = [part.X for part in parts if isinstance(part.X, pl.DataFrame) and part.X.width == 2]
+    if not frames or not all(kind.is_numeric() for kind in frames[0].dtypes):
+        return None
+    names = frames[0].columns
+    names = names[::-1] if names[0].lower().startswith("lat") else names
+    x, y = np.vstack([frame[names].cast(pl.Float64).to_numpy() for frame in frames]).T
+    if not np.isfinite(x + y).all():
+        return None
+    return Chart(axis_around(x, label(names[0])), axis_around(y, label(names[1])), "Map of the rows"), x, y
+
+
+def _by_neighbours(trial: Trial, parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray]:
+    polls = [trial.poll(part) for part in parts]
+    points, model = np.vstack([poll.points(slice(None)) for poll in polls]), polls[0].index
+    if isinstance(model, ImageIndex):
+        index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
+    else:
+        index = build_index(points, model.metric)
+    x, y = lay_out(points, index.nearest_others(min(_NEIGHBOURS, len(points) // 4), 1).rows).T
+    across, up = (axis_around(along, "")._replace(ticks=()) for along in (x, y))
+    return Chart(across, up, "Map of the rows"), x, y
+
+
+def _classes(outcomes: Outcomes, targets: np.ndarray) -> tuple[list[Key], np.ndarray]:
+    """The largest classes get a colour each, and the others share one."""
+    present, sizes = np.unique(targets, return_counts=True)
+    named = np.sort(present[np.argsort(-sizes, kind="stable")[:_NAMED_CLASSES]])
+    keys = [Key(label(name), _colour(at)) for at, name in enumerate(outcomes.classes[named])]
+    if len(present) > len(named):
+        keys.append(Key("other classes", _OTHERS))
+    return keys, np.where(np.isin(targets, named), np.searchsorted(named, targets), len(named))
+
+
+def _colour(position: int) -> str:
+    if position < len(_COLOURS):
+        return _COLOURS[position]
+    golden_angle = 137.5  # each hue falls in the widest gap that the earlier ones leave
+    return f"hsl({position * golden_angle % 360:.0f} 60% {68 if position % 2 else 38}%)"
+
+
+def _ranges(targets: np.ndarray) -> tuple[list[Key], np.ndarray]:
+    """Ranges of the target that hold about as many rows each."""
+    cuts = np.quantile(targets, np.arange(1, len(RAMP)) / len(RAMP))
+    present, groups = np.unique(np.searchsorted(cuts, targets), return_inverse=True)
+    colours = np.linspace(0, len(RAMP) - 1, len(present)).round().astype(int)
+    keys = []
+    for group, colour in enumerate(colours):
+        ends = number(targets[groups == group].min()), number(targets[groups == group].max())
+        keys.append(Key(" to ".join(dict.fromkeys(ends)), RAMP[colour]))
+    return keys, groups
+
+
+def _name_clusters(chart: Chart, x: np.ndarray, y: np.ndarray, groups: np.ndarray, keys: list[Key]) -> None:
+    """Write each short name where its class is densest, unless another stands there."""
+    places = np.column_stack([chart.x.place(x), chart.y.place(y)])
+    taken: list[tuple[np.ndarray, float]] = []
+    for group in np.argsort(-np.bincount(groups)[: len(keys)], kind="stable"):
+        members, name = np.flatnonzero(groups == group), keys[group].name
+        gaps = np.square(places[members, None] - places[members]).sum(axis=2)
+        densest = members[np.exp(-gaps / 30).sum(axis=1).argmax()]
+        half = np.array([1.2 * len(name) + 1, 2.5])  # of the name's box on a narrow page, in percent
+        free = all((np.abs(places[densest] - place) > half + other).any() for place, other in taken)
+        if free and half[0] - 4 < places[densest, 0] < 104 - half[0] and len(name) <= 16:
+            taken.append((places[densest], half))
+            chart.caption(x[densest], y[densest], name, "name")

@@ -1,0 +1,49 @@
+"""Values as a person reads them."""
+
+import datetime
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+# Control characters, halves of characters, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_LABEL = 60
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def label(value: Any) -> str:
+    """A class or a name. Long ones often differ only at the end, so they lose their middle."""
+    text, half = str(value), _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """With `digits` significant digits, but all those before the decimal point."""
+    if not math.isfinite(value):
+        return "undefined"
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:,.{digits}g}"
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """Never rounded to none or to all."""
+    while 0 < share < 1 and round(100 * share, decimals) in (0, 100):
+        decimals += 1
+    return f"{share:.{0 if share in (0, 1) else decimals}%}"
+
+
+def cell(value: Any, digits: int = 8) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float):
+        return number(value, digits).replace(",", "")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return label(value)
