@@ -1,0 +1,93 @@
+"""Moves values to the card and back, and checks them where that is cheap: on the card."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from nearkin.metrics import Metric
+from nearkin.runtime.threads import allowed_cores, run_tasks, spans
+from nearkin.search.values import accept_queries, is_sparse
+
+# A plain copy from pageable memory goes through one thread. Several, each through a pinned buffer, fill
+# the bus.
+_CHUNK_BYTES = 1 << 23
+_COPY_THREADS = 8
+
+_KERNEL_TYPES = ("uint8", "int8", "int16", "int32", "int64", "float32", "float64")
+
+
+def readable(values: Any, metric: Metric) -> Any:
+    """Give an array, or a tensor on a card, of a type that the kernels read. It may be a view."""
+    is_tensor = isinstance(values, torch.Tensor)
+    if is_sparse(values) or (is_tensor and values.layout != torch.strided):
+        raise ValueError("device='cuda' does not take sparse input. Pass a dense array, or use device='cpu'.")
+    if is_tensor:
+        values = values.detach()
+        if values.is_floating_point() and values.itemsize < 4:
+            values = values.float()
+        if values.is_cuda and _type_name(values) in _KERNEL_TYPES:
+            return values
+        values = values.cpu().numpy()
+    values = np.asarray(values)
+    if values.dtype.name in _KERNEL_TYPES or values.ndim != 2:
+        return values
+    values = accept_queries(values, values[:0], metric)
+    return (
+        values.astype(f"int{min(64, 16 * values.itemsize)}")
+        if values.dtype.kind == "u" and values.itemsize > 1
+        else values
+    )
+
+
+def admit(values: Any, span: slice, metric: Metric, device: torch.device) -> torch.Tensor:
+    """Copy some rows of readable values to the card, and refuse what the CPU refuses."""
+    copy = upload(values[span], device)
+    low, high = torch.stack(copy.aminmax()).tolist()
+    largest = metric.largest if copy.is_floating_point() else 2**53
+    if not -largest <= low <= high <= largest:
+        values = to_host(values)
+        accept_queries(values, values[:0], metric)  # names the value and its place
+    return copy
+
+
+def to_host(values: Any) -> np.ndarray:
+    return download(values) if isinstance(values, torch.Tensor) else values
+
+
+def _type_name(values: torch.Tensor) -> str:
+    return str(values.dtype).removeprefix("torch.")
+
+
+def upload(values: Any, device: torch.device) -> torch.Tensor:
+    """Make a contiguous copy on the card."""
+    if isinstance(values, torch.Tensor):
+        return values.to(device, copy=True, memory_format=torch.contiguous_format)
+    copy = torch.empty(values.shape, dtype=getattr(torch, values.dtype.name), device=device)
+    _relay(values, copy, to_card=True)
+    return copy
+
+
+def download(values: torch.Tensor, into: np.ndarray | None = None) -> np.ndarray:
+    if into is None:
+        into = np.empty(values.shape, _type_name(values))
+    _relay(into, values, to_card=False)
+    return into
+
+
+def _relay(host: np.ndarray, card: torch.Tensor, to_card: bool) -> None:
+    stream = torch.cuda.current_stream(card.device) if card.is_cuda else None
+    inference = torch.is_inference_mode_enabled()  # like the stream, a setting of the calling thread
+
+    def move(span: slice) -> None:
+        with torch.inference_mode(inference), torch.cuda.stream(stream):
+            part = card[span]
+            buffer = torch.empty(part.shape, dtype=part.dtype, device="cpu", pin_memory=card.is_cuda)
+            if to_card:
+                buffer.numpy()[:] = host[span]
+                part.copy_(buffer)
+            else:
+                host[span] = buffer.copy_(part).numpy()
+
+    chunks = spans(len(host), max(1, _CHUNK_BYTES // max(1, host[:1].nbytes)))
+    run_tasks(move, chunks, min(_COPY_THREADS, allowed_cores()))
