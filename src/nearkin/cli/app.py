@@ -3,6 +3,7 @@
 import functools
 import gc
 import io
+import signal
 import sys
 import warnings
 from collections.abc import Callable
@@ -14,7 +15,11 @@ from nearkin import __version__
 from nearkin.cli import console
 from nearkin.cli.commands.demo import demo
 from nearkin.cli.commands.evaluate import evaluate
+from nearkin.cli.commands.explain import explain
+from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.inspect import inspect
+from nearkin.cli.commands.neighbors import neighbors
+from nearkin.cli.commands.predict import predict
 from nearkin.cli.options import with_option_groups
 
 app = typer.Typer(
@@ -37,6 +42,10 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
                 return command(**arguments)
         except (ValueError, ImportError) as error:
             console.error(str(error))
+        except BrokenPipeError:
+            raise  # as after `| head`, which Typer ends quietly
+        except OSError as error:
+            console.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         except MemoryError:
             console.error("out of memory. Use fewer rows (--max-train, --max-test) or columns (--ignore).")
         raise typer.Exit(1)
@@ -44,7 +53,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (demo, evaluate, inspect):
+for _command in (demo, evaluate, fit, predict, explain, neighbors, inspect):
     app.command()(_without_traceback(with_option_groups(_command)))
 
 
@@ -67,6 +76,8 @@ def main() -> None:
     # A label that the terminal cannot show must not cost the result.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # As after Ctrl-C, an unfinished output is cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Importing scikit-learn and Numba makes some 300,000 lasting objects, which each collection would walk.
     gc.set_threshold(200_000)
     try:

@@ -1,6 +1,7 @@
 """Results go to standard output, and notices and progress to standard error. Users' text stays text."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -34,7 +35,16 @@ def error(text: str) -> None:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False, default=str))
+    print(json.dumps(_finite(result), indent=2, allow_nan=False, default=str))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:

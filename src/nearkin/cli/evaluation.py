@@ -12,21 +12,27 @@ from nearkin.cli.options import Learning
 from nearkin.cli.progress import announcing_compilation, showing_progress
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed
+from nearkin.io.output import replacing
 
 
-def fit_and_score(train: Dataset, test: Dataset, learning: Learning, list_rows: bool) -> dict[str, Any]:
+def fit_and_score(
+    train: Dataset, test: Dataset, learning: Learning, seed: int, list_rows: bool, report: str | None
+) -> dict[str, Any]:
     assert train.y is not None
     assert test.y is not None
     with announcing_compilation():
-        model = models.fit(train, learning)
+        model = models.fit(train, learning, seed)
         with showing_progress("Predicting", len(test)):
-            predicted = pl.Series(model.predict(test).tolist())
+            answers = model.estimator.predict(model.inputs(test))
+        if report:
+            _write_report(report, model, train, test, answers)
+    predicted = pl.Series(answers.tolist())
     result: dict[str, Any] = {
         "task": train.task,
         "target": train.target,
         "n_train": len(train),
         "n_test": len(test),
-        "settings": model.settings,
+        **model.summary(),
     }
     true = test.y
     if train.task == "regression":
@@ -47,6 +53,16 @@ def fit_and_score(train: Dataset, test: Dataset, learning: Learning, list_rows: 
             {test.places.unit: at, "predicted": guess, "true": truth} for at, guess, truth in rows
         ]
     return result
+
+
+def _write_report(path: str, model: models.Model, train: Dataset, test: Dataset, answers: np.ndarray) -> None:
+    from nearkin.report import Trial, render_report
+
+    trial = Trial(model.estimator, train, test, answers, model.inputs)
+    page = render_report([trial], settings=model.settings, notices=[*train.notes, *test.notes])
+    with replacing(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
+    console.notice(f"Wrote {path}.")
 
 
 def _regression_scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:

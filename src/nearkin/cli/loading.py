@@ -1,5 +1,6 @@
 """Read the user's files, and say how they were understood."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -7,7 +8,7 @@ from nearkin.cli import console
 from nearkin.cli.options import Layout, Roles
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, shown
-from nearkin.io.reader import read
+from nearkin.io.reader import read, read_batches, read_values
 from nearkin.io.schema import Schema
 
 
@@ -25,6 +26,31 @@ def load_test(path: str, schema: Schema, layout: Layout) -> Dataset:
     if not len(data):
         raise DataError(f"{data.name}: no row has a target, so nothing can be scored.")
     return _announced(data)
+
+
+def load_rows(path: str, roles: Roles, layout: Layout) -> Dataset:
+    """A file that need not have a target."""
+    return _announced(read(path, needs_target=False, **given(roles, layout)))
+
+
+def load_cases(paths: Sequence[str], values: str | None, schema: Schema, layout: Layout) -> Iterator[Dataset]:
+    """The rows to predict on, in batches."""
+    if values is not None:
+        batches: Iterable[Dataset] = [read_values(values, schema=schema, **given(layout))]
+    else:
+        batches = (batch for path in paths for batch in read_batches(path, schema=schema, **given(layout)))
+    said: set[str] = set()
+    for batch in batches:
+        for note in batch.notes:
+            if note not in said:
+                said.add(note)
+                console.notice(f"{batch.name}: {note}")
+        yield batch
+
+
+def check_cases(paths: Sequence[str], values: str | None) -> None:
+    if bool(paths) == (values is not None):
+        raise ValueError("give either a data file (- for standard input) or one case after --values.")
 
 
 def _with_target(data: Dataset) -> Dataset:
@@ -50,7 +76,8 @@ def layout_in_words(data: Dataset) -> str:
 
 
 def _announced(data: Dataset) -> Dataset:
-    console.notice(f"Read {data.name}: {size(data)}, target {shown(data.target)} ({layout_in_words(data)}).")
+    target = f", target {shown(data.target)}" if data.target else ""
+    console.notice(f"Read {data.name}: {size(data)}{target} ({layout_in_words(data)}).")
     for note in data.notes:
         console.notice(f"  {note}")
     return data

@@ -12,6 +12,22 @@ from typer import Argument, Option
 Data = Annotated[
     str, Argument(metavar="DATA", help="A table, a folder or zip of images, or - for standard input.")
 ]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file from nearkin fit or nearkin.save.")]
+Values = Annotated[
+    str | None,
+    Option(
+        "--values", metavar="TEXT", help="One case, in place of DATA: 40920,8.3,0.95 or name=value pairs."
+    ),
+]
+TableFile = Annotated[
+    str | None,
+    Option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file."),
+]
+Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]
+Report = Annotated[
+    str | None, Option("--report", metavar="FILE.html", help="Also write the result as a page, with charts.")
+]
+AsJsonLines = Annotated[bool, Option("--json", help="Print a line of JSON for each row.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -36,6 +52,7 @@ class Roles:
         _columns("classification or regression.", metavar="TASK"),
     ] = None
     ignore: Annotated[list[str] | None, _columns("Leave these out: a,b or repeated.", metavar="COL")] = None
+    id: Annotated[list[str] | None, _columns("These name the rows, as ids do.", metavar="COL")] = None
     keep: Annotated[list[str] | None, _columns("Use these, though they look like ids.", metavar="COL")] = None
     text: Annotated[list[str] | None, _columns("Take these as categories.", metavar="COL")] = None
 
@@ -78,11 +95,18 @@ class Learning:
     k: Annotated[int | None, _learning("How many neighbours vote.", "-k", min=1, metavar="N")] = None
     metric: Annotated[
         str | None,
-        _learning("euclidean, manhattan, cosine, haversine (in degrees) and more.", metavar="NAME"),
+        _learning(
+            "euclidean, manhattan, cosine, haversine (in degrees) and more.", metavar="NAME", parser=str.lower
+        ),
     ] = None
-    weights: Annotated[str | None, _learning("uniform, distance and more.", metavar="NAME")] = None
+    weights: Annotated[
+        str | None, _learning("uniform, distance and more.", metavar="NAME", parser=str.lower)
+    ] = None
     scale: Annotated[
         Literal["none", "minmax", "standard"] | None, _learning("none, minmax or standard.", metavar="NAME")
+    ] = None
+    prototypes: Annotated[
+        int | None, _learning("Keep only N typical examples, for a small model.", min=1, metavar="N")
     ] = None
     device: Annotated[str, _learning("cpu (the default) or cuda.", metavar="NAME")] = "cpu"
 

@@ -7,6 +7,7 @@ from nearkin.io.errors import counted
 
 _MOST_CLASSES = 30
 _MOST_MISTAKES = 15
+_MOST_COLUMNS = 6
 
 
 def show_evaluation(result: dict[str, Any], as_json: bool) -> None:
@@ -19,7 +20,7 @@ def show_evaluation(result: dict[str, Any], as_json: bool) -> None:
         say()
     say(f"{result['task'].capitalize()} of {result['target']}")
     say(f"Learned from {counted(result['n_train'], 'row')}, tested on {result['n_test']:,}")
-    say("Settings: " + ", ".join(f"{name} {value}" for name, value in result["settings"].items()))
+    show_learned(result)
     say()
     if classifying:
         errors = counted(result["errors"], "error")
@@ -30,7 +31,26 @@ def show_evaluation(result: dict[str, Any], as_json: bool) -> None:
         say(f"R2 {r2}, RMSE {number(result['rmse'])}, mean absolute error {number(result['mae'])}", "bold")
 
 
+def show_learned(summary: dict[str, Any]) -> None:
+    """The settings, apart from those that were chosen, and the columns that count most."""
+    settings, chosen = summary["settings"], summary["chosen"]
+    for title, names in [
+        ("Settings", [n for n in settings if n not in chosen]),
+        ("Chosen from the training rows", chosen),
+    ]:
+        if words := [f"{name} {number(settings[name])}" for name in names if settings[name] != "cpu"]:
+            say(f"{title}: {', '.join(words)}")
+    if importances := summary.get("importances"):
+        used = [name for name, share in importances.items() if share >= 0.005][:_MOST_COLUMNS]
+        rest = f", and {len(importances) - len(used):,} more" * (len(used) < len(importances))
+        say(
+            "Columns that count most: " + ", ".join(f"{name} {importances[name]:.0%}" for name in used) + rest
+        )
+
+
 def number(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, float):
         return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
     return str(value)
@@ -88,15 +108,19 @@ def show_inspection(report: dict[str, Any], headline: list[str]) -> None:
             for c in columns
         ]
         table(["", "column", "role", "type", "missing", "values"], rows, right=[0, 4])
-    if classes := report.get("classes"):
-        say()
-        table(["class", "rows"], [list(entry.values()) for entry in classes[:_MOST_CLASSES]], right=[1])
-        if len(classes) > _MOST_CLASSES:
-            say(f"and {len(classes) - _MOST_CLASSES:,} more")
+    show_classes(report.get("classes", []))
     if report["notes"]:
         say()
     for note in report["notes"]:
         say(note)
+
+
+def show_classes(classes: list[dict[str, Any]]) -> None:
+    if classes:
+        say()
+        table(["class", "rows"], [list(entry.values()) for entry in classes[:_MOST_CLASSES]], right=[1])
+    if len(classes) > _MOST_CLASSES:
+        say(f"and {len(classes) - _MOST_CLASSES:,} more")
 
 
 def _values(column: dict[str, Any]) -> str:

@@ -1,15 +1,18 @@
 """Tell the user of long work: compiling, and searching."""
 
+import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
 
 from numba.core import event
 
 from nearkin.cli import console
 from nearkin.runtime.progress import watching
+
+Batch = TypeVar("Batch", bound=Sized)
 
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 10.0
@@ -38,7 +41,7 @@ def announcing_compilation() -> Iterator[None]:
 class _Meter:
     """Silent on short work. Then a bar in a terminal, and a line now and then in a log."""
 
-    def __init__(self, action: str, total: int) -> None:
+    def __init__(self, action: str, total: int | None) -> None:
         self._action, self._total, self._done = action, total, 0
         self._next = time.monotonic() + _QUIET_SECONDS
         self._lock = threading.Lock()
@@ -46,21 +49,23 @@ class _Meter:
 
     def advance(self, rows: int) -> None:
         with self._lock:
-            self._done = min(self._total, self._done + rows)
+            self._done = min(self._total or sys.maxsize, self._done + rows)
             if self._bar:
                 self._bar.update(self._bar.task_ids[0], completed=self._done)
-            elif time.monotonic() >= self._next and self._done < self._total:
+            elif time.monotonic() >= self._next and self._done != self._total:
                 self._show()
 
     def _show(self) -> None:
         if console.err.is_terminal:
-            from rich.progress import Progress
+            from rich.progress import MofNCompleteColumn, Progress
 
-            self._bar = Progress(console=console.err, transient=True, redirect_stdout=False)
+            columns = *Progress.get_default_columns(), MofNCompleteColumn()
+            self._bar = Progress(*columns, console=console.err, transient=True, redirect_stdout=False)
             self._bar.add_task(self._action, total=self._total, completed=self._done)
             self._bar.start()
         else:
-            console.notice(f"{self._action}: {self._done:,} of {self._total:,} rows")
+            total = f" of {self._total:,}" if self._total else ""
+            console.notice(f"{self._action}: {self._done:,}{total} rows")
             self._next = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def close(self) -> None:
@@ -71,9 +76,13 @@ class _Meter:
 @contextmanager
 def showing_progress(action: str, rows: int) -> Iterator[None]:
     """Follow the searches made inside, which will answer this many rows."""
-    meter = _Meter(action, rows)
-    try:
-        with watching(meter.advance):
-            yield
-    finally:
-        meter.close()
+    with closing(_Meter(action, rows)) as meter, watching(meter.advance):
+        yield
+
+
+def counting_rows(action: str, batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Follow a stream of unknown length."""
+    with closing(_Meter(action, None)) as meter:
+        for batch in batches:
+            yield batch
+            meter.advance(len(batch))

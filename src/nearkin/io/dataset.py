@@ -1,6 +1,6 @@
 """What the reader returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,8 @@ class Dataset:
     layout : what was taken as format, separator, encoding and header.
     notes : a sentence for each guess or change that the user should know of.
     cells : all columns as the file has them. Only kept when reading with a schema.
+    known_as : for those columns that the schema has, its name for each.
+    pictures : where images to predict on had to be resized, an object array of them in their own shapes.
     """
 
     name: str
@@ -35,6 +37,8 @@ class Dataset:
     layout: dict[str, str]
     notes: list[str]
     cells: pl.DataFrame | None = None
+    known_as: dict[str, str] = field(default_factory=dict)
+    pictures: np.ndarray | None = None
 
     @property
     def task(self) -> str | None:
@@ -49,7 +53,7 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions, counted from 0."""
-        parts = {name: getattr(self, name) for name in ("X", "y", "aside", "cells")}
+        parts = {name: getattr(self, name) for name in ("X", "y", "aside", "cells", "pictures")}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(self, places=self.places.take(rows), **taken)
 

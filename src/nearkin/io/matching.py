@@ -38,7 +38,8 @@ class Matcher:
         if self._schema.target and (name := self._schema.target.name) in values:
             y = as_target(values[name], self._schema.task).alias(name)
         aside = set_aside(raw, self._columns)
-        return Dataset(self._name, X, y, aside, self._schema, raw.places, raw.layout, notes, raw.cells)
+        described = self._schema, raw.places, raw.layout, notes
+        return Dataset(self._name, X, y, aside, *described, cells=raw.cells, known_as=self._known_as)
 
     def _match(self, table: RawTable, notes: list[str]) -> None:
         by_name = table.named and self._schema.named

@@ -21,9 +21,11 @@ class ReadOptions:
 
     target: ColumnRef | None = None
     ignore: Sequence[ColumnRef] = ()
+    id: Sequence[ColumnRef] = ()
     keep: Sequence[ColumnRef] = ()
     text: Sequence[ColumnRef] = ()
     task: str | None = None
+    needs_target: bool = True
     format: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
@@ -36,7 +38,7 @@ class ReadOptions:
     labels: str | PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("ignore", "keep", "text", "missing"):
+        for name in ("ignore", "id", "keep", "text", "missing"):
             if isinstance(value := getattr(self, name), str | int):
                 object.__setattr__(self, name, (value,))
         for name, choices in _CHOICES.items():

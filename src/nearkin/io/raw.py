@@ -58,6 +58,7 @@ class RawImages:
     files: pl.DataFrame | None = None
     layout: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    pictures: np.ndarray | None = None
 
 
 def join_batches(batches: list[RawTable]) -> RawTable:

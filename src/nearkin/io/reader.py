@@ -15,6 +15,7 @@ from nearkin.io.cells.infer import infer_column
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError
 from nearkin.io.formats import read_raw
+from nearkin.io.formats.typed import typed_row
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawImages, RawTable, join_batches
@@ -33,7 +34,9 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
     schema : the `schema` of the training data, to read a file to test or predict on. The columns then get
         the types that they had in training, the target may be absent, and every row is kept.
     target, task : the column to predict (a name, or a position from 1); "classification" or "regression".
-    ignore, keep, text : columns to leave out; to use though they look like ids; to take as categories.
+    ignore, id : columns to leave out; to leave out and keep as the rows' names.
+    keep, text : columns to use though they look like ids; to take as categories.
+    needs_target : False takes a column for the target only if it is named as one, or holds classes.
     header, skip_rows, separator, encoding, sheet, format : the layout.
     decimal, dates, missing : "." or ","; "day-first" or "month-first"; more spellings of a missing value.
     labels : the file of labels that goes with an IDX or NumPy file.
@@ -65,7 +68,7 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
 def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -> Iterator[Dataset]:
     """Read a file to predict on, in order, with the options of `read`.
 
-    Delimited text and Parquet come in batches of a few megabytes. Other formats come whole.
+    Delimited text, Parquet and pictures come in batches of some megabytes. Other formats come whole.
     """
     settings = ReadOptions(**options)
     with _raw_batches(path, settings, schema, whole=False) as (name, batches):
@@ -76,6 +79,16 @@ def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -
             else:
                 matcher = matcher or _table_matcher(name, schema, settings)
                 yield matcher(batch)
+
+
+def read_values(text: str, *, schema: Schema, **options: Any) -> Dataset:
+    """Read one row as a person types it: values in the training data's order, or name=value pairs."""
+    settings = ReadOptions(**options)
+    try:
+        row = typed_row(text, schema)
+        return Matcher("--values", replace(schema, named=schema.named or row.named), settings)(row)
+    except DataError as error:
+        raise DataError(f"--values: {error}") from None
 
 
 @contextmanager
@@ -121,7 +134,8 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
         elif schema.target:
             y = _known_labels(labels, schema, notes)
     schema = schema or Schema([], image_shape=shape)
-    dataset = Dataset(name, images.pixels, y, images.files, schema, images.places, images.layout, notes)
+    described = schema, images.places, images.layout, notes
+    dataset = Dataset(name, images.pixels, y, images.files, *described, pictures=images.pictures)
     return dataset.labelled() if learning else dataset
 
 

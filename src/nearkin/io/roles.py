@@ -13,14 +13,15 @@ from nearkin.io.names import find_column, find_columns, unnamed
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column, Role, Schema
-from nearkin.io.targets import guess_target, settle_task
+from nearkin.io.targets import guess_label, guess_target, settle_task
 from nearkin.tables.identifiers import identifier_reason, is_named_as_id
 
 
 def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     table = replace(table, cells=blank_markers(table.cells, options.missing))
     names, notes = table.cells.columns, list(table.notes)
-    ignored, kept = find_columns(names, options.ignore, "ignore"), find_columns(names, options.keep, "keep")
+    named_ids, kept = find_columns(names, options.id, "id"), find_columns(names, options.keep, "keep")
+    ignored = find_columns(names, options.ignore, "ignore") | named_ids
     target = table.target if options.target is None else find_column(names, options.target, "target")
     if target in ignored:
         raise DataError(f"{shown(target)} is both the target and ignored. Pick another with --target.")
@@ -32,16 +33,19 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     blank = {name for position, name in enumerate(names) if name == unnamed(position)}
     empty = [name for name, cells in values.items() if not cells.count() and name not in kept]
     ids = _ids(table, {name: cells for name, cells in values.items() if name not in kept}, blank)
-    if target is None:
+    if target is None and not options.needs_target:
+        filled = [cells for name, cells in values.items() if name not in empty]
+        target = guess_label(filled, set(ids), notes, kept)
+    elif target is None:
         # An empty column with a name may be the target, and then the file is one to predict on.
         strays = blank.intersection(empty) | {name for name in empty if name.startswith("Unnamed: ")}
         target = guess_target(
             [cells for name, cells in values.items() if name not in strays], set(ids), notes
         )
-    y, task = settle_task(values.pop(target), options.task, notes)
+    y, task = (None, None) if target is None else settle_task(values.pop(target), options.task, notes)
     if empty := [name for name in empty if name not in table.declared]:
         notes.append(f"Left out as empty: {listed(empty)}.")
-    ids.pop(target, None)
+    ids = {name: why for name, why in ids.items() if name != target}
     if len(values) == len(empty):
         hint = " If the file has more columns, name their --separator." * (len(names) == 1)
         raise DataError(f"no column is left to learn from, beside the target {shown(target)}.{hint}")
@@ -52,8 +56,9 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     ]
 
     roles: dict[str, Role] = dict.fromkeys([*ignored, *empty], "ignored")
-    roles.update(dict.fromkeys(ids, "id"))
-    roles[target] = "target"
+    roles.update(dict.fromkeys([*ids, *named_ids], "id"))
+    if target is not None:
+        roles[target] = "target"
     columns = [_with_role(column, roles.get(column.name, "feature")) for column in columns]
     encoding = table.layout.get("encoding", "utf-8")
     code_page = None if encoding.lower().startswith("utf") else encoding

@@ -25,6 +25,20 @@ def guess_target(columns: list[pl.Series], ids: set[str], notes: list[str]) -> s
     return target
 
 
+def guess_label(columns: list[pl.Series], ids: set[str], notes: list[str], kept: set[str]) -> str | None:
+    """Where no target is needed, a last column of measurements is one more feature."""
+    if len(columns) < 2:
+        return None
+    name = guess_target(columns, ids, [])
+    values = next(values for values in columns if values.name == name)
+    is_codes = guess_task(values)[0] == "classification" and len(values) >= 10 * values.n_unique()
+    is_classes = is_codes if values.dtype.is_numeric() else not values.dtype.is_temporal()
+    if name in kept or not ((is_classes and name not in ids) or name_key(name) in _TARGET_NAMES):
+        return None
+    notes.append(f"{shown(name)} is taken as the target, and kept out of the distance. --keep uses it.")
+    return name
+
+
 def _could_be_target(values: pl.Series, ids: set[str]) -> bool:
     constant = len(values) >= 10 and values.drop_nulls().n_unique() == 1
     return values.name not in ids and not values.dtype.is_temporal() and not constant

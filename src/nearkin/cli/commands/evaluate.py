@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling, Testing
+from nearkin.cli.options import AsJson, Data, Layout, Learning, Report, Roles, Sampling, Testing
 from nearkin.cli.presenting import show_evaluation
 from nearkin.cli.startup import import_scikit_learn
 
@@ -12,19 +12,23 @@ def evaluate(
     learning: Learning,
     sampling: Sampling,
     layout: Layout,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn from some rows, and score the predictions on others.
 
     \b
     Examples:
-      nearkin evaluate wine.csv --target quality
+      nearkin evaluate wine.csv --target quality --report wine.html
       nearkin evaluate dating.txt --plain --test-first 100 -k 3 --scale minmax
       nearkin evaluate digits.zip/trainingDigits --test digits.zip/testDigits
     """
     from nearkin.cli import loading, splitting
+    from nearkin.io.output import check_output
 
     splitting.check_testing(testing)
+    if report:
+        check_output(report, [data, testing.test, layout.labels, testing.test_labels])
     train = loading.load_training(data, roles, layout)
     if testing.test is None:
         train, test = splitting.split(train, testing, sampling)
@@ -40,4 +44,5 @@ def evaluate(
     import_scikit_learn()
     from nearkin.cli.evaluation import fit_and_score
 
-    show_evaluation(fit_and_score(train, test, learning, testing.show_predictions), as_json)
+    result = fit_and_score(train, test, learning, sampling.seed, testing.show_predictions, report)
+    show_evaluation(result, as_json)

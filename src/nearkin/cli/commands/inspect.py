@@ -1,16 +1,47 @@
+from typing import Annotated
+
+from typer import Argument
+
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Data, Layout, Roles
+from nearkin.cli.options import AsJson, Layout, Roles
 from nearkin.cli.presenting import show_inspection
+from nearkin.cli.startup import import_scikit_learn
+
+DataOrModel = Annotated[str, Argument(metavar="DATA|MODEL", help="A data file, or a model file.")]
 
 
-def inspect(data: Data, roles: Roles, layout: Layout, as_json: AsJson = False) -> None:
-    """Show how a file is read: its layout, columns, target and task.
+def inspect(data: DataOrModel, roles: Roles, layout: Layout, as_json: AsJson = False) -> None:
+    """Show how a data file is read, or what a model learned.
 
     \b
     Examples:
       nearkin inspect wine.csv
       nearkin inspect survey.xlsx --sheet 2024 --target satisfied --json
+      nearkin inspect wine.nearkin
     """
+    from nearkin.io.model_files.container import is_model_file
+
+    if is_model_file(data):
+        _inspect_model(data, as_json)
+    else:
+        _inspect_data(data, roles, layout, as_json)
+
+
+def _inspect_model(path: str, as_json: bool) -> None:
+    import_scikit_learn()
+    from nearkin.cli import models
+    from nearkin.cli.model_inspection import describe_model, show_model
+    from nearkin.cli.progress import announcing_compilation
+
+    with announcing_compilation():
+        report = describe_model(models.load(path))
+    if as_json:
+        console.print_json(report)
+    else:
+        show_model(path, report)
+
+
+def _inspect_data(data: str, roles: Roles, layout: Layout, as_json: bool) -> None:
     from nearkin.cli import loading
     from nearkin.cli.inspection import describe
     from nearkin.io.reader import read

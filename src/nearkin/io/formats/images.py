@@ -23,17 +23,38 @@ from nearkin.io.source import Source
 # Each file's path within the folder or zip, and a way to get its bytes.
 Files = dict[str, Callable[[], bytes]]
 
+_BATCH_VALUES = 64 << 20
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 
 
 def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawImages]:
     notes: list[str] = []
+    wanted = schema.image_shape if schema else None
     with _files(source, notes) as files:
-        names = list(files)
-        array = _stack(files, schema.image_shape if schema else None, notes)
-    labels, origin = _labels(names)
-    places = Places("image", np.array(names, object))
-    yield RawImages(array, labels, places, pl.DataFrame({"file": names}), {"labels": origin}, notes)
+        labels, origin = _labels(list(files))
+        sizes = {name: pixels.measure(name, load()) for name, load in files.items()}
+        shape = wanted or _commonest(list(sizes.values()))
+        resized = {name for name, size in sizes.items() if size[:2] != shape[:2]}
+        if resized:
+            notes.append(f"Resized {counted(len(resized), 'image')} to {shape[1]} x {shape[0]} pixels.")
+        scans = resized if wanted else set()
+        values = int(np.prod(shape)) + max((_scan_values(sizes[name]) for name in scans), default=0)
+        step = len(files) if source.whole else max(1, _BATCH_VALUES // values)
+        limits.check_pixels(
+            step * int(np.prod(shape)) + source.whole * sum(_scan_values(sizes[n]) for n in scans)
+        )
+        every = list(files)
+        for start in range(0, len(every), step):
+            names = every[start : start + step]
+            array = _stack({name: files[name] for name in names}, shape, may_be_grey=not wanted)
+            pictures = None
+            if scans:
+                pairs = zip(names, array, strict=True)
+                own = (pixels.in_own_shape(name, files[name]()) if name in scans else a for name, a in pairs)
+                pictures = np.fromiter(own, object)
+            places, listing = Places("image", np.array(names, object)), pl.DataFrame({"file": names})
+            some = None if labels is None else labels[start : start + step]
+            yield RawImages(array, some, places, listing, {"labels": origin}, notes, pictures)
 
 
 @contextmanager
@@ -107,20 +128,23 @@ def _images_among(files: Files, notes: list[str]) -> Files:
     return {name: files[name] for name in images}
 
 
-def _stack(files: Files, wanted: tuple[int, ...] | None, notes: list[str]) -> np.ndarray:
-    """One array of the training data's shape, or else of the commonest size."""
-    shapes = [pixels.measure(name, load()) for name, load in files.items()]
+def _commonest(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
     sizes = Counter(shape[:2] for shape in shapes)
     channels = (3,) if any(len(shape) == 3 for shape in shapes) else ()
-    shape = wanted or (*max(sizes, key=lambda size: (sizes[size], -size[0] * size[1])), *channels)
-    limits.check_pixels(len(files) * int(np.prod(shape)))
+    return (*max(sizes, key=lambda size: (sizes[size], -size[0] * size[1])), *channels)
+
+
+def _scan_values(shape: tuple[int, ...]) -> int:
+    """At most this many bytes hold a picture in its own shape."""
+    return 4 * min(shape[0], pixels.LONGEST_SCAN) * min(shape[1], pixels.LONGEST_SCAN)
+
+
+def _stack(files: Files, shape: tuple[int, ...], may_be_grey: bool) -> np.ndarray:
     array = np.empty((len(files), *shape), np.uint8)
     for position, (name, load) in enumerate(files.items()):
         array[position] = pixels.decode(name, load(), shape)
-    if resized := len(files) - sizes[shape[:2]]:
-        notes.append(f"Resized {counted(resized, 'image')} to {shape[1]} x {shape[0]} pixels.")
     # Grey images are often saved as colour.
-    if not wanted and channels and all((image == image[..., :1]).all() for image in array):
+    if may_be_grey and len(shape) == 3 and all((image == image[..., :1]).all() for image in array):
         return np.ascontiguousarray(array[..., 0])
     return array
 

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from nearkin.io import limits
 from nearkin.io.errors import DataError
 
+LONGEST_SCAN = 800
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 
@@ -40,14 +41,31 @@ def decode(name: str, content: bytes, shape: tuple[int, ...]) -> np.ndarray:
             )
         return bitmap
     with _opened(name, content) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I"):
-            # Converting 16 bits would clip them, not scale them.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = _upright_bytes(opened)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("L" if len(shape) == 2 else "RGB" if shape[2] == 3 else "RGBA")
         return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.LANCZOS))
+
+
+def in_own_shape(name: str, content: bytes) -> np.ndarray:
+    """A picture with its own proportions, colours and transparency, from which a character can be cut."""
+    with _opened(name, content) as opened:
+        image = _upright_bytes(opened)
+        mode = (
+            "RGBA" if image.has_transparency_data else "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+        )
+        image = image.convert(mode)
+        image.thumbnail((LONGEST_SCAN, LONGEST_SCAN))
+        return np.asarray(image)
+
+
+def _upright_bytes(opened: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(opened)
+    if image.mode.startswith("I"):
+        # Converting 16 bits would clip them, not scale them.
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image
 
 
 @contextmanager

@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nearkin.cli import console
+from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling
+from nearkin.cli.startup import import_scikit_learn
+
+
+def fit(
+    data: Data,
+    output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    roles: Roles,
+    learning: Learning,
+    sampling: Sampling,
+    layout: Layout,
+    as_json: AsJson = False,
+) -> None:
+    """Learn from all rows, and save the model.
+
+    \b
+    Examples:
+      nearkin fit wine.csv --target quality -o wine.nearkin
+      nearkin fit dating.txt --plain -k 3 --scale minmax -o dating.nearkin
+      nearkin fit digits/ --prototypes 100 -o digits.nearkin
+    """
+    from nearkin.cli import loading, splitting
+    from nearkin.cli.presenting import show_learned
+    from nearkin.io.errors import counted
+    from nearkin.io.output import check_output
+
+    check_output(output, [data, layout.labels])
+    train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
+
+    import_scikit_learn()
+    from nearkin.cli import models
+    from nearkin.cli.progress import announcing_compilation
+
+    with announcing_compilation():
+        model = models.fit(train, learning, sampling.seed)
+        model.save(output)
+    size = Path(output).expanduser().stat().st_size
+    facts = {
+        "model": output,
+        "bytes": size,
+        "task": train.task,
+        "target": train.target,
+        "n_train": len(train),
+    }
+    if as_json:
+        console.print_json(facts | model.summary())
+        return
+    console.say(
+        f"{str(train.task).capitalize()} of {train.target}, learned from {counted(len(train), 'row')}"
+    )
+    show_learned(model.summary())
+    console.say(f"Saved {output} ({size / 1e3:,.0f} kB)", "bold")
+    kept = "prototypes" if learning.prototypes else "the training rows"
+    console.notice(f"The file holds {kept}. Next: nearkin predict {output} DATA")

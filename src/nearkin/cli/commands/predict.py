@@ -1,0 +1,64 @@
+from itertools import chain
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nearkin.cli.options import AsJsonLines, Device, Layout, ModelFile, TableFile, Values
+from nearkin.cli.startup import import_scikit_learn
+
+Files = Annotated[
+    list[str] | None,
+    Argument(metavar="[DATA]...", help="Tables, pictures, folders of pictures, or - for standard input."),
+]
+
+
+def predict(
+    model_file: ModelFile,
+    layout: Layout,
+    data: Files = None,
+    values: Values = None,
+    output: TableFile = None,
+    coverage: Annotated[
+        float, Option(metavar="SHARE", help="For regression: the share of true values that intervals hold.")
+    ] = 0.9,
+    device: Device = "cpu",
+    as_json: AsJsonLines = False,
+) -> None:
+    """Add a prediction, and how sure it is, to each row of a file.
+
+    \b
+    Examples:
+      nearkin predict wine.nearkin new-wines.xlsx -o predicted.csv
+      nearkin predict dating.nearkin --values 40920,8.3,0.95
+      nearkin predict digits.nearkin my-seven.png
+      cat rows.csv | nearkin predict wine.nearkin - --json
+    """
+    from nearkin.cli import loading
+    from nearkin.cli.destination import Destination
+
+    paths = data or []
+    loading.check_cases(paths, values)
+    if not 0 < coverage < 1:
+        raise ValueError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
+    destination = Destination(output, as_json, [model_file, layout.labels, *paths])
+
+    import_scikit_learn()
+    from nearkin.cli import models, predicting
+    from nearkin.cli.progress import announcing_compilation, counting_rows
+
+    with announcing_compilation():
+        model = models.load_predictor(model_file, device)
+        batches = loading.load_cases(paths, values, model.schema, layout)
+        first = next(batches)
+        if values is not None and destination.is_default:
+            answer = predicting.answer(model, first, coverage).row(0, named=True)
+            predicting.show_answer(str(first.target), answer, coverage)
+        elif destination.is_terminal:
+            for batch, answers in predicting.predictions(model, chain([first], batches), coverage):
+                predicting.show_answers(batch, answers)
+        else:
+            answered = predicting.predictions(
+                model, counting_rows("Predicting", chain([first], batches)), coverage
+            )
+            tables = (predicting.beside_input(*pair, typed=destination.keeps_types) for pair in answered)
+            destination.write(tables, semicolons=predicting.has_decimal_commas(first))

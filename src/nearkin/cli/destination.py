@@ -1,0 +1,50 @@
+"""Where a command's table goes: to a file, down a pipe, or before a person's eyes."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import polars as pl
+
+from nearkin.cli import console
+from nearkin.io import writers
+from nearkin.io.errors import counted, listed
+from nearkin.io.output import check_output, replacing
+
+
+class Destination:
+    def __init__(self, path: str | None, as_json: bool, inputs: Iterable[str | None]) -> None:
+        self._path = None if path == "-" else path
+        self._writer: writers.Writer = writers.write_json_lines if as_json else writers.write_csv
+        if self._path:
+            check_output(self._path, inputs)
+            self._writer = writers.writer_for(self._path)
+            if as_json and self._writer is not writers.write_json_lines:
+                raise ValueError("a file's name decides its format. End it in .jsonl, or drop --json.")
+        self.is_default = not (path or as_json)
+        self.is_terminal = self.is_default and sys.stdout.isatty()
+        self.keeps_types = self._writer in (writers.write_json_lines, writers.write_parquet)
+
+    def write(self, batches: Iterable[pl.DataFrame], semicolons: bool = False) -> None:
+        writer = self._writer
+        if semicolons and writer is writers.write_csv:
+            writer = partial(writers.write_csv, separator=";")
+        rows = 0
+        names: list[str] = []
+
+        def alike() -> Iterator[pl.DataFrame]:
+            nonlocal rows, names
+            for batch in batches:
+                names = names or batch.columns
+                if set(batch.columns) != set(names):
+                    odd = listed(sorted(set(batch.columns) ^ set(names)))
+                    raise ValueError(f"the files' columns differ, in {odd}. Give them one at a time.")
+                rows += batch.height
+                yield batch.select(names)
+
+        if self._path is None:
+            writer(alike(), sys.stdout.buffer)
+            return
+        with replacing(self._path) as file:
+            writer(alike(), file)
+        console.notice(f"Wrote {counted(rows, 'row')} to {self._path}.")

@@ -1,0 +1,88 @@
+"""From options to an estimator. What the user gave stays fixed, and the estimator chooses the rest."""
+
+from typing import Any
+
+import numpy as np
+
+import nearkin
+from nearkin.cli.inputs import plain_rows
+from nearkin.cli.options import Learning
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import counted, listed, shown
+
+_OWN_SCALE = ("haversine", "seuclidean", "mahalanobis")
+
+
+def estimator_for(train: Dataset, learning: Learning, seed: int) -> Any:
+    _check(train, learning)
+    given = {"n_neighbors": learning.k} if learning.k else {}
+    if learning.prototypes:
+        return _prototypes(train, learning, seed)
+    if train.schema.image_shape and not learning.plain:
+        fixed = learning.metric or learning.weights or learning.scale or learning.device != "cpu"
+        if train.task == "classification" and not fixed:
+            return nearkin.ImageClassifier(random_state=seed, **given)
+    return _textbook(train, learning)
+
+
+def _prototypes(train: Dataset, learning: Learning, seed: int) -> Any:
+    if train.task != "classification":
+        raise ValueError(
+            f"--prototypes keeps typical examples of each class, but the task on {shown(train.target)} is "
+            "regression. Drop it, or say --task classification."
+        )
+    if learning != Learning(prototypes=learning.prototypes):
+        raise ValueError(
+            "--prototypes learns its own distance and vote. Drop --plain, -k, --metric, --weights, --scale "
+            "and --device."
+        )
+    return nearkin.PrototypeClassifier(learning.prototypes, random_state=seed)
+
+
+def _textbook(train: Dataset, learning: Learning) -> Any:
+    k, weights = (5, "uniform") if learning.plain else ("auto", "auto")
+    options = {"weights": learning.weights or weights, **distance_options(train, learning)}
+    if train.task == "classification":
+        return nearkin.KNeighborsClassifier(learning.k or k, tie_break="nearest", **options)
+    return nearkin.KNeighborsRegressor(learning.k or k, **options)
+
+
+def distance_options(train: Dataset, learning: Learning) -> dict[str, Any]:
+    """For an estimator that does not learn its distance."""
+    metric = learning.metric or "euclidean"
+    params = _spread(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
+    return {
+        "metric": metric,
+        "metric_params": params,
+        "scale": learning.scale or "none",
+        "device": learning.device,
+    }
+
+
+def _check(train: Dataset, learning: Learning) -> None:
+    from nearkin.learning.counting import WEIGHTINGS
+
+    k = learning.k or (5 if learning.plain else 1)
+    if k > len(train):
+        raise ValueError(
+            f"k is {k}, but there are only {counted(len(train), 'training row')}. Lower it with -k."
+        )
+    if learning.weights not in (*WEIGHTINGS, "auto", None):
+        raise ValueError(f"--weights {shown(learning.weights)} is not one of {listed(WEIGHTINGS)}.")
+    if learning.metric in _OWN_SCALE and learning.scale not in ("none", None):
+        raise ValueError(f"--metric {learning.metric} has its own scale. Drop --scale.")
+    if learning.metric in ("precomputed", "pyfunc"):
+        raise ValueError(
+            f"--metric {learning.metric} is for Python alone. Name a distance, such as euclidean."
+        )
+
+
+def _spread(points: np.ndarray, metric: str) -> dict[str, np.ndarray]:
+    """Two metrics take the spread of the training rows, which in Python the caller supplies."""
+    variance = points.var(axis=0, dtype=np.float64)
+    variance[variance == 0] = 1
+    if metric == "seuclidean":
+        return {"V": variance}
+    # Constant or repeated columns leave no true inverse. Scaled, a small column is not taken for one.
+    scale = np.sqrt(np.outer(variance, variance))
+    return {"VI": np.linalg.pinv(np.cov(points, rowvar=False) / scale, rtol=1e-10, hermitian=True) / scale}

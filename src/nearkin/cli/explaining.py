@@ -1,0 +1,114 @@
+"""The training rows behind one prediction."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nearkin.cli import console
+from nearkin.cli.models import Model, kept_images
+from nearkin.cli.predicting import answer, show_answer
+from nearkin.cli.presenting import number
+from nearkin.estimators.explanation import Explanation
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import counted
+
+_COVERAGE = 0.9
+_MOST_ROWS, _MOST_IMAGES, _MOST_COLUMNS = 15, 7, 6
+
+
+def pick_row(batches: Iterable[Dataset], row: int | None) -> Dataset:
+    """Rows count from 1. A file of one row needs no number."""
+    seen = 0
+    for batch in batches:
+        if row is None and len(batch) > 1:
+            raise ValueError(f"{batch.name} has several rows. Pick one with --row N, counted from 1.")
+        if (row or 1) <= seen + len(batch):
+            return batch.take(np.array([(row or 1) - seen - 1]))
+        seen += len(batch)
+    raise ValueError(f"--row is {row}, but the data has only {counted(seen, 'row')}.")
+
+
+def explain_case(model: Model, case: Dataset, as_json: bool) -> None:
+    explanation: Explanation = model.estimator.explain(model.inputs(case))[0]
+    if model.estimator.metric == "haversine":
+        explanation.query, explanation.values = (
+            np.degrees(v).round(10) for v in (explanation.query, explanation.values)
+        )
+    outcome, evidence = answer(model, case, _COVERAGE).row(0, named=True), explanation.to_dict()
+    neighbors = [_named(model, neighbor) for neighbor in evidence["neighbors"]]
+    if as_json:
+        query = {} if model.schema.image_shape else {"query": evidence["query"]}
+        place = {case.places.unit: case.places.positions.tolist()[0]}
+        console.print_json(
+            {
+                **place,
+                **outcome,
+                **query,
+                "neighbors": neighbors,
+                "unlisted_share": explanation.unlisted_share,
+            }
+        )
+        return
+    show_answer(str(case.target), outcome, _COVERAGE)
+    if not neighbors:
+        console.say("No training row is near enough to vote.")
+        return
+    if model.schema.image_shape:
+        neighbors = neighbors[:_MOST_IMAGES]
+        _show_images(model, case, explanation, neighbors)
+    else:
+        neighbors = neighbors[:_MOST_ROWS]
+        _show_rows(model, case, explanation, neighbors)
+    if (rest := 1 - sum(neighbor["share"] for neighbor in neighbors)) >= 0.005:
+        console.say(f"More rows, none nearer, have {rest:.0%} of the vote.")
+
+
+def _named(model: Model, neighbor: dict[str, Any]) -> dict[str, Any]:
+    """A neighbour with its place in the training file, and its ids, instead of its position in the model."""
+    row = neighbor.pop("row")
+    if model.schema.image_shape:
+        neighbor = {key: neighbor[key] for key in ("distance", "share", "target")}
+    ids = {"ids": {name: cells[row] for name, cells in model.ids.items()}} if model.ids else {}
+    return {model.places.unit: model.places.positions[row : row + 1].tolist()[0], **ids, **neighbor}
+
+
+def _show_rows(
+    model: Model, case: Dataset, explanation: Explanation, neighbors: list[dict[str, Any]]
+) -> None:
+    gains = explanation.usual_terms - explanation.shares @ explanation.terms / explanation.shares.sum()
+    shown = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS])
+    names = [explanation.columns[at] for at in shown]
+    unit, blanks = model.places.unit, [""] * (len(model.ids) + 3)
+    lines = [["this case", *blanks, *map(number, explanation.query[shown].tolist()), ""]]
+    for neighbor in neighbors:
+        vote = [number(neighbor["target"]), f"{neighbor['share']:.0%}", f"{neighbor['distance']:.4g}"]
+        values = [number(neighbor["values"][name]) for name in names]
+        ids = neighbor.get("ids", {}).values()
+        lines.append(
+            [f"{unit} {neighbor[unit]}", *map(number, ids), *vote, *values, ", ".join(neighbor["far_in"])]
+        )
+    console.say()
+    header = [model.file or "", *model.ids, case.target, "vote", "distance", *names, "differs most in"]
+    console.table(header, lines, right=range(len(model.ids) + 2, len(header) - 1))
+    if len(names) < len(explanation.columns):
+        console.say(f"These are the {len(names)} columns that bring the rows nearest. --json gives all.")
+
+
+def _show_images(
+    model: Model, case: Dataset, explanation: Explanation, neighbors: list[dict[str, Any]]
+) -> None:
+    from nearkin.cli.pictures import draw
+
+    estimator, rows = model.estimator, explanation.rows[: len(neighbors)]
+    if (kept := kept_images(estimator)) is not None:
+        as_seen = getattr(estimator, "prepare", estimator._query_rows)(model.inputs(case))
+        images = [as_seen[0], *kept[rows]]
+    else:
+        pixels = np.vstack([explanation.query, explanation.values[: len(rows)]])
+        images = list(pixels.reshape(-1, *model.schema.image_shape or ()))
+    unit = model.places.unit
+    captions = [
+        [f"{number(n['target'])}: {n['share']:.0%} of the vote", f"{unit} {n[unit]}"] for n in neighbors
+    ]
+    draw(images, [["this image", str(case.places.positions[0])], *captions])

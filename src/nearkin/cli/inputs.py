@@ -1,0 +1,61 @@
+"""From a data set to what an estimator takes."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import listed, shown
+
+
+def inputs(estimator: Any, data: Dataset) -> Any:
+    if estimator.metric == "learned" or type(estimator).__name__.startswith("Auto"):
+        return data.X if data.pictures is None else list(data.pictures)
+    rows = plain_rows(data, estimator.metric)
+    fitted_without_names = hasattr(estimator, "n_features_in_") and not hasattr(
+        estimator, "feature_names_in_"
+    )
+    return np.asarray(rows) if fitted_without_names else rows
+
+
+def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:
+    if isinstance(data.X, np.ndarray):
+        return data.X.reshape(len(data), -1)
+    if others := [column.name for column in data.schema.features if column.kind in ("text", "date")]:
+        raise ValueError(
+            f"{data.name}: plain kNN measures numbers, but {listed(others)} "
+            f"{'holds' if len(others) == 1 else 'hold'} text or dates. Leave such columns out with --ignore."
+        )
+    gaps = next((column for column in data.X if column.has_nulls()), None)
+    if gaps is not None and metric != "nan_euclidean":
+        raise ValueError(
+            f"{data.name}: {data.places[gaps.is_null().arg_true()[0]]}: column {shown(gaps.name)} has "
+            "no value, and plain kNN needs one in each cell. Fill it in, leave the column out with --ignore, "
+            "or use --metric nan_euclidean."
+        )
+    if metric == "haversine":
+        return _radians(data, data.X)
+    return data.X.cast({pl.Boolean: pl.UInt8})
+
+
+def _radians(data: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
+    if frame.width != 2:
+        raise ValueError(
+            f"--metric haversine takes a latitude and a longitude, but the features are "
+            f"{listed(frame.columns)}. Leave the others out with --ignore."
+        )
+    first, second = (name.lower() for name in frame.columns)
+    if ("lat" in second and "lat" not in first) or (first, second) == ("x", "y"):
+        frame = frame[:, ::-1]
+    for degrees, (meaning, limit) in zip(frame, [("latitude", 90), ("longitude", 360)], strict=True):
+        if (outside := degrees.abs() > limit).any():
+            row = outside.arg_true()[0]
+            raise ValueError(
+                f"{data.name}: {data.places[row]}: column {shown(degrees.name)} holds {degrees[row]}, "
+                f"which is no {meaning} in degrees. Put the latitude first, or name the columns lat and lon."
+            )
+    # Longitudes from 0 to 360 are the same places as those from -180 to 180.
+    latitude, longitude = frame.cast(pl.Float64).to_numpy().T
+    longitude = np.where(np.abs(longitude) > 180, longitude - np.copysign(360, longitude), longitude)
+    return pl.DataFrame(dict(zip(frame.columns, np.radians([latitude, longitude]), strict=True)))

@@ -1,0 +1,72 @@
+"""Each row's nearest rows, as one long table."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+import nearkin
+from nearkin.cli import console, models
+from nearkin.cli.estimators import distance_options
+from nearkin.cli.options import Learning
+from nearkin.cli.presenting import number
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import counted
+
+_BATCH_PAIRS = 1 << 20
+_EARTH_RADIUS_KM = 6371.0088
+
+
+def measure(data: Dataset, learning: Learning, seed: int) -> models.Model:
+    """Settle the distance, and say which it is."""
+    if learning.plain or learning.metric or learning.scale or (data.y is None and data.schema.image_shape):
+        scale = learning.scale or "none"
+    elif data.y is None:
+        scale = "standard"
+    else:
+        console.notice(
+            f"The distance is learned, to tell {data.target} apart. --plain measures the values as they are."
+        )
+        return models.fit(data, replace(learning, k=None), seed)
+    options = distance_options(data, replace(learning, scale=scale))
+    unit = "in kilometres" if learning.metric == "haversine" else f"with --scale {scale}"
+    console.notice(f"The distance is {options['metric']}, {unit}.")
+    return models.fitted(nearkin.NearestNeighbors(**options), data)
+
+
+def check_count(k: int, data: Dataset, has_queries: bool) -> None:
+    if k > (most := len(data) - (not has_queries)):
+        rows = counted(most, "row" if has_queries else "other row")
+        raise ValueError(f"k is {k}, but {data.name} has only {rows}. Lower it with -k.")
+
+
+def pairs(
+    model: models.Model, data: Dataset, queries: Iterable[Dataset] | None, k: int
+) -> Iterator[pl.DataFrame]:
+    """With no queries, the rows of `data` are the queries, and none is its own neighbour."""
+    known = _identity(data, "neighbor_")
+    if data.y is not None:
+        known = known.with_columns(data.y.alias(f"neighbor_{data.target}"))
+    for batch in [data] if queries is None else queries:
+        asked = _identity(batch, "query_")
+        distances, rows = model.nearest(None if queries is None else model.inputs(batch), k)
+        if model.estimator.metric == "haversine":
+            distances = distances * _EARTH_RADIUS_KM
+        for start in range(0, rows.size, _BATCH_PAIRS):
+            at = np.arange(start, min(rows.size, start + _BATCH_PAIRS))
+            at = at[rows.flat[at] >= 0]  # an image has no neighbours beyond its short list
+            found = pl.DataFrame({"rank": at % k + 1, "distance": distances.flat[at]})
+            yield asked[at // k].hstack(found).hstack(known[rows.flat[at]])
+
+
+def _identity(data: Dataset, prefix: str) -> pl.DataFrame:
+    positions = data.places.positions
+    place = pl.Series(positions.tolist() if positions.dtype == object else positions)
+    ids = {prefix + cells.name: cells for cells in models.id_columns(data)}
+    return pl.DataFrame({prefix + data.places.unit: place, **ids})
+
+
+def show_pairs(table: pl.DataFrame) -> None:
+    right = [at for at, dtype in enumerate(table.dtypes) if dtype.is_numeric()]
+    console.table(table.columns, (list(map(number, row)) for row in table.iter_rows()), right)

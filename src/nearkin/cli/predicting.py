@@ -1,0 +1,137 @@
+"""Predictions for rows as they come, each with how sure it is."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.cli import console
+from nearkin.cli.models import Model, id_columns
+from nearkin.cli.presenting import number
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import counted
+
+_MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given
+_BATCH_PROBABILITIES = 4_000_000
+PROBABILITY = "probability_"
+
+
+def predictions(
+    model: Model, batches: Iterable[Dataset], coverage: float
+) -> Iterator[tuple[Dataset, pl.DataFrame]]:
+    """Each batch with its answers. At the end, a notice counts the rows that are unlike the training rows."""
+    step = max(1, _BATCH_PROBABILITIES // len(getattr(model.estimator, "classes_", [0])))
+    far_rows, first = 0, ""
+    for whole in batches:
+        for start in range(0, len(whole), step):
+            batch = (
+                whole if len(whole) <= step else whole.take(np.arange(start, min(len(whole), start + step)))
+            )
+            answers = answer(model, batch, coverage)
+            if not far_rows and answers["far"].any():
+                first = batch.places[answers["far"].arg_true()[0]]
+            far_rows += int(answers["far"].sum())
+            yield batch, answers
+    if far_rows:
+        console.notice(
+            f"Far from everything seen in training, and marked as far: {counted(far_rows, 'row')}, the first "
+            f"at {first}. Such a prediction is a guess: check the values and their units."
+        )
+
+
+def answer(model: Model, data: Dataset, coverage: float) -> pl.DataFrame:
+    X = model.inputs(data)
+    columns = (
+        _classes(model.estimator, X)
+        if model.schema.task == "classification"
+        else _amounts(model, X, coverage)
+    )
+    return pl.DataFrame({**columns, "far": model.is_far(X)}, nan_to_null=True)
+
+
+def _classes(estimator: Any, X: Any) -> dict[str, Any]:
+    shares, classes = estimator.predict_proba(X), estimator.classes_
+    best, labels = shares.max(axis=1), classes[shares.argmax(axis=1)]
+    # Only a tie needs the estimator's own rule, and a second search.
+    if len(tied := np.flatnonzero((shares == best[:, None]).sum(axis=1) > 1)):
+        labels = labels.astype(object)
+        labels[tied] = estimator.predict([X[at] for at in tied] if isinstance(X, list) else X[tied]).tolist()
+    columns = {"prediction": pl.Series(labels.tolist(), strict=False), "confidence": best}
+    if len(classes) <= _MOST_PROBABILITIES:
+        columns |= {f"{PROBABILITY}{label}": shares[:, at] for at, label in enumerate(classes.tolist())}
+    return columns
+
+
+def _amounts(model: Model, X: Any, coverage: float) -> dict[str, Any]:
+    estimator = model.estimator
+    values = estimator.predict(X)
+    # An interval is calibrated on training rows that are left out in turn, so one must be to spare.
+    if getattr(estimator, "n_neighbors_", 0) < len(model.places.positions):
+        lower, upper = estimator.predict_interval(X, coverage).T
+    else:
+        lower = upper = np.full(len(values), np.nan)
+    return {"prediction": values, "lower": lower, "upper": upper}
+
+
+def beside_input(data: Dataset, answers: pl.DataFrame, typed: bool) -> pl.DataFrame:
+    """The file's own columns, then the answers. `typed` gives the features as they were understood."""
+    cells = data.aside if data.cells is None else data.cells
+    if cells is None:
+        cells = pl.DataFrame({data.places.unit: data.places.positions})
+    if typed and isinstance(data.X, pl.DataFrame):
+        features = set(data.X.columns)
+        cells = cells.with_columns(
+            data.X[known].alias(name) for name, known in data.known_as.items() if known in features
+        )
+    # A file with no header is known by the training data's names.
+    names = [data.known_as.get(name, name) if name.startswith("column ") else name for name in cells.columns]
+    taken = set(answers.columns)
+    for at, name in enumerate(names):
+        while name in taken:
+            name += " (input)"
+        names[at] = name
+        taken.add(name)
+    return cells.rename(dict(zip(cells.columns, names, strict=True))).hstack(answers)
+
+
+def show_answers(data: Dataset, answers: pl.DataFrame) -> None:
+    """For a terminal, without the features."""
+    ids = id_columns(data)
+    shown = answers.select(name for name in answers.columns if not name.startswith(PROBABILITY))
+    lines = []
+    for place, *row, far in zip(data.places.positions, *ids, *shown, strict=True):
+        if "confidence" in shown:
+            row[-1] = f"{row[-1]:.0%}"
+        lines.append([place, *map(number, row), "far" if far else ""])
+    header = [data.places.unit, *(cells.name for cells in ids), *shown.columns[:-1], ""]
+    console.table(header, lines, right=range(len(ids) + 1 + ("confidence" in shown), len(header) - 1))
+
+
+def show_answer(target: str, answer: dict[str, Any], coverage: float) -> None:
+    """One case, in sentences."""
+    console.say(f"Predicted {target}: {number(answer['prediction'])}", "bold")
+    if answer.get("lower") is not None:
+        console.say(f"{coverage * 100:g}% interval: {number(answer['lower'])} to {number(answer['upper'])}")
+    shares = {name.removeprefix(PROBABILITY): p for name, p in answer.items() if name.startswith(PROBABILITY)}
+    if "confidence" in answer:
+        ranked = sorted(
+            (shares or {answer["prediction"]: answer["confidence"]}).items(), key=lambda pair: -pair[1]
+        )
+        console.say(
+            "Probabilities: " + ", ".join(f"{label} {p:.0%}" for label, p in ranked[:5] if p >= 0.005)
+        )
+    if answer["far"]:
+        console.say("This case is far from everything seen in training. Check its values and their units.")
+
+
+def has_decimal_commas(data: Dataset) -> bool:
+    """Whether a file is in the kind of CSV that many European spreadsheets save, and expect back."""
+    if data.cells is None or data.layout.get("separator") != "semicolon":
+        return False
+    numbers = {column.name for column in data.schema.features if column.kind == "number"}
+    return any(
+        data.cells[name].str.contains(r",\d+\D*$").any()
+        for name, known in data.known_as.items()
+        if known in numbers
+    )

@@ -1,0 +1,90 @@
+"""Write a table batch by batch, as CSV, JSON Lines or Parquet."""
+
+import io
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+import polars.selectors as cs
+
+Writer = Callable[[Iterable[pl.DataFrame], IO[bytes]], None]
+
+# What a spreadsheet would run, and the signed numbers that only look like it.
+_FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^\s*[+\-][\d.,'\s$€£¥%]*(?:[eE][+\-]?\d+)?$"
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before a formula, as spreadsheets do themselves."""
+    if not (suspect := cells.str.contains(_FORMULA)).any():
+        return cells
+    return (
+        ("'" + cells)
+        .zip_with((suspect & ~cells.str.contains(_NUMBER)).fill_null(False), cells)
+        .alias(cells.name)
+    )
+
+
+def write_csv(batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
+    """With semicolons, numbers get a decimal comma, as the spreadsheets that want those do."""
+    for number, batch in enumerate(batches):
+        cells = pl.DataFrame(
+            [_as_text(cells) if cells.dtype == pl.String else cells for cells in _flat(batch)]
+        )
+        # Polars words a failed write in its own way, so it writes to memory.
+        text = io.BytesIO()
+        if number == 0:
+            names = _as_text(pl.Series(batch.columns)).to_frame().transpose()
+            names.write_csv(text, include_header=False, separator=separator)
+        cells.write_csv(text, include_header=False, separator=separator, decimal_comma=separator == ";")
+        file.write(text.getbuffer())
+        file.flush()
+
+
+def _flat(batch: pl.DataFrame) -> pl.DataFrame:
+    """Parquet's lists, records and bytes have no form in CSV but their text."""
+    odd = batch.select(cs.nested() | cs.binary())
+    return batch.with_columns(
+        pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
+        for cells in odd
+    )
+
+
+def write_json_lines(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    for batch in batches:
+        file.write(batch.with_columns(cs.binary().bin.encode("hex")).write_ndjson().encode())
+        file.flush()
+
+
+def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """Polars cannot add to a Parquet file, but it can join many in bounded memory."""
+    with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
+        parts: list[Path] = []
+        for batch in batches:
+            packed = io.BytesIO()
+            batch.write_parquet(packed, compression="lz4", statistics=False)
+            parts.append(Path(folder, f"{len(parts)}.parquet"))
+            parts[-1].write_bytes(packed.getbuffer())
+        try:
+            pl.concat(
+                [pl.scan_parquet(part, glob=False) for part in parts], how="vertical_relaxed", parallel=False
+            ).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(f"the Parquet file could not be written: {error}") from error
+
+
+_WRITERS: dict[str, Writer] = {
+    **dict.fromkeys(("", ".csv", ".txt"), write_csv),
+    ".tsv": partial(write_csv, separator="\t"),
+    **dict.fromkeys((".jsonl", ".ndjson"), write_json_lines),
+    ".parquet": write_parquet,
+}
+
+
+def writer_for(path: str) -> Writer:
+    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
+        raise ValueError(f"cannot write {suffix} files. End the name in .csv, .tsv, .jsonl or .parquet.")
+    return _WRITERS[suffix]
