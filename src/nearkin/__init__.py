@@ -7,9 +7,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `nearkin --help` pays for neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
+    "AutoClassifier": "estimators.auto",
+    "AutoRegressor": "estimators.auto",
     "ImageClassifier": "estimators.image",
     "KNeighborsClassifier": "estimators.nearest",
     "KNeighborsRegressor": "estimators.nearest",
+    "PrototypeClassifier": "estimators.prototype",
     "RadiusNeighborsClassifier": "estimators.radius",
     "RadiusNeighborsRegressor": "estimators.radius",
     "KNeighborsTransformer": "estimators.unsupervised",

@@ -22,7 +22,7 @@ _USUAL_IMAGES = 32  # training images that show how far apart images usually are
 
 
 class ImageClassifier(LearnedClassifier):
-    """Classifies images by a vote of the most similar training images, forgiving slant and small deformations.
+    """Classifies images by a vote of the nearest training images, forgiving slant and small deformations.
 
     How images are compared is chosen on the training images, by leaving some out.
 
@@ -121,6 +121,9 @@ class ImageClassifier(LearnedClassifier):
     def _query_rows(self, X: Any) -> np.ndarray | None:
         check_is_fitted(self)
         return None if X is None else self.prepare(X).reshape(-1, self._index.shape[1])
+
+    def _points(self, rows: Any) -> Any:
+        return rows
 
     def explain(self, X: Any) -> Explanations:
         """Show the training images behind each prediction: `images_[explanation.rows]`.

@@ -35,11 +35,8 @@ class LearnedClassifier(VotingClassifier):
     def _rule(self) -> Rule:
         return Rule(self.n_neighbors_, Weighting(self.weights_, self.bandwidth_), self.tie_break)
 
-    def _points(self, rows: Any) -> Any:
-        return rows
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array, tags.input_tags.sparse = True, False
         return tags

@@ -27,7 +27,7 @@ class _Distortion(Metric):
 
 
 def find_copies(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each distinct image, in an order set by their pixels alone, and each row's number in it."""
+    """Each distinct image's first row, in an order set by pixels alone, and each row's place in that."""
     rows = np.ascontiguousarray(images).reshape(len(images), -1)
     _, firsts, groups = np.unique(
         rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True
@@ -91,7 +91,7 @@ class ImageIndex(Index):
             self.crowding = np.clip(usual / middle, 1 / 16, 16) ** -_CROWDING_POWER
 
     def gap_maps(self, query: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-        """Where a query differs from some rows: (rows, side, side) maps that add up to the squared distances."""
+        """Where a query differs from some rows: (rows, side, side) maps that sum to the squared distances."""
         asked, groups, cells = self._describe(query[None], 1), self.groups[rows], self.settings.cells
         gaps = np.square(self._features.summaries[groups].astype(np.float64) - asked.summaries)
         maps = [self._summary_weight * gaps.reshape(len(rows), cells, cells, -1).sum(axis=3)]

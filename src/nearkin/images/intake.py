@@ -101,7 +101,7 @@ class Intake(NamedTuple):
 
 
 def learn_intake(X: Any, threads: int = 1) -> tuple[Intake, np.ndarray]:
-    """Study the training images, and give them as bytes. Mixed sizes become the commonest, or the middle one."""
+    """Study the training images, and give them as bytes. Mixed sizes become the usual one."""
     images = as_images(X)
     shape = images[0].shape
     if isinstance(images, list):

@@ -19,6 +19,8 @@ class Kind(NamedTuple):
 
 
 KINDS = {
+    "AutoClassifier": Kind("estimators.auto.AutoClassifier"),
+    "AutoRegressor": Kind("estimators.auto.AutoRegressor"),
     "ImageClassifier": Kind("estimators.image.ImageClassifier"),
     "KernelDensity": Kind("estimators.density.KernelDensity"),
     "KNeighborsClassifier": Kind("estimators.nearest.KNeighborsClassifier"),
@@ -32,16 +34,20 @@ KINDS = {
     "RadiusNeighborsTransformer": Kind("estimators.unsupervised.RadiusNeighborsTransformer"),
     # Their parts.
     "calibration": Kind("learning.intervals.Calibration"),
+    "feature": Kind("tables.features.Feature"),
     "image index": Kind("images.index.ImageIndex", ("images", "settings", "crowding", "short_list")),
     "image intake": Kind("images.intake.Intake"),
     "image settings": Kind("images.features.Settings"),
     "image style": Kind("images.style.Style"),
+    "learned space": Kind("tables.spaces.LearnedSpace"),
     "precomputed index": Kind("search.precomputed.PrecomputedIndex", ("rows",)),
     "prototype axes": Kind("learning.prototypes_axes.Axes"),
     "prototype numbers": Kind("estimators.prototype_inputs.Numbers"),
     "prototype pictures": Kind("estimators.prototype_inputs.Pictures"),
     "rule": Kind("learning.vote.Rule"),
+    "scaled space": Kind("tables.spaces.ScaledSpace"),
     "scaling": Kind("tables.scaling.Scaling"),
+    "table": Kind("tables.columns.Table"),
     "voters": Kind("learning.voters.Voters", ("targets", "class_weights", "masses")),
     "weighting": Kind("learning.vote.Weighting"),
 }

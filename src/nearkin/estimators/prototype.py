@@ -1,0 +1,195 @@
+"""Classification by a few typical examples of each class."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from nearkin.estimators.base import COUNT
+from nearkin.estimators.explanation import Explanation, Explanations
+from nearkin.estimators.learned import LearnedClassifier
+from nearkin.estimators.prototype_inputs import Numbers, Pictures
+from nearkin.images.intake import learn_intake
+from nearkin.images.pixels import holds_images, without_lone_channel
+from nearkin.images.regions import REGIONS
+from nearkin.learning.condensing import SQUARED, condense, edit
+from nearkin.learning.evidence import list_votes
+from nearkin.learning.prototypes import find_followers, learn_prototypes
+from nearkin.learning.prototypes_axes import Axes, learn_axes
+from nearkin.learning.vote import Rule, Weighting, vote
+from nearkin.learning.voters import Voters
+from nearkin.runtime.progress import watching
+from nearkin.runtime.threads import spans, thread_count
+from nearkin.search import build_index
+
+_STUDIED_ROWS = 6000
+_BLOCK_VALUES = 1 << 20
+_VOTERS = 12
+_FEWEST_OF_A_CLASS = 5
+_USUAL_PROTOTYPES = 100
+
+
+class PrototypeClassifier(LearnedClassifier):
+    """Keeps a few prototypes of each class in place of the training rows, and classifies by their vote.
+
+    It takes arrays of numbers on any scale, raw tables, and images as `ImageClassifier` does.
+
+    Parameters
+    ----------
+    n_prototypes : int or "auto", default="auto"
+        For all classes together. "auto" is the square root of the number of rows, or 5 a class if that is
+        more. Fewer are kept where the distinct rows are fewer.
+    method : {"learned", "condensed", "edited"}, default="learned"
+        "learned" places prototypes where they classify best. "condensed" keeps as many real rows as the
+        nearest one needs to classify every training row right (Hart). "edited" first drops the rows that
+        their neighbours outvote (Wilson), which suits noisy labels.
+    tie_break : {"nearest", "lowest"}, default="nearest"
+    random_state : int, RandomState or None, default=0
+    n_jobs : int, optional
+        Threads for searches. By default, all cores.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    prototypes_ : array of shape (n_prototypes, n_features), or uint8 images
+        In the data's own units. A learned prototype is shown as the average of the rows that it stands for.
+    prototype_labels_ : array of shape (n_prototypes,)
+    prototype_counts_ : array of shape (n_prototypes,)
+        How many training rows of its class have it nearest. Each class's commonest prototype comes first.
+    prototype_rows_ : array of shape (n_prototypes,), or None
+        For real rows, their positions in the training data.
+
+    Examples
+    --------
+    >>> model = PrototypeClassifier(2).fit([[0], [1], [2], [10], [12]], ["a", "a", "a", "b", "b"])
+    >>> model.prototypes_.ravel(), model.predict([[9]])
+    (array([ 1., 11.]), array(['b'], dtype='<U1'))
+    """
+
+    _parameter_constraints: ClassVar = {
+        **LearnedClassifier._parameter_constraints,
+        "n_prototypes": [COUNT, StrOptions({"auto"})],
+        "method": [StrOptions({"learned", "condensed", "edited"})],
+    }
+    _input: Any
+    _axes: Axes | None
+
+    def __init__(
+        self,
+        n_prototypes: int | str = "auto",
+        *,
+        method: str = "learned",
+        tie_break: str = "nearest",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the prototypes. The training rows are not kept."""
+        # One BLAS thread gives the same result on any number of cores, and the products are small.
+        with threadpool_limits(1), watching(lambda _: None):
+            return self._fit_or_keep(self._learn, X, y)
+
+    def _training_rows(self, X: Any) -> Any:
+        if holds_images(X):
+            intake, images = learn_intake(X, thread_count(self.n_jobs))
+            self._input, self.n_features_in_ = (
+                Pictures(intake, intake.style is not None),
+                math.prod(intake.shape),
+            )
+            return images
+        self._input = Numbers(None)
+        return validate_data(self, X)
+
+    def _query_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if isinstance(self._input, Pictures):
+            return self._input.intake.apply(X, thread_count(self.n_jobs))
+        return validate_data(self, X, reset=False)
+
+    def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:
+        labels = self._voters.targets[0].astype(np.intp)
+        count, threads, random = self._count(len(labels)), thread_count(self.n_jobs), self._random()
+        sample = random.permutation(len(labels))[:_STUDIED_ROWS]
+        self._input, self._axes = self._input.tuned(rows, sample, labels, threads), None
+        kept = None
+        if self.method == "learned":
+            self._axes = learn_axes(self._points(rows[sample]).astype(np.float64), labels[sample], random)
+            points, own_axes = self._points(rows).astype(np.float32), self._axes.directions is None
+            centres, owners, weights, bandwidth = learn_prototypes(points, labels, count, random, own_axes)
+            self._axes = self._axes._replace(weights=self._axes.weights * weights)
+            points, centres = points * weights, centres * weights
+            self._keep_rule(Rule(min(_VOTERS, len(owners)), Weighting("exponential", bandwidth)))
+        else:
+            points = self._points(rows)
+            eligible = edit(points, labels, threads) if self.method == "edited" else np.arange(len(labels))
+            kept = eligible[condense(points[eligible], labels[eligible], random, threads)]
+            centres, owners = points[kept], labels[kept]
+            self._keep_rule(Rule(1))
+        followers, counts = find_followers(centres, owners, points, labels, threads)
+        order = np.lexsort((-counts, owners))
+        if kept is None:
+            shown = np.array([self._input.typical(rows[followers[place]]) for place in order])
+        else:
+            shown = self._input.as_array(rows[kept[order]])
+        self.prototypes_ = without_lone_channel(shown) if shown.ndim == 4 else shown
+        self.prototype_labels_, self.prototype_counts_ = self.classes_[owners[order]], counts[order]
+        self.prototype_rows_ = None if kept is None else kept[order]
+        self._voters = Voters(owners[None, order], self._voters.class_weights)
+        self._index, self.n_samples_fit_ = build_index(centres[order], SQUARED, threads), len(labels)
+
+    def _count(self, rows: int) -> int:
+        wanted, classes = self.n_prototypes, len(self.classes_)
+        if wanted == "auto":
+            return max(math.isqrt(rows), _FEWEST_OF_A_CLASS * classes)
+        if self.method != "learned":
+            raise ValueError(
+                f"method={self.method!r} keeps as many rows as it needs: leave n_prototypes out."
+            )
+        if wanted > rows:
+            raise ValueError(f"{wanted:,} prototypes are more than the training rows (n_samples = {rows}).")
+        if wanted < classes:
+            raise ValueError(f"Each of the {classes:,} classes needs a prototype, so {wanted:,} is too few.")
+        return int(wanted)
+
+    def _points(self, rows: Any) -> np.ndarray:
+        threads, parts = thread_count(self.n_jobs), []
+        for span in spans(len(rows), _BLOCK_VALUES // min(self.n_features_in_, _BLOCK_VALUES // 256)):
+            numbers = self._input.encode(rows[span], threads)
+            parts.append(numbers if self._axes is None else self._axes.apply(numbers))
+        return np.concatenate(parts)
+
+    def explain(self, X: Any) -> Explanations:
+        """Show the prototypes behind each prediction. Its `rows` are positions in `prototypes_`.
+
+        Distances are squared. For images the columns are nine regions, and the values their mean brightness.
+        """
+        rows, source = self._query_rows(X), self._input
+        poll, rule, centres = self._poll(rows), self._rule(), self._index.rows
+        usual = centres[:: len(centres) // _USUAL_PROTOTYPES + 1]
+        names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(self.n_features_in_)])
+
+        def terms(gaps: np.ndarray) -> np.ndarray:
+            return source.by_column(np.square(gaps) if self._axes is None else self._axes.terms(gaps))
+
+        explanations, predictions = Explanations(), self._decode(vote(poll, rule).answers)
+        queries = source.values(source.as_array(rows))
+        for place, votes in enumerate(list_votes(poll, rule)):
+            point = poll.queries[place].astype(np.float64)
+            explanations.append(
+                Explanation(
+                    prediction=predictions[place],
+                    columns=list(REGIONS if isinstance(source, Pictures) else names),
+                    query=queries[place],
+                    **votes._asdict(),
+                    targets=self.prototype_labels_[votes.rows],
+                    values=source.values(self.prototypes_[votes.rows]),
+                    terms=terms(centres[votes.rows] - point),
+                    usual_terms=terms(usual - point).mean(axis=0),
+                )
+            )
+        return explanations

@@ -1,0 +1,53 @@
+"""Picks real rows that can stand in for all: Wilson's editing and Hart's condensing."""
+
+import numpy as np
+
+from nearkin.learning.poll import Poll
+from nearkin.learning.vote import Rule, vote
+from nearkin.learning.voters import Voters
+from nearkin.metrics import resolve_metric
+from nearkin.search import build_index
+
+SQUARED = resolve_metric("sqeuclidean")
+
+_EDITING_K = 3
+_GROWTH = 1 / 16  # Hart adds one row at a time. Adding this share at once keeps few more, in far less time.
+_FEWEST_ASKED = 64
+
+
+def left_out_hits(points: np.ndarray, labels: np.ndarray, threads: int) -> np.ndarray:
+    """Whether the nearest other rows vote for each row's own class."""
+    if len(points) <= _EDITING_K:
+        return np.ones(len(points), bool)
+    return _answers(points, labels, None, _EDITING_K, threads) == labels
+
+
+def edit(points: np.ndarray, labels: np.ndarray, threads: int) -> np.ndarray:
+    """The rows that their neighbours agree with. A class that would vanish keeps all of its rows."""
+    hits = left_out_hits(points, labels, threads)
+    return np.flatnonzero(hits | (np.bincount(labels, hits) == 0)[labels])
+
+
+def condense(points: np.ndarray, labels: np.ndarray, random: np.random.Generator, threads: int) -> np.ndarray:
+    """Rows whose nearest one has the right class for every row, but for equal rows of different classes."""
+    order = random.permutation(len(points))
+    kept = order[np.unique(labels[order], return_index=True)[1]]
+    is_kept = np.isin(np.arange(len(points)), kept)
+    place = unchanged = 0
+    while unchanged < len(points):  # until a whole round adds nothing
+        count = min(len(points), max(_FEWEST_ASKED, len(kept), unchanged))
+        asked = order[(place + np.arange(count)) % len(points)]
+        answers = _answers(points[kept], labels[kept], points[asked], 1, threads)
+        wrong = np.flatnonzero((answers != labels[asked]) & ~is_kept[asked])[: 1 + int(_GROWTH * len(kept))]
+        is_kept[asked[wrong]] = True
+        kept = np.append(kept, asked[wrong])
+        place += wrong[-1] + 1 if len(wrong) else count
+        unchanged = 0 if len(wrong) else unchanged + count
+    return np.sort(kept)
+
+
+def _answers(
+    points: np.ndarray, labels: np.ndarray, queries: np.ndarray | None, k: int, threads: int
+) -> np.ndarray:
+    voters = Voters(labels[None], [np.ones(labels.max() + 1)])
+    return vote(Poll(build_index(points, SQUARED, threads), voters, queries, threads), Rule(k)).answers[0]

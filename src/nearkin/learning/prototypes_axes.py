@@ -1,0 +1,51 @@
+"""The axes along which prototypes are compared: the data's own columns or, if those are many, fewer."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+_MOST_OWN_AXES = 320
+_FEWEST_AXES, _MOST_AXES = 64, 160
+_KEPT_VARIANCE = 0.88
+
+
+class Axes(NamedTuple):
+    """Maps a row to (row - centre) @ directions * weights. Without directions, each column is an axis."""
+
+    centre: np.ndarray
+    directions: np.ndarray | None  # at right angles, but for their rounding to bytes
+    weights: np.ndarray
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        centred = rows - self.centre
+        return (centred if self.directions is None else centred @ self.directions) * self.weights
+
+    def terms(self, gaps: np.ndarray) -> np.ndarray:
+        """Each column's part in the squared lengths of some gaps between points."""
+        if self.directions is None:
+            return np.square(gaps)
+        parts = np.square((gaps * self.weights / self.weights.max()) @ self.directions.T)
+        totals = parts.sum(axis=1, keepdims=True)
+        return parts * (np.square(gaps).sum(axis=1, keepdims=True) / np.where(totals > 0, totals, 1))
+
+
+def learn_axes(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Axes:
+    """Take a float64 sample. The points that result have a length of about 1, which float32 can hold."""
+    centre = rows.mean(axis=0)
+    centred = rows - centre
+    unit = np.abs(centred).max() or 1.0
+    centred = (centred / unit).astype(np.float32)
+    if rows.shape[1] <= _MOST_OWN_AXES:
+        return Axes(centre, None, np.full(rows.shape[1], 1 / unit))
+    _, lengths, principal = randomized_svd(
+        centred, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=random.integers(2**31)
+    )
+    enough = np.searchsorted(np.cumsum(np.square(lengths)), _KEPT_VARIANCE * np.square(centred).sum())
+    # What tells the classes apart need not be what varies most.
+    means = [centred[labels == label].mean(axis=0) for label in np.unique(labels)[1:_FEWEST_AXES]]
+    directions = np.linalg.qr(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], *means]).T)[0]
+    steps = (
+        np.abs(directions).max(axis=0).astype(np.float64) / 127
+    )  # as floats they would outweigh the prototypes
+    return Axes(centre, np.rint(directions / steps).astype(np.int8), steps / unit)
