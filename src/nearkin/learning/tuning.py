@@ -19,6 +19,8 @@ _RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the 
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
 _SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
 _FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
+_SMOOTH_KS, _SMOOTH_BANDWIDTHS = (1, 3, 6, 12, 25, 50, 100, 200), (0.25, 0.4, 0.6, 0.8, 1, 1.4, 2.5)
+_NEAR_ENOUGH = 0.002  # a loss this much above the least is worth the shorter list of neighbours
 
 
 class Choice(NamedTuple):
@@ -88,6 +90,40 @@ def choose_by_poll(
         best, last = int(np.argmin(_ranks(scores))), limit
         if (rules[best].k or 0) <= limit / 2:  # scores are noisy, so the edge is wide
             break
+    return Choice(rules[best], float(scores[best]), _table(rules, scores))
+
+
+def choose_smooth_rule(
+    index: Index, voters: Voters, k: int | None, tie_break: str, threads: int, groups: np.ndarray | None
+) -> Choice:
+    """Choose exponential weights for distances that were learned with a bandwidth of 1, and k if it is None.
+
+    The score is minus the squared error, of the probabilities where there are classes. It is far steadier than
+    accuracy, and keeps the probabilities honest.
+    """
+    own, weights = scored_rows(voters, Judge())
+    most = math.floor(voters.places_without_one(groups) * (1 + TIE_BAND))
+    if most < (k or 1):
+        return Choice(
+            Rule(k or 1, Weighting("exponential", 1.0), tie_break), math.nan, _table([], np.empty(0))
+        )
+    unit = voters.usual_mass if groups is None else voters.total_mass / (groups.max() + 1)
+    ks = (k,) if k else tuple(sorted({min(most, math.ceil(rows * unit)) for rows in _SMOOTH_KS}))
+    weightings = tuple(Weighting("exponential", float(bandwidth)) for bandwidth in _SMOOTH_BANDWIDTHS)
+    rules = [Rule(each, option, tie_break) for each in ks for option in weightings]
+    sweep = Sweep(Poll(index, voters, None, threads, own, groups), ks[-1], tie_break)
+    if voters.class_weights is None:
+        scores = _score(sweep, ks, weightings, Judge("neg_mean_squared_error"), weights)
+    else:
+        truth = np.arange(len(own)), voters.targets[0, own].astype(np.intp)
+        scores = np.empty(len(rules))
+        for number, rule in enumerate(rules):
+            misses = sweep.probabilities(rule.k or 1, rule.weighting)[0]
+            misses[truth] -= 1
+            scores[number] = -np.average(np.einsum("rc,rc->r", misses, misses), weights=weights)
+    by_k = scores.reshape(len(ks), -1)
+    step = int(np.argmax(by_k.max(axis=1) >= scores.max() * (1 + _NEAR_ENOUGH)))
+    best = step * len(weightings) + int(np.argmax(by_k[step]))
     return Choice(rules[best], float(scores[best]), _table(rules, scores))
 
 

@@ -1,0 +1,304 @@
+"""Estimators that take a raw table and learn everything else."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
+
+from nearkin.estimators.auto_summary import summarise
+from nearkin.estimators.base import COUNT, KNeighborsBase
+from nearkin.estimators.explanation import Explanation, Explanations
+from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor
+from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.crossfit import CrossFitted
+from nearkin.learning.evidence import list_votes
+from nearkin.learning.intervals import calibration_from, estimate
+from nearkin.learning.poll import Poll
+from nearkin.learning.scoring import Judge
+from nearkin.learning.tuning import Choice, choose_rule, choose_smooth_rule, sample_rows
+from nearkin.learning.vote import Rule, Weighting
+from nearkin.learning.voters import Voters
+from nearkin.metrics import resolve_metric
+from nearkin.runtime.threads import thread_count
+from nearkin.search import Index, build_index
+from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table
+from nearkin.tables.fitting import draw_sample, find_identifiers, learn_space, scale_space
+from nearkin.tables.scaling import SCALES
+from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+
+# Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
+_LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}
+_USUAL_ROWS, _USUAL_QUERIES = 200, 20  # training rows that show how far apart rows usually are
+
+_CONSTRAINTS = {
+    "n_neighbors": [COUNT, StrOptions({"auto"})],
+    "weights": [StrOptions({*WEIGHTINGS, "auto"}), callable],
+    "metric": [str],
+    "metric_params": [dict, None],
+    "scale": [StrOptions({*SCALES, "auto"})],
+    "scoring": [str, callable, None],
+    "random_state": ["random_state"],
+    "n_jobs": [Integral, None],
+    "device": [str],
+}
+
+
+class _AutoVote(KNeighborsBase, VotingBase):
+    _space: LearnedSpace | ScaledSpace
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the metric and the vote, and keep a copy of the training rows.
+
+        Parameters
+        ----------
+        X : pandas or Polars data frame, or array-like, of shape (n_samples, n_features)
+            Numbers, text, categories, booleans and dates, with or without missing cells.
+        y : array-like of shape (n_samples,)
+            Rows with no target get no vote, and are counted in `n_unlabelled_`.
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts like w copies of itself; 0 takes it out.
+        """
+        return self._fit_or_keep(self._learn, X, y, sample_weight)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+        if y is not None:
+            y = column_or_1d(np.asarray(y), warn=True)
+            gaps = is_missing(y)
+            self.n_unlabelled_ = int(gaps.sum())
+            if 0 < self.n_unlabelled_ < len(y):
+                sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True) * ~gaps
+                y = np.where(gaps, y[~gaps][:1], y)
+            if y.dtype.kind == "O" and all(isinstance(value, int | np.bool_) for value in y):
+                y = np.array(y.tolist())
+        super()._learn(X, y, sample_weight)
+
+    def _training_rows(self, X: Any) -> Table:
+        table = read_table(X)
+        self.n_samples_fit_, self.n_features_in_ = table.shape
+        if has_names(X):
+            self.feature_names_in_ = np.array(table.names, object)
+        return table
+
+    def _fit_index(self, rows: Table, masses: np.ndarray | None = None) -> None:
+        voters, threads = self._voters, thread_count(self.n_jobs)
+        if masses is not None and self.n_neighbors == "auto":  # only their proportions can matter
+            voters = self._voters = Voters(voters.targets, voters.class_weights, masses / voters.usual_mass)
+        voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors)
+        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        self._table = rows
+        self.ignored_columns_ = find_identifiers(rows, hasattr(self, "feature_names_in_"))
+        columns = [place for place, name in enumerate(rows.names) if name not in self.ignored_columns_]
+        sample = draw_sample(rows, columns, voters, random)
+        self.n_copies_ = int(voters.size - 1 - sample.groups.max())
+        self.effective_metric_ = "manhattan" if self.metric == "auto" else self.metric
+        self.effective_metric_params_ = dict(self.metric_params or {})
+        if self.metric == "minkowski":
+            self.effective_metric_params_ = {"p": 2, "w": None, **self.effective_metric_params_}
+        metric = resolve_metric(self.effective_metric_, self.effective_metric_params_)
+        groups = sample.groups if self.n_copies_ else None
+        self.scale_ = (
+            self.scale if self.scale != "auto" else "minmax" if self.metric in _LEARNABLE else "none"
+        )
+        learning = self.scale == "auto" and self.metric in _LEARNABLE
+        if learning and (fit := learn_space(rows, columns, voters, sample, random, threads)):
+            self._space, self.scale_ = fit.space, "learned"
+            indexes = [build_index(space.points(rows), metric, threads) for space in fit.fold_spaces]
+            self._tune(CrossFitted(indexes, fit.folds), groups)
+            del indexes
+            self._build(self._space.points(rows), metric)
+        else:
+            self._space = scale_space(rows, columns, voters, self.scale_)
+            self._build(self._space.points(rows), metric)
+            self._tune(self._index, groups)
+        self.feature_importances_ = self._importances(sample.rows)
+
+    def _tune(self, index: Index, groups: np.ndarray | None) -> None:
+        """Settle the vote on `index`, in which no row has had a say in its own neighbours."""
+        choice = self._choose(index, groups)
+        self.n_neighbors_, (self.weights_, self.bandwidth_) = choice.rule.k, choice.rule.weighting
+        self.best_score_, self.cv_results_ = choice.score, choice.results
+
+    def _choose(self, index: Index, groups: np.ndarray | None) -> Choice:
+        k = None if self.n_neighbors == "auto" else self.n_neighbors
+        how = self._tie_break(), thread_count(self.n_jobs)
+        smooth = self.weights in ("auto", "exponential") and self.scoring is None
+        if smooth and self.scale_ == "learned" and self.effective_metric_ == "manhattan":
+            return choose_smooth_rule(index, self._voters, k, *how, groups)
+        judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
+        weighting = None if self.weights == "auto" else Weighting(self.weights)
+        return choose_rule(index, self._voters, judge, k, weighting, *how, groups=groups)
+
+    def _importances(self, rows: np.ndarray) -> np.ndarray:
+        """Each column's share of the distance between training rows."""
+        parts = self._space.parts(self._table.take(_spread_out(rows, _USUAL_ROWS)))
+        terms = sum(self._terms(query, parts).mean(axis=0) for query in _spread_out(parts, _USUAL_QUERIES))
+        terms = np.maximum(terms, 0)
+        return terms / (terms.sum() or 1)
+
+    def _terms(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        metric = self.effective_metric_, self.effective_metric_params_
+        return self._space.terms(query, rows, self.n_features_in_, *metric)
+
+    def _k(self) -> int:
+        return self.n_neighbors_ or 1
+
+    def _rule(self) -> Rule:
+        return Rule(self._k(), Weighting(self.weights_, self.bandwidth_), self._tie_break())
+
+    def _query_rows(self, X: Any) -> Table | None:
+        check_is_fitted(self)
+        super()._query_rows(None)
+        if X is None:
+            return None
+        by_name = has_names(X) and hasattr(self, "feature_names_in_")
+        needed = sorted({feature.column for feature in self._space.features}) if by_name else None
+        return read_like(X, self._table, needed, type(self).__name__)
+
+    def _points(self, rows: Table | None) -> np.ndarray | None:
+        return None if rows is None else self._space.points(rows)
+
+    def explain(self, X: Any) -> Explanations:
+        """Show the training rows behind the prediction for each row of X. See `Explanation`."""
+        queries, predictions = self._query_rows(X), self.predict(X)
+        space, table = self._space, self._table
+        listed = list_votes(self._poll(queries), self._rule())
+        queries = table if queries is None else queries
+        usual = space.parts(table.take(_spread_out(np.arange(self.n_samples_fit_), _USUAL_ROWS)))
+        return Explanations(
+            Explanation(
+                prediction=prediction,
+                columns=table.names,
+                query=cells,
+                **votes._asdict(),
+                targets=self._decode(self._voters.targets[:, votes.rows]),
+                values=table.cells(votes.rows),
+                terms=self._terms(query, space.parts(table.take(votes.rows))),
+                usual_terms=self._terms(query, usual).mean(axis=0),
+            )
+            for prediction, cells, query, votes in zip(
+                predictions, queries.cells(slice(None)), space.parts(queries), listed, strict=True
+            )
+        )
+
+    def summary(self) -> str:
+        """Describe what was learned, in a few lines of text."""
+        check_is_fitted(self)
+        return summarise(self, self._table)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = False
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = False
+        return tags
+
+
+def _spread_out(items: np.ndarray, most: int) -> np.ndarray:
+    return items[:: -(-len(items) // most)]
+
+
+class AutoClassifier(_AutoVote, VotingClassifier):
+    """Classifies the rows of a raw table by a vote of their nearest training rows, under a learned metric.
+
+    Whatever is left at "auto" is learned from the training rows. What is given stays as given.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default="auto"
+    weights : str or callable, default="auto"
+        See `KNeighborsClassifier`.
+    metric : str, default="auto"
+        "auto" is Manhattan. Euclidean, Minkowski and Chebyshev distances are also taken between learned
+        points. Any other metric is taken on the columns as they are, or as `scale` makes them.
+    metric_params : dict, optional
+    scale : {"auto", "none", "minmax", "standard"}, default="auto"
+        "auto" learns each column's weight and shape. The others only fill gaps and encode levels as 0 or 1.
+    scoring : str or callable, optional
+        What the choice of k and weights maximises: one of scikit-learn's names, or a scorer.
+    class_weight : dict or "balanced", optional
+        Multiplies the votes for each class, and its rows' say in the metric.
+    tie_break : {"nearest", "lowest"}, default="nearest"
+    random_state : int, RandomState or None, default=0
+    n_jobs, device
+        See `NearestNeighbors`. Learning runs on the CPU.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    feature_importances_ : array of shape (n_features,)
+        Each column's share of the distance between rows.
+    ignored_columns_ : dict
+        The reason for each column that was taken for an id.
+    n_neighbors_, weights_, bandwidth_, scale_
+        As given, or as chosen. `scale_` is "learned" for a learned metric.
+    n_copies_, n_unlabelled_ : int
+        Training rows that repeat an earlier one, and that have no target.
+    best_score_, cv_results_
+        The left-out score of the chosen vote, and of each candidate. With a learned metric and no
+        `scoring`, this is minus the squared error of the probabilities.
+
+    Examples
+    --------
+    >>> rows = [[1.2, "fur"], [0.9, "fur"], [0.3, "feathers"], [None, "feathers"]]
+    >>> AutoClassifier().fit(rows, ["elk", "elk", "owl", "owl"]).predict([[0.4, "feathers"]])
+    array(['owl'], dtype='<U3')
+    """
+
+    _parameter_constraints: ClassVar = {
+        **_CONSTRAINTS,
+        "tie_break": VotingClassifier._parameter_constraints["tie_break"],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int | str = "auto",
+        *,
+        weights: Any = "auto",
+        metric: str = "auto",
+        metric_params: dict[str, Any] | None = None,
+        scale: str = "auto",
+        scoring: Any = None,
+        class_weight: Any = None,
+        tie_break: str = "nearest",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class AutoRegressor(_AutoVote, VotingRegressor):
+    """Predicts a weighted mean of the nearest training rows of a raw table, under a learned metric.
+
+    The parameters and attributes are those of `AutoClassifier`, less those about classes.
+    """
+
+    _parameter_constraints: ClassVar = _CONSTRAINTS
+
+    def __init__(
+        self,
+        n_neighbors: int | str = "auto",
+        *,
+        weights: Any = "auto",
+        metric: str = "auto",
+        metric_params: dict[str, Any] | None = None,
+        scale: str = "auto",
+        scoring: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _tune(self, index: Index, groups: np.ndarray | None) -> None:
+        super()._tune(index, groups)
+        if not np.isnan(self.best_score_):
+            voters, rule = self._voters, self._rule()
+            own, weights = sample_rows(voters)
+            left_out = estimate(Poll(index, voters, None, thread_count(self.n_jobs), own, groups), rule)
+            self._calibration = rule, calibration_from(left_out, voters.targets[:, own], weights)

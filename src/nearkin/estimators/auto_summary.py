@@ -1,0 +1,48 @@
+"""Puts what an Auto estimator learned into words."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.tables.columns import Table, is_missing, kind_of
+
+_LISTED_COLUMNS, _BAR = 20, 20
+_SLIGHT = 0.005
+
+
+def summarise(model: Any, table: Table) -> str:
+    rows, columns = table.shape
+    scale = {"learned": "learned points", "none": "unscaled columns"}.get(
+        model.scale_, f"columns with {model.scale_} scaling"
+    )
+    weights = getattr(model.weights_, "__name__", model.weights_)
+    bandwidth = f" (bandwidth {model.bandwidth_:g})" if model.bandwidth_ else ""
+    lines = [
+        f"{type(model).__name__}. Rows: {rows:,}. Columns: {columns:,}.",
+        f"Distance: {model.effective_metric_}, between {scale}.",
+        f"Vote: k = {model.n_neighbors_}, with {weights} weights{bandwidth}.",
+    ]
+    if model.n_unlabelled_:
+        lines.append(f"Rows left out for having no target: {model.n_unlabelled_:,}.")
+    if model.n_copies_:
+        lines.append(f"Copies of other rows, which did not vouch for them in tuning: {model.n_copies_:,}.")
+    lines += [f"Ignored {name!r}: {reason}." for name, reason in model.ignored_columns_.items()]
+    return "\n".join(lines + _importances(model.feature_importances_, table, len(model.ignored_columns_)))
+
+
+def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:
+    order = np.argsort(-shares, kind="stable")[:_LISTED_COLUMNS]
+    listed = order[shares[order] >= _SLIGHT * min(1, _LISTED_COLUMNS / len(shares))]
+    if not len(listed):
+        return ["No column tells the rows apart."]
+    width = max(len(table.names[place]) for place in listed)
+    lines = ["Share of the distance:"]
+    for place in listed:
+        column, bar = table.columns[place], "#" * round(_BAR * shares[place] / shares.max())
+        gaps = f", {count:,} missing" if (count := is_missing(column).sum()) else ""
+        lines.append(
+            f"  {table.names[place]:{width}} {shares[place]:6.1%} {bar:{_BAR}} {kind_of(column)}{gaps}"
+        )
+    if rest := len(shares) - len(listed) - ignored:
+        lines.append(f"  and {rest:,} more, with {max(0, 1 - shares[listed].sum()):.1%} in all")
+    return lines

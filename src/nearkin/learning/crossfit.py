@@ -1,0 +1,73 @@
+"""Learns a metric once for each fold, so that every row can be scored under one that never saw it."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from nearkin.learning.metric import CurveFamily, Examples, Knots, descend
+from nearkin.runtime.threads import run_tasks
+from nearkin.search.index import Index, Matches, Neighbors, Visitor
+
+FOLDS = 4
+_STEPS_IN_A_TASK = 25
+
+
+def learn_curves(
+    knots: list[Knots],
+    examples: Examples,
+    folds: np.ndarray,
+    classes: int,
+    random: np.random.Generator,
+    threads: int,
+) -> list[np.ndarray]:
+    """For each fold, learn curves from the examples of the others. `classes` is 0 for regression."""
+    family = CurveFamily(knots, examples, classes, random)
+    curves = [np.empty(0)] * FOLDS
+    running: dict[int, Iterator[np.ndarray]] = {
+        fold: descend(family, examples.take(folds != fold), own_random)
+        for fold, own_random in enumerate(random.spawn(FOLDS))
+    }
+
+    def advance(fold: int) -> None:
+        if steps := list(islice(running[fold], _STEPS_IN_A_TASK)):
+            curves[fold] = steps[-1]
+        else:
+            del running[fold]
+
+    while running:
+        run_tasks(advance, list(running), threads)
+    return curves
+
+
+class CrossFitted(Index):
+    """Indexes of the same rows, one a fold. A query is a row's number, and goes to its fold's index."""
+
+    def __init__(self, indexes: list[Index], folds: np.ndarray) -> None:
+        super().__init__(np.arange(len(folds))[:, None], indexes[0].metric)
+        self._indexes, self._folds = indexes, folds
+        self._points = [index.rows for index in indexes]
+
+    def _accept(self, queries: Any) -> Any:
+        return queries
+
+    def _by_fold(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, Index, np.ndarray]]:
+        for fold, index in enumerate(self._indexes):
+            positions = np.flatnonzero(self._folds[queries[:, 0]] == fold)
+            if len(positions):
+                yield positions, index, self._points[fold][queries[positions, 0]]
+
+    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
+        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        for positions, index, points in self._by_fold(queries):
+            found.distances[positions], found.rows[positions] = index.nearest(points, k, threads)
+        return found
+
+    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        for positions, index, points in self._by_fold(queries):
+
+            def visit_fold(some: np.ndarray, found: Matches, positions: np.ndarray = positions) -> None:
+                visit(positions[some], found)
+
+            index.visit_within(points, radii[positions], visit_fold, threads)

@@ -1,0 +1,128 @@
+"""Turns columns into features: a few knots each, between which every value has a place."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.learning.metric import Knots
+from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
+
+VALUE, MISSING, LEVEL = "value", "missing", "level"
+_CYCLES = ("time of day", "day of week", "day of year")
+_PIECES = 12  # straight pieces in a number's curve
+_FEW_LEVELS, _MOST_LEVELS = 32, 1000
+_FEWEST_OF_A_LEVEL = 3  # where levels are many, a rarer one counts as unseen
+_DAY = 86_400
+
+
+class Feature(NamedTuple):
+    """One aspect of a column: its value, a date's place in a cycle, its level, or whether it is missing."""
+
+    column: int
+    aspect: str
+    knots: np.ndarray  # rising numbers; or levels, after which one more place stands for all others
+    fill: float = 0.0  # the number that stands in for a missing one
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.aspect not in (MISSING, LEVEL)
+
+    def numbers(self, table: Table) -> np.ndarray:
+        numbers = _numbers(table.columns[self.column], self.aspect)
+        return np.where(np.isnan(numbers), self.fill, numbers)
+
+    def places(self, table: Table) -> np.ndarray:
+        """Give each row's place, counted in knots. A number beyond the last knot stays on it."""
+        if self.is_ordered:
+            return np.interp(self.numbers(table), self.knots, np.arange(len(self.knots), dtype=float))
+        column = table.columns[self.column]
+        if self.aspect == MISSING:
+            return is_missing(column).astype(float)
+        values, levels = column.tolist(), self.knots.tolist()
+        numbers = {level: number for number, level in enumerate(levels)}
+        if unseen := set(values).difference(numbers):
+            folded = {level and level.casefold(): number for level, number in numbers.items()}
+            numbers |= {value: folded.get(value and value.casefold(), len(levels)) for value in unseen}
+        return np.fromiter(map(numbers.__getitem__, values), float, len(values))
+
+
+def find_features(table: Table, columns: list[int]) -> list[Feature]:
+    """Describe some columns of the training rows. What does not vary gives no feature."""
+    features = plain_features(table, columns)
+    for place in columns:
+        column = table.columns[place]
+        if kind_of(column) == DATE:
+            features += [_number_feature(column, place, cycle) for cycle in _CYCLES]
+        if kind_of(column) != TEXT and 0 < is_missing(column).sum() < len(column):
+            features.append(Feature(place, MISSING, np.array([False])))
+    return [feature for feature in features if feature.aspect == MISSING or _varies(feature, table)]
+
+
+def plain_features(table: Table, columns: list[int]) -> list[Feature]:
+    """Give each column's value or level."""
+    return [
+        _level_feature(table.columns[place], place)
+        if kind_of(table.columns[place]) == TEXT
+        else _number_feature(table.columns[place], place, VALUE)
+        for place in columns
+    ]
+
+
+def _level_feature(column: np.ndarray, place: int) -> Feature:
+    counts = Counter(column.tolist())
+    fewest = 1 if len(counts) <= _FEW_LEVELS else _FEWEST_OF_A_LEVEL
+    levels = [level for level, count in counts.most_common(_MOST_LEVELS) if count >= fewest]
+    return Feature(place, LEVEL, np.array(levels, object))
+
+
+def _number_feature(column: np.ndarray, place: int, aspect: str) -> Feature:
+    numbers = _numbers(column, aspect)
+    numbers = np.sort(numbers[np.isfinite(numbers)])
+    return Feature(place, aspect, _knots(numbers), float(numbers[len(numbers) // 2]) if len(numbers) else 0.0)
+
+
+def _varies(feature: Feature, table: Table) -> bool:
+    return len(feature.knots) > 1 or (not feature.is_ordered and np.ptp(feature.places(table)) > 0)
+
+
+def place_rows(features: list[Feature], table: Table) -> np.ndarray:
+    """Give a (rows, features) array of places, with the knots of all features counted in one run."""
+    places, first = np.empty((table.shape[0], len(features))), 0
+    for number, feature in enumerate(features):
+        places[:, number] = feature.places(table) + first
+        first += len(feature.knots) + (not feature.is_ordered)
+    return places
+
+
+def starting_knots(feature: Feature, table: Table) -> Knots:
+    """Start a number halfway between its own scale and its ranks, which tames skew and outliers."""
+    if not feature.is_ordered:
+        return Knots(np.zeros(len(feature.knots) + 1), ordered=False)
+    places, ranks = feature.places(table), np.arange(len(feature.knots))
+
+    def standardised(heights: np.ndarray) -> np.ndarray:
+        values = np.interp(places, ranks, heights)
+        return (heights - values.mean()) / values.std()
+
+    own_scale = standardised(feature.knots / np.abs(feature.knots).max())
+    return Knots(standardised(own_scale + standardised(ranks)), ordered=True)
+
+
+def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:
+    if kind_of(column) != DATE:
+        return column.astype(np.float64)
+    start = column.astype("datetime64[Y]") if aspect == "day of year" else np.datetime64("1970-01-05")
+    days = (column - start) / np.timedelta64(_DAY, "s")  # from a Monday, or from New Year
+    if aspect == "time of day":
+        return (column - column.astype("datetime64[D]")) / np.timedelta64(_DAY, "s")
+    return np.floor(days % 7) if aspect == "day of week" else days
+
+
+def _knots(numbers: np.ndarray) -> np.ndarray:
+    """Quantiles, of which a value that fills much of the column takes only one."""
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if len(distinct) <= _PIECES + 1:
+        return distinct
+    filled = np.cumsum(np.minimum(counts, len(numbers) / _PIECES))
+    return np.unique(distinct[np.searchsorted(filled, np.linspace(0, filled[-1], _PIECES + 1))])

@@ -1,0 +1,106 @@
+"""Learns a space from a table and its targets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.learning.crossfit import FOLDS, learn_curves
+from nearkin.learning.metric import Examples
+from nearkin.learning.voters import Voters
+from nearkin.tables.columns import TEXT, Table, kind_of
+from nearkin.tables.copies import group_copies
+from nearkin.tables.features import find_features, place_rows, plain_features, starting_knots
+from nearkin.tables.scaling import learn_scaling
+from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+
+_MOST_EXAMPLES = 100_000  # the batches of a whole fit hold fewer queries than this
+_FEWEST_EXAMPLES = 12  # with fewer, columns are only scaled
+
+
+class Sample(NamedTuple):
+    """The distinct training rows that learning sees."""
+
+    groups: np.ndarray  # for every training row: copies share a number
+    rows: np.ndarray
+    masses: np.ndarray  # of `rows`, with their copies
+
+
+class CrossFit(NamedTuple):
+    space: LearnedSpace
+    fold_spaces: list[LearnedSpace]  # each learned without the rows of its fold
+    folds: np.ndarray  # for every training row
+
+
+def find_identifiers(table: Table, named: bool) -> dict[str, str]:
+    """Give the reason for each column that only names rows, unless the table has nothing else."""
+    suspects = [place for place, column in enumerate(table.columns) if named or kind_of(column) == TEXT]
+    if not suspects:
+        return {}
+    import polars as pl
+
+    from nearkin.tables.identifiers import identifier_reason
+
+    reasons = {}
+    for place in suspects:
+        name, column = table.names[place], table.columns[place]
+        if kind_of(column) == TEXT:
+            values = pl.Series(name, column.tolist(), pl.String)
+        elif column.dtype.kind in "iuf":
+            values = pl.Series(name, column, nan_to_null=True)
+        else:
+            continue
+        if reason := identifier_reason(values, first=place == 0):
+            reasons[name] = reason
+    return reasons if len(reasons) < len(table.names) else {}
+
+
+def draw_sample(table: Table, columns: list[int], voters: Voters, random: np.random.Generator) -> Sample:
+    groups = group_copies([table.columns[place] for place in columns], voters.targets[0])
+    masses, firsts = np.bincount(groups, voters.masses), np.unique(groups, return_index=True)[1]
+    chosen = np.flatnonzero(masses)
+    if len(chosen) > _MOST_EXAMPLES:
+        chosen = np.sort(random.choice(chosen, _MOST_EXAMPLES, replace=False))
+    return Sample(groups, firsts[chosen], masses[chosen])
+
+
+def scale_space(table: Table, columns: list[int], voters: Voters, scale: str) -> ScaledSpace:
+    counted = table if voters.masses is None else table.take(voters.masses > 0)
+    space = ScaledSpace(plain_features(counted, columns), None)
+    if scale == "none":
+        return space
+    return space._replace(scaling=learn_scaling(space.points(table), scale, voters.masses))
+
+
+def learn_space(
+    table: Table,
+    columns: list[int],
+    voters: Voters,
+    sample: Sample,
+    random: np.random.Generator,
+    threads: int,
+) -> CrossFit | None:
+    """Learn the metric, or give None where there is too little to learn from."""
+    rows, targets = table.take(sample.rows), voters.targets[0, sample.rows]
+    features = find_features(rows, columns)
+    if not features or len(targets) < _FEWEST_EXAMPLES or targets.min() == targets.max():
+        return None
+    masses, classes = sample.masses, 0
+    if voters.class_weights is None:
+        targets = targets / np.abs(targets).max()
+        targets = (targets - targets.mean()) / targets.std()
+    else:
+        masses, classes = masses * voters.class_weights[0][targets.astype(int)], len(voters.class_weights[0])
+    folds = _deal_folds(sample, targets, random)
+    examples = Examples(place_rows(features, rows), targets, masses, sample.groups[sample.rows])
+    knots = [starting_knots(feature, rows) for feature in features]
+    curves = learn_curves(knots, examples, folds[sample.rows], classes, random, threads)
+    spaces = [LearnedSpace(features, some) for some in curves]
+    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), spaces, folds)
+
+
+def _deal_folds(sample: Sample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Deal the groups out in the order of their targets, so that the folds are alike."""
+    by_group = np.arange(sample.groups.max() + 1) % FOLDS
+    order = np.lexsort((random.random(len(targets)), targets))
+    by_group[sample.groups[sample.rows[order]]] = np.arange(len(order)) % FOLDS
+    return by_group[sample.groups]

@@ -1,0 +1,72 @@
+"""Maps from a table's rows to the points that are searched."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.learning.evidence import column_terms
+from nearkin.learning.metric import embed
+from nearkin.runtime.threads import spans
+from nearkin.tables.columns import Table
+from nearkin.tables.features import Feature, place_rows
+from nearkin.tables.scaling import Scaling
+
+_BLOCK_ROWS = 1 << 16
+
+
+class LearnedSpace(NamedTuple):
+    """Reads learned curves: see `nearkin.learning.metric`."""
+
+    features: list[Feature]
+    curves: np.ndarray  # (knots of all features, 1 + shared axes)
+
+    def points(self, table: Table) -> np.ndarray:
+        points = np.empty((table.shape[0], len(self.features) + self.curves.shape[1] - 1))
+        for span in spans(len(points), _BLOCK_ROWS):
+            points[span] = embed(place_rows(self.features, table.take(span)), self.curves)
+        return points
+
+    def parts(self, table: Table) -> np.ndarray:
+        """What each feature gives to each row's point: (rows, features, 1 + shared axes)."""
+        places = place_rows(self.features, table)
+        return embed(places.reshape(-1, 1), self.curves).reshape(*places.shape, -1)
+
+    def terms(self, query: np.ndarray, rows: np.ndarray, columns: int, *metric: Any) -> np.ndarray:
+        """Split each row's Manhattan distance from a query among the columns, given their `parts`.
+
+        A column's term is negative where it makes up for other columns on the shared axes.
+        """
+        gaps = rows - query
+        shared = gaps[:, :, 1:]
+        terms = np.abs(gaps[:, :, 0]) + (shared * np.sign(shared.sum(axis=1, keepdims=True))).sum(axis=2)
+        return _by_column(terms, [feature.column for feature in self.features], columns)
+
+
+class ScaledSpace(NamedTuple):
+    """Textbook columns: numbers with the median in their gaps, and a column of 0 or 1 for each level."""
+
+    features: list[Feature]
+    scaling: Scaling | None
+
+    def points(self, table: Table) -> np.ndarray:
+        parts = [
+            feature.numbers(table)
+            if feature.is_ordered
+            else feature.places(table)[:, None] == np.arange(len(feature.knots))
+            for feature in self.features
+        ]
+        points = np.column_stack(parts or [np.zeros(table.shape[0])]).astype(np.float64, copy=False)
+        return points if self.scaling is None else self.scaling.apply(points)
+
+    parts = points
+
+    def terms(self, query: np.ndarray, rows: np.ndarray, columns: int, *metric: Any) -> np.ndarray:
+        widths = [1 if feature.is_ordered else len(feature.knots) for feature in self.features]
+        owners = np.repeat([feature.column for feature in self.features], widths).tolist() or [0]
+        return _by_column(column_terms(query, rows, *metric), owners, columns)
+
+
+def _by_column(terms: np.ndarray, owners: list[int], columns: int) -> np.ndarray:
+    sums = np.zeros((columns, len(terms)))
+    np.add.at(sums, owners, terms.T)
+    return sums.T
