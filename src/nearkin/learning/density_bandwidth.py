@@ -29,7 +29,7 @@ def _spread(index: Index, shares: np.ndarray) -> float:
     metric, rows, width = index.metric, index.rows, index.shape[1]
     if not isinstance(metric, CompiledMetric) or not (space := metric.space(rows)) or space.rooted:
         return _usual_distance(index) / math.sqrt(2 * width)
-    points = space.place(rows, metric.facts(rows)).values.astype(np.float64)
+    points = (space.place(rows, metric.facts(rows)).values if space.place else rows).astype(np.float64)
     points -= points[0].copy()
     unit, correction = np.abs(points).max(), 1 - shares @ shares
     if not unit or correction <= 0:
