@@ -13,12 +13,12 @@ from nearkin.cli.progress import announcing_compilation, showing_progress
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed
 from nearkin.io.output import replacing
+from nearkin.io.raw import Places
 
 
 def fit_and_score(
     train: Dataset, test: Dataset, learning: Learning, seed: int, list_rows: bool, report: str | None
 ) -> dict[str, Any]:
-    assert train.y is not None
     assert test.y is not None
     with announcing_compilation():
         model = models.fit(train, learning, seed)
@@ -26,19 +26,26 @@ def fit_and_score(
             answers = model.estimator.predict(model.inputs(test))
         if report:
             _write_report(report, model, train, test, answers)
-    predicted = pl.Series(answers.tolist())
+    return scored(model, len(train), test.y, answers, test.places if list_rows else None)
+
+
+def scored(
+    model: models.Model, n_train: int, true: pl.Series, answers: np.ndarray, places: Places | None
+) -> dict[str, Any]:
+    """With `places`, the result lists each test row."""
+    predicted, schema = pl.Series(answers.tolist()), model.schema
+    assert schema.target
     result: dict[str, Any] = {
-        "task": train.task,
-        "target": train.target,
-        "n_train": len(train),
-        "n_test": len(test),
+        "task": schema.task,
+        "target": schema.target.name,
+        "n_train": n_train,
+        "n_test": len(true),
         **model.summary(),
     }
-    true = test.y
-    if train.task == "regression":
+    if schema.task == "regression":
         result |= _regression_scores(true.to_numpy(), predicted.to_numpy())
     else:
-        known = train.y.unique()
+        known = pl.Series(model.estimator.classes_.tolist())
         # A test file may add the class 1.5 to whole numbers, which turns them all to text.
         if true.dtype != predicted.dtype and pl.String in (true.dtype, predicted.dtype):
             true, predicted, known = (labels.cast(pl.String) for labels in (true, predicted, known))
@@ -47,10 +54,10 @@ def fit_and_score(
                 f"No training row has these classes, so they all count as errors: {listed(unseen)}."
             )
         result |= _classification_scores(true, predicted)
-    if list_rows:
-        rows = zip(test.places.positions.tolist(), predicted, true, strict=True)
+    if places is not None:
+        rows = zip(places.positions.tolist(), predicted, true, strict=True)
         result["predictions"] = [
-            {test.places.unit: at, "predicted": guess, "true": truth} for at, guess, truth in rows
+            {places.unit: at, "predicted": guess, "true": truth} for at, guess, truth in rows
         ]
     return result
 

@@ -27,6 +27,10 @@ Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]
 Report = Annotated[
     str | None, Option("--report", metavar="FILE.html", help="Also write the result as a page, with charts.")
 ]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run --plain on this Dask cluster. DATA is a folder of Parquet files."),
+]
 AsJsonLines = Annotated[bool, Option("--json", help="Print a line of JSON for each row.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

@@ -21,16 +21,20 @@ def check_testing(testing: Testing) -> None:
         raise ValueError("--test-labels and --test-sheet describe the file after --test. Give that too.")
 
 
-def split(data: Dataset, testing: Testing, sampling: Sampling) -> tuple[Dataset, Dataset]:
-    """One file's training rows and test rows, each in the file's order."""
-    rows = len(data)
+def test_count(name: str, rows: int, testing: Testing) -> int:
+    """How many of the rows are held out."""
     count = testing.test_first or max(1, math.floor(rows * (testing.holdout or _HOLDOUT) + 0.5))
     if count >= rows:
         raise ValueError(
-            f"{data.name} has {counted(rows, 'row')}, so testing on {count:,} leaves none to learn from. "
+            f"{name} has {counted(rows, 'row')}, so testing on {count:,} leaves none to learn from. "
             "Test on fewer, or add rows."
         )
-    tested = np.zeros(rows, bool)
+    return count
+
+
+def split(data: Dataset, testing: Testing, sampling: Sampling) -> tuple[Dataset, Dataset]:
+    """One file's training rows and test rows, each in the file's order."""
+    count, tested = test_count(data.name, len(data), testing), np.zeros(len(data), bool)
     if testing.test_first:
         tested[:count] = True
     elif sampling.no_shuffle:

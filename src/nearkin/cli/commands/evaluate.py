@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from nearkin.cli.options import AsJson, Data, Layout, Learning, Report, Roles, Sampling, Testing
+from nearkin.cli.options import AsJson, Data, Layout, Learning, Report, Roles, Sampling, Scheduler, Testing
 from nearkin.cli.presenting import show_evaluation
 from nearkin.cli.startup import import_scikit_learn
 
@@ -13,6 +13,7 @@ def evaluate(
     sampling: Sampling,
     layout: Layout,
     report: Report = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn from some rows, and score the predictions on others.
@@ -27,6 +28,14 @@ def evaluate(
     from nearkin.io.output import check_output
 
     splitting.check_testing(testing)
+    if scheduler:
+        if report:
+            raise ValueError("--report needs the training rows in one place. Drop it, or drop --scheduler.")
+        from nearkin.cli.cluster import evaluate_on_cluster
+
+        result = evaluate_on_cluster(scheduler, data, testing, roles, learning, sampling, layout)
+        show_evaluation(result, as_json)
+        return
     if report:
         check_output(report, [data, testing.test, layout.labels, testing.test_labels])
     train = loading.load_training(data, roles, layout)

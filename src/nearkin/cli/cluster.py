@@ -1,0 +1,168 @@
+"""`evaluate --scheduler`: plain kNN on a Dask cluster, whose workers read a folder of Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+import nearkin.dask  # first, for its advice where Dask is missing
+
+# isort: split
+import dask.array as da
+from dask import compute, delayed
+from distributed import Client, KilledWorker
+
+from nearkin.cli import console, loading, splitting
+from nearkin.cli.cluster_files import Census, Cut, Reader, list_files, understand
+from nearkin.cli.estimators import estimator_for
+from nearkin.cli.evaluation import scored
+from nearkin.cli.models import Model
+from nearkin.cli.options import Layout, Learning, Roles, Sampling, Testing
+from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.raw import Places
+
+_PATIENCE = 4  # seconds
+
+
+class Side(NamedTuple):
+    """The training rows or the test rows, as lazy arrays."""
+
+    X: Any
+    y: Any
+    positions: Any  # counted through all files
+
+
+class Folder(NamedTuple):
+    files: list[str]
+    counts: list[Census]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([count.labelled for count in self.counts])
+
+
+def evaluate_on_cluster(
+    address: str,
+    path: str,
+    testing: Testing,
+    roles: Roles,
+    learning: Learning,
+    sampling: Sampling,
+    layout: Layout,
+) -> dict[str, Any]:
+    if not learning.plain or learning.prototypes or learning.device != "cpu":
+        raise ValueError(
+            "--scheduler runs textbook kNN on processors. Give --plain, and no --prototypes or --device."
+        )
+    if learning.metric in ("seuclidean", "mahalanobis"):
+        raise ValueError(f"--metric {learning.metric} does not run with --scheduler. Try --scale standard.")
+    with _connected(address) as client:
+        path = _absolute(path)
+        files = client.submit(list_files, path, pure=False).result()
+        empty = client.submit(understand, path, files, loading.given(roles, layout), pure=False).result()
+        metric = learning.metric or "euclidean"
+        reader = Reader(empty.schema, loading.given(layout), metric, sampling, bool(testing.test_first))
+        folder = tested = _counted(client, reader, path, files)
+        console.notice(f"  {counted(len(empty.schema.features), 'feature')}, target {shown(empty.target)}.")
+        for note in empty.notes:
+            console.notice(f"  {note}")
+        held_out = np.zeros(len(files), np.int64)
+        if testing.test is None:
+            count = splitting.test_count(path, int(folder.sizes.sum()), testing)
+            order = "first" if testing.test_first else "last" if sampling.no_shuffle else "spread"
+            held_out = test_sizes = _share_out(count, folder.sizes, order)
+        else:
+            other = _absolute(testing.test)
+            tested = _counted(client, reader, other, client.submit(list_files, other, pure=False).result())
+            test_sizes = tested.sizes
+        reader = reader._replace(text_labels=any(it.text_labels for it in folder.counts + tested.counts))
+        train = _side(reader, folder, held_out, folder.sizes - held_out, sampling.max_train, testing=False)
+        test = _side(reader, tested, test_sizes, test_sizes, testing.max_test, testing=True)
+
+        # The options are checked against the number of rows, which is all that this stand-in has.
+        local = estimator_for(replace(empty, X=np.empty((len(train.X), 0))), learning, sampling.seed)
+        estimator = getattr(nearkin.dask, type(local).__name__)(**local.get_params()).fit(train.X, train.y)
+        answers, truth, positions = compute(
+            list(estimator.predict(test.X).to_delayed()), *(list(it.to_delayed()) for it in test[1:])
+        )
+    return scored(
+        Model(estimator, empty.schema, empty.places),
+        len(train.X),
+        pl.Series(np.concatenate(truth).tolist()),
+        np.concatenate(answers),
+        Places("row", np.concatenate(positions)) if testing.show_predictions else None,
+    )
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, timeout=_PATIENCE)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"no Dask scheduler answers at {address}. Check the address (such as tcp://HOST:8786), or start one "
+            "with: dask scheduler"
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE)
+        except TimeoutError:
+            raise ValueError(
+                f"the scheduler has no workers. Start some with: dask worker {address}"
+            ) from None
+        try:
+            yield client
+        except KilledWorker as error:
+            raise ValueError(
+                "workers keep dying, most likely for lack of memory. Add some, or use smaller files."
+            ) from error
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _counted(client: Client, reader: Reader, path: str, files: list[str]) -> Folder:
+    folder = Folder(files, client.gather(client.map(reader.census, files, pure=False)))
+    if not (rows := int(folder.sizes.sum())):
+        raise DataError(f"{path}: no row has a target.")
+    console.notice(f"Read {path}: {counted(rows, 'row')} in {counted(len(files), 'Parquet file')}.")
+    if unlabelled := sum(count.rows for count in folder.counts) - rows:
+        console.notice(f"  Rows with no target are left out: {unlabelled:,}.")
+    return folder
+
+
+def _share_out(count: int, sizes: np.ndarray, order: str) -> np.ndarray:
+    """How many of `count` rows each file gives: the first rows, the last, or some of each file's."""
+    if order == "last":
+        return _share_out(count, sizes[::-1], "first")[::-1]
+    ends = np.cumsum(sizes)
+    return np.diff(
+        np.minimum(ends, count) if order == "first" else np.round(ends / ends[-1] * count), prepend=0
+    ).astype(int)
+
+
+def _side(
+    reader: Reader, folder: Folder, held_out: np.ndarray, sizes: np.ndarray, most: int | None, testing: bool
+) -> Side:
+    if most is not None and most < sizes.sum():
+        sizes = _share_out(most, sizes, "first" if reader.sampling.no_shuffle else "spread")
+    blocks, width = [], len(reader.schema.features)
+    firsts = np.cumsum([0, *(count.rows for count in folder.counts)])
+    for number in np.flatnonzero(sizes).tolist():
+        cut = Cut(int(held_out[number]), testing, size := int(sizes[number]))
+        read = delayed(partial(reader.arrays, folder.files[number], cut), nout=3)
+        rows, y, places = read(reader.sampling.seed + number)
+        blocks.append(
+            Side(
+                da.from_delayed(rows, (size, width), float),
+                da.from_delayed(y, (size,), object),  # each block keeps its own type
+                da.from_delayed(places, (size,), int) + firsts[number],
+            )
+        )
+    return Side(*map(da.concatenate, zip(*blocks, strict=True)))

@@ -1,0 +1,114 @@
+"""What the workers do with a folder of Parquet files. Only the schema and counts go back to the command."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.cli import splitting
+from nearkin.cli.inputs import plain_rows
+from nearkin.cli.options import Sampling, Testing
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import DataError, shown
+from nearkin.io.reader import read
+from nearkin.io.schema import Schema
+
+_SAMPLED_FILES = 200
+_SAMPLED_CELLS = 5_000_000
+
+
+def list_files(path: str) -> list[str]:
+    """In the order of their names, with part.2 before part.10."""
+    from dask.utils import natural_sort_key
+
+    root = Path(path)
+    if not root.exists():
+        raise DataError(f"{path}: the workers find no such folder. It must have this path on every machine.")
+    files = [
+        str(file)
+        for file in (root.rglob("*") if root.is_dir() else [root])
+        if file.suffix.lower() in (".parquet", ".parq", ".pq")
+        and file.is_file()
+        # Spark keeps checksums and unfinished files under such names.
+        and not any(name.startswith((".", "_")) for name in file.relative_to(root).parts)
+    ]
+    if not files:
+        raise DataError(f"{path}: --scheduler reads a folder of .parquet files, and there are none.")
+    return sorted(files, key=natural_sort_key)
+
+
+def understand(path: str, files: list[str], options: dict[str, Any]) -> Dataset:
+    """Read the first rows of many files as one table. Returns its schema and notes, with no rows."""
+    heads, sampled = [], files[:: -(-len(files) // _SAMPLED_FILES)]
+    for file in sampled:
+        try:
+            scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            heads.append(
+                scan.head(_SAMPLED_CELLS // (len(sampled) * len(scan.collect_schema())) + 1).collect()
+            )
+        except pl.exceptions.PolarsError:
+            raise DataError(f"{file}: the Parquet file is cut off or damaged. Save it again.") from None
+    with tempfile.TemporaryDirectory() as folder:
+        sample = str(Path(folder, "sample.parquet"))
+        pl.concat(heads, how="diagonal_relaxed").write_parquet(sample)
+        try:
+            data = read(sample, **options)
+        except DataError as error:
+            raise DataError(str(error).replace(sample, path)) from None
+    notes = [note for note in data.notes if not note.startswith("Rows with no target")]
+    if any("=" in name for name in Path(files[0]).relative_to(path).parts[:-1]):
+        notes.append("Folder names such as year=2024 are not read as columns.")
+    return replace(data.take(np.arange(0)), name=path, notes=notes)
+
+
+class Census(NamedTuple):
+    rows: int
+    labelled: int
+    text_labels: bool
+
+
+class Cut(NamedTuple):
+    """How many of a file's rows are held out, and how many of one side are then used."""
+
+    held_out: int
+    testing: bool
+    used: int
+
+
+class Reader(NamedTuple):
+    schema: Schema
+    options: dict[str, Any]
+    metric: str
+    sampling: Sampling
+    test_first: bool
+    text_labels: bool = False
+
+    def census(self, file: str) -> Census:
+        data = self._read(file)
+        labelled = data.labelled()
+        plain_rows(labelled, self.metric)
+        return Census(len(data), len(labelled), data.y is not None and data.y.dtype == pl.String)
+
+    def arrays(self, file: str, cut: Cut, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows of one side, their targets, and their places in the file."""
+        data, sampling = self._read(file).labelled(), replace(self.sampling, seed=seed)
+        if 0 < cut.held_out < len(data):
+            way = (
+                Testing(test_first=cut.held_out)
+                if self.test_first
+                else Testing(holdout=cut.held_out / len(data))
+            )
+            data = splitting.split(data, way, sampling)[cut.testing]
+        data = splitting.at_most(data, cut.used, sampling)
+        assert data.y is not None
+        y = data.y.cast(pl.String) if self.text_labels else data.y  # as where one file adds the class 1.5
+        return np.asarray(plain_rows(data, self.metric)), y.to_numpy(), data.places.positions
+
+    def _read(self, file: str) -> Dataset:
+        data = read(file, schema=self.schema, **{**self.options, "format": "parquet"})
+        if data.y is None:
+            raise DataError(f"{file}: the true answers are missing. Add the column {shown(data.target)}.")
+        return replace(data, cells=None, aside=None)

@@ -1,0 +1,70 @@
+"""Cuts what a user passes into blocks of whole rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask import delayed, is_dask_collection
+from scipy.sparse import issparse
+
+_BLOCK_VALUES = 1 << 22
+
+
+class Blocks(NamedTuple):
+    parts: list[Any]  # Delayed arrays or frames
+    sizes: tuple[float, ...]  # NaN where not known yet
+
+
+def as_collection(values: Any) -> Any:
+    """A Dask array or frame stays as it is. Anything else joins the graph."""
+    if is_dask_collection(values):
+        return values
+    if issparse(values):
+        raise TypeError("nearkin.dask takes dense rows. Use nearkin's own estimators for a sparse matrix.")
+    array = np.asarray(values)
+    rows = max(1, _BLOCK_VALUES // max(1, math.prod(array.shape[1:])))
+    return da.from_array(array, chunks=(rows, *array.shape[1:]) if array.size else -1, name=False)
+
+
+def row_blocks(values: Any, most_rows: float = math.inf) -> Blocks:
+    """Blocks that are known to be longer than `most_rows` are split."""
+    if not isinstance(values, da.Array):
+        return Blocks(values.to_delayed(), (math.nan,) * values.npartitions)
+    if values.ndim == 2 and values.numblocks[1] > 1:
+        values = values.rechunk({1: -1})
+    if any(size > most_rows for size in values.chunks[0]):
+        values = values.rechunk(
+            {0: tuple(cut for size in values.chunks[0] for cut in _cuts(size, most_rows))}
+        )
+    return Blocks(list(values.to_delayed().ravel()), values.chunks[0])
+
+
+def _cuts(size: int, most: float) -> list[int]:
+    count = max(1, math.ceil(size / most))
+    return [(size + number) // count for number in range(count)]
+
+
+def aligned(values: Any, rows: Blocks, name: str) -> list[Any]:
+    """Cut targets or weights where the rows are cut."""
+    values = as_collection(values)
+    blocks = row_blocks(values)
+    if len(blocks.parts) == len(rows.parts) and (blocks.sizes == rows.sizes or np.isnan(blocks.sizes).all()):
+        return blocks.parts
+    sizes, own_sizes = _sizes(rows), _sizes(blocks)
+    if sum(own_sizes) != sum(sizes):
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: [{sum(sizes)}, {sum(own_sizes)}]"
+        )
+    rest = values.shape[1:]
+    arrays = [
+        da.from_delayed(delayed(np.asarray)(part), (size, *rest), object)  # each block keeps its own type
+        for part, size in zip(blocks.parts, own_sizes, strict=True)
+    ]
+    return row_blocks(da.concatenate(arrays).rechunk({0: sizes})).parts
+
+
+def _sizes(blocks: Blocks) -> tuple[Any, ...]:
+    if not np.isnan(blocks.sizes).any():
+        return blocks.sizes
+    return delayed(tuple)([delayed(len)(part) for part in blocks.parts]).compute()

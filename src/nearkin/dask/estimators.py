@@ -1,0 +1,263 @@
+"""The local estimators' parameters and rules, with the rows on a cluster."""
+
+import math
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import dask
+import numpy as np
+from dask.task_spec import TaskRef
+from distributed import get_client
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.dask.blocks import as_collection, row_blocks
+from nearkin.dask.graph import Graph
+from nearkin.dask.lists import GatheredPoll, Lists, Queries, Ties
+from nearkin.dask.parts import Summary, read_rows
+from nearkin.dask.shard import Recipe, Shard
+from nearkin.dask.training import build_shards, read_parts
+from nearkin.dask.tuning import LeftOutPoll
+from nearkin.estimators import nearest, unsupervised
+from nearkin.estimators.base import KNeighborsBase
+from nearkin.estimators.options import effective_metric
+from nearkin.learning.scoring import Judge
+from nearkin.learning.tuning import Choice, choose_by_poll
+from nearkin.learning.vote import Rule, Weighting, vote
+from nearkin.metrics import resolve_metric
+from nearkin.runtime.threads import spans
+from nearkin.search import TIE_BAND
+from nearkin.tables.scaling import learn_scaling
+
+_BLOCK_MATCHES = 1 << 20  # what one task lists, where the queries' blocks can be cut
+
+
+class _LocalOnly:
+    """Hides a method that needs the rows in one process."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        raise AttributeError(f"nearkin.dask has no {self.name}. It needs the rows in one process.")
+
+
+class _OnCluster(KNeighborsBase):
+    kneighbors_graph: Any = _LocalOnly()
+    partial_fit: Any = _LocalOnly()
+    remove: Any = _LocalOnly()
+
+    def _learn(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+        if self.device != "cpu" or self.metric == "precomputed":
+            raise ValueError('nearkin.dask takes neither a device other than "cpu" nor metric="precomputed".')
+        if self.scale != "none" and self.metric == "haversine":
+            raise ValueError(f"scale={self.scale!r} has no meaning with metric='haversine'.")
+        try:
+            self._client = get_client()
+        except ValueError:
+            raise ValueError("nearkin.dask needs a cluster. First make a distributed.Client.") from None
+        self.effective_metric_, self.effective_metric_params_ = effective_metric(
+            self.metric, self.p, self.metric_params
+        )
+        metric = resolve_metric(self.effective_metric_, self.effective_metric_params_)
+        parts, summaries = read_parts(
+            self._client, clone(self), metric, self._table(X, reset=True), y, sample_weight
+        )
+        self.n_samples_fit_ = sum(summary.size for summary in summaries)
+        self.n_features_in_ = summaries[0].rows.shape[1]
+        class_weights, classes = self._learn_summaries(summaries)
+        scaling = None
+        if self.scale != "none":
+            masses = np.repeat([summary.mass / 2 for summary in summaries], 2)
+            scaling = learn_scaling(np.vstack([summary.rows for summary in summaries]), self.scale, masses)
+        self._recipe = Recipe(metric, scaling, class_weights)
+        self._shards, self._runs = build_shards(self._client, parts, summaries, self._recipe, classes)
+
+    def _learn_summaries(self, summaries: list[Summary]) -> tuple[Any, list[Any]]:
+        """Returns the class weights, and for each block the class numbers of its labels."""
+        return None, [None] * len(summaries)
+
+    def _table(self, X: Any, reset: bool) -> Any:
+        """Check the number and the names of the columns, as far as they are known."""
+        table = as_collection(X)
+        if table.ndim != 2:
+            raise ValueError(f"Expected 2D array, got {table.ndim}D array instead. X needs rows and columns.")
+        if not math.isnan(width := table._meta.shape[1] if hasattr(table, "columns") else table.shape[1]):
+            like = getattr(X, "_meta", X) if hasattr(X, "columns") else np.empty((0, width))
+            validate_data(self, like, reset=reset, skip_check_array=True)
+        return table
+
+    def _queries(self, X: Any, k: int) -> tuple[Graph, list[TaskRef], tuple[float, ...]]:
+        """A graph, its blocks of queries, and their lengths."""
+        most = _BLOCK_MATCHES // (k + 1) + 1
+        if X is None:
+            graph = Graph(self._shards)
+            runs = [
+                run._replace(start=run.start + span.start, stop=run.start + span.stop)
+                for run in self._runs
+                for span in spans(run.stop - run.start, most)
+            ]
+            tasks = [graph.add(Shard.rows_between, self._shards[at], start, stop) for start, stop, at in runs]
+            return graph, tasks, tuple(run.stop - run.start for run in runs)
+        blocks = row_blocks(self._table(X, reset=False), most)
+        graph, read = (
+            Graph(self._shards, blocks.parts),
+            partial(_read_queries, clone(self), self._recipe),
+        )
+        return (
+            graph,
+            [graph.add(read, *pair) for pair in enumerate(TaskRef(it.key) for it in blocks.parts)],
+            blocks.sizes,
+        )
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Give the local estimator's result as lazy Dask arrays. Rows count through all partitions."""
+        check_is_fitted(self)
+        k = self._k() if n_neighbors is None else n_neighbors
+        most = self.n_samples_fit_ - (X is None)
+        if not isinstance(k, int | np.integer) or not 1 <= k <= most:
+            raise ValueError(f"n_neighbors must be a whole number from 1 to {most}, not {k!r}.")
+        graph, queries, sizes = self._queries(X, int(k))
+        lists = [graph.nearest(block, int(k)) for block in queries]
+        distances, rows = ([graph.add(getattr, it, field) for it in lists] for field in ("distances", "rows"))
+        found = (
+            graph.array(distances, sizes, np.empty((0, k))),
+            graph.array(rows, sizes, np.empty((0, k), np.int64)),
+        )
+        return found if return_distance else found[1]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_shards" in self.__dict__
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            raise TypeError("A fitted nearkin.dask model cannot be saved: its rows lie on the workers.")
+        return super().__getstate__()
+
+
+def _read_queries(blank: Any, recipe: Recipe, number: int, block: Any) -> Queries:
+    return Queries(recipe.points(read_rows(blank, block, recipe.metric, f"block {number} of the queries")))
+
+
+class _Voting(_OnCluster):
+    explain: Any = _LocalOnly()
+
+    def _learn(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        super()._learn(X, y, sample_weight)
+        k = None if self.n_neighbors == "auto" else self.n_neighbors
+        weighting = Weighting(
+            self.weights or "uniform", self.bandwidth if self.weights == "exponential" else None
+        )
+        if self.n_neighbors == "auto" or self.weights == "auto" or weighting == ("exponential", None):
+            choice = self._choose(k, None if self.weights == "auto" else weighting)
+            k, weighting = choice.rule.k, choice.rule.weighting
+            self.best_score_, self.cv_results_ = choice.score, choice.results
+        self.n_neighbors_, (self.weights_, self.bandwidth_) = k, weighting
+
+    def _learn_summaries(self, summaries: list[Summary]) -> tuple[Any, list[Any]]:
+        self._mass = sum(summary.mass for summary in summaries)
+        if not self._mass:
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        self._mass_without_one = self._mass - max(summary.largest_mass for summary in summaries)
+        self._usual_mass = self._mass / sum(summary.voters for summary in summaries)
+        labels = [summary.targets for summary in summaries]
+        masses = np.hstack([summary.target_masses for summary in summaries]) if is_classifier(self) else None
+        with warnings.catch_warnings():  # these are the distinct labels, which look like a regression's
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            voters = self._learn_targets(np.concatenate(labels), masses)
+        self._outputs = len(voters.outputs)
+        return voters.class_weights, np.split(voters.targets, np.cumsum(list(map(len, labels)))[:-1], axis=1)
+
+    def _choose(self, k: int | None, weighting: Weighting | None) -> Choice:
+        poll = LeftOutPoll(
+            self._client, self._shards, self.n_samples_fit_, self._recipe.class_weights, self.scoring
+        )
+        judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
+        return choose_by_poll(
+            poll,
+            poll.weights,
+            judge,
+            k,
+            weighting,
+            self._tie_break(),
+            self._mass_without_one,
+            self._usual_mass,
+        )
+
+    def _verdicts(self, X: Any, probabilities: bool) -> tuple[Graph, list[TaskRef], tuple[float, ...]]:
+        check_is_fitted(self)
+        rule = self._rule()
+        if rule.k * (1 - TIE_BAND) > (places := self._mass_without_one if X is None else self._mass):
+            raise ValueError(
+                f"n_neighbors = {rule.k} is more than the training rows (n_samples = {places:g})."
+            )
+        graph, queries, sizes = self._queries(X, rule.k)
+        count = partial(_count, rule, self._recipe.class_weights, probabilities)
+        return graph, [graph.add(count, *graph.ballot(block, rule.k)) for block in queries], sizes
+
+    def predict(self, X: Any) -> Any:
+        """Give a lazy Dask array of predictions. None predicts each training row from the others."""
+        graph, verdicts, sizes = self._verdicts(X, probabilities=False)
+        decoder = clone(self)
+        vars(decoder).update({name: vars(self)[name] for name in vars(self).keys() & _DECODING})
+        blocks = [graph.add(partial(_decode, decoder), verdict) for verdict in verdicts]
+        return graph.array(blocks, sizes, self._decode(np.empty((self._outputs, 0))))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy or R². The predictions and y come to the client; X does not."""
+        with self._client.as_current():
+            truth, predicted, weights = dask.compute(y, self.predict(X), sample_weight)
+        return (accuracy_score if is_classifier(self) else r2_score)(truth, predicted, sample_weight=weights)
+
+
+_DECODING = {"classes_", "outputs_2d_", "_targets_2d"}
+
+
+def _count(
+    rule: Rule, class_weights: Any, probabilities: bool, lists: Lists, ties: Ties, bands: np.ndarray
+) -> Any:
+    return vote(GatheredPoll(lists, ties, bands, class_weights), rule, probabilities)
+
+
+def _decode(decoder: Any, verdict: Any) -> np.ndarray:
+    return decoder._decode(verdict.answers)
+
+
+def _probabilities(output: int, verdict: Any) -> np.ndarray:
+    return verdict.probabilities[output]
+
+
+class NearestNeighbors(_OnCluster, unsupervised.NearestNeighbors):
+    """`nearkin.NearestNeighbors` on Dask arrays and data frames: `fit` and `kneighbors`."""
+
+    radius_neighbors: Any = _LocalOnly()
+    radius_neighbors_graph: Any = _LocalOnly()
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index X on the workers of the current `distributed.Client`."""
+        return self._fit_or_keep(self._learn, X)
+
+
+class KNeighborsClassifier(_Voting, nearest.KNeighborsClassifier):
+    """`nearkin.KNeighborsClassifier` on Dask arrays and data frames."""
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give each class's share of the vote as a lazy Dask array, or a list of those for 2-d y."""
+        graph, verdicts, sizes = self._verdicts(X, probabilities=True)
+        arrays = [
+            graph.array(
+                [graph.add(_probabilities, output, it) for it in verdicts], sizes, np.empty((0, len(classes)))
+            )
+            for output, classes in enumerate(self._class_lists())
+        ]
+        return arrays if self.outputs_2d_ else arrays[0]
+
+
+class KNeighborsRegressor(_Voting, nearest.KNeighborsRegressor):
+    """`nearkin.KNeighborsRegressor` on Dask arrays and data frames."""
+
+    predict_interval: Any = _LocalOnly()

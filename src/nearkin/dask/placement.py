@@ -1,0 +1,62 @@
+"""Shares the training rows out evenly among the workers, moving as few as it can."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+_LARGEST_SHARD = 1 << 30
+_SHARDS_IN_MEMORY = 10  # building a shard takes three times its size, and spilling must be able to make room
+_SLACK = 0.02  # of a share: a smaller surplus is not worth moving
+
+
+class Piece(NamedTuple):
+    """Some rows of one training block."""
+
+    part: int
+    start: int
+    stop: int
+
+
+def plan_shards(
+    sizes: Sequence[int], holders: Sequence[str], workers: Mapping[str, Any], row_bytes: float
+) -> list[tuple[str, list[Piece]]]:
+    """Give each shard's worker, and its pieces in the order of the rows.
+
+    Shards are few and large, since each costs every query a list. Each thread of a worker gets as many.
+    """
+    threads = sum(worker["nthreads"] for worker in workers.values())
+    shares = {name: math.ceil(sum(sizes) * worker["nthreads"] / threads) for name, worker in workers.items()}
+    held: dict[str, list[Piece]] = {name: [] for name in workers}
+    surplus: list[Piece] = []
+    for part, (size, holder) in enumerate(zip(sizes, holders, strict=True)):
+        held.get(holder, surplus).append(Piece(part, 0, size))
+    for name, pieces in held.items():
+        if _rows(pieces) > shares[name] * (1 + _SLACK):
+            held[name] = _take(pieces, shares[name])
+            surplus += pieces
+    shards = []
+    for name, pieces in held.items():
+        pieces = sorted(pieces + _take(surplus, shares[name] - _rows(pieces)))
+        largest = min(_LARGEST_SHARD, (workers[name]["memory_limit"] or math.inf) / _SHARDS_IN_MEMORY)
+        rounds = math.ceil(_rows(pieces) * row_bytes / largest / workers[name]["nthreads"])
+        for left in range(rounds * workers[name]["nthreads"], 0, -1):
+            if pieces:
+                shards.append((name, _take(pieces, math.ceil(_rows(pieces) / left))))
+    return shards
+
+
+def _rows(pieces: list[Piece]) -> int:
+    return sum(piece.stop - piece.start for piece in pieces)
+
+
+def _take(pieces: list[Piece], count: int) -> list[Piece]:
+    """Remove up to `count` rows from the front of `pieces`."""
+    taken = []
+    while pieces and count > 0:
+        piece = pieces.pop(0)
+        if piece.stop - piece.start > count:
+            pieces.insert(0, piece._replace(start=piece.start + count))
+            piece = piece._replace(stop=piece.start + count)
+        taken.append(piece)
+        count -= piece.stop - piece.start
+    return taken

@@ -1,0 +1,61 @@
+"""Runs the engine's leave-one-out choice on lists that come from the shards."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from distributed import Client, Future
+
+from nearkin.dask.graph import Graph
+from nearkin.dask.lists import GatheredPoll, Queries
+from nearkin.dask.shard import Shard
+from nearkin.learning.poll import Collector
+from nearkin.learning.scoring import Judge
+from nearkin.learning.tuning import scored_rows
+from nearkin.learning.voters import Voters
+
+_MOST_CANDIDATES = 2_000_000  # rows whose targets meet on one worker, to pick the scored rows from
+
+
+class LeftOutPoll(GatheredPoll):
+    """A sample of the training rows, each left out. Every search goes to the cluster."""
+
+    def __init__(
+        self,
+        client: Client,
+        shards: Sequence[Future],
+        size: int,
+        class_weights: Sequence[np.ndarray] | None,
+        scoring: Any,
+    ) -> None:
+        self._client, self._shards, self._class_weights = client, shards, class_weights
+        graph = Graph(shards)
+        thinned = [graph.add(Shard.thinned, shard, _MOST_CANDIDATES / size) for shard in shards]
+        sample = graph.add(partial(_sample, class_weights, scoring), *thinned)
+        [(self._numbers, self.weights, self._truth)] = graph.compute(client, [sample])
+
+    def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
+        graph = Graph(self._shards)
+        picked = [graph.add(Shard.pick, shard, self._numbers) for shard in self._shards]
+        lists, ties, bands = graph.compute(self._client, graph.ballot(graph.add(_join, *picked), k))
+        super().__init__(lists, ties, bands, self._class_weights, self._truth)
+        super().nearest(k, collect)
+
+
+def _sample(class_weights: Any, scoring: Any, *thinned: Any) -> tuple[np.ndarray, Any, np.ndarray]:
+    numbers, targets, masses = zip(*thinned, strict=True)
+    order = np.argsort(rows := np.concatenate(numbers))
+    voters = Voters(
+        np.hstack(targets)[:, order],
+        class_weights,
+        None if masses[0] is None else np.concatenate(masses)[order],
+    )
+    own, weights = scored_rows(voters, Judge(scoring))
+    return rows[order[own]], weights, voters.targets[:, own]
+
+
+def _join(*picked: Queries) -> Queries:
+    points, own = map(np.concatenate, zip(*picked, strict=True))
+    order = np.argsort(own)
+    return Queries(points[order], own[order])
