@@ -24,7 +24,14 @@ def forced_index(way, rows, metric, isa=None, **params):
     index = DenseIndex(accept_rows(rows, metric), metric, None, 2)
     option = WAYS[way](index.planner.source, isa or chosen())
     searcher = option.build(2)
-    index.planner.choose = lambda *_: (option, searcher)
+    direct = index.planner.direct
+    index.stepped_down = 0
+
+    def choose(queries, places, k, threads, precision):
+        index.stepped_down += len(places) if precision else 0
+        return (direct, direct.searcher) if precision else (option, searcher)
+
+    index.planner.choose = choose
     index.planner.budget = lambda *_: math.inf
     index.planner.is_trivial = lambda _: False
     return index

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearkin.search.source import scattered
 from nearkin.simd.isa import runnable
 from tests.search import cases
 from tests.search.forced import WAYS, forced_index
@@ -25,6 +26,7 @@ def assert_filters_agree(rows, queries, k, metric, ways=FILTERS, isa=None, **par
             index = forced_index(way, rows, metric, isa, **params)
             np.testing.assert_equal(index.nearest(queries, k, 2), expected, way)
             np.testing.assert_equal(index.within(queries, radii, 2), matches, way)
+            assert not index.stepped_down
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -45,6 +47,16 @@ def test_hard_data(kind, metric):
 )
 def test_any_shape(kind, metric, count, queries, width, k, seed):
     assert_filters_agree(*cases.draw(kind, count, queries, width, seed), min(k, count), metric)
+
+
+@pytest.mark.parametrize("way", ["bytes", "floats", "sketch"])
+@pytest.mark.parametrize("k", [10, 100])
+def test_a_gate_that_was_guessed_too_low_is_noticed(way, k):
+    rows, queries = cases.draw("normal", 20_000, 3, 16)
+    rows[scattered(len(rows), k - 1)] = queries[0]  # all but the last neighbour come first in the scan
+    index = forced_index(way, rows, "euclidean")
+    cases.assert_matches_oracle(index.nearest(queries, k), queries, rows, "euclidean")
+    assert index.stepped_down == 1
 
 
 @pytest.mark.parametrize("isa", runnable())

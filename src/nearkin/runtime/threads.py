@@ -4,9 +4,10 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 
@@ -72,6 +73,25 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@functools.cache
+def _blas_lock(process: int) -> threading.RLock:
+    return threading.RLock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small matrix work just before a kernel: woken BLAS threads would spin on the cores it needs."""
+    with _blas_lock(os.getpid()), _blas().limit(limits=1):
+        yield
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -1,11 +1,11 @@
 """Collects a filter's hits, keeps each query's gate as low as is provable, and verifies the survivors.
 
 A score is a filter's estimate of a distance to some power. A row is dropped only when its score is above
-the query's gate, and the gate only falls to where `Bounds` proves that k other rows are nearer.
+the query's gate, and an answer stands only when `Bounds` proves that k rows are nearer than all those.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from nearkin.simd.intrinsics import (
 from nearkin.simd.tile import MOST_LANES
 
 HIT_COST = 6.0  # nanoseconds, like every cost
+_SURENESS = 9.0  # about 1 query in 20,000 outruns its guessed gate, and is searched again
 _SPARE = MOST_LANES + LANES  # one more panel of hits, written in whole vectors
 _LARGEST_SURE_SCORE = 1e37  # above this a float32 score may have saturated
 
@@ -61,7 +62,7 @@ class Verifier(NamedTuple):
     cost: float
     queries: np.ndarray
     facts: np.ndarray
-    work: np.ndarray  # four lines: keys, rows, and room to sort them
+    work: np.ndarray  # lines of keys, rows, and room to sort them
 
 
 class Results(NamedTuple):
@@ -127,22 +128,18 @@ def _lower_gate_to_worst(pool: Pool, query: int) -> None:
 
 
 @inlined
-def begin(pool: Pool, k: int, query: int, blur: float, excess: float) -> None:
+def begin(pool: Pool, rank: int, query: int, blur: float, excess: float) -> None:
     bounds, state = pool.bounds, pool.states[query]
     state.slack_below = bounds.slack + bounds.blur_weight * blur + bounds.drift * min(excess, 1e300)
     state.slack_above = state.slack_below + excess
     if bounds.degree == 1 or bounds.degree == 2:
         stretch = bounds.stretch * (1 + 1e-6)  # for the rounding of these terms
         slope = stretch * stretch * stretch
-        reach = slope * from_degree(bounds.floor, bounds.degree) + slope * (
-            state.slack_above + state.slack_below
-        )
-        state.linear, state.constant = (
-            to_degree(slope, bounds.degree),
-            to_degree(reach, bounds.degree) + bounds.floor,
-        )
+        reach = slope * (from_degree(bounds.floor, bounds.degree) + state.slack_above + state.slack_below)
+        state.linear = to_degree(slope, bounds.degree)
+        state.constant = to_degree(reach, bounds.degree) + bounds.floor
         state.root = 2 * slope * reach if bounds.degree == 2 else 0
-    state.review_at = pool.scores.shape[1] - _SPARE if pool.best.shape[1] else k
+    state.review_at = pool.scores.shape[1] - _SPARE if pool.best.shape[1] else rank
     pool.gates[query] = np.inf
     _lower_gate_to_worst(pool, query)
     for at in range(pool.best.shape[1]):
@@ -151,29 +148,32 @@ def begin(pool: Pool, k: int, query: int, blur: float, excess: float) -> None:
 
 @inlined
 def admit(
-    pool: Pool, k: int, query: int, scores: np.ndarray, rows: np.ndarray, mask: int, lanes: int
+    pool: Pool, rank: int, query: int, scores: np.ndarray, rows: np.ndarray, mask: int, lanes: int
 ) -> bool:
-    """Take the hits that `mask` picks among up to MOST_LANES. Returns whether a review is due."""
+    """Take the hits that `mask` picks among up to MOST_LANES. Returns whether a review is due.
+
+    The gate follows the score of this `rank`. That is safe for k; a lower rank must end in `confirm`.
+    """
     state, seat = pool.states[query], np.uint64(query & pool.seat_mask)
     place = 4 * (np.int64(seat) * pool.scores.shape[1] + state.count)
     new_scores, new_rows = address_of(pool.scores) + place, address_of(pool.rows) + place
     best, size = pool.best[seat], pool.best.shape[1]
     state.count += take_hits(scores, rows, mask, lanes, best, size, new_scores, new_rows)
     if size:
-        _lower_gate_to_score(pool, query, best[np.uint64(k - 1)])
+        _lower_gate_to_score(pool, query, best[np.uint64(rank - 1)])
     return state.count >= state.review_at
 
 
 @subroutine
-def review(pool: Pool, verifier: Verifier, results: Results, query: int, last: bool) -> None:
+def review(pool: Pool, verifier: Verifier, results: Results, query: int, rank: int, last: bool) -> None:
     """Drop the candidates that the gate has overtaken. Verify the rest if they are the last, or too many."""
     state, seat, k = pool.states[query], query & pool.seat_mask, results.k
     scores, rows = pool.scores[seat], pool.rows[seat]
     kth = np.float32(np.inf)
     if pool.best.shape[1]:
-        kth = pool.best[seat, k - 1]
+        kth = pool.best[seat, rank - 1]
     elif k:
-        kth = about_kth_score(scores, rows, state.count, k)
+        kth = about_kth_score(scores, rows, state.count, rank)
         _lower_gate_to_score(pool, query, kth)
     gate = pool.gates[query]
     count = keep_up_to(scores, rows, state.count, gate)
@@ -197,11 +197,39 @@ def review(pool: Pool, verifier: Verifier, results: Results, query: int, last: b
                 break
         state.count = 0
     state.review_at = (
-        room if pool.best.shape[1] or not k else min(room, state.count + max(k, state.count) // 2)
+        room if pool.best.shape[1] or not k else min(room, state.count + max(rank, state.count) // 2 + LANES)
     )
     if state.spent > pool.budget and not last:
         pool.gates[query] = -np.inf
         state.count = 0
+
+
+@inlined
+def likely_rank(k: int, share: float, rank: int) -> int:
+    """A rank, from `rank` on, that the k-th nearest row is all but sure to beat in a share of shuffled rows.
+
+    Fewer than this many of the k nearest lie in that share, by Chernoff's bound on a binomial tail.
+    """
+    rank = max(rank, min(k, int(k * share) + 1))
+    while rank < k:
+        seen = rank / k
+        if k * (seen * math.log(seen / share) + (1 - seen) * math.log((1 - seen) / (1 - share))) > _SURENESS:
+            break
+        rank += 1
+    return rank
+
+
+@inlined
+def confirm(pool: Pool, verifier: Verifier, results: Results, query: int) -> None:
+    """Verify a query whose gate was a guess. Give it up unless what was found proves every gate it had."""
+    guessed = pool.gates[query]
+    pool.gates[query] = np.inf
+    _lower_gate_to_worst(pool, query)
+    if pool.best.shape[1]:
+        _lower_gate_to_score(pool, query, pool.best[query & pool.seat_mask, results.k - 1])
+    review(pool, verifier, results, query, results.k, True)
+    if not pool.gates[query] <= guessed:
+        pool.gates[query] = -np.inf
 
 
 @inlined
@@ -222,7 +250,7 @@ def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int,
         key = work[0, at]
         work[0, fresh], work[1, fresh] = key, work[1, at]
         fresh += np.uint64(key <= worst)
-    new = np.int64(fresh)
+    new: Any = np.int64(fresh)
     state.spent += verifier.cost * (count if k else count - new)
     if not k:
         used = results.places[-1]

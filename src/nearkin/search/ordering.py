@@ -6,7 +6,9 @@ A pair is (key, row), where the key is the bits of a distance: they sort as the 
 import numpy as np
 
 from nearkin.runtime.jit import inlined, subroutine
-from nearkin.simd.intrinsics import INFINITY_BITS, LANES, float_from_bits, sort_run
+from nearkin.simd.intrinsics import INFINITY_BITS, LANES, double_from_bits, float_from_bits, sort_run
+
+WORK_LINES = 6
 
 
 @inlined
@@ -16,24 +18,65 @@ def comes_first(key: int, row: int, other_key: int, other_row: int) -> bool:
 
 @subroutine
 def sort_pairs(work: np.ndarray, count: int) -> int:
-    """Sort the keys work[0] with the rows work[1]. Returns where the keys ended: line 0, or line 2."""
-    for start in range(0, count, LANES):
-        sort_run(work[0, start:], work[1, start:], min(LANES, count - start))
-    line, run = 0, LANES
-    while run < count:
-        keys, rows, merged_keys, merged_rows = work[line], work[line + 1], work[2 - line], work[3 - line]
-        for start in range(0, count, 2 * run):
-            middle, stop = min(start + run, count), min(start + 2 * run, count)
-            left, right = np.uint64(start), np.uint64(middle)
+    """Sort the keys work[0] with the rows work[1]. Returns where the keys ended: line 0, or line 2.
+
+    `work` has WORK_LINES lines, each longer than `count`.
+    """
+    if count <= LANES:
+        sort_run(work[0], work[1], count)
+        return 0
+    _into_buckets(work, count)
+    ends, start, stop = work[4], 0, 0
+    for bucket in range(count + 1):
+        if bucket == count or ends[bucket] - start > LANES:
+            _merge_sort(work, start, stop)
+            start = stop
+        stop = ends[min(bucket, count - 1)]
+    return 2
+
+
+@inlined
+def _into_buckets(work: np.ndarray, count: int) -> None:
+    """Deal the pairs into lines 2 and 3, by `count` even steps of distance. Line 4 gets where each step ends."""
+    low, high, ends = work[0, 0], work[0, 0], work[4]
+    for at in range(count):
+        low, high, ends[at + 1] = min(low, work[0, at]), max(high, work[0, at]), 0
+    lowest = double_from_bits(low)
+    scale, ends[0] = min(count / (double_from_bits(high) - lowest), 1e308), 0  # finite, even if all are equal
+    for at in range(count):
+        steps = (double_from_bits(work[0, at]) - lowest) * scale
+        work[5, at] = bucket = np.uint64(steps if steps < count - 1 else count - 1)
+        ends[bucket + np.uint64(1)] += 1
+    for at in range(count):
+        ends[at + 1] += ends[at]
+    for at in range(count):
+        bucket = np.uint64(work[5, at])
+        place = np.uint64(ends[bucket])
+        work[2, place], work[3, place] = work[0, at], work[1, at]
+        ends[bucket] += 1
+
+
+@inlined
+def _merge_sort(work: np.ndarray, first: int, last: int) -> None:
+    """Sort a stretch of lines 2 and 3. It is longer than one run only where distances crowd."""
+    for start in range(first, last, LANES):
+        sort_run(work[2, start:], work[3, start:], min(LANES, last - start))
+    run = LANES
+    while run < last - first:
+        for at in range(first, last):
+            work[0, at], work[1, at] = work[2, at], work[3, at]
+        for start in range(first, last, 2 * run):
+            middle, stop = min(start + run, last), min(start + 2 * run, last)
+            left, right = start, middle
             for place in range(start, stop):
-                ahead = comes_first(keys[left], rows[left], keys[right], rows[right])  # may read one past
-                from_left = (right == np.uint64(stop)) | ((left < np.uint64(middle)) & ahead)
+                ahead = comes_first(
+                    work[0, left], work[1, left], work[0, right], work[1, right]
+                )  # may read one past
+                from_left = (right == stop) | ((left < middle) & ahead)
                 taken = left if from_left else right
-                merged_keys[place], merged_rows[place] = keys[taken], rows[taken]
-                left += np.uint64(from_left)
-                right += np.uint64(not from_left)
-        line, run = 2 - line, 2 * run
-    return line
+                work[2, place], work[3, place] = work[0, taken], work[1, taken]
+                left, right = left + from_left, right + (not from_left)
+        run *= 2
 
 
 @subroutine

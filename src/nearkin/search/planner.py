@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from nearkin.runtime.threads import one_blas_thread
 from nearkin.search.collector import HIT_COST, Results
 from nearkin.search.grid import BYTES, DOUBLE, SINGLE
 from nearkin.search.scan import WIDEST_BYTES, Scan
@@ -141,9 +142,10 @@ class SketchOption(ScanOption):
         if self.source.effective_rank > self.axes:  # most of each distance would fall outside the sketch
             self._pass_ratio = math.inf
             return
-        self._sketcher = Sketcher(self.source, self.isa)
         points = self.source.place(queries, self.source.metric.facts(queries))
-        self._pass_ratio = self._sketcher.pass_ratio(self.source, points)
+        with one_blas_thread():
+            self._sketcher = Sketcher(self.source, self.isa)
+            self._pass_ratio = self._sketcher.pass_ratio(self.source, points)
 
 
 class TreeOption(Option):

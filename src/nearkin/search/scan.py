@@ -12,7 +12,9 @@ from nearkin.search.collector import (
     Verifier,
     admit,
     begin,
+    confirm,
     from_degree,
+    likely_rank,
     review,
     to_degree,
 )
@@ -23,7 +25,7 @@ from nearkin.search.source import BLOCK_VALUES, Source
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import compiled
-from nearkin.simd.tile import HIT, Bytes, Floats, Tile
+from nearkin.simd.tile import HIT, MOST_LANES, Bytes, Floats, Tile
 
 WIDEST_BYTES = 32_768  # a sum of squared byte gaps fits int32
 _RUN_BYTES = 28 << 10  # the panels of a run stay in the level-1 cache while all queries pass
@@ -131,7 +133,7 @@ def _look_again(
             call(look.routine, look.codes[slot], words, look.codes.shape[1], look.starts[slot], offset)
         )
         scores[lane] = score
-        passed |= np.int64(score <= gate) << lane
+        passed |= int(score <= gate) << lane
         states[query].spent += look.cost
     return passed
 
@@ -149,14 +151,17 @@ def _scan(
     results: Results,
 ) -> None:
     count, panel_count = len(pool.states), len(panels.data)
+    panel_share = panels.panel_rows / (len(panels.rows) - MOST_LANES)
+    rank = likely_rank(results.k, panel_share, 0)
     for query in range(count):
-        begin(pool, results.k, query, blur[query], excess[query])
+        begin(pool, rank, query, blur[query], excess[query])
         if look.routine:
             _open_sketch_gate(sweep, look, pool, query)
     start = 0
     while start < panel_count:
         # Gates fall fast at first, and a tile reads them once a run.
         run = min(start // 2 + 1, sweep.longest_run, panel_count - start)
+        rank = likely_rank(results.k, (start + run) * panel_share, rank)
         coming = address_of(look.codes) + (start + run) * panels.panel_rows * look.codes.shape[1]
         lines = min(64, run * panels.panel_rows * look.codes.shape[1] * sweep.tile_queries // (64 * count))
         for first in range(0, count, sweep.tile_queries):
@@ -184,13 +189,13 @@ def _scan(
                         look, query, first_slot, hit.scores, mask, pool.gates[query], pool.states
                     )
                 due = mask != 0 and admit(
-                    pool, results.k, query, hit.scores, panels.rows[first_slot:], mask, panels.panel_rows
+                    pool, rank, query, hit.scores, panels.rows[first_slot:], mask, panels.panel_rows
                 )
                 if due or pool.states[query].spent > pool.budget:
-                    review(pool, verifier, results, query, False)
+                    review(pool, verifier, results, query, rank, False)
                 if look.routine and (mask or pool.gates[query] < 0):
                     _open_sketch_gate(sweep, look, pool, query)
         start += run
     for query in range(count):
         if pool.gates[query] >= 0:
-            review(pool, verifier, results, query, True)
+            confirm(pool, verifier, results, query)

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.runtime.jit import kernel
 from nearkin.search.collector import STATE, Bounds, Pool, Results, Verifier, verify
 from nearkin.search.index import Neighbors
+from nearkin.search.ordering import WORK_LINES
 from nearkin.search.source import BLOCK_VALUES, Queries, Source, round_up
 from nearkin.simd.intrinsics import LANES
 from nearkin.simd.routine import aligned_empty
@@ -55,7 +56,7 @@ def start_verifying(
     states = _FRESH_STATE.repeat(len(queries))
     if task.radii is not None:
         states["worst"] = (task.radii + 0.0).view(np.int64)  # the sum turns -0 into 0
-    work = np.empty((4, waiting_room(task.results.k) + 1), np.int64)
+    work = np.empty((WORK_LINES, waiting_room(task.results.k) + 1), np.int64)
     return Verifier(routine, table, cost, queries, task.queries.facts, work), states
 
 
@@ -98,7 +99,7 @@ class Direct(Searcher):
     def search_few(self, queries: np.ndarray, found: Neighbors) -> None:
         """The same with no task, planning or named tuple, each of which would cost as much as the search."""
         source, (count, k) = self.source, found.rows.shape
-        work = np.empty((4, waiting_room(k) + 1), np.int64)
+        work = np.empty((WORK_LINES, waiting_room(k) + 1), np.int64)
         verifier = (
             source.measure,
             source.table,

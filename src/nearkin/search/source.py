@@ -36,7 +36,7 @@ class Source:
             self.facts[span] = metric.facts(rows[span])
 
         if self.facts.size:
-            run_tasks(learn, blocks(*rows.shape, threads), threads)
+            run_tasks(learn, blocks(len(rows), rows.shape[1], threads), threads)
         self.measure = compiled(Measure(metric.formula, rows.dtype)).address
         self.table = Measure.describe(rows, self.facts, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])

@@ -13,7 +13,7 @@ from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.collector import Results
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
-from nearkin.search.ordering import sort_pairs
+from nearkin.search.ordering import WORK_LINES, sort_pairs
 from nearkin.search.searcher import Task
 from nearkin.search.source import Queries, round_up
 
@@ -101,7 +101,7 @@ def batches_within(items: np.ndarray, sizes: np.ndarray, room: int) -> list[tupl
 def _group(results: Results, counts: np.ndarray, done: np.ndarray) -> Matches:
     offsets = np.concatenate(([0], np.cumsum(counts)))
     found = Matches(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
-    work = np.empty((4, counts.max() + 1), np.int64)
+    work = np.empty((WORK_LINES, counts.max() + 1), np.int64)
     _sort_by_query(results, offsets[:-1].copy(), found.distances.view(np.int64), found.rows, work)
     return found if done.all() else found.of(np.flatnonzero(done))
 

@@ -169,7 +169,7 @@ def _descend(
                     hit, first_slot = hits[0], child * LEAF_ROWS
                     mask = hit.mask & real_slots(panels, first_slot)
                     if admit(pool, results.k, query, hit.scores, panels.rows[first_slot:], mask, LEAF_ROWS):
-                        review(pool, verifier, results, query, False)
+                        review(pool, verifier, results, query, results.k, False)
         if pool.gates[query] >= 0:
-            review(pool, verifier, results, query, True)
+            review(pool, verifier, results, query, results.k, True)
     return visited

@@ -133,16 +133,26 @@ def take_hits(
     return count
 
 
+def _passing(scores: Value, lanes: int, at: Value | int, count: Value, gate: Value) -> Value:
+    code = scores.code
+    passing = (code.load(scores, F32, lanes, at) <= gate) & (code.lane_numbers(lanes) < (count - at).to(I32))
+    return passing.bitmask()
+
+
+@_step(types.int64)
+def mask_up_to(code: Code, scores: Value, count: Value, gate: Value) -> Value:
+    """Which of 64 scores are among the first `count`, and at most `gate`."""
+    return _passing(scores, 64, 0, count, gate)
+
+
 @_step(types.int64)
 def keep_up_to(code: Code, scores: Value, rows: Value, count: Value, gate: Value) -> Value:
     """Move the pairs whose score is at most `gate` to the front. Returns their number."""
     kept = Variable(code.constant(0))
     with code.loop(count, LANES) as at:
-        wanted = (code.load(scores, F32, LANES, at) <= gate) & (
-            code.lane_numbers(LANES) < (count - at).to(I32)
-        )
+        wanted = _passing(scores, LANES, at, count, gate)
         sources, targets = ([array + 4 * place for array in (scores, rows)] for place in (at, kept.get()))
-        kept.set(kept.get() + _copy_chosen(code, sources, targets, wanted.bitmask(), code.constant(LANES)))
+        kept.set(kept.get() + _copy_chosen(code, sources, targets, wanted, code.constant(LANES)))
     return kept.get()
 
 

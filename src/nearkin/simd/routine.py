@@ -93,7 +93,7 @@ def compiled(recipe: Recipe) -> Routine:
 
 def address(array: np.ndarray) -> int:
     if array.size and array.flags.writeable:  # several times as fast, and it checks the order
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
 
 
