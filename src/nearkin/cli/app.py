@@ -16,6 +16,7 @@ from nearkin.cli import console
 from nearkin.cli.commands.demo import demo
 from nearkin.cli.commands.evaluate import evaluate
 from nearkin.cli.commands.explain import explain
+from nearkin.cli.commands.export import export
 from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.inspect import inspect
 from nearkin.cli.commands.neighbors import neighbors
@@ -53,7 +54,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (demo, evaluate, fit, predict, explain, neighbors, inspect):
+for _command in (demo, evaluate, fit, predict, explain, neighbors, inspect, export):
     app.command()(_without_traceback(with_option_groups(_command)))
 
 

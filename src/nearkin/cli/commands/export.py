@@ -1,0 +1,48 @@
+import os
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from nearkin.cli import console
+from nearkin.cli.options import AsJson, ModelFile
+from nearkin.cli.startup import import_scikit_learn
+
+
+class Target(StrEnum):
+    tensorflow = "tensorflow"
+
+
+def export(
+    model_file: ModelFile,
+    output: Annotated[str, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
+    to: Annotated[Target, Option(case_sensitive=False, help="The format.")] = Target.tensorflow,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model as a TensorFlow SavedModel, which runs without nearkin.
+
+    \b
+    Examples:
+      nearkin export wine.nearkin --to tensorflow -o served/1
+    """
+    import_scikit_learn()
+    from nearkin.cli import models
+    from nearkin.cli.progress import announcing_compilation
+    from nearkin.io.errors import counted, listed
+
+    with announcing_compilation():
+        model = models.load(model_file)
+        columns = [column.name for column in model.schema.features]
+        # TensorFlow's notes on the processor and on oneDNN say nothing about this model.
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+        import nearkin.tensorflow
+
+        nearkin.tensorflow.export(model.estimator, output, columns or None)
+    if as_json:
+        console.print_json({"format": to.value, "folder": output, "columns": columns})
+        return
+    console.say(f"Saved {output}", "bold")
+    numbers = counted(model.estimator.n_features_in_, "number")
+    console.say(f"It takes rows of {numbers}: {listed(columns) or 'the pixels, line by line'}.")
+    console.notice(f"The folder holds the training rows. Next: tf.saved_model.load({output!r}).predict(rows)")

@@ -1,0 +1,49 @@
+"""Compares a graph with its model on some training rows, so that no difference is exported in silence."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from nearkin.tensorflow.inputs import AUTO
+
+_ROWS = 32
+_TOLERANCE = 1e-12
+
+
+def require_agreement(model: Any, graph: Any) -> None:
+    rows = _voting_rows(model)
+    results = {name: tensor.numpy() for name, tensor in graph.predict(rows).items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        predictions = model.predict(rows)
+        chances = model.predict_proba(rows) if graph.classifying else []
+    if not graph.classifying:
+        gaps = np.abs(results["predictions"] - predictions) / (np.abs(model._voters.targets).max() or 1)
+    else:
+        restated = [results[graph.key("probabilities", output)] for output in range(len(graph.labels))]
+        gaps = np.abs(np.hstack(restated) - (chances if graph.flat else np.hstack(chances)))
+        pairs = zip(predictions.ravel().tolist(), results["predictions"].ravel().tolist(), strict=True)
+        differing = [(label.encode() if isinstance(label, str) else label) != held for label, held in pairs]
+        gaps = np.append(gaps, differing)
+    if not np.all(gaps <= _TOLERANCE):
+        raise ValueError(
+            f"it predicts by a step that the graph lacks: their answers differ by {gaps.max():.2g}."
+        )
+
+
+def _voting_rows(model: Any) -> np.ndarray:
+    """Rows that have a vote themselves, so that each gets an answer."""
+    voters = model._voters
+    weights = np.ones(voters.size) if voters.masses is None else voters.masses
+    for output in voters.outputs if voters.class_weights is not None else ():
+        weights = weights * output.class_weights[output.targets.astype(np.intp)]
+    positions = np.flatnonzero(weights)
+    positions = positions[:: len(positions) // _ROWS + 1]
+    if type(model) not in AUTO:
+        return model._fit_X[positions].astype(np.float64)
+    unused = np.full(len(positions), np.nan)
+    columns = model._table.take(positions).columns
+    return np.column_stack([each if each.dtype.kind in "biuf" else unused for each in columns]).astype(
+        np.float64
+    )

@@ -1,0 +1,95 @@
+"""From a row of numbers to a point in the model's space: `nearkin.tables.spaces`, step for step."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nearkin.estimators.auto import AutoClassifier, AutoRegressor
+from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
+from nearkin.tables.features import MISSING, VALUE, Feature
+from nearkin.tables.scaling import Scaling
+from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+from nearkin.tensorflow.graph import kept
+
+AUTO = AutoClassifier, AutoRegressor
+
+
+class _Numbers(tf.Module):
+    """Each feature's number: its column's value with the gaps filled, or whether that is missing."""
+
+    def __init__(self, features: list[Feature]) -> None:
+        super().__init__()
+        columns, aspects, _, fills = zip(*features, strict=True)
+        self.columns, self.fills = kept(columns, tf.int32), kept(fills, tf.float64)
+        self.is_value = kept([aspect == VALUE for aspect in aspects])
+
+    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+        values = tf.gather(rows, self.columns, axis=1)
+        missing = tf.math.is_nan(values)
+        return tf.where(self.is_value, tf.where(missing, self.fills, values), tf.cast(missing, tf.float64))
+
+
+class _Scaled(tf.Module):
+    def __init__(self, features: list[Feature] | None, scaling: Scaling | None) -> None:
+        super().__init__()
+        self.numbers = None if features is None else _Numbers(features)
+        self.offset, self.spread = (None, None) if scaling is None else map(kept, scaling)
+        self.values_per_row = len(features or ())
+
+    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+        rows = rows if self.numbers is None else self.numbers(rows)
+        return rows if self.offset is None else (rows - self.offset) / self.spread
+
+
+class _Learned(tf.Module):
+    def __init__(self, features: list[Feature], curves: np.ndarray) -> None:
+        super().__init__()
+        lists = [feature.knots if feature.is_ordered else np.array([0.0, 1.0]) for feature in features]
+        sizes = np.array([len(knots) for knots in lists])
+        # Past its last knot, a feature's next one is infinitely far, so its place stays there.
+        padded = [np.pad(knots, (0, sizes.max() + 1 - len(knots)), constant_values=np.inf) for knots in lists]
+        self.numbers, self.knots, self.curves = _Numbers(features), kept(padded, tf.float64), kept(curves)
+        self.last_knots = kept([knots[-1] for knots in lists], tf.float64)
+        self.firsts = kept((np.cumsum(sizes) - sizes)[:, None], tf.float64)
+        self.values_per_row = len(features) * curves.shape[1]
+
+    def _places(self, rows: tf.Tensor) -> tf.Tensor:
+        """(features, rows), counted in the knots of all features."""
+        numbers = tf.transpose(tf.clip_by_value(self.numbers(rows), self.knots[:, 0], self.last_knots))
+        pieces = tf.searchsorted(self.knots, numbers, side="right") - 1
+        low, high = (tf.gather(self.knots, pieces + step, batch_dims=1) for step in (0, 1))
+        return 1 / (high - low) * (numbers - low) + tf.cast(pieces, tf.float64) + self.firsts
+
+    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+        places = self._places(rows)
+        knots = tf.cast(places, tf.int32)
+        low, high = (
+            tf.gather(self.curves, tf.minimum(knots + step, self.curves.shape[0] - 1)) for step in (0, 1)
+        )
+        heights = low + (places - tf.floor(places))[:, :, None] * (high - low)
+        return tf.concat([tf.transpose(heights[:, :, 0]), tf.cumsum(heights[:, :, 1:])[-1]], axis=1)
+
+
+def restate_inputs(model: Any) -> _Scaled | _Learned:
+    # A subclass may predict in its own way, so it is not taken for its base.
+    if type(model) not in (KNeighborsClassifier, KNeighborsRegressor, *AUTO):
+        raise ValueError("only nearkin's KNeighbors and Auto classifiers and regressors can be.")
+    if not model.__sklearn_is_fitted__():
+        raise ValueError("it is not fitted.")
+    if type(model) not in AUTO:
+        return _Scaled(None, model._scaling)
+    space, table = model._space, model._table
+    others = dict.fromkeys(
+        table.names[feature.column]
+        for feature in space.features
+        if feature.aspect not in (VALUE, MISSING) or table.columns[feature.column].dtype.kind not in "biuf"
+    )
+    if others:
+        raise ValueError(
+            f"the graph takes numbers, but text or dates stand in {', '.join(map(repr, list(others)[:10]))}. "
+            "Fit it without such columns, or turn them into numbers first."
+        )
+    if not space.features:
+        raise ValueError("it uses none of its columns.")
+    return {LearnedSpace: _Learned, ScaledSpace: _Scaled}[type(space)](*space)

@@ -1,0 +1,101 @@
+"""A fitted estimator as one `tf.Module`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from scipy.sparse import issparse
+
+from nearkin.tensorflow.agreement import require_agreement
+from nearkin.tensorflow.distances import restate_metric
+from nearkin.tensorflow.graph import in_blocks, kept
+from nearkin.tensorflow.inputs import restate_inputs
+from nearkin.tensorflow.search import Search, nearest
+from nearkin.tensorflow.vote import Ballot, Election, Mean
+
+_BLOCK_PAIRS = 1 << 21  # of a query and a row, or of a query and a column
+
+
+class Predictor(tf.Module):
+    """Takes a float64 batch of rows, and gives a dict of tensors with an entry for each row."""
+
+    def __init__(self, model: Any, columns: Sequence[str] | None) -> None:
+        super().__init__()
+        self.inputs, index, width = restate_inputs(model), model._index, model.n_features_in_
+        measure, rule, voters = restate_metric(index.metric), model._rule(), model._voters
+        if issparse(rows := index.rows):
+            raise ValueError("it was fitted on a sparse matrix. Fit it on X.toarray().")
+        voters.require_places(rule.k)
+        self.search = Search(measure(rows, index.metric), rule.k, voters.masses)
+        masses = np.ones(voters.size) if voters.masses is None else voters.masses
+        self.ballot = Ballot(rule, masses, self.search.most_voters)
+        self.classifying = voters.class_weights is not None
+        self.flat = not (model.outputs_2d_ if self.classifying else model._targets_2d)
+        self.counts = [
+            Election(output.targets, output.class_weights, rule.tie_break)
+            if self.classifying
+            else Mean(output.targets)
+            for output in voters.outputs
+        ]
+        self.labels = [_labels(classes) for classes in model._class_lists()] if self.classifying else []
+        names = getattr(model, "feature_names_in_", [f"x{column}" for column in range(width)])
+        self.columns = kept(list(names if columns is None else columns))
+        if self.columns.shape != [width]:
+            raise ValueError(f"it has {width} columns, but {self.columns.shape[0]} names are given.")
+        self.block = max(1, _BLOCK_PAIRS // max(*index.shape, width, self.inputs.values_per_row))
+        batch = tf.TensorSpec([None, width], tf.float64, "rows")
+        self.predict = tf.function(self._predict, input_signature=[batch], autograph=False)
+        self.describe = tf.function(self._describe, input_signature=[], autograph=False)
+
+    def _describe(self) -> dict[str, tf.Tensor]:
+        named = {self.key("classes", output): labels for output, labels in enumerate(self.labels)}
+        return {name: tf.identity(values) for name, values in {"columns": self.columns, **named}.items()}
+
+    def _predict(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
+        rows, listed = tf.ensure_shape(rows, [None, self.columns.shape[0]]), [self.search.listed]
+        kind = self.labels[0].dtype if self.classifying else tf.float64
+        item = {
+            "predictions": tf.TensorSpec([] if self.flat else [len(self.counts)], kind),
+            "neighbors": tf.TensorSpec(listed, tf.int64),
+            "distances": tf.TensorSpec(listed, tf.float64),
+        }
+        for output, labels in enumerate(self.labels):
+            item[self.key("probabilities", output)] = tf.TensorSpec(labels.shape, tf.float64)
+        return in_blocks(lambda span: self._answer(rows[span]), tf.shape(rows)[0], self.block, item)
+
+    def _answer(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
+        found = self.search(self.inputs(rows))
+        listed, votes = nearest(found, self.search.listed), self.ballot(found)
+        results = {"neighbors": tf.cast(listed.rows, tf.int64), "distances": listed.distances}
+        answers = [count(votes) for count in self.counts]
+        for output, labels in enumerate(self.labels):
+            winners, results[self.key("probabilities", output)] = answers[output]
+            answers[output] = tf.gather(labels, winners)
+        return results | {"predictions": answers[0] if self.flat else tf.stack(answers, axis=1)}
+
+    def key(self, name: str, output: int) -> str:
+        return name if self.flat else f"{name}_{output}"
+
+
+def _labels(classes: np.ndarray) -> tf.Variable:
+    if classes.dtype.kind not in "biufSU" and not all(isinstance(label, str) for label in classes):
+        raise ValueError(f"its classes are of the type {classes.dtype}. The graph holds numbers or text.")
+    return kept(classes if classes.dtype.kind in "biuf" else classes.tolist())
+
+
+def to_module(model: Any, columns: Sequence[str] | None = None) -> Predictor:
+    """Restate a fitted model as a `tf.Module`, whose `predict` can be a part of a larger graph.
+
+    `columns` names the input's columns, where the model was fitted without names.
+
+    Raises
+    ------
+    ValueError : with the reason, if the graph cannot give this model's answers.
+    """
+    try:
+        module = Predictor(model, columns)
+        require_agreement(model, module)
+    except ValueError as error:
+        raise ValueError(f"This {type(model).__name__} cannot be exported to TensorFlow: {error}") from None
+    return module

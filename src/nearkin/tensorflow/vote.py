@@ -1,0 +1,115 @@
+"""The vote of `nearkin.learning.counting`, on all of a block's queries at once."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from nearkin.learning.counting import _REACH
+from nearkin.learning.vote import Rule
+from nearkin.search.index import TIE_BAND
+from nearkin.tensorflow.graph import checked, kept
+from nearkin.tensorflow.search import Found, nearest
+
+
+def _inverse(distances: tf.Tensor, least: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+    return tf.where(distances == least, tf.ones_like(distances), least / distances)
+
+
+def _linear(distances: tf.Tensor, _least: tf.Tensor, kth: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+    return _REACH - distances / tf.maximum(kth, 1e-300)
+
+
+# Of the distances, the least of them, the k-th, and the bandwidth.
+_WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
+    "uniform": lambda distances, *_: tf.ones_like(distances),
+    "distance": _inverse,
+    "inverse_square": lambda *facts: tf.square(_inverse(*facts)),
+    "linear": _linear,
+    "quadratic": lambda *facts: tf.square(_linear(*facts)),
+    "exponential": lambda distances, least, _, bandwidth: tf.exp((least - distances) / bandwidth),
+}
+
+
+class Votes(NamedTuple):
+    """For each query and candidate."""
+
+    rows: tf.Tensor
+    amounts: tf.Tensor  # its places, times the weight of its distance
+    distances: tf.Tensor  # the k-th distance for all that tie with it, and infinity beyond
+
+
+class Ballot(tf.Module):
+    """Shares out the k places."""
+
+    def __init__(self, rule: Rule, masses: np.ndarray, most_voters: int) -> None:
+        super().__init__()
+        assert rule.k is not None
+        self.k, (weights, bandwidth), self.most_voters = rule.k, rule.weighting, most_voters
+        if weights not in _WEIGHTINGS:
+            named = "a Python function" if callable(weights) else repr(weights)
+            raise ValueError(f"its weights are {named}. The graph has {', '.join(_WEIGHTINGS)}.")
+        self.weigh = _WEIGHTINGS[weights]
+        self.masses, self.bandwidth = kept(masses), kept(bandwidth or 1.0, tf.float64)
+
+    def __call__(self, found: Found) -> Votes:
+        masses = tf.gather(self.masses, found.rows)
+        distances = tf.where(masses > 0, found.distances, np.inf)
+        first = nearest(Found(distances, found.rows), self.most_voters)
+        before = tf.cumsum(tf.gather(self.masses, first.rows), axis=1, exclusive=True)
+        filling = (before < self.k * (1 - TIE_BAND)) & (first.distances < np.inf)
+        kth = tf.reduce_max(tf.where(filling, first.distances, 0), axis=1, keepdims=True)
+        inside, voting = distances < kth * (1 - TIE_BAND), distances <= kth * (1 + TIE_BAND)
+        whole, tied = tf.where(inside, masses, 0), tf.where(voting & ~inside, masses, 0)
+        left = self.k - tf.reduce_sum(whole, axis=1, keepdims=True)
+        places = whole + tied * tf.minimum(left / tf.reduce_sum(tied, axis=1, keepdims=True), 1)
+        strengths = self.weigh(tf.where(inside, distances, kth), first.distances[:, :1], kth, self.bandwidth)
+        return Votes(found.rows, places * strengths, tf.where(voting, tf.minimum(distances, kth), np.inf))
+
+
+class Mean(tf.Module):
+    def __init__(self, targets: np.ndarray) -> None:
+        super().__init__()
+        self.targets = kept(targets)
+
+    def __call__(self, votes: Votes) -> tf.Tensor:
+        total = tf.reduce_sum(votes.amounts * tf.gather(self.targets, votes.rows), axis=1)
+        return total / tf.reduce_sum(votes.amounts, axis=1)
+
+
+class Election(tf.Module):
+    def __init__(self, targets: np.ndarray, class_weights: np.ndarray, tie_break: str) -> None:
+        super().__init__()
+        self.targets, self.class_weights = kept(targets.astype(np.int32)), kept(class_weights, tf.float64)
+        self.nearest_wins = tie_break == "nearest"
+
+    def __call__(self, votes: Votes) -> tuple[tf.Tensor, tf.Tensor]:
+        """The winning class numbers, and the probabilities."""
+        count, classes = tf.shape(votes.rows)[0], self.class_weights.shape[0]
+        cells = tf.gather(self.targets, votes.rows) + classes * tf.range(count)[:, None]
+        totals = tf.reshape(
+            tf.math.unsorted_segment_sum(votes.amounts, cells, count * classes), [-1, classes]
+        )
+        totals *= self.class_weights
+        top = tf.reduce_max(totals, axis=1, keepdims=True)
+        top = checked(top, top > 0, "All neighbours of a row have a class weight of 0.")
+        leading = totals >= top * (1 - TIE_BAND)
+        if self.nearest_wins:
+            gaps = tf.math.unsorted_segment_min(votes.distances, cells, count * classes)
+            gaps = tf.where(leading, tf.reshape(gaps, [-1, classes]), np.inf)
+            leading = gaps <= tf.reduce_min(gaps, axis=1, keepdims=True) * (1 + TIE_BAND)
+        winners = tf.reduce_min(tf.where(leading, tf.range(classes), classes), axis=1)
+        levelled = _level_ties(totals)
+        return winners, levelled / tf.reduce_sum(levelled, axis=1, keepdims=True)
+
+
+def _level_ties(totals: tf.Tensor) -> tf.Tensor:
+    """Raise each group of tied totals, from the top down, to its highest."""
+
+    def level_top(left: tf.Tensor, levelled: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        top = tf.reduce_max(left, axis=1, keepdims=True)
+        tied = (left >= top * (1 - TIE_BAND)) & (left > 0)
+        return tf.where(tied, tf.zeros_like(left), left), tf.where(tied, top, levelled)
+
+    return tf.while_loop(lambda left, _: tf.reduce_any(left > 0), level_top, (totals, totals))[1]
