@@ -63,6 +63,15 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _fit_or_keep(self, learn: Callable[..., None], *data: Any) -> Self:
         """Check the parameters and call `learn`. If that fails, the estimator stays as it was."""
+
+        def start_afresh() -> None:
+            for name in ("feature_names_in_", "best_score_", "cv_results_", "_index_device"):
+                self.__dict__.pop(name, None)  # not every fit sets these
+            learn(*data)
+
+        return self._change_or_keep(start_afresh)
+
+    def _change_or_keep(self, change: Callable[..., None], *data: Any) -> Self:
         state, kind = self.__dict__, type(self)
         values = [state.get(name) for name in self._parameter_constraints]
         if _SIMPLE_TYPES.issuperset(map(type, values)) and kind.__module__.startswith("nearkin."):
@@ -70,10 +79,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         else:
             self._validate_params()
         before = state.copy()
-        for name in ("feature_names_in_", "best_score_", "cv_results_", "_index_device"):
-            state.pop(name, None)  # not every fit sets these
         try:
-            learn(*data)
+            change(*data)
         except BaseException:
             state.clear()
             state.update(before)
@@ -218,6 +225,8 @@ class KNeighborsBase(NeighborsBase):
         """
         points = self._points(self._query_rows(X))
         k = self._k() if n_neighbors is None else n_neighbors
+        if n_neighbors is None and self.n_neighbors == "auto":  # weighted rows may fill many places each
+            k = max(1, min(k, self.n_samples_fit_ - (X is None)))
         if not isinstance(k, int | np.integer):
             raise TypeError(f"n_neighbors does not take {type(k)} value: give a whole number.")
         if k <= 0:

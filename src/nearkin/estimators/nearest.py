@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.estimators.base import COUNT, KNeighborsBase, NeighborsBase
-from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor
+from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
+from nearkin.estimators.voting import VotingBase, VotingClassifier
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
@@ -58,6 +59,8 @@ class _NearestVote(KNeighborsBase, VotingBase):
             )
             k, weighting = choice.rule.k, choice.rule.weighting
             self.best_score_, self.cv_results_ = choice.score, choice.results
+        elif "cv_results_" in self.__dict__:  # from before `set_params` fixed the rule
+            del self.best_score_, self.cv_results_
         self.n_neighbors_, (self.weights_, self.bandwidth_) = k, weighting
 
     def _rule(self) -> Rule:
@@ -79,7 +82,7 @@ class _NearestVote(KNeighborsBase, VotingBase):
         return super()._poll(rows, own)
 
 
-class KNeighborsClassifier(_NearestVote, VotingClassifier):
+class KNeighborsClassifier(_NearestVote, UpdatableClassifier):
     """Classifies by a vote of the k nearest training rows. Rows that tie for the last places share them.
 
     Parameters
@@ -143,7 +146,7 @@ class KNeighborsClassifier(_NearestVote, VotingClassifier):
         self._keep_parameters(locals())
 
 
-class KNeighborsRegressor(_NearestVote, VotingRegressor):
+class KNeighborsRegressor(_NearestVote, UpdatableRegressor):
     """Predicts the weighted mean target of the k nearest training rows.
 
     The parameters and attributes are those of `KNeighborsClassifier`, less those about classes. The default

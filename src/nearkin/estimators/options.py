@@ -36,7 +36,7 @@ def effective_metric(
         warnings.warn(
             "Parameter p is found in metric_params, so the estimator's own p is ignored.",
             SyntaxWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     if not isinstance(metric, str) and not callable(metric):
         return _describe(metric)
@@ -79,7 +79,7 @@ def fit_method(algorithm: str, metric: Any, params: dict[str, Any], rows: Any, k
         raise ValueError(f"Metric {described} not valid for algorithm={algorithm!r}. Use algorithm='auto'.")
     if issparse(rows):
         if algorithm not in ("auto", "brute"):
-            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=6)
+            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=7)
         if named and metric not in _SPARSE_METRICS:
             choices = ", ".join(sorted(_SPARSE_METRICS))
             raise ValueError(
@@ -101,6 +101,6 @@ def fit_method(algorithm: str, metric: Any, params: dict[str, Any], rows: Any, k
         warnings.warn(
             "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
             "Continuing the execution with `algorithm='brute'`.",
-            stacklevel=6,
+            stacklevel=7,
         )
     return algorithm

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import RADIUS, NeighborsBase, RadiusNeighborsBase
-from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor
+from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
+from nearkin.estimators.voting import VotingBase, VotingClassifier
 from nearkin.learning.vote import Rule, Verdict, Weighting
 
 _RULE_CONSTRAINTS = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "distance"}), callable, None]}
@@ -23,7 +24,7 @@ class _RadiusVote(RadiusNeighborsBase, VotingBase):
         return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), self.radius)
 
 
-class RadiusNeighborsClassifier(_RadiusVote, VotingClassifier):
+class RadiusNeighborsClassifier(_RadiusVote, UpdatableClassifier):
     """Classifies by a vote of the training rows at most `radius` away.
 
     Parameters
@@ -106,7 +107,7 @@ class RadiusNeighborsClassifier(_RadiusVote, VotingClassifier):
         return labels
 
 
-class RadiusNeighborsRegressor(_RadiusVote, VotingRegressor):
+class RadiusNeighborsRegressor(_RadiusVote, UpdatableRegressor):
     """Predicts the weighted mean target of the training rows at most `radius` away, or NaN if there is none.
 
     The parameters are those of `RadiusNeighborsClassifier`, less those about classes.

@@ -6,14 +6,21 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import COUNT, RADIUS, KNeighborsBase, NeighborsBase, RadiusNeighborsBase
+from nearkin.estimators.upkeep import Updatable
 
 _MODE = StrOptions({"distance", "connectivity"})
 
 
-class _Unsupervised(NeighborsBase):
+class _Unsupervised(Updatable):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X, an array-like or sparse matrix of shape (n_samples, n_features)."""
         return self._fit_or_keep(lambda: self._fit_index(self._training_rows(X)))
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add training rows after the earlier ones. On an estimator that is not fitted, this is `fit`."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        return self._change_or_keep(lambda: self._add_rows(self._new_rows(X), None))
 
 
 class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase, _Unsupervised):

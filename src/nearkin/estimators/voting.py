@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from nearkin.estimators.base import NeighborsBase
@@ -20,6 +20,7 @@ from nearkin.learning.poll import Poll
 from nearkin.learning.vote import Rule, Verdict, vote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import thread_count
+from nearkin.search.segments import take_rows
 
 _USUAL_ROWS = 200  # training rows that show how far apart rows usually are in each column
 
@@ -28,9 +29,17 @@ class VotingBase(NeighborsBase):
     """Fits voters beside the index. A subclass says what the targets are, and which rows vote."""
 
     def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+        rows = self._training_rows(X)
+        y, masses = self._checked_targets(rows, y, sample_weight)
+        if masses is not None and not masses.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        self._voters = self._learn_targets(y, masses)
+        self._fit_index(rows, masses)
+        self._settle_rule()
+
+    def _checked_targets(self, rows: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray | None]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        rows, masses = self._training_rows(X), None
         plain = np.asarray(y)  # unlike check_array, this keeps the type of pandas' nullable labels
         if plain.ndim == 1 and plain.size and _is_clean(plain):
             y = plain
@@ -38,15 +47,12 @@ class VotingBase(NeighborsBase):
             y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         if len(y) != rows.shape[0]:
             raise ValueError(f"X and y have inconsistent numbers of samples: [{rows.shape[0]}, {len(y)}]")
-        if sample_weight is not None:
-            masses = np.array(
-                _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
-            )
-            if not masses.any():
-                raise ValueError("Sample weights must contain at least one non-zero number.")
-        self._voters = self._learn_targets(y, masses)
-        self._fit_index(rows, masses)
-        self._settle_rule()
+        if sample_weight is None:
+            return y, None
+        masses = _check_sample_weight(
+            sample_weight, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
+        )
+        return y, np.array(masses)
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         raise NotImplementedError
@@ -77,15 +83,15 @@ class VotingBase(NeighborsBase):
     def explain(self, X: Any) -> Explanations:
         """Show the training rows behind the prediction for each row of X. See `Explanation`."""
         queries, predictions = self._query_rows(X), self.predict(X)
-        poll, originals = self._poll(queries), self._fit_X
-        queries = originals if queries is None else queries
-        points, query_points = self._index.rows, poll.points(slice(None))
-        usual = points[:: max(1, self.n_samples_fit_ // _USUAL_ROWS)]
+        poll, count = self._poll(queries), self.n_samples_fit_
+        queries, query_points = self._fit_X if queries is None else queries, poll.points(slice(None))
+        usual = take_rows(self._index, np.arange(0, count, max(1, count // _USUAL_ROWS)))
         names = getattr(self, "feature_names_in_", None)
         metric = self.effective_metric_, self.effective_metric_params_
         explanations = Explanations()
         for place, votes in enumerate(list_votes(poll, self._rule())):
-            query, values = queries[place : place + 1], originals[votes.rows]
+            query, points = queries[place : place + 1], take_rows(self._index, votes.rows)
+            values = points if self._unscaled is None else self._unscaled[votes.rows]
             columns = np.arange(0 if self.metric == "precomputed" else self.n_features_in_)
             if issparse(values) and len(columns):
                 columns = np.union1d(query.nonzero()[1], values.indices)
@@ -98,7 +104,7 @@ class VotingBase(NeighborsBase):
                     **votes._asdict(),
                     targets=self._decode(self._voters.targets[:, votes.rows]),
                     values=_dense(values, columns),
-                    terms=column_terms(point, _dense(points[votes.rows], columns), *metric),
+                    terms=column_terms(point, _dense(points, columns), *metric),
                     usual_terms=column_terms(point, _dense(usual, columns), *metric).mean(axis=0),
                 )
             )
@@ -124,19 +130,24 @@ class VotingClassifier(ClassifierMixin, VotingBase):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Flatten it with ravel().",
                 DataConversionWarning,
-                stacklevel=5,
+                stacklevel=7,
             )
             y = y[:, 0]
         self.outputs_2d_ = y.ndim == 2
         columns = y.reshape(len(y), -1).T
-        classes, numbers = zip(*map(_number_classes, columns), strict=True)
+        classes, numbers = zip(*map(number_classes, columns), strict=True)
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
-        wanted = getattr(self, "class_weight", None)
+        return Voters(np.array(numbers), self._class_weights(numbers, masses), masses)
+
+    def _class_weights(
+        self, numbers: Any, masses: np.ndarray | None, strict: bool = True
+    ) -> list[np.ndarray]:
+        """Unless `strict`, `class_weight` may name classes that have no rows."""
+        wanted, classes = getattr(self, "class_weight", None), self._class_lists()
         wanted = wanted if isinstance(wanted, list) else [wanted] * len(classes)
         if len(wanted) != len(classes):
             raise ValueError(f"class_weight has {len(wanted)} entries; y has {len(classes)} outputs.")
-        weights = [_class_weights(*output, masses) for output in zip(wanted, classes, numbers, strict=True)]
-        return Voters(np.array(numbers), weights, masses)
+        return [_weights_of(*output, masses, strict) for output in zip(wanted, classes, numbers, strict=True)]
 
     def _class_lists(self) -> list[np.ndarray]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
@@ -158,7 +169,7 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         return tags
 
 
-def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the sorted classes, and each label's position among them."""
     if labels.dtype.kind == "O" and isinstance(labels[0], str):  # hashing is far quicker than sorting objects
         texts = labels.tolist()
@@ -167,19 +178,21 @@ def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError("y mixes text with other values, such as None. Give every row a text label.")
         numbers = {name: number for number, name in enumerate(sorted(names))}
         return np.array(list(numbers), object), np.fromiter(map(numbers.__getitem__, texts), np.intp)
-    if labels.dtype.kind not in "iubSU":
+    if labels.dtype.kind not in "iubSU" and type_of_target(labels, "y") not in ("binary", "multiclass"):
         check_classification_targets(labels)
     return np.unique(labels, return_inverse=True)
 
 
-def _class_weights(
-    wanted: Any, classes: np.ndarray, numbers: np.ndarray, masses: np.ndarray | None
+def _weights_of(
+    wanted: Any, classes: np.ndarray, numbers: np.ndarray, masses: np.ndarray | None, strict: bool
 ) -> np.ndarray:
     if wanted is None:
         return np.ones(len(classes))
     if wanted == "balanced":
-        sizes = np.bincount(numbers, masses)
+        sizes = np.bincount(numbers.astype(np.intp, copy=False), masses, len(classes))
         return sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, np.inf))
+    if isinstance(wanted, dict) and not strict:
+        wanted = {label: wanted.get(label, 1.0) for label in classes}
     weights = compute_class_weight(wanted, classes=classes, y=classes)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError(f"Class weights must be finite, not negative, and not all 0. Got {wanted}.")
@@ -188,15 +201,19 @@ def _class_weights(
 
 class VotingRegressor(RegressorMixin, VotingBase):
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
+        self._targets_2d = y.ndim == 2
+        self._calibration: tuple[Rule, Calibration] | None = None
+        return Voters(self._numbers(y).reshape(len(y), -1).T, None, masses)
+
+    @staticmethod
+    def _numbers(y: np.ndarray) -> np.ndarray:
         if y.dtype.kind in "mM":
             raise ValueError(
                 "y holds dates or durations. Convert them to numbers, in the unit that you want."
             )
         if y.dtype.kind not in "fiub":
             y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        self._targets_2d = y.ndim == 2
-        self._calibration: tuple[Rule, Calibration] | None = None
-        return Voters(y.reshape(len(y), -1).T, None, masses)
+        return y
 
     def _decode(self, answers: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(answers.T) if self._targets_2d else answers[0]

@@ -12,6 +12,7 @@ from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import spans
 from nearkin.search.index import Index, Matches, Neighbors
+from nearkin.search.segments import take_rows
 
 Collector = Callable[[Ballots], object]
 
@@ -45,7 +46,7 @@ class Poll:
 
     def points(self, positions: Any) -> Any:
         """The queries at some positions."""
-        return self.queries[positions] if self.own is None else self.index.rows[self.own[positions]]
+        return self.queries[positions] if self.own is None else take_rows(self.index, self.own[positions])
 
     def within(self, radius: Any, collect: Collector) -> None:
         """Hand `collect` the rows inside a radius, in bounded batches, from any thread."""

@@ -24,7 +24,13 @@ class Voters:
         class_weights: Sequence[np.ndarray] | None = None,
         masses: np.ndarray | None = None,
     ) -> None:
-        self.targets = np.array(targets, np.float64, order="C")
+        self._room = _with_room(np.asarray(targets))
+        self._hold(self._room[:, : np.shape(targets)[1]], class_weights, masses)
+
+    def _hold(
+        self, targets: np.ndarray, class_weights: Sequence[np.ndarray] | None, masses: np.ndarray | None
+    ) -> None:
+        self.targets = targets
         self.class_weights = class_weights
         self.masses = masses
         self.size = self.targets.shape[1]
@@ -41,6 +47,27 @@ class Voters:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Voters, (self.targets, self.class_weights, self.masses)
+
+    def extended(self, targets: np.ndarray, masses: np.ndarray | None) -> "Voters":
+        """These voters and some more. The first call takes the spare room, and so copies no old target."""
+        size, room = self.size + targets.shape[1], self.__dict__.pop("_room", None)
+        if room is None or room.shape[1] < size:
+            room = _with_room(self.targets, size)
+        room[:, self.size : size] = targets
+        if masses is not None or self.masses is not None:
+            earlier = np.ones(self.size) if self.masses is None else self.masses
+            masses = np.concatenate([earlier, np.ones(size - self.size) if masses is None else masses])
+        return _sharing(room, room[:, :size], self.class_weights, masses)
+
+    def renumbered(self, moves: Sequence[np.ndarray]) -> "Voters":
+        """With class c of each output as class moves[output][c]. The moves keep the classes' order."""
+        if all(numbers[-1] == len(numbers) - 1 for numbers in moves):
+            return self
+        targets = [numbers[old] for numbers, old in zip(moves, self.targets.astype(np.intp), strict=True)]
+        return Voters(np.array(targets), self.class_weights, self.masses)
+
+    def with_class_weights(self, class_weights: Sequence[np.ndarray]) -> "Voters":
+        return _sharing(self.__dict__.pop("_room", None), self.targets, class_weights, self.masses)
 
     def places_without_one(self, groups: np.ndarray | None = None) -> float:
         """The largest k that can be filled whichever row, or group of rows, is left out."""
@@ -77,3 +104,18 @@ class Voters:
         columns[:, 1:] = self.targets.T + [output.band_column for output in self.outputs]
         offsets = np.arange(rows + 1) * (1 + outputs)
         return csr_array((amounts.ravel(), columns.ravel(), offsets), (rows, self.tally_width))
+
+
+def _with_room(targets: np.ndarray, size: int = 0) -> np.ndarray:
+    """A copy, with places for `size` rows and an eighth more. Memory that is never written is free."""
+    size = max(size, targets.shape[1])
+    room = np.empty((len(targets), size + size // 8))
+    room[:, : targets.shape[1]] = targets
+    return room
+
+
+def _sharing(room: Any, *fields: Any) -> Voters:
+    voters = object.__new__(Voters)
+    voters._room = room
+    voters._hold(*fields)
+    return voters

@@ -1,0 +1,205 @@
+"""Adds rows to an index and removes them, without touching the rows and filters of other segments.
+
+No index is ever changed: each call returns a new one, which shares what it can with the old.
+"""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from nearkin.runtime.progress import watching
+from nearkin.search import build_index
+from nearkin.search.copies import CopiesIndex
+from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor
+from nearkin.search.merge import merge
+from nearkin.search.values import is_sparse
+
+_SMALL_VALUES = 1 << 15  # copying this many takes less time than one search of a further segment
+# In nanoseconds: what a further segment adds to a search, and what folding and new filters cost.
+_CALL_COST, _NEIGHBOUR_COST = 40_000, 60
+_ROW_COST, _VALUE_COST = 80, 2
+
+
+def with_rows(index: Index, rows: Any, threads: int = 1, device: str = "cpu") -> Index:
+    """Index `rows` after those of `index`."""
+    segments = _segments(index)
+    sparse = device == "cpu" and is_sparse(segments[0].rows)
+    segments.append(build_index(_in_form(rows, sparse), index.metric, threads, device))
+    # Sizes at least halve from one segment to the next, so there are few, and a row is seldom copied.
+    start, count = len(segments) - 1, rows.shape[0]
+    while start and not _is_mapped(before := segments[start - 1], device):
+        if before.shape[0] >= 2 * count and before.shape[0] * before.shape[1] > _SMALL_VALUES:
+            break
+        start, count = start - 1, count + before.shape[0]
+    return _joined([*segments[:start], _folded(segments[start:], threads, device)], device)
+
+
+def without_rows(index: Index, kept: np.ndarray, threads: int = 1, device: str = "cpu") -> Index:
+    """Index the rows that the mask `kept` marks. A segment that loses a row is built anew."""
+    left = []
+    for segment, start in _placed(_segments(index)):
+        own = kept[start : start + segment.shape[0]]
+        if own.all():
+            left.append(segment)
+        elif own.any():
+            left.append(build_index(segment.rows[np.flatnonzero(own)], index.metric, threads, device))
+    return _joined(left, device)
+
+
+def take_rows(index: Index, positions: np.ndarray) -> Any:
+    """`index.rows[positions]`, without joining the segments."""
+    if not isinstance(index, SegmentedIndex):
+        return index.rows[positions]
+    parts, places = [], []
+    for segment, start in _placed(index.segments):
+        places.append(np.flatnonzero((positions >= start) & (positions < start + segment.shape[0])))
+        parts.append(segment.rows[positions[places[-1]] - start])
+    return stacked(parts)[np.argsort(np.concatenate(places), kind="stable")]
+
+
+def stacked(tables: Sequence[Any]) -> Any:
+    """One table, dense or sparse as the first is, of a type that holds the values of all."""
+    if not is_sparse(tables[0]):
+        return np.concatenate([_in_form(table, False) for table in tables])
+    from scipy.sparse import vstack
+
+    return type(tables[0])(vstack([_in_form(table, True) for table in tables], "csr"))
+
+
+class SegmentedIndex(Index):
+    """The rows of several indexes, one after another. They fold into one once searches would repay that."""
+
+    def __init__(self, segments: Sequence[Index], device: str) -> None:
+        self.segments, self._device, self.metric = tuple(segments), device, segments[0].metric
+        self.shape = sum(segment.shape[0] for segment in segments), segments[0].shape[1]
+        first = segments[0]
+        values = first.rows.size if device == "cpu" else first.shape[0] * first.shape[1]
+        self._folding_cost = (_ROW_COST + _VALUE_COST * values / first.shape[0]) * self.shape[0]
+        self._rent = 0.0
+
+    @property
+    def rows(self) -> Any:
+        segments = self.segments
+        return stacked([it.rows for it in segments]) if len(segments) > 1 else segments[0].rows
+
+    def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
+        segments = self._serving(queries, k, threads)
+        if len(segments) == 1:
+            return segments[0].nearest(queries, k, threads)
+        return super().nearest(queries, k, threads)
+
+    def tally(
+        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+    ) -> Tally:
+        """Only a whole index of copies can sum them by the group, and not one by one."""
+        if any(isinstance(segment, CopiesIndex) for segment in self.segments):
+            self._fold(threads)
+        if len(segments := self.segments) == 1:
+            return segments[0].tally(queries, radii, payload, threads, own)
+        return super().tally(queries, radii, payload, threads, own)
+
+    def _accept(self, queries: Any) -> Any:
+        return queries if hasattr(queries, "shape") else np.asarray(queries)  # each segment checks them
+
+    def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
+        yield 0, queries.tocsr() if is_sparse(queries) else queries
+
+    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
+        (first, _), *later = _placed(self.segments)
+        found = first.nearest(queries, min(k, first.shape[0]), threads)
+        for segment, start in later:
+            with watching(lambda _: None):  # these queries have been reported once
+                distances, rows = segment.nearest(queries, min(k, segment.shape[0]), threads)
+            if found.rows.shape[1] < k:
+                merged, _ = merge([found, Neighbors(distances, rows + start)])
+                found = Neighbors(*(field[:, :k].copy() for field in merged))
+                continue
+            changed = np.flatnonzero(~(distances[:, 0] >= found.distances[:, -1]))
+            if len(changed):
+                lists = Neighbors(found.distances[changed], found.rows[changed])
+                merged, _ = merge([lists, Neighbors(distances[changed], rows[changed] + start)])
+                found.distances[changed], found.rows[changed] = (field[:, :k] for field in merged)
+        return found
+
+    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        """Each batch of one segment's matches goes on to the next segment, so batches stay bounded."""
+        (first, _), *later = _placed(self._serving(queries, 1, threads))
+
+        def pass_on(done: int, positions: np.ndarray, found: Matches) -> None:
+            if done == len(later):
+                visit(positions, found)
+                return
+            segment, start = later[done]
+
+            def add(some: np.ndarray, more: Matches) -> None:
+                both = _interleaved(found.of(some), more._replace(rows=more.rows + start))
+                pass_on(done + 1, positions[some], both)
+
+            segment.visit_within(queries[positions], radii[positions], add)
+
+        first.visit_within(queries, radii, lambda *batch: pass_on(0, *batch), threads)
+
+    def _serving(self, queries: Any, k: int, threads: int) -> tuple[Index, ...]:
+        if further := len(self.segments) - 1:
+            self._rent += further * (_CALL_COST + _NEIGHBOUR_COST * (k + 2) * np.shape(queries)[0])
+            if self._rent > self._folding_cost:
+                self._fold(threads)
+        return self.segments
+
+    def _fold(self, threads: int) -> None:
+        """Other threads go on with the segments that they hold, which give the same answers."""
+        segments, self._rent = self.segments, 0.0
+        # The card's costs are not those above, and a map may be larger than memory.
+        if self._device == "cpu" and not any(_is_mapped(segment, "cpu") for segment in segments):
+            self.segments = (_folded(segments, threads, "cpu"),)
+
+
+def _segments(index: Index) -> list[Index]:
+    return list(index.segments) if isinstance(index, SegmentedIndex) else [index]
+
+
+def _placed(segments: Sequence[Index]) -> list[tuple[Index, int]]:
+    """Each segment with the number of its first row."""
+    return list(zip(segments, accumulate((it.shape[0] for it in segments), initial=0), strict=False))
+
+
+def _joined(segments: Sequence[Index], device: str) -> Index:
+    return SegmentedIndex(segments, device) if len(segments) > 1 else segments[0]
+
+
+def _folded(segments: Sequence[Index], threads: int, device: str) -> Index:
+    if len(segments) == 1:
+        return segments[0]
+    return build_index(stacked([it.rows for it in segments]), segments[0].metric, threads, device)
+
+
+def _in_form(rows: Any, sparse: bool) -> Any:
+    if is_sparse(rows) == sparse:
+        return rows
+    from scipy.sparse import csr_array
+
+    return csr_array(rows, dtype=np.promote_types(rows.dtype, np.float32)) if sparse else rows.toarray()
+
+
+def _is_mapped(segment: Index, device: str) -> bool:
+    holder = segment.rows if device == "cpu" else None
+    while isinstance(holder, np.ndarray):
+        holder = holder.base
+    return isinstance(holder, mmap.mmap)
+
+
+def _interleaved(early: Matches, late: Matches) -> Matches:
+    """Join the ragged lists of the same queries, where all rows of `late` come after those of `early`."""
+    if not len(late.rows):
+        return early
+    distances, rows = (
+        np.concatenate([early.distances, late.distances]),
+        np.concatenate([early.rows, late.rows]),
+    )
+    keys = np.empty(len(rows), np.complex128)  # two sorted runs, which a stable sort merges in one pass
+    keys.real, keys.imag = np.concatenate([early.owners(), late.owners()]), distances
+    order = np.argsort(keys, kind="stable")
+    return Matches(early.offsets + late.offsets, distances[order], rows[order])
