@@ -211,8 +211,8 @@ def evaluate(*arguments):
     "options",
     [
         "--test-first 50 -k 3 --show-predictions",
-        "--no-shuffle --holdout 0.6 --max-train 100 --max-test 70 --target value --ignore kind --scale minmax",
-        "--test {} --metric manhattan",
+        "--no-shuffle --holdout 0.6 --max-train 100 --max-test 70 --target value --ignore kind",
+        "--test {} --metric manhattan --scale minmax",
     ],
 )
 def test_the_command_agrees_with_one_file(client, folder, options):

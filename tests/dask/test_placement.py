@@ -12,7 +12,7 @@ placement = pytest.importorskip("nearkin.dask.placement", exc_type=ImportError)
 def test_each_row_lies_in_one_shard_and_workers_get_their_shares(parts, threads):
     sizes, holders = zip(*parts, strict=True)
     workers = {
-        name: {"nthreads": count, "memory_limit": 10_000} for name, count in zip("abc", threads, strict=True)
+        name: {"nthreads": count, "memory_limit": 16_000} for name, count in zip("abc", threads, strict=True)
     }
     shards = placement.plan_shards(sizes, holders, workers, row_bytes=1)
     reached = [0] * len(sizes)
@@ -23,7 +23,8 @@ def test_each_row_lies_in_one_shard_and_workers_get_their_shares(parts, threads)
     loads = dict.fromkeys(workers, 0)
     for name, pieces in shards:
         assert pieces == sorted(pieces)
-        assert (rows := sum(stop - start for _, start, stop in pieces)) <= 1000
+        rows = sum(stop - start for _, start, stop in pieces)
+        assert rows <= 1000
         loads[name] += rows / workers[name]["nthreads"]
     assert max(loads.values()) <= 1.02 * (sum(sizes) / sum(threads) + 1)
 

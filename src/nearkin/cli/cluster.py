@@ -105,8 +105,8 @@ def _connected(address: str) -> Iterator[Client]:
         client = Client(address, timeout=_PATIENCE)
     except (OSError, ValueError) as error:
         raise ValueError(
-            f"no Dask scheduler answers at {address}. Check the address (such as tcp://HOST:8786), or start one "
-            "with: dask scheduler"
+            f"no Dask scheduler answers at {address}. Check the address (such as tcp://HOST:8786), "
+            "or start one with: dask scheduler"
         ) from error
     with client:
         try:

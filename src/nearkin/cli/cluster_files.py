@@ -1,6 +1,8 @@
 """What the workers do with a folder of Parquet files. Only the schema and counts go back to the command."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,17 +42,21 @@ def list_files(path: str) -> list[str]:
     return sorted(files, key=natural_sort_key)
 
 
+@contextmanager
+def _scanning(file: str) -> Iterator[pl.LazyFrame]:
+    try:
+        yield pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    except pl.exceptions.PolarsError:
+        raise DataError(f"{file}: the Parquet file is cut off or damaged. Save it again.") from None
+
+
 def understand(path: str, files: list[str], options: dict[str, Any]) -> Dataset:
     """Read the first rows of many files as one table. Returns its schema and notes, with no rows."""
     heads, sampled = [], files[:: -(-len(files) // _SAMPLED_FILES)]
     for file in sampled:
-        try:
-            scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-            heads.append(
-                scan.head(_SAMPLED_CELLS // (len(sampled) * len(scan.collect_schema())) + 1).collect()
-            )
-        except pl.exceptions.PolarsError:
-            raise DataError(f"{file}: the Parquet file is cut off or damaged. Save it again.") from None
+        with _scanning(file) as scan:
+            rows = _SAMPLED_CELLS // (len(sampled) * max(1, len(scan.collect_schema()))) + 1
+            heads.append(scan.head(rows).collect())
     with tempfile.TemporaryDirectory() as folder:
         sample = str(Path(folder, "sample.parquet"))
         pl.concat(heads, how="diagonal_relaxed").write_parquet(sample)
@@ -87,6 +93,9 @@ class Reader(NamedTuple):
     text_labels: bool = False
 
     def census(self, file: str) -> Census:
+        with _scanning(file) as scan:
+            if not scan.select(pl.len()).collect().item():
+                return Census(0, 0, False)
         data = self._read(file)
         labelled = data.labelled()
         plain_rows(labelled, self.metric)

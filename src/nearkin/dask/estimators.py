@@ -5,8 +5,8 @@ import warnings
 from functools import partial
 from typing import Any, Self
 
-import dask
 import numpy as np
+from dask import is_dask_collection
 from dask.task_spec import TaskRef
 from distributed import get_client
 from sklearn.base import clone, is_classifier
@@ -209,8 +209,10 @@ class _Voting(_OnCluster):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy or R². The predictions and y come to the client; X does not."""
-        with self._client.as_current():
-            truth, predicted, weights = dask.compute(y, self.predict(X), sample_weight)
+        truth, predicted, weights = (
+            it.compute(scheduler=self._client) if is_dask_collection(it) else it
+            for it in (y, self.predict(X), sample_weight)
+        )
         return (accuracy_score if is_classifier(self) else r2_score)(truth, predicted, sample_weight=weights)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 _LARGEST_SHARD = 1 << 30
-_SHARDS_IN_MEMORY = 10  # building a shard takes three times its size, and spilling must be able to make room
+_SHARDS_IN_MEMORY = 16  # building a shard takes three times its size, and spilling must be able to make room
 _SLACK = 0.02  # of a share: a smaller surplus is not worth moving
 
 
