@@ -1,4 +1,4 @@
-"""Times `nearkin evaluate --plain` beside the equivalent script, and reading beside pandas. Prints Markdown.
+"""Times commands beside the equivalent pandas and scikit-learn scripts. Prints Markdown.
 
 Every figure is of a whole process. NEARKIN_DATA names the folder of real data.
 """
@@ -47,10 +47,15 @@ X = np.random.default_rng(0).normal(size=(int(sys.argv[2]), 10)).round(5)
 labels = pl.Series(["owl", "elk"])[(X[:, 0] * X[:, 1] > 0).astype(int)]
 pl.DataFrame(X).with_columns(label=labels).write_csv(sys.argv[1], separator="\\t", include_header=False)
 """
-READ_IN_BATCHES = """
-import sys, nearkin
-from nearkin.io.reader import read_batches
-print(sum(map(len, read_batches(sys.argv[2], schema=nearkin.read(sys.argv[1]).schema))))
+PREDICT_SCRIPT = """
+import sys
+import pandas as pd
+from sklearn.neighbors import KNeighborsClassifier
+train, rows = (pd.read_csv(path, sep="\\t", header=None) for path in sys.argv[1:3])
+model = KNeighborsClassifier(n_jobs=-1).fit(train.iloc[:, :-1], train.iloc[:, -1])
+shares = model.predict_proba(rows.iloc[:, :-1])
+rows["prediction"], rows[model.classes_] = model.classes_[shares.argmax(axis=1)], shares
+rows.to_csv(sys.argv[3], index=False)
 """
 
 
@@ -116,9 +121,29 @@ def reading(_, folder):
     )
     memory = f"{megabytes:.0f} and {peer:.0f} MB"
     print(f"| read, 1,000,000 x 11 | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | {memory} |")
-    for rows in (500_000, 5_000_000):
-        seconds, megabytes, _ = measure("-c", READ_IN_BATCHES, table(folder, 100), table(folder, rows))
-        print(f"| read in batches, {rows:,} x 11 | {seconds:.2f} s | | | {megabytes:.0f} MB |")
+
+
+def predict(folder, rows, suffix):
+    model = folder / "model.nearkin"
+    if not model.exists():
+        measure("-m", "nearkin", "fit", table(folder, 1000), "--plain", "-o", model)
+        measure("-m", "nearkin", "predict", model, table(folder, 10_000))  # fills the cache of compiled code
+    return measure("-m", "nearkin", "predict", model, table(folder, rows), "-o", folder / f"out.{suffix}")[:2]
+
+
+def predicting(_, folder):
+    ours, megabytes = predict(folder, 500_000, "csv")
+    files = table(folder, 1000), table(folder, 500_000), folder / "theirs.csv"
+    theirs, peer, _ = measure("-c", PREDICT_SCRIPT, *files)
+    memory = f"{megabytes:.0f} and {peer:.0f} MB"
+    print(f"| predict, 500,000 x 10 | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | {memory} |")
+
+
+def memory(_, folder):
+    for suffix in ("csv", "parquet"):
+        for rows in (500_000, 5_000_000):
+            seconds, megabytes = predict(folder, rows, suffix)
+            print(f"| predict to {suffix}, {rows:,} x 10 | {seconds:.2f} s | | | {megabytes:.0f} MB |")
 
 
 def startup(_, folder):
@@ -129,7 +154,7 @@ def startup(_, folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (dating, mnist, sizes, reading, startup)}
+    parts = {part.__name__: part for part in (dating, mnist, sizes, reading, predicting, memory, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     names = parser.parse_args().parts or parts

@@ -15,13 +15,18 @@ _OWN_SCALE = ("haversine", "seuclidean", "mahalanobis")
 
 def estimator_for(train: Dataset, learning: Learning, seed: int) -> Any:
     _check(train, learning)
-    given = {"n_neighbors": learning.k} if learning.k else {}
     if learning.prototypes:
         return _prototypes(train, learning, seed)
-    if train.schema.image_shape and not learning.plain:
-        fixed = learning.metric or learning.weights or learning.scale or learning.device != "cpu"
-        if train.task == "classification" and not fixed:
-            return nearkin.ImageClassifier(random_state=seed, **given)
+    if learning.plain or learning.metric in (*_OWN_SCALE, "nan_euclidean"):
+        return _textbook(train, learning)
+    options = {"weights": learning.weights, "metric": learning.metric, "scale": learning.scale}
+    given = {name: value for name, value in options.items() if value}
+    k, classifying = learning.k or "auto", train.task == "classification"
+    if not train.schema.image_shape:
+        auto = nearkin.AutoClassifier if classifying else nearkin.AutoRegressor
+        return auto(k, **given, random_state=seed, device=learning.device)
+    if classifying and not given and learning.device == "cpu":
+        return nearkin.ImageClassifier(k, random_state=seed)
     return _textbook(train, learning)
 
 

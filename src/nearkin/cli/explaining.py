@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.cli import console
-from nearkin.cli.models import Model, kept_images
+from nearkin.cli.estimator_facts import kept_images
+from nearkin.cli.models import Model
 from nearkin.cli.predicting import answer, show_answer
 from nearkin.cli.presenting import number
 from nearkin.estimators.explanation import Explanation

@@ -10,13 +10,23 @@ from nearkin.io.errors import listed, shown
 
 
 def inputs(estimator: Any, data: Dataset) -> Any:
-    if estimator.metric == "learned" or type(estimator).__name__.startswith("Auto"):
-        return data.X if data.pictures is None else list(data.pictures)
-    rows = plain_rows(data, estimator.metric)
-    fitted_without_names = hasattr(estimator, "n_features_in_") and not hasattr(
-        estimator, "feature_names_in_"
+    takes_raw_data = estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical
+    if not takes_raw_data:
+        rows = plain_rows(data, estimator.metric)
+    elif isinstance(data.X, np.ndarray):
+        rows = data.X if data.pictures is None else list(data.pictures)
+    else:
+        # So declared, a category that looks like a number stays a category.
+        rows = data.X if hasattr(estimator, "n_features_in_") else data.X.cast({pl.String: pl.Categorical})
+    if not isinstance(rows, pl.DataFrame) or not hasattr(estimator, "n_features_in_"):
+        return rows
+    if not hasattr(estimator, "feature_names_in_"):
+        return rows if takes_raw_data else rows.to_numpy()
+    # In Python, a column may have got a name that the reader would tidy.
+    names = list(estimator.feature_names_in_)
+    return (
+        rows if set(names) == set(rows.columns) else rows.rename(dict(zip(rows.columns, names, strict=True)))
     )
-    return np.asarray(rows) if fitted_without_names else rows
 
 
 def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:

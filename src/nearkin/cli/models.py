@@ -1,21 +1,25 @@
 """A fitted estimator, with what the commands must know of the file that it learned from."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.cli.estimator_facts import implied_schema, settings_of
 from nearkin.cli.estimators import estimator_for
 from nearkin.cli.inputs import inputs
 from nearkin.cli.options import Learning
 from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
-from nearkin.io.names import column_names
 from nearkin.io.raw import Places
-from nearkin.io.schema import Column, Kind, Schema
+from nearkin.io.schema import Schema
 from nearkin.runtime.threads import thread_count
+
+_SLIGHT = 0.1  # of an equal share in the distance
+_SAMPLED_ROWS = 2000
 
 
 @dataclass
@@ -38,10 +42,10 @@ class Model:
     @property
     def settings(self) -> dict[str, Any]:
         """In the command line's words."""
-        return {name: value for name, (value, _) in _settings(self.estimator).items()}
+        return {name: value for name, (value, _) in settings_of(self.estimator).items()}
 
     def summary(self) -> dict[str, Any]:
-        chosen = [name for name, (_, is_chosen) in _settings(self.estimator).items() if is_chosen]
+        chosen = [name for name, (_, is_chosen) in settings_of(self.estimator).items() if is_chosen]
         summary = {"estimator": type(self.estimator).__name__, "settings": self.settings, "chosen": chosen}
         if (shares := getattr(self.estimator, "feature_importances_", None)) is not None:
             pairs = zip((column.name for column in self.schema.features), shares.tolist(), strict=True)
@@ -57,13 +61,34 @@ class Model:
         return estimator._index.nearest(estimator._points(queries), k, threads)
 
     def is_far(self, X: Any) -> np.ndarray:
-        return self.nearest(X, 1)[0][:, 0] > self._settled_far_limit()
+        return (self.nearest(X, 1)[0][:, 0] > self._settled_far_limit()) | self._is_out_of_reach(X)
+
+    def _is_out_of_reach(self, X: Any) -> np.ndarray:
+        """A learned distance takes a value beyond the training range for that range's end."""
+        beyond = np.zeros(len(X), bool)
+        for at, (low, high) in self._ranges.items():
+            values = X[:, at].to_numpy()
+            beyond |= (values < low - (high - low)) | (values > high + (high - low))
+        return beyond
+
+    @cached_property
+    def _ranges(self) -> dict[int, tuple[float, float]]:
+        """Of the columns of numbers that count in a learned distance."""
+        if getattr(self.estimator, "scale_", None) != "learned":
+            return {}
+        table, shares = self.estimator._table, self.estimator.feature_importances_
+        return {
+            at: (float(np.nanmin(values)), float(np.nanmax(values)))
+            for at, values in enumerate(table.columns)
+            if values.dtype.kind in "fiu" and shares[at] * len(shares) >= _SLIGHT
+        }
 
     def _settled_far_limit(self) -> float:
         if self.far_limit is None:
             from nearkin.learning.novelty import far_limit
 
-            self.far_limit = far_limit(self.estimator._index, thread_count(None))
+            keeps_rows = not hasattr(self.estimator, "prototypes_")
+            self.far_limit = far_limit(self.estimator._index, thread_count(None)) if keeps_rows else np.inf
         return self.far_limit
 
     def save(self, path: str) -> None:
@@ -88,9 +113,13 @@ def fitted(estimator: Any, train: Dataset) -> Model:
     estimator.fit(inputs(estimator, train), None if train.y is None else train.y.to_numpy())
     file = Path(train.name).name
     if hasattr(estimator, "prototypes_"):
-        return Model(
+        model = Model(
             estimator, train.schema, Places.counting("prototype", len(estimator.prototypes_)), {}, file
         )
+        sample = train.take(np.random.default_rng(0).permutation(len(train))[:_SAMPLED_ROWS])
+        # These distances are squared, so this is twice as far as any of the rows lies from a prototype.
+        limit = 4 * float(model.nearest(model.inputs(sample), 1)[0].max())
+        return replace(model, far_limit=limit if len(train) > 2 * len(estimator.prototypes_) else np.inf)
     ids = {cells.name: cells.cast(pl.String).to_numpy() for cells in id_columns(train)}
     return Model(estimator, train.schema, train.places, ids, file)
 
@@ -105,7 +134,7 @@ def id_columns(data: Dataset) -> list[pl.Series]:
 def load(path: str) -> Model:
     estimator, origin = load_with_origin(path)
     if origin is None:
-        return Model(estimator, _implied_schema(estimator), Places.counting("row", estimator._index.shape[0]))
+        return Model(estimator, implied_schema(estimator), Places.counting("row", estimator._index.shape[0]))
     places = Places(origin["unit"], origin["positions"])
     schema = Schema.from_dict(origin["schema"])
     return Model(
@@ -127,44 +156,3 @@ def load_predictor(path: str, device: str) -> Model:
             raise ValueError(f"{path} holds a {name}, which runs on the processor only. Drop --device.")
         estimator.set_params(device=device)
     return model
-
-
-def _implied_schema(estimator: Any) -> Schema:
-    """The columns of a model that was fitted in Python."""
-    task = {"classifier": "classification", "regressor": "regression"}.get(
-        estimator.__sklearn_tags__().estimator_type
-    )
-    kind: Kind = (
-        "text" if np.asarray(getattr(estimator, "classes_", [0])[0]).dtype.kind in "OSUb" else "number"
-    )
-    if (images := kept_images(estimator)) is not None:
-        return Schema([Column("label", kind, "target")], task, image_shape=images.shape[1:])
-    given = list(getattr(estimator, "feature_names_in_", []))
-    *names, target = column_names(
-        [*(given or [""] * estimator.n_features_in_), "target"], estimator.n_features_in_ + 1
-    )
-    columns = [Column(name, "number") for name in names]
-    return Schema(columns + [Column(target, kind, "target")] * bool(task), task, named=bool(given))
-
-
-def kept_images(estimator: Any) -> np.ndarray | None:
-    """The training images or prototypes of an estimator that takes images as such."""
-    kept = getattr(estimator, "images_", getattr(estimator, "prototypes_", None))
-    return kept if kept is not None and len(kept.shape) > 2 else None
-
-
-def _settings(estimator: Any) -> dict[str, tuple[Any, bool]]:
-    """Each setting's value, and whether it was chosen from the training rows."""
-    given, settings = estimator.get_params(), {}
-    for name, parameter in [("k", "n_neighbors"), ("weights", "weights"), ("bandwidth", "bandwidth")]:
-        if (value := getattr(estimator, f"{parameter}_", given.get(parameter))) is not None:
-            settings[name] = value, given.get(parameter) in ("auto", None)
-    if hasattr(estimator, "prototypes_"):
-        settings["prototypes"] = len(estimator.prototypes_), False
-    settings |= {
-        name: (value, given.get(name, "auto") == "auto")
-        for name, value in getattr(estimator, "settings_", {}).items()
-    }
-    if hasattr(estimator, "effective_metric_"):
-        settings["metric"] = estimator.effective_metric_, False
-    return settings | {name: (given[name], False) for name in ("radius", "scale", "device") if name in given}

@@ -8,6 +8,8 @@ from nearkin.io.errors import counted
 _MOST_CLASSES = 30
 _MOST_MISTAKES = 15
 _MOST_COLUMNS = 6
+# The finer settings of an image model are in the JSON alone.
+_SHOWN = {"prototypes", "k", "radius", "weights", "bandwidth", "metric", "scale", "straighten", "device"}
 
 
 def show_evaluation(result: dict[str, Any], as_json: bool) -> None:
@@ -38,7 +40,9 @@ def show_learned(summary: dict[str, Any]) -> None:
         ("Settings", [n for n in settings if n not in chosen]),
         ("Chosen from the training rows", chosen),
     ]:
-        if words := [f"{name} {number(settings[name])}" for name in names if settings[name] != "cpu"]:
+        if words := [
+            f"{name} {number(settings[name])}" for name in names if name in _SHOWN and settings[name] != "cpu"
+        ]:
             say(f"{title}: {', '.join(words)}")
     if importances := summary.get("importances"):
         used = [name for name, share in importances.items() if share >= 0.005][:_MOST_COLUMNS]
