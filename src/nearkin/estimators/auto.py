@@ -11,7 +11,9 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, colu
 from nearkin.estimators.auto_summary import summarise
 from nearkin.estimators.base import COUNT, KNeighborsBase
 from nearkin.estimators.explanation import Explanation, Explanations
-from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor
+from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
+from nearkin.estimators.upkeep_tables import UpdatableTable
+from nearkin.estimators.voting import VotingClassifier
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.crossfit import CrossFitted
 from nearkin.learning.evidence import list_votes
@@ -46,7 +48,7 @@ _CONSTRAINTS = {
 }
 
 
-class _AutoVote(KNeighborsBase, VotingBase):
+class _AutoVote(KNeighborsBase, UpdatableTable):
     _space: LearnedSpace | ScaledSpace
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -64,16 +66,21 @@ class _AutoVote(KNeighborsBase, VotingBase):
         return self._fit_or_keep(self._learn, X, y, sample_weight)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
-        if y is not None:
-            y = column_or_1d(np.asarray(y), warn=True)
-            gaps = is_missing(y)
-            self.n_unlabelled_ = int(gaps.sum())
-            if 0 < self.n_unlabelled_ < len(y):
-                sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True) * ~gaps
-                y = np.where(gaps, y[~gaps][:1], y)
-            if y.dtype.kind == "O" and all(isinstance(value, int | np.bool_) for value in y):
-                y = np.array(y.tolist())
+        y, sample_weight, self.n_unlabelled_ = self._labelled(y, sample_weight)
         super()._learn(X, y, sample_weight)
+
+    def _labelled(self, y: Any, sample_weight: Any) -> tuple[Any, Any, int]:
+        """Give rows without a target another's, and no weight. Also returns their number."""
+        if y is None:
+            return y, sample_weight, 0
+        y = column_or_1d(np.asarray(y), warn=True)
+        gaps = is_missing(y)
+        if 0 < gaps.sum() < len(y):
+            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True) * ~gaps
+            y = np.where(gaps, y[~gaps][:1], y)
+        if y.dtype.kind == "O" and all(isinstance(value, int | np.bool_) for value in y):
+            y = np.array(y.tolist())
+        return y, sample_weight, int(gaps.sum())
 
     def _training_rows(self, X: Any) -> Table:
         table = read_table(X)
@@ -84,8 +91,9 @@ class _AutoVote(KNeighborsBase, VotingBase):
 
     def _fit_index(self, rows: Table, masses: np.ndarray | None = None) -> None:
         voters, threads = self._voters, thread_count(self.n_jobs)
+        self._mass_unit = voters.usual_mass if self.n_neighbors == "auto" else 1.0
         if masses is not None and self.n_neighbors == "auto":  # only their proportions can matter
-            voters = self._voters = Voters(voters.targets, voters.class_weights, masses / voters.usual_mass)
+            voters = self._voters = Voters(voters.targets, voters.class_weights, masses / self._mass_unit)
         voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self._table = rows
@@ -201,7 +209,7 @@ def _spread_out(items: np.ndarray, most: int) -> np.ndarray:
     return items[:: -(-len(items) // most)]
 
 
-class AutoClassifier(_AutoVote, VotingClassifier):
+class AutoClassifier(_AutoVote, UpdatableClassifier):
     """Classifies the rows of a raw table by a vote of their nearest training rows, under a learned metric.
 
     Whatever is left at "auto" is learned from the training rows. What is given stays as given.
@@ -272,7 +280,7 @@ class AutoClassifier(_AutoVote, VotingClassifier):
         self._keep_parameters(locals())
 
 
-class AutoRegressor(_AutoVote, VotingRegressor):
+class AutoRegressor(_AutoVote, UpdatableRegressor):
     """Predicts a weighted mean of the nearest training rows of a raw table, under a learned metric.
 
     The parameters and attributes are those of `AutoClassifier`, less those about classes.

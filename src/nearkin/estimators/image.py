@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedClassifier
+from nearkin.estimators.upkeep_images import UpdatableImages
 from nearkin.images.choosing import choose_settings, choose_vote
 from nearkin.images.index import SHORT_LIST, ImageIndex
 from nearkin.images.intake import learn_intake
@@ -21,7 +22,7 @@ from nearkin.runtime.threads import thread_count
 _USUAL_IMAGES = 32  # training images that show how far apart images usually are in each region
 
 
-class ImageClassifier(LearnedClassifier):
+class ImageClassifier(UpdatableImages):
     """Classifies images by a vote of the nearest training images, forgiving slant and small deformations.
 
     How images are compared is chosen on the training images, by leaving some out.

@@ -103,7 +103,16 @@ def _kept(rows: Any, count: int) -> np.ndarray:
     return kept
 
 
-class _UpdatableVote(Updatable, VotingBase):
+class UpdatableVote(Updatable, VotingBase):
+    def retune(self) -> Self:
+        """Learn everything anew from the rows that the model now holds."""
+        self._query_rows(None)
+        return self._change_or_keep(self._relearn)
+
+    def _relearn(self) -> None:
+        self._fit_index(self._fit_X, self._voters.masses)
+        self._settle_rule()
+
     def _add(self, X: Any, y: Any, sample_weight: Any) -> None:
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         if weighted and not has_fit_parameter(self, "sample_weight"):
@@ -112,12 +121,15 @@ class _UpdatableVote(Updatable, VotingBase):
             self.fit(X, y, **weighted)
             return
         rows = self._new_rows(X)
-        y, masses = self._checked_targets(rows, y, sample_weight)
+        y, masses = self._new_targets(rows, y, sample_weight)
         if (outputs := y.size // len(y)) != len(self._voters.targets):
             raise ValueError(f"y has {outputs} columns, but the model has {len(self._voters.targets)}.")
         self._voters = self._more_voters(y.reshape(len(y), -1), masses)
         self._add_rows(rows, self._voters.masses)
         self._settle_change()
+
+    def _new_targets(self, rows: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        return self._checked_targets(rows, y, sample_weight)
 
     def _keep(self, kept: np.ndarray) -> None:
         masses = None if self._voters.masses is None else self._voters.masses[kept]
@@ -131,6 +143,12 @@ class _UpdatableVote(Updatable, VotingBase):
         """Bring up to date whatever else was learned from the rows."""
         self._settle_rule()
 
+    def _hold_k(self) -> None:
+        """For an estimator that keeps its vote. A k that it chose gives way when too few rows are left."""
+        if self.n_neighbors == "auto":
+            self.n_neighbors_: int = max(1, min(self.n_neighbors_, int(self._voters.total_mass)))
+        self._voters.require_places(self.n_neighbors_)
+
     def _more_voters(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         raise NotImplementedError
 
@@ -138,7 +156,7 @@ class _UpdatableVote(Updatable, VotingBase):
         raise NotImplementedError
 
 
-class UpdatableRegressor(_UpdatableVote, VotingRegressor):
+class UpdatableRegressor(UpdatableVote, VotingRegressor):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add training rows after the earlier ones. On an estimator that is not fitted, this is `fit`."""
         return self._change_or_keep(self._add, X, y, sample_weight)
@@ -154,7 +172,7 @@ class UpdatableRegressor(_UpdatableVote, VotingRegressor):
         super()._settle_change()
 
 
-class UpdatableClassifier(_UpdatableVote, VotingClassifier):
+class UpdatableClassifier(UpdatableVote, VotingClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add training rows after the earlier ones. On an estimator that is not fitted, this is `fit`.
 

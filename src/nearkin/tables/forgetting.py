@@ -1,0 +1,58 @@
+"""Takes what removed rows left behind out of a learned space: its knots are values of training rows."""
+
+import numpy as np
+
+from nearkin.tables.columns import Table
+from nearkin.tables.features import LEVEL, Feature
+from nearkin.tables.spaces import LearnedSpace
+
+
+def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
+    """The same curves, on knots that are all values of `table`. Gives `space` itself if they already are."""
+    features, curves, first = [], [], 0
+    for feature in space.features:
+        size = len(feature.knots) + (not feature.is_ordered)
+        curve, first = space.curves[first : first + size], first + size
+        if feature.is_ordered:
+            feature, curve = _on_known_numbers(feature, curve, table)
+        elif feature.aspect == LEVEL:
+            feature, curve = _on_known_levels(feature, curve, table)
+        features.append(feature)
+        curves.append(curve)
+    if all(new is old for new, old in zip(features, space.features, strict=True)):
+        return space
+    return space._replace(features=features, curves=np.concatenate(curves))
+
+
+def nearest_among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Move each value to the nearest of the sorted numbers `known`."""
+    above = np.searchsorted(known, values).clip(max=len(known) - 1)
+    below = (above - 1).clip(min=0)
+    return np.where(np.abs(values - known[below]) < np.abs(known[above] - values), known[below], known[above])
+
+
+def _on_known_numbers(feature: Feature, curve: np.ndarray, table: Table) -> tuple[Feature, np.ndarray]:
+    """A knot slides along its curve to the nearest value that is left."""
+    numbers = feature._replace(fill=np.nan).numbers(table)
+    known = np.unique(numbers[np.isfinite(numbers)])
+    moved = nearest_among(np.append(feature.knots, feature.fill), known if len(known) else np.zeros(1))
+    knots, fill = np.unique(moved[:-1]), float(moved[-1])
+    if fill == feature.fill and np.array_equal(knots, feature.knots):
+        return feature, curve
+    heights = [np.interp(knots, feature.knots, axis) for axis in curve.T]
+    return feature._replace(knots=knots, fill=fill), np.column_stack(heights)
+
+
+def _on_known_levels(feature: Feature, curve: np.ndarray, table: Table) -> tuple[Feature, np.ndarray]:
+    """A level without rows goes. One whose rows all spell it otherwise takes the first row's spelling."""
+    column, levels = table.columns[feature.column], feature.knots
+    present = set(column.tolist())
+    if present.issuperset(levels.tolist()):
+        return feature, curve
+    places, firsts = np.unique(feature.places(table).astype(np.intp), return_index=True)
+    firsts, places = firsts[places < len(levels)], places[places < len(levels)]
+    names = [
+        level if level in present else spelt
+        for level, spelt in zip(levels[places], column[firsts], strict=True)
+    ]
+    return feature._replace(knots=np.array(names, object)), curve[[*places, len(levels)]]
