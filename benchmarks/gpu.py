@@ -97,9 +97,7 @@ def compare(name, work):
 
 def main(wanted):
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds")
-    print(
-        "| Data | nearkin | PyTorch | Ratio | nearkin, on card | PyTorch, on card | PyTorch, TF32 | Other rows |"
-    )
+    print("| Data | nearkin | PyTorch | Ratio | nearkin on card | PyTorch on card | TF32 | Wrong |")
     for name, make in WORKLOADS.items():
         if not wanted or any(part in name for part in wanted):
             try:

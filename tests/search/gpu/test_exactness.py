@@ -2,11 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 from tests.search import cases
 from tests.search.gpu.checks import HAS_CARD, METRICS, assert_equals_cpu, assert_same, needs_card, on_gpu
+
+pytestmark = pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")  # the interpreter's NumPy
 
 # Off the card each kind meets one metric, in turn.
 KINDS_AND_METRICS = list(
@@ -78,8 +81,11 @@ def test_a_million_ties_take_bounded_memory(metric):
     queries = np.random.default_rng(0).normal(size=(5000, 4))
     torch.cuda.reset_peak_memory_stats()
     assert (index.nearest(queries, 3).rows == [0, 1, 2]).all()
-    tally = index.tally(queries[:40], index.nearest(queries[:40], 1).distances[:, 0], np.ones((1_000_000, 1)))
-    assert (tally.band == 1_000_000).all()
+    radii = index.nearest(queries, 1).distances[:, 0]
+    assert (index.tally(queries, radii, np.ones((1_000_000, 1))).band == 1_000_000).all()
+    counts = []
+    index.visit_within(queries[:40], radii[:40], lambda _, found: counts.extend(np.diff(found.offsets)))
+    assert counts == [1_000_000] * 40
     assert torch.cuda.max_memory_allocated() < 4 << 30
 
 
@@ -114,6 +120,15 @@ def test_rows_beyond_the_cards_memory_are_streamed(metric, monkeypatch):
     assert len(on_gpu(rows, resolve_metric(metric))._engine.spans) == 3
     assert_equals_cpu(rows, queries, metric, 2)
     assert_equals_cpu(rows.round(-1), queries[:1], metric, count // 2, radii=False)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_copies_are_tallied_together(form):
+    rows = np.tile([[3, 0], [0, 0], [8, 1]], (700, 1))
+    payload, own, radii = form(np.arange(4200.0).reshape(-1, 2)), np.array([3, 4]), np.array([0.5, 1])
+    gpu, cpu = (build(rows, resolve_metric("cosine")) for build in (on_gpu, build_index))
+    assert_same(gpu.tally(rows[own], radii, payload, own=own), cpu.tally(rows[own], radii, payload, own=own))
+    assert gpu._copies[0].shape == (3, 2)
 
 
 def test_leave_one_out_and_tally():

@@ -33,7 +33,7 @@ def _reach(
 def product_floors(
     limits: torch.Tensor, scale: torch.Tensor, squares: torch.Tensor, width: int, metric: str
 ) -> torch.Tensor:
-    """For each query, a floor such that the computed q'.r' >= floor + |r'|^2 / 2 for every row within its limit.
+    """Each query's floor: for every row within its limit, the computed q'.r' >= floor + |r'|^2 / 2.
 
     |q' - r'| <= R means q'.r' >= (|q'|^2 - R^2) / 2 + |r'|^2 / 2, and |r'| <= M = |q'| + R.
 

@@ -38,7 +38,7 @@ def choose_frame(points: Points, shuffled: torch.Tensor) -> Frame:
     """Go by medians, which outliers do not move."""
     rows = shuffled[:_SAMPLE]
     sample = points.coordinates[rows] * points.factors[rows, None]
-    centre = sample.median(0).values
+    centre = sample.sort(0).values[len(rows) // 2].clone()
     peaks = (sample - centre).abs().amax(1)
     typical = torch.where(peaks > 0, peaks, torch.nan).nanmedian().nan_to_num(1.0).item()
     exponent = min(_TYPICAL_EXPONENT - math.frexp(typical)[1], 1000)
@@ -87,7 +87,7 @@ def code_width(width: int, kind: torch.dtype) -> int:
 
 
 def encode(points: Points, order: torch.Tensor, frame: Frame, kind: torch.dtype) -> Codes:
-    """Encode the rows `order`. Only float16 codes lie row by row. Float64 codes are the points as they are."""
+    """Encode the rows `order`. Only float16 codes lie row by row. Float64 ones are the points themselves."""
     width = points.coordinates.shape[1]
     programs = triton.cdiv(len(order) + _PADDING, _ROWS)
     shape = (programs * _ROWS, code_width(width, kind))

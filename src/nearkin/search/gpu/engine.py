@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearkin.metrics import Metric
+from nearkin.metrics import CompiledMetric
 from nearkin.runtime.progress import advance
-from nearkin.runtime.threads import spans
+from nearkin.runtime.threads import allowed_cores, spans
 from nearkin.search.gpu.distances import Limits, Points, Table, as_points
 from nearkin.search.gpu.shard import WORK_ITEMS, Search, Shard, bytes_per_row
-from nearkin.search.gpu.transfer import admit, download, readable, upload
+from nearkin.search.gpu.transfer import admit, download, readable, to_host, upload
 from nearkin.search.index import Matches, Neighbors, Visitor
 from nearkin.search.values import accept_queries, accept_rows
 
@@ -33,9 +33,9 @@ def _free_bytes(device: torch.device) -> int:
 
 
 class Engine:
-    """Keeps the rows on the card if they fit. If not, keeps them on the host and sends them shard by shard."""
+    """Keeps the rows on the card if they fit, and otherwise on the host, to send them shard by shard."""
 
-    def __init__(self, rows: Any, metric: Metric, device: torch.device) -> None:
+    def __init__(self, rows: Any, metric: CompiledMetric, device: torch.device) -> None:
         self.metric, self.device = metric, device
         rows = readable(rows, metric)
         if rows.ndim != 2 or 0 in rows.shape:
@@ -48,9 +48,8 @@ class Engine:
             if len(self.spans) == 1:
                 self.resident = Shard(admit(rows, self.spans[0], metric, device), 0, metric.name)
             else:
-                for span in self.spans:
-                    as_points(admit(rows, span, metric, device), metric.name)
-                self.streamed = download(rows) if isinstance(rows, torch.Tensor) else rows.copy()
+                self.streamed = accept_rows(to_host(rows), metric, allowed_cores())
+                metric.facts(self.streamed)  # refuses rows too short for a direction
 
     def host_rows(self) -> np.ndarray:
         return self.streamed if self.resident is None else download(self.resident.points.coordinates)

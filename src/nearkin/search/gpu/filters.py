@@ -132,7 +132,7 @@ def exact_kernel(
     height: tl.constexpr,
     breadth: tl.constexpr,
 ) -> None:
-    """Mark where the exact (distance, row) is within the query's limit, so that not even ties pass in vain."""
+    """Mark where the exact (distance, row) is within the query's limit: not even ties pass in vain."""
     limits, limit_rows, query_factors, rows, factors = bounds
     lines, lists, counts = open_lists(height, breadth)
     real = lines < query_count

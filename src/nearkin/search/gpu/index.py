@@ -6,16 +6,20 @@ import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
-from nearkin.metrics import Metric
-from nearkin.search.index import Index, Neighbors, Visitor
+from nearkin.metrics import CompiledMetric
+from nearkin.search.copies import CopiesIndex, has_many_copies
+from nearkin.search.index import Index, Neighbors, Tally, Visitor, ragged_range
 
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import Engine
 
 
 class GpuIndex(Index):
-    def __init__(self, rows: Any, metric: Metric) -> None:
+    metric: CompiledMetric
+
+    def __init__(self, rows: Any, metric: CompiledMetric) -> None:
         self.metric = metric
         self._engine = _start_engine(rows, metric)
         self.shape = self._engine.shape
@@ -23,6 +27,35 @@ class GpuIndex(Index):
     @functools.cached_property
     def rows(self) -> np.ndarray:
         return self._engine.host_rows()
+
+    def tally(
+        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+    ) -> Tally:
+        """Sums the copies of a row first, so a query costs the same however many of them tie."""
+        if self._copies is None:
+            return super().tally(queries, radii, payload, threads, own)
+        distinct, groups = self._copies
+        tally = functools.partial(Index.tally, distinct, queries, radii)
+        membership = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+        sums = tally(membership @ payload)
+        if own is not None:  # take each query's own row from the sum that its group went into
+            ones = np.ones((distinct.shape[0], 1))
+            itself = payload[own].toarray() if issparse(payload) else payload[own]
+            for total, with_it, without in zip(sums, tally(ones), tally(ones, own=groups[own]), strict=True):
+                total -= (with_it - without) * itself
+        return sums
+
+    @functools.cached_property
+    def _copies(self) -> "tuple[GpuIndex, np.ndarray] | None":
+        """Where copies are many: an index of the distinct rows, and each row's number in it."""
+        if not has_many_copies(self.rows):
+            return None
+        copies = CopiesIndex(self.rows, self.metric, 1)
+        firsts = np.flatnonzero(copies.sizes)
+        starts, sizes = copies.starts[firsts], copies.sizes[firsts]
+        groups = np.empty(self.shape[0], np.int64)
+        groups[copies.members[ragged_range(starts, sizes)]] = np.repeat(np.arange(len(firsts)), sizes)
+        return GpuIndex(self.rows[firsts], self.metric), groups
 
     def _accept(self, queries: Any) -> Any:
         return self._engine.accept(queries)
@@ -34,7 +67,7 @@ class GpuIndex(Index):
         self._engine.visit(queries, radii, visit)
 
 
-def _start_engine(rows: Any, metric: Metric) -> "Engine":
+def _start_engine(rows: Any, metric: CompiledMetric) -> "Engine":
     if not all(importlib.util.find_spec(name) for name in ("torch", "triton")):
         raise ImportError("device='cuda' needs PyTorch and Triton: pip install 'nearkin[gpu]'.")
     import torch

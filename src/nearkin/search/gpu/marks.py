@@ -15,7 +15,7 @@ _LISTS = 256  # lists that one program unpacks
 
 
 class Marks(NamedTuple):
-    """`counts` is (queries, lists): rows that passed. `slots` is (queries, lists, room), and may be too small."""
+    """How many rows passed, as (queries, lists), and the marks that fitted, as (queries, lists, room)."""
 
     counts: torch.Tensor
     slots: torch.Tensor
