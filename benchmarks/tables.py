@@ -2,8 +2,8 @@
 
     python benchmarks/tables.py DATA/tables --peers peers.json [--parts accuracy noise] [--tables wine adult]
 
-Loss is the error in %, or 100 x (1 - R²). A table gives at most 12,000 rows, in 4 folds; above 3,000 rows only
-the first fold runs. The score is the geometric mean of (loss + 1) / (tuned kNN's loss + 1).
+Loss is the error in %, or 100 x (1 - R²). A table gives at most 12,000 rows, in 4 folds; above 3,000 rows
+only the first fold runs. The score is the geometric mean of (loss + 1) / (tuned kNN's loss + 1).
 """
 
 import argparse

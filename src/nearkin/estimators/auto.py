@@ -33,7 +33,8 @@ from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}
-_USUAL_ROWS, _USUAL_QUERIES = 200, 20  # training rows that show how far apart rows usually are
+_USUAL_ROWS = 200  # training rows that show how far apart rows usually are
+_MEASURED_ROWS = 1000  # for the importances
 
 _CONSTRAINTS = {
     "n_neighbors": [COUNT, StrOptions({"auto"})],
@@ -121,7 +122,8 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
             self._space = scale_space(rows, columns, voters, self.scale_)
             self._build(self._space.points(rows), metric)
             self._tune(self._index, groups)
-        self.feature_importances_ = self._importances(sample.rows)
+        spreads = self._space.spreads(rows.take(_spread_out(sample.rows, _MEASURED_ROWS)))
+        self.feature_importances_ = spreads / (spreads.sum() or 1)
 
     def _tune(self, index: Index, groups: np.ndarray | None) -> None:
         """Settle the vote on `index`, in which no row has had a say in its own neighbours."""
@@ -138,13 +140,6 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
         judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
         weighting = None if self.weights == "auto" else Weighting(self.weights)
         return choose_rule(index, self._voters, judge, k, weighting, *how, groups=groups)
-
-    def _importances(self, rows: np.ndarray) -> np.ndarray:
-        """Each column's share of the distance between training rows."""
-        parts = self._space.parts(self._table.take(_spread_out(rows, _USUAL_ROWS)))
-        terms = sum(self._terms(query, parts).mean(axis=0) for query in _spread_out(parts, _USUAL_QUERIES))
-        terms = np.maximum(terms, 0)
-        return terms / (terms.sum() or 1)
 
     def _terms(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
         metric = self.effective_metric_, self.effective_metric_params_
@@ -238,7 +233,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
     ----------
     classes_ : array of shape (n_classes,)
     feature_importances_ : array of shape (n_features,)
-        Each column's share of the distance between rows.
+        How far each column moves the rows' points, as a share of all columns.
     ignored_columns_ : dict
         The reason for each column that was taken for an id.
     n_neighbors_, weights_, bandwidth_, scale_

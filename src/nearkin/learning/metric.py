@@ -26,7 +26,7 @@ _BEND = 0.4  # a bend in a shared curve comes dearer than its straight part
 _SWAPS = 0.1  # share of a query's features taken from other rows, at 1,000 rows: it stops learning by heart
 _HOPELESS = 0.01  # a row with a smaller vote for its class is left to be wrong
 # Penalties, in units of one row's loss, so that they fade as rows grow many.
-_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST = 5.0, 10.0, 6.0, 8.0
+_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST = 2.0, 10.0, 6.0, 2.0
 _SHRINKAGE = 10  # rows of the mean target that join each level
 
 
@@ -38,10 +38,11 @@ class Knots(NamedTuple):
 
 
 class Examples(NamedTuple):
+    """Rows to learn from, none a copy of another."""
+
     places: np.ndarray  # (rows, features), counted in the knots of all features
     targets: np.ndarray  # class numbers, or standardised values
     masses: np.ndarray
-    groups: np.ndarray  # a row gets no vote from its own group
 
     def take(self, rows: np.ndarray) -> "Examples":
         return Examples(*(part[rows] for part in self))
@@ -98,7 +99,7 @@ class CurveFamily:
 
     def _profiles(self, examples: Examples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each feature with levels: how far each level's targets are from the mean, and its share."""
-        places, targets, masses, _ = examples
+        places, targets, masses = examples
         width = max(self.classes, 1)
         columns, amounts = (targets.astype(int), masses) if self.classes else (0, masses * targets)
         for feature, knots in self.levels:
@@ -182,7 +183,6 @@ class _BatchLoss:
         self.queries = min(rows, _QUERIES)
         self.swaps = min(_SWAPS * math.sqrt(1000 / rows), 0.3) if classifying and features > 1 else 0
         self.squared_error = math.nan
-        self.grouped = len(np.unique(examples.groups)) < rows
 
     def slopes(self, curves: np.ndarray) -> np.ndarray:
         """Draw a batch, and give the slope of its loss for each entry of the curves."""
@@ -208,8 +208,6 @@ class _BatchLoss:
         count = self.queries
         votes = np.zeros((count, len(points)), np.float32)
         add_distances(np.ascontiguousarray(points.T), votes)
-        if self.grouped:
-            votes[batch.groups[:count, None] == batch.groups] = 1e9
         np.fill_diagonal(votes, 1e9)
         np.subtract(votes.min(axis=1, keepdims=True), votes, out=votes)
         np.exp(np.maximum(votes, -30, out=votes), out=votes)  # smaller floats are slow

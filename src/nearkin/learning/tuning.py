@@ -19,7 +19,7 @@ _RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the 
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
 _SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
 _FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
-_SMOOTH_KS, _SMOOTH_BANDWIDTHS = (1, 3, 6, 12, 25, 50, 100, 200), (0.25, 0.4, 0.6, 0.8, 1, 1.4, 2.5)
+_SMOOTH_KS, _SMOOTH_BANDWIDTHS = (12, 25, 50, 100, 200), (0.25, 0.4, 0.6, 0.8, 1.1, 1.6, 3)
 _NEAR_ENOUGH = 0.002  # a loss this much above the least is worth the shorter list of neighbours
 
 
@@ -98,8 +98,8 @@ def choose_smooth_rule(
 ) -> Choice:
     """Choose exponential weights for distances that were learned with a bandwidth of 1, and k if it is None.
 
-    The score is minus the squared error, of the probabilities where there are classes. It is far steadier than
-    accuracy, and keeps the probabilities honest.
+    The score is minus the squared error, of the probabilities where there are classes. It is far steadier
+    than accuracy, and keeps the probabilities honest.
     """
     own, weights = scored_rows(voters, Judge())
     most = math.floor(voters.places_without_one(groups) * (1 + TIE_BAND))

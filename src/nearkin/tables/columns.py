@@ -116,8 +116,15 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
             categories.add(names[-1])
         if dtype == nw.Datetime and dtype.time_zone:  # type: ignore[attr-defined]
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        columns.append(series.to_numpy())
+        if dtype == nw.Time:
+            columns.append(np.array([_seconds(moment) for moment in series.to_list()]))
+        else:
+            columns.append(series.to_numpy())
     return names, columns, categories
+
+
+def _seconds(moment: Any) -> float:
+    return np.nan if _is_gap(moment) else 3600 * moment.hour + 60 * moment.minute + moment.second
 
 
 def _guess_kind(column: np.ndarray, typed: bool) -> str:

@@ -73,7 +73,7 @@ def _level_feature(column: np.ndarray, place: int) -> Feature:
     counts = Counter(column.tolist())
     fewest = 1 if len(counts) <= _FEW_LEVELS else _FEWEST_OF_A_LEVEL
     levels = [level for level, count in counts.most_common(_MOST_LEVELS) if count >= fewest]
-    return Feature(place, LEVEL, np.array(levels, object))
+    return Feature(place, LEVEL, np.array(levels or [None], object))
 
 
 def _number_feature(column: np.ndarray, place: int, aspect: str) -> Feature:

@@ -91,7 +91,7 @@ def learn_space(
     else:
         masses, classes = masses * voters.class_weights[0][targets.astype(int)], len(voters.class_weights[0])
     folds = _deal_folds(sample, targets, random)
-    examples = Examples(place_rows(features, rows), targets, masses, sample.groups[sample.rows])
+    examples = Examples(place_rows(features, rows), targets, masses)
     knots = [starting_knots(feature, rows) for feature in features]
     curves = learn_curves(knots, examples, folds[sample.rows], classes, random, threads)
     spaces = [LearnedSpace(features, some) for some in curves]

@@ -31,6 +31,11 @@ class LearnedSpace(NamedTuple):
         places = place_rows(self.features, table)
         return embed(places.reshape(-1, 1), self.curves).reshape(*places.shape, -1)
 
+    def spreads(self, table: Table) -> np.ndarray:
+        """How far each column moves the points, on average."""
+        moves = _mean_deviations(self.parts(table)).sum(axis=1)
+        return np.bincount([feature.column for feature in self.features], moves, table.shape[1])
+
     def terms(self, query: np.ndarray, rows: np.ndarray, columns: int, *metric: Any) -> np.ndarray:
         """Split each row's Manhattan distance from a query among the columns, given their `parts`.
 
@@ -55,15 +60,24 @@ class ScaledSpace(NamedTuple):
             else feature.places(table)[:, None] == np.arange(len(feature.knots))
             for feature in self.features
         ]
-        points = np.column_stack(parts or [np.zeros(table.shape[0])]).astype(np.float64, copy=False)
+        points = np.column_stack(parts).astype(np.float64, copy=False)
         return points if self.scaling is None else self.scaling.apply(points)
 
     parts = points
 
+    def spreads(self, table: Table) -> np.ndarray:
+        return np.bincount(self._owners(), _mean_deviations(self.points(table)), table.shape[1])
+
     def terms(self, query: np.ndarray, rows: np.ndarray, columns: int, *metric: Any) -> np.ndarray:
+        return _by_column(column_terms(query, rows, *metric), self._owners(), columns)
+
+    def _owners(self) -> list[int]:
         widths = [1 if feature.is_ordered else len(feature.knots) for feature in self.features]
-        owners = np.repeat([feature.column for feature in self.features], widths).tolist() or [0]
-        return _by_column(column_terms(query, rows, *metric), owners, columns)
+        return np.repeat([feature.column for feature in self.features], widths).tolist()
+
+
+def _mean_deviations(parts: np.ndarray) -> np.ndarray:
+    return np.abs(parts - np.median(parts, axis=0)).mean(axis=0)
 
 
 def _by_column(terms: np.ndarray, owners: list[int], columns: int) -> np.ndarray:

@@ -1,0 +1,78 @@
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from nearkin.tables.columns import kind_of, read_like, read_table
+from nearkin.tables.copies import group_copies
+from nearkin.tables.features import find_features
+
+NOON = dt.datetime(2024, 3, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("column", "kind", "cells"),
+    [
+        (pd.array([1, None], "Int64"), "number", [1, None]),
+        (pd.array([True, None], "boolean"), "number", [1, None]),
+        (pd.array(["a ", None], "string"), "text", ["a", None]),
+        (pd.Categorical([7, None]), "text", ["7", None]),
+        (["1.5", " "], "number", [1.5, None]),
+        (["02139", "10001"], "text", ["02139", "10001"]),
+        ([1, "many"], "text", ["1", "many"]),
+        (["2024-03-01", None], "date", ["2024-03-01", None]),
+        ([NOON.date(), None], "date", ["2024-03-01", None]),
+        (pd.to_datetime([NOON, None]).tz_localize("Asia/Tokyo"), "date", ["2024-03-01T03:00", None]),
+        (pd.to_timedelta(["1min", None]), "number", [60, None]),
+        (pl.Series([True, None]), "number", [1, None]),
+        (pl.Series(["b", None], dtype=pl.Enum(["a", "b"])), "text", ["b", None]),
+        (pl.Series([1.5, None]).cast(pl.Decimal(5, 2)), "number", [1.5, None]),
+        (pl.Series([dt.time(0, 1), None]), "number", [60, None]),
+        (pl.Series([NOON, None]), "date", ["2024-03-01T12:00", None]),
+    ],
+)
+def test_kinds(column, kind, cells):
+    table = read_table((pl if isinstance(column, pl.Series) else pd).DataFrame({"a": column}))
+    assert kind_of(table.columns[0]) == kind
+    assert table.cells(slice(None))[:, 0].tolist() == cells
+
+
+@pytest.mark.parametrize("wrap", [list, np.array])
+def test_rows_that_mix_text_and_numbers(wrap):
+    assert read_table(wrap([[1, "a"], [2, "b"]])).cells([1]).tolist() == [[2, "b"]]
+
+
+def test_training_rows_are_copied():
+    X = np.zeros((2, 1))
+    table = read_table(X)
+    X += 1
+    assert not table.columns[0].any()
+
+
+def test_queries_take_the_kinds_of_training():
+    training = read_table(pd.DataFrame({"code": pd.Categorical([1, 2]), "size": [1, 2], "day": [NOON] * 2}))
+    queries = pd.DataFrame({"day": ["2024-03-02"], "size": ["3"], "code": [2.0]})
+    assert read_like(queries, training, [], "model").cells([0]).tolist() == [["2", 3, "2024-03-02"]]
+    with pytest.raises(ValueError, match="'day' should hold dates"):
+        read_like(queries.assign(day=5), training, [], "model")
+
+
+def test_levels_in_another_case_are_known_and_others_are_unseen():
+    (feature,) = find_features(read_table([["Red"], ["Red"], ["blue"]]), [0])
+    assert feature.places(read_table([["Red"], ["RED"], ["blue"], ["green"], [None]])).tolist() == [
+        0,
+        0,
+        1,
+        2,
+        2,
+    ]
+
+
+def test_copies_are_told_from_rows_that_are_alike_by_chance():
+    random = np.random.default_rng(0)
+    rich, targets = np.tile(random.normal(size=(4, 100)), 3), np.tile(random.integers(2, size=100), 3)
+    assert group_copies(list(rich), targets).tolist() == 3 * list(range(100))
+    poor = random.integers(3, size=(4, 300))
+    assert group_copies(list(poor), poor[0]).tolist() == list(range(300))
