@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from nearkin.search import segments
+from tests.search.gpu.checks import HAS_CARD
 
 MODELS = [
     KNeighborsClassifier(3),
@@ -213,6 +214,19 @@ def test_precomputed_distances_can_only_be_removed():
     assert answers(model, gaps[:, kept]) == answers(fresh, gaps[:, kept])
     with pytest.raises(ValueError, match="whole matrix"):
         model.partial_fit(gaps[:1, kept], ["elk"])
+
+
+def test_on_the_gpu(monkeypatch):
+    if not HAS_CARD:
+        monkeypatch.setenv("TRITON_INTERPRET", "1")
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("triton")
+    added = torch.tensor(ROWS[36:], device="cuda") if HAS_CARD else ROWS[36:]
+    model = NearestNeighbors(device="cuda").fit(ROWS[:36]).partial_fit(added).remove([3])
+    fresh = NearestNeighbors().fit(np.delete(ROWS, 3, axis=0))
+    assert [type(it).__name__ for it in model._index.segments] == ["GpuIndex"] * 2
+    for method in ("kneighbors", "radius_neighbors"):
+        assert plain(getattr(model, method)(ROWS[35:37])) == plain(getattr(fresh, method)(ROWS[35:37]))
 
 
 def test_calls_that_have_no_meaning():

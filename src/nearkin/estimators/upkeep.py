@@ -146,7 +146,7 @@ class UpdatableVote(Updatable, VotingBase):
     def _hold_k(self) -> None:
         """For an estimator that keeps its vote. A k that it chose gives way when too few rows are left."""
         if self.n_neighbors == "auto":
-            self.n_neighbors_: int = max(1, min(self.n_neighbors_, int(self._voters.total_mass)))
+            self.n_neighbors_: Any = max(1, min(self.n_neighbors_, int(self._voters.total_mass)))
         self._voters.require_places(self.n_neighbors_)
 
     def _more_voters(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
@@ -184,12 +184,18 @@ class UpdatableClassifier(UpdatableVote, VotingClassifier):
             if classes is not None:
                 lists = classes if self.outputs_2d_ else [classes]
                 moves, _ = self._admit_labels([np.asarray(labels) for labels in lists])
+                self._class_sizes = None
                 self._voters = self._weighed(self._voters.renumbered(moves))
 
         return self._change_or_keep(add)
 
     def _more_voters(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         moves, numbers = self._admit_labels(list(y.T))
+        if earlier := self._class_sizes:  # the counts go on in the order that a fresh fit would take
+            self._class_sizes = [np.zeros(len(labels)) for labels in self._class_lists()]
+            for output, sizes in enumerate(self._class_sizes):
+                sizes[moves[output]] = earlier[output]
+                np.add.at(sizes, numbers[output], 1.0 if masses is None else masses)
         return self._weighed(self._voters.renumbered(moves).extended(np.array(numbers), masses))
 
     def _admit_labels(self, columns: list[np.ndarray]) -> tuple[Any, Any]:
@@ -218,7 +224,7 @@ class UpdatableClassifier(UpdatableVote, VotingClassifier):
             staying[left := numbers[kept]] = True
             classes.append(labels[staying])
             targets.append((np.cumsum(staying) - 1)[left])
-        self.classes_ = classes if self.outputs_2d_ else classes[0]
+        self.classes_, self._class_sizes = classes if self.outputs_2d_ else classes[0], None
         return self._weighed(Voters(np.array(targets), None, masses))
 
     def _weighed(self, voters: Voters) -> Voters:

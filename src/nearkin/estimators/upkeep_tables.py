@@ -20,7 +20,6 @@ class UpdatableTable(UpdatableVote):
     _space: Any
     _table: Table
     _calibration: Any
-    n_neighbors_: int
     n_unlabelled_: int
     _mass_unit: float  # the sample weight that fills one place
 

@@ -34,7 +34,7 @@ class VotingBase(NeighborsBase):
         if masses is not None and not masses.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
         self._voters = self._learn_targets(y, masses)
-        self._fit_index(rows, masses)
+        self._fit_index(rows, self._voters.masses)
         self._settle_rule()
 
     def _checked_targets(self, rows: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -49,10 +49,9 @@ class VotingBase(NeighborsBase):
             raise ValueError(f"X and y have inconsistent numbers of samples: [{rows.shape[0]}, {len(y)}]")
         if sample_weight is None:
             return y, None
-        masses = _check_sample_weight(
+        return y, _check_sample_weight(
             sample_weight, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
         )
-        return y, np.array(masses)
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         raise NotImplementedError
@@ -124,6 +123,7 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         **NeighborsBase._parameter_constraints,
         "tie_break": [StrOptions({"lowest", "nearest"})],
     }
+    _class_sizes: list[np.ndarray] | None = None  # counted only for balanced weights
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         if y.ndim == 2 and y.shape[1] == 1:
@@ -137,6 +137,7 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         columns = y.reshape(len(y), -1).T
         classes, numbers = zip(*map(number_classes, columns), strict=True)
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        self._class_sizes = None
         return Voters(np.array(numbers), self._class_weights(numbers, masses), masses)
 
     def _class_weights(
@@ -147,7 +148,13 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         wanted = wanted if isinstance(wanted, list) else [wanted] * len(classes)
         if len(wanted) != len(classes):
             raise ValueError(f"class_weight has {len(wanted)} entries; y has {len(classes)} outputs.")
-        return [_weights_of(*output, masses, strict) for output in zip(wanted, classes, numbers, strict=True)]
+        if "balanced" in wanted and self._class_sizes is None:
+            self._class_sizes = [
+                np.bincount(some.astype(np.intp, copy=False), masses, len(labels)).astype(np.float64)
+                for some, labels in zip(numbers, classes, strict=True)
+            ]
+        sizes = self._class_sizes or [np.empty(0)] * len(classes)
+        return [_weights_of(*output, strict) for output in zip(wanted, classes, sizes, strict=True)]
 
     def _class_lists(self) -> list[np.ndarray]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
@@ -183,13 +190,10 @@ def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(labels, return_inverse=True)
 
 
-def _weights_of(
-    wanted: Any, classes: np.ndarray, numbers: np.ndarray, masses: np.ndarray | None, strict: bool
-) -> np.ndarray:
+def _weights_of(wanted: Any, classes: np.ndarray, sizes: np.ndarray, strict: bool) -> np.ndarray:
     if wanted is None:
         return np.ones(len(classes))
     if wanted == "balanced":
-        sizes = np.bincount(numbers.astype(np.intp, copy=False), masses, len(classes))
         return sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, np.inf))
     if isinstance(wanted, dict) and not strict:
         wanted = {label: wanted.get(label, 1.0) for label in classes}

@@ -24,8 +24,9 @@ class Voters:
         class_weights: Sequence[np.ndarray] | None = None,
         masses: np.ndarray | None = None,
     ) -> None:
-        self._room = _with_room(np.asarray(targets))
-        self._hold(self._room[:, : np.shape(targets)[1]], class_weights, masses)
+        size = len(targets[0])
+        self._room = room = _with_room(targets, masses, size)
+        self._hold(room[:-1, :size], class_weights, None if masses is None else room[-1, :size])
 
     def _hold(
         self, targets: np.ndarray, class_weights: Sequence[np.ndarray] | None, masses: np.ndarray | None
@@ -35,7 +36,7 @@ class Voters:
         self.masses = masses
         self.size = self.targets.shape[1]
         self.total_mass = float(self.size if masses is None else masses.sum())
-        self.usual_mass = 1.0 if masses is None else self.total_mass / np.count_nonzero(masses)
+        self.usual_mass = 1.0 if masses is None else self.total_mass / np.count_nonzero(masses > 0)
         self.outputs = []
         self.tally_width = 1
         for number, column in enumerate(self.targets):
@@ -52,12 +53,14 @@ class Voters:
         """These voters and some more. The first call takes the spare room, and so copies no old target."""
         size, room = self.size + targets.shape[1], self.__dict__.pop("_room", None)
         if room is None or room.shape[1] < size:
-            room = _with_room(self.targets, size)
-        room[:, self.size : size] = targets
-        if masses is not None or self.masses is not None:
-            earlier = np.ones(self.size) if self.masses is None else self.masses
-            masses = np.concatenate([earlier, np.ones(size - self.size) if masses is None else masses])
-        return _sharing(room, room[:, :size], self.class_weights, masses)
+            room = _with_room(self.targets, self.masses, size)
+        room[:-1, self.size : size] = targets
+        if masses is None and self.masses is None:
+            return _sharing(room, room[:-1, :size], self.class_weights, None)
+        if self.masses is None:
+            room[-1, : self.size] = 1
+        room[-1, self.size : size] = 1 if masses is None else masses
+        return _sharing(room, room[:-1, :size], self.class_weights, room[-1, :size])
 
     def renumbered(self, moves: Sequence[np.ndarray]) -> "Voters":
         """With class c of each output as class moves[output][c]. The moves keep the classes' order."""
@@ -106,11 +109,12 @@ class Voters:
         return csr_array((amounts.ravel(), columns.ravel(), offsets), (rows, self.tally_width))
 
 
-def _with_room(targets: np.ndarray, size: int = 0) -> np.ndarray:
-    """A copy, with places for `size` rows and an eighth more. Memory that is never written is free."""
-    size = max(size, targets.shape[1])
-    room = np.empty((len(targets), size + size // 8))
-    room[:, : targets.shape[1]] = targets
+def _with_room(targets: np.ndarray, masses: np.ndarray | None, size: int) -> np.ndarray:
+    """The targets above the masses, with places for `size` rows and more. Memory never written is free."""
+    room = np.empty((len(targets) + 1, size + size // 8))
+    room[:-1, : len(targets[0])] = targets
+    if masses is not None:
+        room[-1, : len(targets[0])] = masses
     return room
 
 
