@@ -21,6 +21,7 @@ from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.inspect import inspect
 from nearkin.cli.commands.neighbors import neighbors
 from nearkin.cli.commands.predict import predict
+from nearkin.cli.commands.update import update
 from nearkin.cli.options import with_option_groups
 
 app = typer.Typer(
@@ -54,7 +55,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (demo, evaluate, fit, predict, explain, neighbors, inspect, export):
+for _command in (demo, evaluate, fit, predict, update, explain, neighbors, inspect, export):
     app.command()(_without_traceback(with_option_groups(_command)))
 
 
