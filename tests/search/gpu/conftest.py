@@ -1,5 +1,6 @@
 """Without a card, the same kernels run in Triton's interpreter, on smaller inputs."""
 
+import numpy as np
 import pytest
 
 from tests.search.gpu.checks import HAS_CARD
@@ -16,3 +17,10 @@ def _kernels(monkeypatch):
     monkeypatch.setattr("nearkin.search.gpu.distances._PAIRS", 256)
     monkeypatch.setattr("nearkin.search.gpu.codes._ROWS", 1024)
     monkeypatch.setattr("nearkin.search.gpu.shard._PROGRAMS_PER_PROCESSOR", 2)
+
+
+@pytest.fixture(autouse=True)
+def _quiet_overflow():
+    """The kernels rely on overflow to infinity, of which the interpreter's NumPy warns."""
+    with np.errstate(over="ignore"):
+        yield

@@ -9,8 +9,6 @@ from nearkin.search import build_index
 from tests.search import cases
 from tests.search.gpu.checks import HAS_CARD, METRICS, assert_equals_cpu, assert_same, needs_card, on_gpu
 
-pytestmark = pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")  # the interpreter's NumPy
-
 # Off the card each kind meets one metric, in turn.
 KINDS_AND_METRICS = list(
     itertools.product(cases.KINDS, METRICS) if HAS_CARD else zip(cases.KINDS, itertools.cycle(METRICS))
