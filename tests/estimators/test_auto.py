@@ -158,6 +158,7 @@ def test_ids_are_kept_out():
     assert model.feature_importances_.tolist() == [0, 0, 1]
     assert "Ignored 'id'" in model.summary()
     np.testing.assert_array_equal(model.predict(X[["size"]]), model.predict(X))
+    assert AutoClassifier(drop_ids=False).fit(X, np.arange(60) < 30).feature_importances_[0] > 0.5
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA])

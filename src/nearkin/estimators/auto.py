@@ -43,6 +43,7 @@ _CONSTRAINTS = {
     "metric_params": [dict, None],
     "scale": [StrOptions({*SCALES, "auto"})],
     "scoring": [str, callable, None],
+    "drop_ids": ["boolean"],
     "random_state": ["random_state"],
     "n_jobs": [Integral, None],
     "device": [str],
@@ -98,7 +99,8 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
         voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self._table = rows
-        self.ignored_columns_ = find_identifiers(rows, hasattr(self, "feature_names_in_"))
+        named = hasattr(self, "feature_names_in_")
+        self.ignored_columns_ = find_identifiers(rows, named) if self.drop_ids else {}
         columns = [place for place, name in enumerate(rows.names) if name not in self.ignored_columns_]
         sample = draw_sample(rows, columns, voters, random)
         self.n_copies_ = int(voters.size - 1 - sample.groups.max())
@@ -225,6 +227,8 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
     class_weight : dict or "balanced", optional
         Multiplies the votes for each class, and its rows' say in the metric.
     tie_break : {"nearest", "lowest"}, default="nearest"
+    drop_ids : bool, default=True
+        Whether to ignore columns that look like ids or row numbers.
     random_state : int, RandomState or None, default=0
     n_jobs, device
         See `NearestNeighbors`. Learning runs on the CPU.
@@ -268,6 +272,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         scoring: Any = None,
         class_weight: Any = None,
         tie_break: str = "nearest",
+        drop_ids: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
         device: str = "cpu",
@@ -292,6 +297,7 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
         metric_params: dict[str, Any] | None = None,
         scale: str = "auto",
         scoring: Any = None,
+        drop_ids: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
         device: str = "cpu",
