@@ -141,7 +141,8 @@ class ImageClassifier(UpdatableImages):
         for query, prediction, votes in zip(
             poll.points(slice(None)), predictions, list_votes(poll, rule), strict=True
         ):
-            terms = sum(map(sums_by_region, index.gap_maps(query, np.append(votes.rows, usual))))
+            maps = index.gap_maps(query, np.append(votes.rows, usual))
+            terms = np.sum([sums_by_region(each) for each in maps], axis=0)
             explanations.append(
                 Explanation(
                     prediction=prediction,

@@ -12,6 +12,7 @@ from nearkin.estimators.base import COUNT
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedClassifier
 from nearkin.estimators.prototype_inputs import Numbers, Pictures
+from nearkin.estimators.prototype_tables import Cells, as_table, learn_cells
 from nearkin.images.intake import learn_intake
 from nearkin.images.pixels import holds_images, without_lone_channel
 from nearkin.images.regions import REGIONS
@@ -24,6 +25,8 @@ from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import spans, thread_count
 from nearkin.search import build_index
+from nearkin.tables.columns import Table, has_names
+from nearkin.tables.fitting import find_identifiers
 
 _STUDIED_ROWS = 6000
 _BLOCK_VALUES = 1 << 20
@@ -46,6 +49,8 @@ class PrototypeClassifier(LearnedClassifier):
         "learned" places prototypes where they classify best. "condensed" keeps as many real rows as the
         nearest one needs to classify every training row right (Hart). "edited" first drops the rows that
         their neighbours outvote (Wilson), which suits noisy labels.
+    drop_ids : bool, default=True
+        Whether to ignore the columns of a table that only name its rows.
     tie_break : {"nearest", "lowest"}, default="nearest"
     random_state : int, RandomState or None, default=0
     n_jobs : int, optional
@@ -55,12 +60,15 @@ class PrototypeClassifier(LearnedClassifier):
     ----------
     classes_ : array of shape (n_classes,)
     prototypes_ : array of shape (n_prototypes, n_features), or uint8 images
-        In the data's own units. A learned prototype is shown as the average of the rows that it stands for.
+        In the data's own units. A learned prototype is shown as the mean of the rows that it stands for or,
+        for a table, as their middle and commonest values.
     prototype_labels_ : array of shape (n_prototypes,)
     prototype_counts_ : array of shape (n_prototypes,)
         How many training rows of its class have it nearest. Each class's commonest prototype comes first.
     prototype_rows_ : array of shape (n_prototypes,), or None
         For real rows, their positions in the training data.
+    ignored_columns_ : dict
+        The reason for each column that was taken for an id.
 
     Examples
     --------
@@ -72,6 +80,7 @@ class PrototypeClassifier(LearnedClassifier):
     _parameter_constraints: ClassVar = {
         **LearnedClassifier._parameter_constraints,
         "n_prototypes": [COUNT, StrOptions({"auto"})],
+        "drop_ids": ["boolean"],
         "method": [StrOptions({"learned", "condensed", "edited"})],
     }
     _input: Any
@@ -82,6 +91,7 @@ class PrototypeClassifier(LearnedClassifier):
         n_prototypes: int | str = "auto",
         *,
         method: str = "learned",
+        drop_ids: bool = True,
         tie_break: str = "nearest",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -95,30 +105,47 @@ class PrototypeClassifier(LearnedClassifier):
             return self._fit_or_keep(self._learn, X, y)
 
     def _training_rows(self, X: Any) -> Any:
+        self.ignored_columns_: dict[str, str] = {}
         if holds_images(X):
             intake, images = learn_intake(X, thread_count(self.n_jobs))
-            self._input, self.n_features_in_ = (
-                Pictures(intake, intake.style is not None),
-                math.prod(intake.shape),
-            )
+            self._input = Pictures(intake, straighten=intake.style is not None)
+            self.n_features_in_ = math.prod(intake.shape)
             return images
-        self._input = Numbers(None)
-        return validate_data(self, X)
+        if (table := as_table(X)) is None:
+            self._input = Numbers(None)
+            return validate_data(self, X)
+        self.n_features_in_ = table.shape[1]
+        if has_names(X):
+            self.feature_names_in_ = np.array(table.names, object)
+        if self.drop_ids:
+            self.ignored_columns_ = find_identifiers(table, has_names(X))
+        return table
 
     def _query_rows(self, X: Any) -> Any:
         check_is_fitted(self)
+        if X is None:
+            raise ValueError("The training rows are not kept, so X cannot be None.")
         if isinstance(self._input, Pictures):
             return self._input.intake.apply(X, thread_count(self.n_jobs))
+        if isinstance(self._input, Cells):
+            return self._input.read(
+                X, has_names(X) and hasattr(self, "feature_names_in_"), type(self).__name__
+            )
         return validate_data(self, X, reset=False)
 
     def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:
         labels = self._voters.targets[0].astype(np.intp)
         count, threads, random = self._count(len(labels)), thread_count(self.n_jobs), self._random()
         sample = random.permutation(len(labels))[:_STUDIED_ROWS]
-        self._input, self._axes = self._input.tuned(rows, sample, labels, threads), None
+        if isinstance(rows, Table):
+            columns = [place for place, name in enumerate(rows.names) if name not in self.ignored_columns_]
+            self._input = learn_cells(rows, columns, self._voters, self.method == "learned", random, threads)
+        else:
+            self._input = self._input.tuned(rows, sample, labels, threads)
+        self._axes = None
         kept = None
         if self.method == "learned":
-            self._axes = learn_axes(self._points(rows[sample]).astype(np.float64), labels[sample], random)
+            self._axes = learn_axes(self._points(_take(rows, sample)), labels[sample], random)
             points, own_axes = self._points(rows).astype(np.float32), self._axes.directions is None
             centres, owners, weights, bandwidth = learn_prototypes(points, labels, count, random, own_axes)
             self._axes = self._axes._replace(weights=self._axes.weights * weights)
@@ -133,9 +160,9 @@ class PrototypeClassifier(LearnedClassifier):
         followers, counts = find_followers(centres, owners, points, labels, threads)
         order = np.lexsort((-counts, owners))
         if kept is None:
-            shown = np.array([self._input.typical(rows[followers[place]]) for place in order])
+            shown = np.array([self._input.typical(_take(rows, followers[place])) for place in order])
         else:
-            shown = self._input.as_array(rows[kept[order]])
+            shown = self._input.as_array(_take(rows, kept[order]))
         self.prototypes_ = without_lone_channel(shown) if shown.ndim == 4 else shown
         self.prototype_labels_, self.prototype_counts_ = self.classes_[owners[order]], counts[order]
         self.prototype_rows_ = None if kept is None else kept[order]
@@ -158,8 +185,8 @@ class PrototypeClassifier(LearnedClassifier):
 
     def _points(self, rows: Any) -> np.ndarray:
         threads, parts = thread_count(self.n_jobs), []
-        for span in spans(len(rows), _BLOCK_VALUES // min(self.n_features_in_, _BLOCK_VALUES // 256)):
-            numbers = self._input.encode(rows[span], threads)
+        for span in spans(rows.shape[0], _BLOCK_VALUES // min(self.n_features_in_, _BLOCK_VALUES // 256)):
+            numbers = self._input.encode(_take(rows, span), threads)
             parts.append(numbers if self._axes is None else self._axes.apply(numbers))
         return np.concatenate(parts)
 
@@ -193,3 +220,12 @@ class PrototypeClassifier(LearnedClassifier):
                 )
             )
         return explanations
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _take(rows: Any, places: Any) -> Any:
+    return rows.take(places) if isinstance(rows, Table) else rows[places]

@@ -21,7 +21,7 @@ def redraw(images: np.ndarray, side: int, straighten: bool, threads: int = 1) ->
     canvases = np.empty((len(images), side, side, images.shape[3]), np.float32)
 
     def work(span: slice) -> None:
-        some = np.require(images[span], requirements="CW")
+        some = np.require(images[span], requirements=["C", "W"])
         _redraw(some, paper_colours(some), straighten, canvases[span])
 
     run_tasks(work, spans(len(images), TASK_IMAGES), threads)
@@ -97,7 +97,7 @@ def _pose(image: np.ndarray, paper: np.ndarray) -> tuple[float, float, float, fl
         blank = int(paper[channel])
         for row in range(height):
             for column in range(width):
-                strongest = max(strongest, abs(np.int64(image[row, column, channel]) - blank))
+                strongest = max(strongest, abs(int(np.int64(image[row, column, channel])) - blank))
     if strongest == 0:
         return (height - 1) / 2, (width - 1) / 2, 1.0 * height, 1.0 * width, 0.0
     faint = int(_FAINT * strongest)
@@ -106,7 +106,7 @@ def _pose(image: np.ndarray, paper: np.ndarray) -> tuple[float, float, float, fl
         blank = int(paper[channel])
         for row in range(height):
             for column in range(width):
-                ink = max(0, abs(np.int64(image[row, column, channel]) - blank) - faint)
+                ink = max(0, abs(int(np.int64(image[row, column, channel])) - blank) - faint)
                 mass += ink
                 sum_y += ink * row
                 sum_x += ink * column

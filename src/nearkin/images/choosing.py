@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def choose_settings(
 
     # The summaries come first, and alone, since the distortion model costs several times as much.
     rough = best._replace(distortion=0.0)
-    options = {
+    options: dict[str, list[Any]] = {
         "straighten": [False, True] if straighten is None else [straighten],
         "signed": [True, False],
         "tone": [0.0, 0.5, 0.8, 1.0],
@@ -69,7 +70,7 @@ def choose_settings(
     for _ in range(3):
         before = rough
         for name, values in options.items():
-            rough = improve(rough, [rough._replace(**{name: value}) for value in values])  # type: ignore[arg-type]
+            rough = improve(rough, [rough._replace(**{name: value}) for value in values])
         if rough == before:
             break
     ranked = rough._replace(side=SIDE, distortion=best.distortion)

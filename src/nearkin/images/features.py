@@ -102,7 +102,7 @@ def _describe(
 
 
 @subroutine
-def _find_gradients(canvas: np.ndarray, signed: bool, gradients: np.ndarray) -> float:
+def _find_gradients(canvas: np.ndarray, signed: bool, gradients: np.ndarray) -> np.float32:
     """Write Sobel's gradient of the channel that changes most: across, down and length. Returns the peak."""
     side, _, channels = canvas.shape
     two, peak = np.float32(2), np.float32(0)

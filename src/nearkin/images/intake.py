@@ -11,6 +11,7 @@ from nearkin.images.style import Style, learn_style
 from nearkin.runtime.threads import run_tasks, spans
 
 LONGEST_SIDE = 64  # larger images are kept at this size
+_PAPER_LEEWAY = 16  # of 255
 _BLOCK_VALUES = 1 << 18
 _OTHER_SCALE = 8  # values this many times the training range are in other units
 
@@ -23,7 +24,8 @@ class Intake(NamedTuple):
     high: float  # the value that becomes 255
     style: Style | None = None
     papers: np.ndarray | None = None  # with a style, the least and greatest background in each channel
-    faintest: float = 0.0  # with a style, the least contrast
+    faintest: float = 0.0  # with a style, the least contrast of those that have any
+    has_blanks: bool = False
 
     @property
     def kept_shape(self) -> tuple[int, ...]:
@@ -43,18 +45,19 @@ class Intake(NamedTuple):
         foreign |= _shapes_differ(images, self.shape)
         kept = np.empty((len(images), *self.kept_shape), np.uint8)
         if len(usual := np.flatnonzero(~foreign)):
-            assert self.papers is not None
             some = images if len(usual) == len(images) else [images[number] for number in usual]
             kept[usual] = converted = self.to_bytes(some, threads)
-            papers = paper_colours(converted)
-            foreign[usual] = ((papers < self.papers[0] - 16) | (papers > self.papers[1] + 16)).any(axis=1)
+            foreign[usual] = self._on_other_paper(converted)
 
         def redraw(number: int) -> None:
             from nearkin.images.scans import redraw_scan
 
             assert self.style is not None
             white = 1.0 if highs[number] <= 1 else max(255.0, highs[number])
-            kept[number] = np.rint(redraw_scan(images[number], self.style, self.kept_shape, white))
+            drawn = redraw_scan(images[number], self.style, self.kept_shape, white)
+            if drawn is None and not self.has_blanks:
+                raise ValueError(f"Image {number} (counted from 0) is blank, and no training image is.")
+            kept[number] = np.rint(self.style.paper if drawn is None else drawn)
 
         run_tasks(redraw, np.flatnonzero(foreign).tolist(), threads)
         return kept
@@ -87,6 +90,15 @@ class Intake(NamedTuple):
     def to_values(self, kept: np.ndarray) -> np.ndarray:
         """Bring levels from 0 to 255 back into the training images' units."""
         return kept if (self.low, self.high) == (0, 255) else self.low + kept * ((self.high - self.low) / 255)
+
+    def _on_other_paper(self, kept: np.ndarray) -> np.ndarray:
+        """A large character can cover half of the border, so the corners must agree."""
+        assert self.papers is not None
+        colours = np.stack([paper_colours(kept), *(kept[:, y, x] for y in (0, -1) for x in (0, -1))])
+        other = ((colours < self.papers[0] - _PAPER_LEEWAY) | (colours > self.papers[1] + _PAPER_LEEWAY)).any(
+            axis=2
+        )
+        return other[0] & (other[1:].sum(axis=0) >= 3)
 
     def _require_same_units(self, images: Images, lows: np.ndarray, highs: np.ndarray) -> None:
         low, high, reach = lows.min(), highs.max(), _OTHER_SCALE * (self.high - self.low)
@@ -124,7 +136,8 @@ def learn_intake(X: Any, threads: int = 1) -> tuple[Intake, np.ndarray]:
         return intake, kept
     papers, contrasts = paper_colours(kept), (highs - lows)[highs > lows]
     limits = np.array([papers.min(axis=0), papers.max(axis=0)])
-    return intake._replace(style=style, papers=limits, faintest=float(contrasts.min(initial=np.inf))), kept
+    faintest, has_blanks = float(contrasts.min(initial=np.inf)), len(contrasts) < len(kept)
+    return intake._replace(style=style, papers=limits, faintest=faintest, has_blanks=has_blanks), kept
 
 
 def _ranges(images: Images) -> tuple[np.ndarray, np.ndarray]:

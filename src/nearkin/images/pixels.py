@@ -84,10 +84,12 @@ def with_channels(image: np.ndarray, channels: int, white: float) -> np.ndarray:
     return colours if channels == 3 else np.dstack([colours, np.full(image.shape[:2], white)])
 
 
-def resized(image: np.ndarray, height: int, width: int, box: tuple[float, ...] | None = None) -> np.ndarray:
+def resized(image: np.ndarray, height: int, width: int, box: Any = None) -> np.ndarray:
     """Resample (height, width, channels) values, or the part in `box`, as float32."""
     planes = [Image.fromarray(np.ascontiguousarray(plane, np.float32)) for plane in np.moveaxis(image, 2, 0)]
-    return np.dstack([plane.resize((width, height), Image.Resampling.HAMMING, box) for plane in planes])  # type: ignore[arg-type]
+    return np.dstack(
+        [np.asarray(plane.resize((width, height), Image.Resampling.HAMMING, box)) for plane in planes]
+    )
 
 
 def without_lone_channel(images: np.ndarray) -> np.ndarray:

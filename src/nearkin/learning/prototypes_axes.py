@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-_MOST_OWN_AXES = 320
+MOST_OWN_AXES = 320
 _FEWEST_AXES, _MOST_AXES = 64, 160
 _KEPT_VARIANCE = 0.88
 
@@ -31,12 +31,12 @@ class Axes(NamedTuple):
 
 
 def learn_axes(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Axes:
-    """Take a float64 sample. The points that result have a length of about 1, which float32 can hold."""
-    centre = rows.mean(axis=0)
+    """Take a sample. The points that result have a length of about 1, which float32 can hold."""
+    centre = rows.mean(axis=0, dtype=np.float64)
     centred = rows - centre
     unit = np.abs(centred).max() or 1.0
     centred = (centred / unit).astype(np.float32)
-    if rows.shape[1] <= _MOST_OWN_AXES:
+    if rows.shape[1] <= MOST_OWN_AXES:
         return Axes(centre, None, np.full(rows.shape[1], 1 / unit))
     _, lengths, principal = randomized_svd(
         centred, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=random.integers(2**31)

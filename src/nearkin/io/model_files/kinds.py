@@ -42,6 +42,7 @@ KINDS = {
     "learned space": Kind("tables.spaces.LearnedSpace"),
     "precomputed index": Kind("search.precomputed.PrecomputedIndex", ("rows",)),
     "prototype axes": Kind("learning.prototypes_axes.Axes"),
+    "prototype cells": Kind("estimators.prototype_tables.Cells"),
     "prototype numbers": Kind("estimators.prototype_inputs.Numbers"),
     "prototype pictures": Kind("estimators.prototype_inputs.Pictures"),
     "rule": Kind("learning.vote.Rule"),

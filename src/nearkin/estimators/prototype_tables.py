@@ -1,0 +1,91 @@
+"""Raw tables as input to prototypes: encoded as the Auto estimators do, and shown in their own units."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.learning.prototypes_axes import MOST_OWN_AXES
+from nearkin.learning.voters import Voters
+from nearkin.tables.columns import NUMBER, TEXT, Table, is_frame, is_missing, kind_of, read_like, read_table
+from nearkin.tables.fitting import draw_sample, learn_space, scale_space
+from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+
+_STUDIED_ROWS = 500
+
+
+def as_table(X: Any) -> Table | None:
+    """None for arrays of numbers with no gaps, and for frames of them as wide as pixels or embeddings."""
+    if not is_frame(X):
+        array = np.asarray(X)
+        if array.dtype.kind in "iub" or (array.dtype.kind == "f" and not np.isnan(array).any()):
+            return None
+    table = read_table(X)
+    plain = all(kind_of(column) == NUMBER and not is_missing(column).any() for column in table.columns)
+    return None if plain and table.shape[1] > MOST_OWN_AXES else table
+
+
+class Cells(NamedTuple):
+    """Rows of a table of numbers, text and dates, with or without gaps."""
+
+    heading: Table  # no rows: the columns' names and kinds
+    space: LearnedSpace | ScaledSpace
+    shared: np.ndarray  # for the axes that columns share, each feature's usual part in them
+
+    def read(self, X: Any, by_name: bool, owner: str) -> Table:
+        needed = sorted({feature.column for feature in self.space.features}) if by_name else None
+        return read_like(X, self.heading, needed, owner)
+
+    def encode(self, rows: Table, threads: int) -> np.ndarray:
+        return self.space.points(rows)
+
+    def typical(self, rows: Table) -> np.ndarray:
+        """Each column's middle or commonest value. One that varies and plays no part, as an id, is empty."""
+        cells = Table(rows.names, [column[[_typical_row(column)]] for column in rows.columns]).cells([0])[0]
+        used = {feature.column for feature in self.space.features}
+        for place, column in enumerate(rows.columns):
+            if place not in used and (column != column[0]).any():
+                cells[place] = None
+        return cells
+
+    def as_array(self, rows: Table) -> np.ndarray:
+        return rows.cells(slice(None))
+
+    def values(self, cells: np.ndarray) -> np.ndarray:
+        return cells
+
+    def by_column(self, terms: np.ndarray) -> np.ndarray:
+        features, sums = self.space.features, np.zeros((self.heading.shape[1], len(terms)))
+        if isinstance(self.space, ScaledSpace):
+            return self.space.terms(np.zeros(terms.shape[1]), terms, len(sums), "manhattan", {})
+        parts = terms[:, : len(features)] + terms[:, len(features) :] @ self.shared.T
+        np.add.at(sums, [feature.column for feature in features], parts.T)
+        return sums.T
+
+
+def learn_cells(
+    table: Table, columns: list[int], voters: Voters, learned: bool, random: np.random.Generator, threads: int
+) -> Cells:
+    """Encode some columns: by a `learned` metric where the rows allow one, or else standardised."""
+    heading = table.take([])
+    if learned:
+        sample = draw_sample(table, columns, voters, random)
+        if fit := learn_space(table, columns, voters, sample, random, threads):
+            studied = table.take(random.permutation(sample.rows)[:_STUDIED_ROWS])
+            spreads = fit.space.parts(studied)[:, :, 1:].var(axis=0) + 1e-30
+            return Cells(heading, fit.space, (spreads / spreads.sum(axis=0)).astype(np.float32))
+    space = scale_space(table, columns, voters, "standard")
+    if space.scaling is not None:  # standardised, a rare level would outweigh all else
+        widths = [1 if feature.is_ordered else len(feature.knots) for feature in space.features]
+        space.scaling.spread[np.repeat([not feature.is_ordered for feature in space.features], widths)] = 1
+    return Cells(heading, space, np.empty((0, 0), np.float32))
+
+
+def _typical_row(column: np.ndarray) -> int:
+    if kind_of(column) == TEXT:
+        values = column.tolist()
+        return values.index(Counter(values).most_common(1)[0][0])
+    missing = is_missing(column)
+    if missing.mean() > 0.5:
+        return int(missing.argmax())
+    return int(np.argsort(column)[(np.count_nonzero(~missing) - 1) // 2])  # gaps sort last

@@ -1,0 +1,135 @@
+"""Tells the ink of one character from the page around it."""
+
+import numpy as np
+from scipy import ndimage
+
+from nearkin.images.canvas import borders
+from nearkin.images.pixels import resized
+from nearkin.images.style import ink_box
+
+_THUMBNAIL = 24
+_INKED = 0.35  # of the strongest ink
+_LEAST_SIGNAL = 7  # times the paper's grain
+_LEAST_CONTRAST = 0.02  # of the page's own values
+_CROWDED = 0.3  # ink that covers this share of a page has been cropped tightly
+_SPECK = 0.02  # of the main part's ink
+_AT_THE_EDGE = 0.02  # what ink counts for if it runs off the page, as a table's edge or a ruled line does
+_RECTANGULAR = 0.86  # of the least rectangle around it: an oval fills 0.79
+
+
+def only_the_sheet(scan: np.ndarray) -> np.ndarray:
+    """Where a light sheet with a mark on it lies on something darker, spread the sheet over the rest."""
+    if scan.shape[2] in (2, 4) and np.ptp(scan[..., -1]):
+        return scan
+    grey = _smoothed(scan[..., :3].mean(axis=2))
+    light = _largest_part(grey > (grey.min() + grey.max()) / 2)
+    rest = ndimage.label(np.pad(~light, 1, constant_values=True))[0]
+    sheet = (rest != 1)[1:-1, 1:-1]
+    if not (0.03 < sheet.mean() < 0.99 and 0.0005 < 1 - light.sum() / sheet.sum() < 0.25):
+        return scan
+    outline = np.argwhere(sheet & ~ndimage.binary_erosion(sheet))
+    angles = np.linspace(0, np.pi, 90, endpoint=False)
+    widths = np.ptp(outline @ np.array([np.cos(angles), np.sin(angles)]), axis=0) + 1
+    if sheet.sum() < _RECTANGULAR * (widths[:45] * widths[45:]).min() or widths.min() < 0.3 * widths.max():
+        return scan
+    inner = ndimage.minimum_filter(sheet, 3 + int(widths.min() / 30))
+    (top, bottom), (left, right) = ink_box(inner)
+    nearest = ndimage.distance_transform_edt(
+        ~inner[top:bottom, left:right], return_distances=False, return_indices=True
+    )
+    return scan[top:bottom, left:right][tuple(nearest)]
+
+
+def find_ink(scan: np.ndarray, boldness: float) -> np.ndarray | None:
+    """How much of each pixel the character covers, from 0 to 1. None for a blank page.
+
+    `boldness` is a line's usual width as a share of the character's size.
+    """
+    signal, crowded = _towards_ink(scan)
+    smooth = _smoothed(signal)
+    if crowded:
+        strength, grain = smooth - np.quantile(smooth, 0.05), 0.0
+    else:
+        # What is left of the page once all lines are rubbed out is its lighting, shadows included.
+        window = 2 * round(max(signal.shape) * min(max(1.6 * boldness, 0.2), 1)) + 1
+        smooth = _levelled(smooth)
+        strength = smooth - ndimage.grey_opening(smooth, window)
+        # On a noisy page the lighting so found runs along the troughs, and the paper stands above it.
+        low, middle = np.quantile(strength, [0.1, 0.3])
+        grain = 1.3 * (middle - low)
+        strength -= middle + 0.5 * grain
+    if strength.max() <= _LEAST_SIGNAL * grain + _LEAST_CONTRAST * np.abs(signal).max():
+        return None
+    character = _main_parts(strength, max(_INKED * strength.max(), 4 * grain))
+    coverage = np.clip(strength / np.quantile(strength[character], 0.8), 0, 1)
+    return np.where(ndimage.maximum_filter(character, 3) & (coverage > 0.1), coverage, 0)
+
+
+def _smoothed(values: np.ndarray) -> np.ndarray:
+    return ndimage.gaussian_filter(values, max(values.shape) / 800)
+
+
+def _levelled(values: np.ndarray) -> np.ndarray:
+    """Take away an even slope, which would leave a ridge along the brighter edge."""
+    for _ in range(2):
+        if lag := len(values) // 8:
+            profile = np.median(values[:, ::4], axis=1)
+            slope = np.median(profile[lag:] - profile[:-lag]) / lag
+            values = values - slope * np.arange(len(values), dtype=np.float32)[:, None]
+        values = values.T
+    return values
+
+
+def _largest_part(marked: np.ndarray) -> np.ndarray:
+    parts = ndimage.label(marked)[0]
+    return parts == 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax()
+
+
+def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Give one value a pixel that is high for ink, and whether the ink crowds the page.
+
+    Ink has the colour in which a few pixels stand out from those around them.
+    """
+    if scan.shape[2] in (2, 4):
+        opacity, scan = scan[..., -1], scan[..., :-1]
+        if np.ptp(opacity) > 0.5 * opacity.max():
+            opaque = opacity > 0.5 * opacity.max()
+            # In one colour it is a drawing. In more, it is a sheet, and the clear part means nothing.
+            if np.ptp(scan[opaque], axis=0).max() <= 0.25 * opacity.max():
+                return opacity, True
+            scan = np.where(opaque[..., None], scan, np.median(scan[opaque], axis=0))
+    thumbnail = resized(scan, _THUMBNAIL, _THUMBNAIL)
+    paper = ndimage.median_filter(thumbnail, (_THUMBNAIL - 5, _THUMBNAIL - 5, 1))
+    marks = (scan - resized(paper, *scan.shape[:2])).reshape(-1, scan.shape[2]).astype(np.float64)
+    direction = np.einsum("pc,pc->p", marks, marks) @ marks
+    signal = scan @ (direction / (np.linalg.norm(direction) or 1)).astype(np.float32)
+    middle = (signal.min() + signal.max()) / 2
+    high, clear = signal > middle, np.abs(signal - middle) > np.ptp(signal) / 4
+    if not (_CROWDED < high.mean() < 1 - _CROWDED / 2 and clear.mean() > 0.6):
+        return signal, False
+    # Bold ink may cover most of a tight crop, but seldom its corners and its border.
+    corners, border = high[np.ix_([0, -1], [0, -1])], borders(high[None])
+    return (-signal if corners.mean() + border.mean() > 1 else signal), True
+
+
+def _main_parts(strength: np.ndarray, threshold: float) -> np.ndarray:
+    """Mark the heaviest patch of ink and those near it, such as the dot of an i."""
+    parts, count = ndimage.label(strength > threshold, np.ones((3, 3)))
+    masses = np.bincount(parts.ravel(), strength.ravel(), count + 1)[1:]
+    boxes = np.array([[(span.start, span.stop) for span in box] for box in ndimage.find_objects(parts)])
+    at_edge = ((boxes[:, :, 0] == 0) | (boxes[:, :, 1] == strength.shape)).any(axis=1)
+    # A character that is cropped tightly touches the edge too, but it surrounds or covers the middle.
+    middle = np.divide(strength.shape, 2)
+    at_edge &= ~((boxes[:, :, 0] < 1.2 * middle) & (boxes[:, :, 1] > 0.8 * middle)).all(axis=1)
+    main = np.argmax(masses * np.where(at_edge, _AT_THE_EDGE, 1))
+    kept = np.arange(count) == main
+    while True:
+        starts, stops = boxes[kept, :, 0].min(axis=0), boxes[kept, :, 1].max(axis=0)
+        gaps = np.maximum(boxes[:, :, 0] - stops, starts - boxes[:, :, 1]).max(axis=1)
+        joining = ~kept & (masses > _SPECK * masses[main]) & (gaps < 0.4 * (stops - starts).max())
+        joining &= ~at_edge | (masses < 2 * masses[main]) & (
+            np.diff(boxes).max(axis=(1, 2)) < 1.5 * (stops - starts).max()
+        )
+        if not joining.any():
+            return np.append(False, kept)[parts]
+        kept |= joining

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from nearkin.images import distortion
+from nearkin.images.distortion import SIDE, STRONGEST
+from tests.oracle.images import distortion_map
+
+
+def packed(planes):
+    slopes = distortion.blank_slopes(len(planes))
+    distortion.inside(slopes)[:] = planes
+    return slopes
+
+
+def random_planes(seed, count):
+    rng = np.random.default_rng(seed)
+    angles, lengths = rng.uniform(0, 7, (count, SIDE, SIDE)), rng.uniform(0, STRONGEST, (count, SIDE, SIDE))
+    return np.stack([lengths * np.cos(angles), lengths * np.sin(angles)], axis=1).astype(np.int8)
+
+
+def opposites():
+    planes = np.zeros((2, 2, SIDE, SIDE), np.int8)
+    planes[0, 0], planes[1, 0] = STRONGEST, -STRONGEST
+    return planes
+
+
+@pytest.mark.parametrize("planes", [random_planes(0, 2), opposites()], ids=["random", "largest gaps"])
+def test_costs_equal_the_naive_ones(planes):
+    slopes = packed(planes)
+    expected = distortion_map(*planes, distortion.STIFFNESS, distortion.LONGEST_SHIFT_SQUARED)
+    np.testing.assert_array_equal(distortion.distortion_map(*slopes), expected)
+    assert distortion.distortions(slopes[:1], slopes, np.array([[1, 0]])).tolist() == [[expected.sum(), 0]]
+
+
+def test_each_query_meets_its_own_rows():
+    slopes, rows = packed(random_planes(1, 5)), np.array([[4, 2, 2], [0, 3, 1]])
+    expected = [[distortion.distortion_map(slopes[q], slopes[r]).sum() for r in rows[q]] for q in range(2)]
+    assert distortion.distortions(slopes[:2], slopes, rows).tolist() == expected
+
+
+def test_a_small_shift_costs_nothing_and_a_large_one_does():
+    planes = np.zeros((3, 2, SIDE, SIDE), np.int8)
+    for plane, first in zip(planes, (8, 11, 13), strict=True):
+        plane[:, 8:16, first : first + 8] = random_planes(2, 1)[0, :, :8, :8]
+    slopes = packed(planes)
+    near, far = distortion.distortions(slopes[:1], slopes, np.array([[1, 2]]))[0]
+    assert near == 0 < far

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import ndimage
+
+from nearkin.images.canvas import redraw
+from nearkin.images.distortion import STRONGEST, inside
+from nearkin.images.features import Settings, describe
+from nearkin.images.regions import sums_by_region
+
+SHAPES = st.tuples(st.just(2), st.integers(1, 40), st.integers(1, 40), st.integers(1, 3))
+
+
+def noise(*shape):
+    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+def test_a_plain_redrawing_is_linear_interpolation():
+    images = noise(2, 9, 20, 3)
+    expected = ndimage.zoom(
+        images.astype(float), (1, 28 / 9, 28 / 20, 1), order=1, mode="nearest", grid_mode=True
+    )
+    np.testing.assert_allclose(redraw(images, 28, False), expected, atol=1e-3)
+
+
+def test_straightening_undoes_place_size_and_most_slant():
+    def bar(top, left, height, slant):
+        down, across = np.mgrid[:60, :60]
+        along = across - left - slant * (down - top)
+        return 255 * ((down >= top) & (down < top + height) & (along >= 0) & (along < height / 5))
+
+    images = np.array([bar(5, 10, 40, 0), bar(35, 45, 20, 0), bar(10, 8, 40, 0.4)], np.uint8)[..., None]
+    first, moved, slanted = redraw(images, 28, True)[..., 0].reshape(3, -1)
+    assert np.corrcoef(first, moved)[0, 1] > 0.97
+    assert np.corrcoef(first, slanted)[0, 1] > 0.85
+
+
+def test_summaries_equal_naive_histograms_of_sobel_gradients():
+    image = noise(1, 28, 28, 1)
+    down, across = (ndimage.sobel(image[0, :, :, 0].astype(float), axis, mode="nearest") for axis in (0, 1))
+    wide, tall = abs(across), abs(down)
+    axes = [np.maximum(0, each) for each in (across - tall, -across - tall, down - wide, -down - wide)]
+    diagonals = [2**0.5 * np.maximum(0, np.minimum(x * across, y * down)) for y in (1, -1) for x in (1, -1)]
+    bells = np.exp(-2 * ((np.arange(28) + 0.5) * 3 / 28 - np.array([[0.5], [1.5], [2.5]])) ** 2)
+    bells /= bells.sum(axis=1, keepdims=True)
+    roots = np.sqrt(bells @ np.array(axes + diagonals) @ bells.T).transpose(1, 2, 0).ravel()
+    summary = describe(image, Settings(cells=3)).summaries[0]
+    np.testing.assert_allclose(summary, 48 * roots / np.sqrt(np.mean(roots**2)), atol=0.6)
+
+
+def test_unsigned_edges_ignore_polarity():
+    image = noise(1, 28, 28, 1)
+    summaries, slopes = describe(np.vstack([image, 255 - image]), Settings(signed=False, distortion=1))
+    np.testing.assert_array_equal(*summaries)
+    np.testing.assert_array_equal(*slopes)
+
+
+@given(arrays(np.uint8, SHAPES), st.booleans(), st.booleans())
+def test_gradients_of_any_image_fit_the_distortion_model(images, straighten, signed):
+    features = describe(images, Settings(straighten, signed=signed, tone=0.5, distortion=1))
+    assert np.square(inside(features.slopes).astype(int)).sum(axis=1).max() <= STRONGEST**2
+    assert features.summaries.shape == (2, 36 * (8 + images.shape[3]))
+
+
+def test_regions_share_out_every_pixel():
+    maps = noise(3, 7, 11).astype(float)
+    assert sums_by_region(maps).sum(axis=1) == pytest.approx(maps.sum(axis=(1, 2)))
+    assert sums_by_region(np.ones((1, 1, 1))) == pytest.approx(1 / 9)

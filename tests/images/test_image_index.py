@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from nearkin.images.features import Settings, describe
+from nearkin.images.index import ImageIndex
+
+RNG = np.random.default_rng(0)
+IMAGES = RNG.integers(256, size=(40, 8, 8, 1), dtype=np.uint8)[RNG.integers(40, size=70)]  # with copies
+QUERIES = np.vstack([IMAGES[:2], RNG.integers(256, size=(3, 8, 8, 1), dtype=np.uint8)])
+
+
+@pytest.fixture(params=[0.0, 0.85])
+def index(request):
+    index = ImageIndex(IMAGES, Settings(distortion=request.param), short_list=10)
+    index.learn_crowding(np.random.default_rng(0), 1)
+    return index
+
+
+def naive_distances(index, query):
+    """To every row: infinite unless it is a copy of one of the ten images with the nearest summaries."""
+    summaries, asked = (
+        describe(each, index.settings).summaries.astype(int) for each in (IMAGES, query[None])
+    )
+    rough = np.square(summaries - asked).sum(axis=1)
+    squared = sum(part.sum(axis=(1, 2)) for part in index.gap_maps(query, np.arange(len(IMAGES))))
+    return np.where(rough <= np.unique(rough)[9], np.sqrt(squared), np.inf)
+
+
+@pytest.mark.parametrize("k", [1, 4, 70])
+def test_nearest_rows_are_the_short_list_in_order(index, k):
+    found = index.nearest(QUERIES.reshape(5, -1), k)
+    for query, distances, rows in zip(QUERIES, *found, strict=True):
+        naive = naive_distances(index, query)
+        order = np.argsort(naive, kind="stable")[:k]
+        np.testing.assert_allclose(distances, naive[order])
+        np.testing.assert_array_equal(rows, np.where(naive[order] < np.inf, order, -1))
+
+
+def test_a_radius_holds_every_copy(index):
+    radius = index.nearest(QUERIES[3:4].reshape(1, -1), 6).distances[0, -1] * (1 + 1e-9)
+    found = index.within(QUERIES[3:4].reshape(1, -1), radius)
+    assert sorted(found.rows) == list(np.flatnonzero(naive_distances(index, QUERIES[3]) <= radius))
