@@ -47,6 +47,7 @@ class _LocalOnly:
 class _OnCluster(KNeighborsBase):
     kneighbors_graph: Any = _LocalOnly()
     partial_fit: Any = _LocalOnly()
+    retune: Any = _LocalOnly()
     remove: Any = _LocalOnly()
 
     def _learn(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
