@@ -62,9 +62,7 @@ def main() -> None:
     euclidean(queries[:2])
     start = time.perf_counter()
     euclidean(queries)
-    print(
-        f"exported, Euclidean, as a batch: {(time.perf_counter() - start) / len(queries) * 1e3:.1f} ms a query"
-    )
+    print(f"Euclidean, as a batch: {(time.perf_counter() - start) / len(queries) * 1e3:.1f} ms a query")
 
 
 if __name__ == "__main__":

@@ -26,8 +26,6 @@ class Curve(NamedTuple):
 
 def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
     trials = outcomes.trials
-    if trials[0].has_prototypes:
-        return None
     used = sorted({trial.estimator._rule().k for trial in trials})
     most = min(max(_USUAL_REACH, 2 * used[-1]), *map(_largest_k, trials))
     if most < 2:
@@ -51,10 +49,12 @@ def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
 
 def _largest_k(trial: Trial) -> int:
     index = trial.estimator._index
-    return min(index.shape[0] - 1, index.short_list - 1 if isinstance(index, ImageIndex) else math.inf)
+    return (min(index.shape[0], index.short_list) if isinstance(index, ImageIndex) else index.shape[0]) - 1
 
 
-def _losses(outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: tuple[int, ...]) -> np.ndarray:
+def _losses(
+    outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: tuple[int, ...]
+) -> np.ndarray:
     """(rows, ks), from one search."""
     rule = trial.estimator._rule()
     answers = Sweep(poll, ks[-1], rule.tie_break).answers(ks, (rule.weighting,))[0]
@@ -67,7 +67,7 @@ def _losses(outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: 
 
 def _draw(ks: np.ndarray, lines: dict[str, np.ndarray], used: list[int], classifying: bool) -> Chart:
     errors, end = np.concatenate(list(lines.values())), math.log(ks[-1])
-    marked = [step * 10**power for power in range(7) for step in ((1, 2, 5) if ks[-1] < 500 else (1,))]
+    marked = [step * 10**power for power in range(7) for step in ((1, 2, 5) if ks[-1] < 100 else (1, 3))]
     ticks = [(math.log(k), str(k)) for k in marked if k <= ks[-1]]
     across = Axis(-0.03 * end, 1.03 * end, "Neighbours that vote (k)", ticks)
     if classifying:
@@ -81,5 +81,7 @@ def _draw(ks: np.ndarray, lines: dict[str, np.ndarray], used: list[int], classif
         chart.line(np.log(ks), line, style)
     chart.dots(np.log(used), lines["tested"][np.searchsorted(ks, used)], "chosen")
     if len(used) == 1:
-        chart.caption(math.log(used[0]), 0, f"k = {used[0]}", "flag left" if used[0] ** 2 > ks[-1] else "flag")
+        chart.caption(
+            math.log(used[0]), 0, f"k = {used[0]}", "flag left" if used[0] ** 2 > ks[-1] else "flag"
+        )
     return chart

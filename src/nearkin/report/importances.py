@@ -1,5 +1,6 @@
 """Which columns the predictions rest on."""
 
+import math
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -40,12 +41,16 @@ def weigh_columns(outcomes: Outcomes) -> Importances:
         return Importances("learned", _bars(columns, shares, list(map(percent, shares))))
     rows = min(_SHUFFLED_ROWS, int(_WORK / (first.estimator._index.shape[0] * len(columns) ** 2)))
     if rows < _FEWEST_ROWS or len(columns) > _MOST_SHUFFLED_COLUMNS or len(outcomes) < 2:
-        explained = first.estimator.explain(first.inputs(first.test.take(sample(len(first.test), _EXPLAINED_ROWS))))
+        explained = first.estimator.explain(
+            first.inputs(first.test.take(sample(len(first.test), _EXPLAINED_ROWS)))
+        )
         terms = np.mean([explanation.usual_terms for explanation in explained], axis=0).clip(0)
         shares = terms / (terms.sum() or 1)
         return Importances("distance", _bars(columns, shares, list(map(percent, shares))))
     rises = _rises_when_shuffled(outcomes, rows)
-    values = [f"{100 * rise:.1f} points" if outcomes.classifying else number(rise, 3) for rise in rises.clip(0)]
+    values = [
+        f"{100 * rise:.1f} points" if outcomes.classifying else number(rise, 3) for rise in rises.clip(0)
+    ]
     return Importances("shuffled", _bars(columns, rises.clip(0), values))
 
 
@@ -72,7 +77,9 @@ def _rises_when_shuffled(outcomes: Outcomes, count: int) -> np.ndarray:
 
 def _telling_pixels(outcomes: Outcomes, trial: Trial) -> str:
     """How much each pixel's average differs between the classes, or between fifths of the target."""
-    data = trial.train.take(sample(len(trial.train), max(20, _PICTURED_VALUES // trial.train.X[0].size)))  # type: ignore[attr-defined]
+    data = trial.train.take(
+        sample(len(trial.train), max(20, _PICTURED_VALUES // math.prod(trial.train.X.shape[1:])))
+    )
     images, groups = np.nan_to_num(np.asarray(data.X, np.float32)), outcomes.encode(data.y)
     if not outcomes.classifying:
         groups = np.searchsorted(np.quantile(groups, [0.2, 0.4, 0.6, 0.8]), groups)

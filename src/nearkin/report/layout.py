@@ -20,7 +20,9 @@ def lay_out(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         pull = _EARLY_PULL if early else _LATE_PULL
         gaps = places[ties.col] - places[ties.row]
         gaps *= (pull * strengths / (1 + np.einsum("ij,ij->i", gaps, gaps)))[:, None]
-        force = np.column_stack([np.bincount(ties.row, along, count) for along in gaps.T]) + _repulsion(places)
+        force = np.column_stack([np.bincount(ties.row, along, count) for along in gaps.T]) + _repulsion(
+            places
+        )
         speed = (0.5 if early else 0.85) * speed + force * (count / pull)
         places += speed
     return places

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from nearkin.images.index import ImageIndex
 from nearkin.io.dataset import Dataset
@@ -12,13 +13,24 @@ from nearkin.report.layout import lay_out
 from nearkin.report.pictures import RAMP
 from nearkin.report.text import label, number
 from nearkin.report.trials import Outcomes, Trial, sample
-from nearkin.search import build_index
+from nearkin.search import Index, build_index
 
-_DOTS = 1000
+_DOTS = 1500
 _FEWEST_OF_A_CLASS = 15
 _NEIGHBOURS = 20
 _NAMED_CLASSES = 30
-_COLOURS = ("#2f7ed8", "#f08c1b", "#2ca66f", "#dc4a54", "#9168d6", "#9c6b4a", "#e87fc4", "#1fb8c9", "#b3b322", "#5b6b8c")
+_COLOURS = (
+    "#2f7ed8",
+    "#f08c1b",
+    "#2ca66f",
+    "#dc4a54",
+    "#9168d6",
+    "#9c6b4a",
+    "#e87fc4",
+    "#1fb8c9",
+    "#b3b322",
+    "#5b6b8c",
+)
 _OTHERS = "#a9afb8"
 
 
@@ -87,10 +99,12 @@ def _by_neighbours(trial: Trial, parts: list[Dataset]) -> tuple[Chart, np.ndarra
     polls = [trial.poll(part) for part in parts]
     points, model = np.vstack([poll.points(slice(None)) for poll in polls]), polls[0].index
     if isinstance(model, ImageIndex):
-        index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
+        index: Index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
     else:
         index = build_index(points, model.metric)
-    x, y = lay_out(points, index.nearest_others(min(_NEIGHBOURS, len(points) // 4), 1).rows).T
+    neighbours = index.nearest_others(min(_NEIGHBOURS, len(points) // 4), 1).rows
+    with threadpool_limits(1):  # the products are so small that more threads would only wait for each other
+        x, y = lay_out(points, neighbours).T
     across, up = (axis_around(along, "")._replace(ticks=()) for along in (x, y))
     return Chart(across, up, "Map of the rows"), x, y
 
@@ -127,7 +141,7 @@ def _ranges(targets: np.ndarray) -> tuple[list[Key], np.ndarray]:
 def _name_clusters(chart: Chart, x: np.ndarray, y: np.ndarray, groups: np.ndarray, keys: list[Key]) -> None:
     """Write each short name where its class is densest, unless another stands there."""
     places = np.column_stack([chart.x.place(x), chart.y.place(y)])
-    taken: list[tuple[np.ndarray, float]] = []
+    taken: list[tuple[np.ndarray, np.ndarray]] = []
     for group in np.argsort(-np.bincount(groups)[: len(keys)], kind="stable"):
         members, name = np.flatnonzero(groups == group), keys[group].name
         gaps = np.square(places[members, None] - places[members]).sum(axis=2)

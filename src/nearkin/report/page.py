@@ -5,20 +5,21 @@ from pathlib import PurePath
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from nearkin import __version__
 from nearkin.io.errors import counted
 from nearkin.report import text
 from nearkin.report.confusion import tabulate
 from nearkin.report.curve import chart_error_against_k
+from nearkin.report.examples import Showcase
 from nearkin.report.importances import weigh_columns
-from nearkin.report.mistakes import SHOWN_COLUMNS, find_worst
+from nearkin.report.mistakes import find_worst
 from nearkin.report.overview import draw_map
-from nearkin.report.pictures import Painter
 from nearkin.report.residuals import chart_residuals
 from nearkin.report.scores import Score, headline_scores
 from nearkin.report.trials import Outcomes, Trial
+
+_SHOWN_COLUMNS = 10
 
 
 def render_report(
@@ -32,9 +33,8 @@ def render_report(
     `notices` stand above the scores. `scores` join the page's own, and replace those of the same name.
     """
     outcomes, first = Outcomes(trials), trials[0]
-    paint = Painter(first.train.X) if isinstance(first.train.X, np.ndarray) else None
     importances = weigh_columns(outcomes)
-    columns = [bar.column for bar in importances.bars[:SHOWN_COLUMNS]]
+    showcase = Showcase(first.train, [bar.column for bar in importances.bars[:_SHOWN_COLUMNS]])
     return _template().render(
         version=__version__,
         trials=trials,
@@ -43,18 +43,18 @@ def render_report(
         tested=len(outcomes),
         classifying=outcomes.classifying,
         classes=len(outcomes.classes),
-        unit="image" if paint else "row",
+        unit="image" if showcase.paint else "row",
         settings={name: text.cell(value, 4) for name, value in (settings or {}).items() if value is not None},
-        notices=notices,
+        notices=list(dict.fromkeys(notices)),
         scores={score.name: score for score in (*headline_scores(outcomes), *scores)}.values(),
         confusion=tabulate(outcomes) if outcomes.classifying else None,
         residuals=None if outcomes.classifying else chart_residuals(outcomes),
         curve=chart_error_against_k(outcomes),
         importances=importances,
         overview=draw_map(outcomes),
-        columns=columns,
-        mistakes=find_worst(outcomes, columns, paint),
-        prototypes=None,
+        columns=showcase.columns,
+        mistakes=find_worst(outcomes, showcase),
+        prototypes=showcase.prototypes(first) if first.has_prototypes else None,
     )
 
 
@@ -68,5 +68,7 @@ def _template() -> jinja2.Template:
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
     environment.filters.update(label=text.label, number=text.number, percent=text.percent, counted=counted)
-    environment.filters["file_name"] = lambda path: PurePath(path).name  # a shared page should not show folders
+    environment.filters["file_name"] = lambda path: (
+        PurePath(path).name
+    )  # a shared page should not show folders
     return environment.get_template("page.html")

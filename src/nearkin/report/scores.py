@@ -18,7 +18,9 @@ class Score(NamedTuple):
 
 def headline_scores(outcomes: Outcomes) -> list[Score]:
     trained = [outcomes.encode(trial.train.y) for trial in outcomes.trials]
-    guesses = [np.bincount(targets).argmax() if outcomes.classifying else targets.mean() for targets in trained]
+    guesses = [
+        np.bincount(targets).argmax() if outcomes.classifying else targets.mean() for targets in trained
+    ]
     trivial = np.repeat(guesses, [len(trial.test) for trial in outcomes.trials])
     return (_class_scores if outcomes.classifying else _value_scores)(outcomes, trivial)
 
@@ -31,7 +33,7 @@ def _class_scores(outcomes: Outcomes, trivial: np.ndarray) -> list[Score]:
     guess = "the commonest class" if np.ptp(trivial) else f"“{label(outcomes.classes[int(trivial[0])])}”"
     mistakes = counted(rows - int(right.sum()), "mistake")
     return [
-        Score("Accuracy", percent(right.mean(), 2), f"{mistakes} in {counted(rows, 'test row')}"),
+        Score("Accuracy", percent(right.mean(), 2), f"{mistakes} in {rows:,}"),
         Score("Balanced accuracy", percent(recalls.mean(), 2), "with every class counting equally"),
         Score("Baseline", percent((true == trivial).mean(), 2), f"the accuracy of always answering {guess}"),
     ]
@@ -44,7 +46,9 @@ def _value_scores(outcomes: Outcomes, trivial: np.ndarray) -> list[Score]:
         rmse, baseline = (metrics.root_mean_squared_error(true, guess) for guess in (predicted, trivial))
     return [
         Score("R²", number(r2), "1 is perfect, and 0 is no better than the average"),
-        Score("Mean error", number(np.abs(predicted - true).mean()), "how far off a prediction is on average"),
+        Score(
+            "Mean error", number(np.abs(predicted - true).mean()), "how far off a prediction is on average"
+        ),
         Score("RMSE", number(rmse), "the same, with large errors counting more"),
         Score("Baseline", number(baseline), "the RMSE of always answering the average"),
     ]

@@ -34,12 +34,12 @@ class _Scaled(tf.Module):
     def __init__(self, features: list[Feature] | None, scaling: Scaling | None) -> None:
         super().__init__()
         self.numbers = None if features is None else _Numbers(features)
-        self.offset, self.spread = (None, None) if scaling is None else map(kept, scaling)
+        self.scaling = None if scaling is None else kept(np.array(scaling))
         self.values_per_row = len(features or ())
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
         rows = rows if self.numbers is None else self.numbers(rows)
-        return rows if self.offset is None else (rows - self.offset) / self.spread
+        return rows if self.scaling is None else (rows - self.scaling[0]) / self.scaling[1]
 
 
 class _Learned(tf.Module):

@@ -25,12 +25,13 @@ def export(model: Any, folder: str | PathLike[str], columns: Sequence[str] | Non
 
     Raises
     ------
-    ValueError : with the reason, if the graph cannot give this model's answers, or the folder holds other files.
+    ValueError : with the reason, if the graph cannot give this model's answers or the folder has other files.
 
     Examples
     --------
     >>> nearkin.tensorflow.export(model, "served/1")  # doctest: +SKIP
-    >>> tf.saved_model.load("served/1").predict([[5.1, 3.5, 1.4, 0.2]])["predictions"]  # doctest: +SKIP
+    >>> loaded = tf.saved_model.load("served/1")  # doctest: +SKIP
+    >>> loaded.predict([[5.1, 3.5, 1.4, 0.2]])["predictions"]  # doctest: +SKIP
     """
     target = Path(folder).expanduser().resolve()
     if target.exists() and not (target.is_dir() and _is_replaceable(target)):

@@ -13,22 +13,21 @@ from nearkin.tensorflow.graph import checked, kept
 from nearkin.tensorflow.search import Found, nearest
 
 
-def _inverse(distances: tf.Tensor, least: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+def _inverse(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
     return tf.where(distances == least, tf.ones_like(distances), least / distances)
 
 
-def _linear(distances: tf.Tensor, _least: tf.Tensor, kth: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+def _linear(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
     return _REACH - distances / tf.maximum(kth, 1e-300)
 
 
-# Of the distances, the least of them, the k-th, and the bandwidth.
 _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "uniform": lambda distances, *_: tf.ones_like(distances),
     "distance": _inverse,
     "inverse_square": lambda *facts: tf.square(_inverse(*facts)),
     "linear": _linear,
     "quadratic": lambda *facts: tf.square(_linear(*facts)),
-    "exponential": lambda distances, least, _, bandwidth: tf.exp((least - distances) / bandwidth),
+    "exponential": lambda distances, least, kth, bandwidth: tf.exp((least - distances) / bandwidth),
 }
 
 

@@ -45,4 +45,4 @@ def export(
     console.say(f"Saved {output}", "bold")
     numbers = counted(model.estimator.n_features_in_, "number")
     console.say(f"It takes rows of {numbers}: {listed(columns) or 'the pixels, line by line'}.")
-    console.notice(f"The folder holds the training rows. Next: tf.saved_model.load({output!r}).predict(rows)")
+    console.notice(f"The folder holds the training rows. Open it with tf.saved_model.load({output!r}).")

@@ -1,0 +1,74 @@
+"""Rows, images and prototypes, as the page shows them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.io.dataset import Dataset
+from nearkin.report.pictures import Painter
+from nearkin.report.text import cell, label
+from nearkin.report.trials import Trial
+
+_PICTURES, _ROWS = 600, 300  # of prototypes, in all
+_ROWS_OF_A_CLASS = 10
+
+
+class Example(NamedTuple):
+    place: str
+    name: str  # its id, or its file
+    target: str
+    cells: list[str]
+    picture: str
+
+
+class ClassPrototypes(NamedTuple):
+    name: str
+    total: int
+    shown: list[tuple[Example, int]]  # each with the number of training rows that it stands for
+
+
+class Showcase:
+    """Shows a table's rows by some of their `columns`, and images as pictures."""
+
+    def __init__(self, train: Dataset, columns: list[str]) -> None:
+        self.columns = columns
+        self.paint = Painter(train.X) if isinstance(train.X, np.ndarray) else None
+
+    def row(self, data: Dataset, row: int) -> Example:
+        assert data.y is not None
+        name, aside = "", data.aside
+        ids = [column.name for column in data.schema.columns if column.role == "id"]
+        if aside is not None and (named := [each for each in aside.columns if self.paint or each in ids]):
+            name = cell(aside[row, named[0]])
+        target = label(data.y[row]) if data.task == "classification" else cell(data.y[row])
+        picture = self.paint(np.asarray(data.X[row])) if self.paint else ""
+        cells = [cell(data.X[row, column]) for column in self.columns]  # type: ignore[index]
+        return Example(data.places[row], name, target, cells, picture)
+
+    def voter(self, trial: Trial, row: int) -> Example:
+        """One of the rows that a model keeps: a training row, or a prototype."""
+        model, frame = trial.estimator, trial.train.X
+        if not trial.has_prototypes:
+            return self.row(trial.train, row)
+        if model.prototype_rows_ is not None:
+            return self.row(trial.train, int(model.prototype_rows_[row]))
+        values, cells, picture = model.prototypes_[row], [], ""
+        if isinstance(frame, pl.DataFrame):
+            cells = [cell(values[frame.get_column_index(column)], 4) for column in self.columns]
+        else:
+            picture = Painter(model.prototypes_)(values)
+        return Example(f"prototype {row + 1}", "", label(model.prototype_labels_[row]), cells, picture)
+
+    def prototypes(self, trial: Trial) -> list[ClassPrototypes]:
+        """The commonest of each class, as many as the page has room for."""
+        labels, counts = trial.estimator.prototype_labels_, trial.estimator.prototype_counts_
+        room = _PICTURES if self.paint else _ROWS
+        classes = np.unique(labels)[:room]
+        each = min(room // len(classes), room if self.paint else _ROWS_OF_A_CLASS)
+        groups = []
+        for name in classes:
+            rows = np.flatnonzero(labels == name).tolist()
+            shown = [(self.voter(trial, row), int(counts[row])) for row in rows[:each]]
+            groups.append(ClassPrototypes(label(name), len(rows), shown))
+        return groups

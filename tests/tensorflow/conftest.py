@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def tf():
+    """Imported by the first test that runs, and not while tests are collected: it takes seconds."""
+    return pytest.importorskip("tensorflow")
+
+
+@pytest.fixture
+def answers(tf):
+    """What a model's graph says. Tracing and optimising take half a second, so most tests run it eagerly."""
+    from nearkin.tensorflow import to_module
+    from nearkin.tensorflow.module import Predictor
+
+    def run(model, rows, traced=False):
+        predict = to_module(model).predict if traced else Predictor(model, None).predict.python_function
+        results = {name: part.numpy() for name, part in predict(tf.constant(np.asarray(rows, float))).items()}
+        if results["predictions"].dtype == object:
+            results["predictions"] = np.vectorize(bytes.decode, "O")(results["predictions"])
+        return results
+
+    return run
+
+
+@pytest.fixture
+def assert_agrees(answers):
+    def check(model, rows, traced=False):
+        results = answers(model, rows, traced)
+        distances, neighbors = model.kneighbors(rows, results["neighbors"].shape[1])
+        np.testing.assert_array_equal(results["neighbors"], neighbors)
+        np.testing.assert_allclose(results["distances"], distances, rtol=1e-12)
+        if hasattr(model, "predict_proba"):
+            np.testing.assert_array_equal(results["predictions"], model.predict(rows))
+            np.testing.assert_allclose(
+                results["probabilities"], model.predict_proba(rows), rtol=0, atol=1e-12
+            )
+        else:
+            np.testing.assert_allclose(results["predictions"], model.predict(rows), rtol=1e-12, atol=1e-12)
+
+    return check
