@@ -15,6 +15,18 @@ def run():
 
 
 @pytest.fixture
+def ok(run):
+    """The standard output of a command that must succeed."""
+
+    def output(*arguments, **keywords):
+        outcome = run(*arguments, **keywords)
+        assert outcome.exit_code == 0, outcome.stderr
+        return outcome.stdout
+
+    return output
+
+
+@pytest.fixture
 def evaluate(run):
     """The JSON result of `evaluate --plain`."""
 

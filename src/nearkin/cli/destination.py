@@ -22,8 +22,11 @@ class Destination:
             if as_json and self._writer is not writers.write_json_lines:
                 raise ValueError("a file's name decides its format. End it in .jsonl, or drop --json.")
         self.is_default = not (path or as_json)
-        self.is_terminal = self.is_default and sys.stdout.isatty()
         self.keeps_types = self._writer in (writers.write_json_lines, writers.write_parquet)
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.is_default and sys.stdout.isatty()
 
     def write(self, batches: Iterable[pl.DataFrame], semicolons: bool = False) -> None:
         writer = self._writer

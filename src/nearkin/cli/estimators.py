@@ -24,7 +24,7 @@ def estimator_for(train: Dataset, learning: Learning, seed: int) -> Any:
     k, classifying = learning.k or "auto", train.task == "classification"
     if not train.schema.image_shape:
         auto = nearkin.AutoClassifier if classifying else nearkin.AutoRegressor
-        return auto(k, **given, random_state=seed, device=learning.device)
+        return auto(k, **given, drop_ids=False, random_state=seed, device=learning.device)
     if classifying and not given and learning.device == "cpu":
         return nearkin.ImageClassifier(k, random_state=seed)
     return _textbook(train, learning)
@@ -41,7 +41,7 @@ def _prototypes(train: Dataset, learning: Learning, seed: int) -> Any:
             "--prototypes learns its own distance and vote. Drop --plain, -k, --metric, --weights, --scale "
             "and --device."
         )
-    return nearkin.PrototypeClassifier(learning.prototypes, random_state=seed)
+    return nearkin.PrototypeClassifier(learning.prototypes, drop_ids=False, random_state=seed)
 
 
 def _textbook(train: Dataset, learning: Learning) -> Any:

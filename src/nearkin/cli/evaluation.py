@@ -8,6 +8,7 @@ import polars as pl
 from sklearn import metrics
 
 from nearkin.cli import console, models
+from nearkin.cli.inputs import naming_images
 from nearkin.cli.options import Learning
 from nearkin.cli.progress import announcing_compilation, showing_progress
 from nearkin.io.dataset import Dataset
@@ -22,7 +23,7 @@ def fit_and_score(
     assert test.y is not None
     with announcing_compilation():
         model = models.fit(train, learning, seed)
-        with showing_progress("Predicting", len(test)):
+        with showing_progress("Predicting", len(test)), naming_images(test):
             answers = model.estimator.predict(model.inputs(test))
         if report:
             _write_report(report, model, train, test, answers)

@@ -31,12 +31,13 @@ def pick_row(batches: Iterable[Dataset], row: int | None) -> Dataset:
 
 
 def explain_case(model: Model, case: Dataset, as_json: bool) -> None:
+    outcome = answer(model, case, _COVERAGE).row(0, named=True)
     explanation: Explanation = model.estimator.explain(model.inputs(case))[0]
     if model.estimator.metric == "haversine":
         explanation.query, explanation.values = (
             np.degrees(v).round(10) for v in (explanation.query, explanation.values)
         )
-    outcome, evidence = answer(model, case, _COVERAGE).row(0, named=True), explanation.to_dict()
+    evidence = explanation.to_dict()
     neighbors = [_named(model, neighbor) for neighbor in evidence["neighbors"]]
     if as_json:
         query = {} if model.schema.image_shape else {"query": evidence["query"]}

@@ -1,5 +1,9 @@
 """From a data set to what an estimator takes."""
 
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,7 @@ from nearkin.io.errors import listed, shown
 
 def inputs(estimator: Any, data: Dataset) -> Any:
     takes_raw_data = estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical
+    rows: Any
     if not takes_raw_data:
         rows = plain_rows(data, estimator.metric)
     elif isinstance(data.X, np.ndarray):
@@ -29,8 +34,26 @@ def inputs(estimator: Any, data: Dataset) -> Any:
     )
 
 
+@contextmanager
+def naming_images(data: Dataset) -> Iterator[None]:
+    """An estimator knows an image only by its position in the batch."""
+    try:
+        yield
+    except ValueError as error:
+        if not (found := re.match(r"Image (\d+)(?: \(counted from 0\))?", str(error))):
+            raise
+        cause = str(error)[found.end() :]
+        raise ValueError(f"{data.name}: {data.places[int(found[1])]}{cause}") from None
+
+
 def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:
     if isinstance(data.X, np.ndarray):
+        if data.pictures is not None:
+            warnings.warn(
+                "Images of another size are only resized. To find the character in a scan, fit without "
+                "--plain, --metric, --weights and --scale.",
+                stacklevel=1,
+            )
         return data.X.reshape(len(data), -1)
     if others := [column.name for column in data.schema.features if column.kind in ("text", "date")]:
         raise ValueError(

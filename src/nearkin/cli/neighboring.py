@@ -20,17 +20,23 @@ _EARTH_RADIUS_KM = 6371.0088
 
 def measure(data: Dataset, learning: Learning, seed: int) -> models.Model:
     """Settle the distance, and say which it is."""
-    if learning.plain or learning.metric or learning.scale or (data.y is None and data.schema.image_shape):
-        scale = learning.scale or "none"
-    elif data.y is None:
-        scale = "standard"
-    else:
+    is_given = learning.plain or learning.metric or learning.scale
+    if not is_given and data.y is not None:
         console.notice(
             f"The distance is learned, to tell {data.target} apart. --plain measures the values as they are."
         )
         return models.fit(data, replace(learning, k=None), seed)
-    options = distance_options(data, replace(learning, scale=scale))
-    unit = "in kilometres" if learning.metric == "haversine" else f"with --scale {scale}"
+    if not is_given and not data.schema.image_shape:
+        console.notice(
+            "The distance is euclidean, between standardised columns. --plain leaves them as they are."
+        )
+        # It is fitted only for its way with text, dates and gaps, so any target will do.
+        encoder = nearkin.AutoRegressor(
+            1, weights="uniform", metric="euclidean", scale="standard", drop_ids=False, device=learning.device
+        )
+        return models.fitted(encoder, replace(data, y=pl.zeros(len(data), eager=True)))
+    options = distance_options(data, learning)
+    unit = "in kilometres" if learning.metric == "haversine" else f"with --scale {options['scale']}"
     console.notice(f"The distance is {options['metric']}, {unit}.")
     return models.fitted(nearkin.NearestNeighbors(**options), data)
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.cli import console
+from nearkin.cli.inputs import naming_images
 from nearkin.cli.models import Model, id_columns
 from nearkin.cli.presenting import number
 from nearkin.io.dataset import Dataset
@@ -14,6 +15,7 @@ from nearkin.io.errors import counted
 
 _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given
 _BATCH_PROBABILITIES = 4_000_000
+_LINES_AT_ONCE = 1000
 PROBABILITY = "probability_"
 
 
@@ -41,13 +43,11 @@ def predictions(
 
 
 def answer(model: Model, data: Dataset, coverage: float) -> pl.DataFrame:
-    X = model.inputs(data)
-    columns = (
-        _classes(model.estimator, X)
-        if model.schema.task == "classification"
-        else _amounts(model, X, coverage)
-    )
-    return pl.DataFrame({**columns, "far": model.is_far(X)}, nan_to_null=True)
+    X, classifying = model.inputs(data), model.schema.task == "classification"
+    with naming_images(data):
+        far = model.is_far(X)
+    columns = _classes(model.estimator, X) if classifying else _amounts(model, X, coverage)
+    return pl.DataFrame({**columns, "far": far}, nan_to_null=True)
 
 
 def _classes(estimator: Any, X: Any) -> dict[str, Any]:
@@ -95,17 +95,32 @@ def beside_input(data: Dataset, answers: pl.DataFrame, typed: bool) -> pl.DataFr
     return cells.rename(dict(zip(cells.columns, names, strict=True))).hstack(answers)
 
 
-def show_answers(data: Dataset, answers: pl.DataFrame) -> None:
-    """For a terminal, without the features."""
-    ids = id_columns(data)
-    shown = answers.select(name for name in answers.columns if not name.startswith(PROBABILITY))
-    lines = []
-    for place, *row, far in zip(data.places.positions, *ids, *shown, strict=True):
-        if "confidence" in shown:
-            row[-1] = f"{row[-1]:.0%}"
-        lines.append([place, *map(number, row), "far" if far else ""])
-    header = [data.places.unit, *(cells.name for cells in ids), *shown.columns[:-1], ""]
-    console.table(header, lines, right=range(len(ids) + 1 + ("confidence" in shown), len(header) - 1))
+def show_answers(answered: Iterable[tuple[Dataset, pl.DataFrame]]) -> None:
+    """For a terminal, without the features. Small files share one table."""
+    header: list[str] = []
+    lines: list[list[str]] = []
+
+    def flush() -> None:
+        if lines:
+            numbers = [at for at, name in enumerate(header) if name in ("confidence", "lower", "upper")]
+            console.table(header, lines, right=numbers)
+            lines.clear()
+
+    for data, answers in answered:
+        ids = id_columns(data)
+        shown = answers.select(name for name in answers.columns if not name.startswith(PROBABILITY))
+        names = [data.places.unit, *(cells.name for cells in ids), *shown.columns[:-1], ""]
+        if names != header:
+            flush()
+            header = names
+        classifying = "confidence" in shown
+        for *row, far in zip(data.places.positions.tolist(), *ids, *shown, strict=True):
+            if classifying:
+                row[-1] = f"{row[-1]:.0%}"
+            lines.append([*map(number, row), "far" if far else ""])
+        if len(lines) >= _LINES_AT_ONCE:
+            flush()
+    flush()
 
 
 def show_answer(target: str, answer: dict[str, Any], coverage: float) -> None:

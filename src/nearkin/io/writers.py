@@ -9,16 +9,20 @@ from typing import IO
 
 import polars as pl
 import polars.selectors as cs
+from polars.io.plugins import register_io_source
 
 Writer = Callable[[Iterable[pl.DataFrame], IO[bytes]], None]
 
 # What a spreadsheet would run, and the signed numbers that only look like it.
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+\-][\d.,'\s$€£¥%]*(?:[eE][+\-]?\d+)?$"
+_GROUP_CELLS = 500_000
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
     """Put an apostrophe before a formula, as spreadsheets do themselves."""
+    if cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+        return cells
     if not (suspect := cells.str.contains(_FORMULA)).any():
         return cells
     return (
@@ -60,18 +64,23 @@ def write_json_lines(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Polars cannot add to a Parquet file, but it can join many in bounded memory."""
-    with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
-        parts: list[Path] = []
+    """The batches wait on the disk, since the file's column types must suit the last one too."""
+    with tempfile.TemporaryFile() as spool:
+        sizes, empty = [], None
         for batch in batches:
-            packed = io.BytesIO()
-            batch.write_parquet(packed, compression="lz4", statistics=False)
-            parts.append(Path(folder, f"{len(parts)}.parquet"))
-            parts[-1].write_bytes(packed.getbuffer())
+            sizes.append(spool.write(batch.write_ipc(None, compression="lz4").getbuffer()))
+            empty = pl.concat(
+                [batch.clear()] if empty is None else [empty, batch.clear()], how="vertical_relaxed"
+            )
+        assert empty is not None
+        spool.seek(0)
+        types = empty.schema
+        parts = (pl.read_ipc(spool.read(size)).cast(types) for size in sizes)
+        rows_in_a_group = max(1000, _GROUP_CELLS // len(types))
         try:
-            pl.concat(
-                [pl.scan_parquet(part, glob=False) for part in parts], how="vertical_relaxed", parallel=False
-            ).sink_parquet(file)
+            register_io_source(lambda *_: parts, schema=types).sink_parquet(
+                file, row_group_size=rows_in_a_group
+            )
         except pl.exceptions.PolarsError as error:
             raise OSError(f"the Parquet file could not be written: {error}") from error
 

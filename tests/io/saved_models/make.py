@@ -6,6 +6,8 @@ Files that exist are kept. When the format's version rises, the new files go in 
 """
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,9 +57,16 @@ def recipes():
         "neighbors": (nearkin.NearestNeighbors(n_neighbors=2, metric="canberra"), "numbers", None),
         "transformer": (nearkin.KNeighborsTransformer(n_neighbors=2), "numbers", None),
         "radius-transformer": (nearkin.RadiusNeighborsTransformer(radius=30), "numbers", None),
-        "kernel-density": (nearkin.KernelDensity(bandwidth=40.0), "numbers", None),
+        "kernel-density": (nearkin.KernelDensity(bandwidth="scott"), "numbers", None),
         "neighbors-density": (nearkin.KNeighborsDensity(), "numbers", None),
         "images": (nearkin.ImageClassifier(), "images", labels),
+        "auto-classifier": (nearkin.AutoClassifier(), "table", labels),
+        "auto-regressor": (nearkin.AutoRegressor(), "table", amounts),
+        "auto-scaled": (nearkin.AutoClassifier(scale="standard"), "table", labels),
+        "prototypes": (nearkin.PrototypeClassifier(4), "numbers", labels),
+        "prototypes-condensed": (nearkin.PrototypeClassifier(method="condensed"), "numbers", labels),
+        "prototypes-images": (nearkin.PrototypeClassifier(4), "images", labels),
+        "prototypes-table": (nearkin.PrototypeClassifier(4), "table", labels),
     }
 
 
@@ -75,6 +84,21 @@ def answers(model, form):
     return {name: (value.toarray() if issparse(value) else value).tolist() for name, value in given.items()}
 
 
+def add_from_command_line(folder):
+    """This file also tells of its training file. `predict` reads `new.csv` by that account."""
+    table = inputs()["table"].with_columns(
+        kind=pl.when(pl.col("length") > 5).then(pl.lit("owl")).otherwise(pl.lit("elk"))
+    )
+    table, path = table.with_row_index("id", 1), folder / "command-line" / "model.nearkin"
+    if path.exists():
+        return
+    path.parent.mkdir()
+    table[40:].write_csv(new := path.with_name("new.csv"))
+    command = [sys.executable, "-m", "nearkin"]
+    subprocess.run([*command, "fit", "-", "-o", path], input=table[:40].write_csv().encode(), check=True)
+    subprocess.run([*command, "predict", path, new, "-o", path.with_name("expected.csv")], check=True)
+
+
 def main():
     folder = HERE / f"format-{FORMAT}"
     folder.mkdir(exist_ok=True)
@@ -84,6 +108,7 @@ def main():
             expected = {"form": form, "answers": answers(model, form)}
             nearkin.save(model, path)
             path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+    add_from_command_line(folder)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,15 @@ def fit(
     from nearkin.cli import loading, splitting
     from nearkin.cli.presenting import show_learned
     from nearkin.io.errors import counted
+    from nearkin.io.model_files.container import is_model_file
     from nearkin.io.output import check_output
 
     check_output(output, [data, layout.labels])
+    file = Path(output).expanduser()
+    if file.is_file() and file.stat().st_size and not is_model_file(file):
+        raise ValueError(
+            f"{output} is no model file, and fit would replace it. Remove it, or name another output."
+        )
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
 
     import_scikit_learn()
@@ -40,7 +46,7 @@ def fit(
     with announcing_compilation():
         model = models.fit(train, learning, sampling.seed)
         model.save(output)
-    size = Path(output).expanduser().stat().st_size
+    size = file.stat().st_size
     facts = {
         "model": output,
         "bytes": size,

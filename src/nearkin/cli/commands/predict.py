@@ -54,8 +54,7 @@ def predict(
             answer = predicting.answer(model, first, coverage).row(0, named=True)
             predicting.show_answer(str(first.target), answer, coverage)
         elif destination.is_terminal:
-            for batch, answers in predicting.predictions(model, chain([first], batches), coverage):
-                predicting.show_answers(batch, answers)
+            predicting.show_answers(predicting.predictions(model, chain([first], batches), coverage))
         else:
             answered = predicting.predictions(
                 model, counting_rows("Predicting", chain([first], batches)), coverage

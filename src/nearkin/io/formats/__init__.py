@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.model_files.container import OPENING
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawImages, RawTable
 from nearkin.io.schema import Schema
@@ -71,6 +72,8 @@ def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Ite
     """At least one batch, and none that is empty."""
     if not source.head and not source.is_folder:
         raise DataError("the file is empty.")
+    if OPENING.match(source.head):
+        raise DataError("it is a model file. Name a data file here.")
     name = options.format or next(name for name, entry in FORMATS.items() if entry.recognises(source))
     if name not in FORMATS:
         raise DataError(f"--format {shown(name)} is not one of {listed(FORMATS)}.")

@@ -35,7 +35,7 @@ def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> 
         sizes = {name: pixels.measure(name, load()) for name, load in files.items()}
         shape = wanted or _commonest(list(sizes.values()))
         resized = {name for name, size in sizes.items() if size[:2] != shape[:2]}
-        if resized:
+        if resized and not wanted:
             notes.append(f"Resized {counted(len(resized), 'image')} to {shape[1]} x {shape[0]} pixels.")
         scans = resized if wanted else set()
         values = int(np.prod(shape)) + max((_scan_values(sizes[name]) for name in scans), default=0)

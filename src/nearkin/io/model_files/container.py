@@ -16,7 +16,7 @@ from nearkin.io.output import replacing
 
 FORMAT = 1
 _STRUCTURE = "structure"  # the JSON is a tensor, since safetensors limits the size of its header
-_OPENING = re.compile(rb'.{8}\{"__metadata__":\{"nearkin":', re.DOTALL)
+OPENING = re.compile(rb'.{8}\{"__metadata__":\{"nearkin":', re.DOTALL)
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:
@@ -25,7 +25,7 @@ def is_model_file(path: str | PathLike[str]) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as stream:
-        return bool(_OPENING.match(stream.read(64)))
+        return bool(OPENING.match(stream.read(64)))
 
 
 def damaged(name: str, cause: str) -> DataError:
