@@ -24,6 +24,7 @@ from nearkin.simd.routine import aligned_empty, compiled
 LANES = 32  # rows of a leaf, and boxes or queries tested in one step
 _WIDEST_FOR_LONG_CELLS = 12
 _TASK_VALUES = 1 << 28  # were nothing skipped, a tenth of a second
+_LEAST_TASK_VALUES = 1 << 20  # less is not worth waking a thread
 _FEWEST_TO_ORDER = 1024
 
 
@@ -86,7 +87,7 @@ class Cells:
             routine(*rows, constants, table, table.shape[1], slots[span], totals[span])
 
         step = min(_TASK_VALUES // self.leaves.size, -(-len(queries) // (4 * threads)), 4096)
-        run_tasks(add, spans(len(queries), max(step, 8)), threads)
+        run_tasks(add, spans(len(queries), max(step, 8, _LEAST_TASK_VALUES // self.leaves.size)), threads)
         return totals
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.learning.density import merge_copies
+from nearkin.metrics import CompiledMetric, ForeignMetric
 from nearkin.search import Index
 from nearkin.search.source import scattered
 
@@ -20,7 +21,12 @@ def far_limit(index: Index, threads: int = 1) -> float:
     It lies well past the gaps from training rows to their own nearest, and is infinite if they show none.
     """
     gaps = _gaps(index, threads)
-    if np.count_nonzero(gaps == 0) > _MANY_COPIES * len(gaps) and isinstance(index.rows, np.ndarray):
+    crowded = np.count_nonzero(gaps == 0) > _MANY_COPIES * len(gaps)
+    if (
+        crowded
+        and isinstance(index.metric, CompiledMetric | ForeignMetric)
+        and isinstance(index.rows, np.ndarray)
+    ):
         gaps = _gaps(merge_copies(index, None, threads)[0], threads)
     gaps = gaps[(gaps > 0) & (gaps < math.inf)]
     if len(gaps) < 2:
