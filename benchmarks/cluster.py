@@ -17,7 +17,7 @@ from nearkin.runtime.threads import allowed_cores
 # rows, columns, type, queries
 WORKLOADS = {
     "bytes": (120_000, 784, np.uint8, 30_000),
-    "floats": (1_000_000, 64, np.float32, 20_000),
+    "floats": (1_000_000, 64, np.float32, 60_000),
     "few-columns": (2_000_000, 3, np.float64, 1_000_000),
 }
 WORKER_MEMORY = 1_000_000_000

@@ -77,6 +77,7 @@ def test_kneighbors(client, small_shards, rows, k, metric):
     [
         (SMOOTH, None, {"weights": "distance", "scale": "standard"}),
         (SMOOTH, WEIGHTS, {"n_neighbors": 7, "scale": "minmax", "class_weight": "balanced"}),
+        (TIED, WEIGHTS * (np.arange(300) > 200), {}),
         (TIED, None, {"n_neighbors": 2, "tie_break": "nearest"}),
         (TIED, None, {"n_neighbors": 120, "weights": lambda distances: 1 / (1 + distances)}),
         (TIED, WEIGHTS, {"n_neighbors": 30, "weights": "linear", "class_weight": {"owl": 2}}),

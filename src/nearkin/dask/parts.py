@@ -65,7 +65,7 @@ def read_part(
     masses = None if weights is None else np.array(weights, np.float64)
     if masses is not None and not (masses.ndim == 1 and np.all((masses >= 0) & (masses < np.inf))):
         raise ValueError(f"sample_weight must be one finite number from 0 up for each row. See {name}.")
-    targets, stand_ins, stand_in_masses = np.empty((0, len(rows))), None, None
+    targets, stand_ins, stand_in_masses = np.zeros((1, len(rows))), None, None
     if y is not None:
         targets, stand_ins, stand_in_masses = _read_targets(clone(blank), np.asarray(y), masses)
     counted = np.ones(len(rows)) if masses is None else masses

@@ -1,7 +1,9 @@
 """Some of the training rows on one worker, with the local engine's index."""
 
+import copy
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,12 +51,26 @@ class Shard:
         voters = self.voters
         if not voting or voters.masses is None:
             return self._lists(queries, k + voting, voting)
+        if self._with_votes:
+            return self._with_votes.search(k, voting, queries)
         width = min(math.ceil(k * voters.size / max(voters.total_mass, k)), voters.size) + 1
         while True:
             lists = self._lists(queries, width, voting)
             if not (np.isnan(lists.measure(k)[0]) & (lists.horizons < np.inf)).any():
                 return lists
             width *= 2
+
+    @cached_property
+    def _with_votes(self) -> "Shard | None":
+        """Where most rows have weight 0, the others alone. Or lists would run through the whole shard."""
+        masses = self.voters.outputs[0].masses
+        kept = np.flatnonzero(masses) if masses.any() else np.arange(1)
+        if 2 * len(kept) > len(masses):
+            return None
+        part = copy.copy(self)
+        part.index, part.numbers = build_index(self.index.rows[kept], self.index.metric), self.numbers[kept]
+        part.voters = Voters(self.voters.targets[:, kept], self.voters.class_weights, masses[kept])
+        return part
 
     def _lists(self, queries: Queries, width: int, voting: bool) -> Lists:
         voters, width = self.voters, min(width + (queries.own is not None), self.voters.size)
