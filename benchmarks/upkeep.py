@@ -55,6 +55,8 @@ def main():
     narrow, middling, wide = normal(1_000_000, 3), normal(500_000, 32), normal(100_000, 384)
     classes, targets = rng.integers(10, size=len(narrow)), rng.normal(size=len(narrow))
     report("Search", NearestNeighbors, narrow, classes)
+    longer = normal(5_000_000, 3)
+    report("Regressor", KNeighborsRegressor, longer, longer[:, 0])
     report("Regressor", KNeighborsRegressor, narrow, targets)
     report("Regressor, sample weights", KNeighborsRegressor, narrow, targets, weighted=True)
     report("Classifier, text labels", KNeighborsClassifier, narrow, classes.astype(str).astype(object))

@@ -36,7 +36,6 @@ class Voters:
         self.masses = masses
         self.size = self.targets.shape[1]
         self.total_mass = float(self.size if masses is None else masses.sum())
-        self.usual_mass = 1.0 if masses is None else self.total_mass / np.count_nonzero(masses > 0)
         self.outputs = []
         self.tally_width = 1
         for number, column in enumerate(self.targets):
@@ -48,6 +47,10 @@ class Voters:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Voters, (self.targets, self.class_weights, self.masses)
+
+    @cached_property
+    def usual_mass(self) -> float:
+        return 1.0 if self.masses is None else self.total_mass / int(np.count_nonzero(self.masses))
 
     def extended(self, targets: np.ndarray, masses: np.ndarray | None) -> "Voters":
         """These voters and some more. The first call takes the spare room, and so copies no old target."""
