@@ -148,7 +148,7 @@ def main():
     from benchmarks.workloads import BYTE_WORKLOADS, WORKLOADS
 
     print(
-        "| Workload | Rows x width, queries | nearkin, ms | scikit-learn | Best peer | Which | Right | Ratio |"
+        "| Workload | Rows x width, queries | nearkin, ms | scikit-learn | Best peer | Which | Right | Gain |"
     )
     print("|---|---|--:|--:|--:|---|--:|--:|")
     ratios = {}

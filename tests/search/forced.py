@@ -4,19 +4,31 @@ import math
 
 from nearkin.metrics import resolve_metric
 from nearkin.search.dense import DenseIndex
-from nearkin.search.grid import BYTES, DOUBLE, SINGLE
-from nearkin.search.planner import DirectOption, ScanOption, SketchOption, TreeOption
+from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
+from nearkin.search.options import DirectOption, ScanOption, ShortlistOption, SketchOption, TreeOption
 from nearkin.search.values import accept_rows
 from nearkin.simd.isa import chosen
 
 WAYS = {
     "direct": DirectOption,
     "bytes": lambda source, isa: ScanOption(source, isa, BYTES),
+    "shorts": lambda source, isa: ScanOption(source, isa, SHORTS),
+    "shortlist": ShortlistOption,
     "floats": lambda source, isa: ScanOption(source, isa, SINGLE),
     "sketch": SketchOption,
     "tree": lambda source, isa: TreeOption(source, isa, SINGLE),
     "double tree": lambda source, isa: TreeOption(source, isa, DOUBLE),
 }
+
+
+def applies(way, rows, metric):
+    if way == "shorts":
+        return metric != "manhattan" and metric != "hamming" and rows.shape[1] <= 32_768
+    return {
+        "sketch": 16 <= rows.shape[1] <= 32_768,
+        "bytes": rows.shape[1] <= 32_768,
+        "shortlist": len(rows) <= 2048,
+    }.get(way, True)
 
 
 def forced_index(way, rows, metric, isa=None, **params):
@@ -29,7 +41,11 @@ def forced_index(way, rows, metric, isa=None, **params):
 
     def choose(queries, places, k, threads, precision):
         index.stepped_down += len(places) if precision else 0
-        return (direct, direct.searcher) if precision else (option, searcher)
+        return (
+            (direct, direct.searcher)
+            if precision or not option.serves(option.precision, k)
+            else (option, searcher)
+        )
 
     index.planner.choose = choose
     index.planner.budget = lambda *_: math.inf

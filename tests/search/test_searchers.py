@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nearkin.search.source import scattered
 from nearkin.simd.isa import runnable
 from tests.search import cases
-from tests.search.forced import WAYS, forced_index
+from tests.search.forced import WAYS, applies, forced_index
 
 METRICS = ("euclidean", "manhattan", "cosine")
 FILTERS = [way for way in WAYS if way != "direct"]
@@ -22,11 +22,11 @@ def assert_filters_agree(rows, queries, k, metric, ways=FILTERS, isa=None, **par
     matches = direct.within(queries, radii)
     assert np.array_equal(matches.rows[matches.offsets[:-1, None] + np.arange(k)], expected.rows)
     for way in ways:
-        if way != "sketch" or rows.shape[1] >= 16:
+        if applies(way, rows, metric):
             index = forced_index(way, rows, metric, isa, **params)
             np.testing.assert_equal(index.nearest(queries, k, 2), expected, way)
             np.testing.assert_equal(index.within(queries, radii, 2), matches, way)
-            assert not index.stepped_down
+            assert way == "shortlist" or not index.stepped_down  # only a shortlist has no room for ties
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -49,6 +49,13 @@ def test_any_shape(kind, metric, count, queries, width, k, seed):
     assert_filters_agree(*cases.draw(kind, count, queries, width, seed), min(k, count), metric)
 
 
+def test_a_shortlist_settles_ordinary_queries_itself():
+    rows, queries = cases.draw("normal", 501, 300, 20)
+    index = forced_index("shortlist", rows, "euclidean")
+    cases.assert_matches_oracle(index.nearest(queries, 5), queries, rows, "euclidean")
+    assert index.stepped_down <= 3
+
+
 @pytest.mark.parametrize("way", ["bytes", "floats", "sketch"])
 @pytest.mark.parametrize("k", [10, 100])
 def test_a_gate_that_was_guessed_too_low_is_noticed(way, k):
@@ -69,14 +76,14 @@ def test_every_instruction_set(isa, metric):
 @pytest.mark.parametrize("isa", runnable())
 def test_the_widest_byte_rows_do_not_overflow(isa):
     rows = np.repeat(np.uint8([[255], [0], [254], [1]]), 32_768, axis=1)
-    assert_filters_agree(rows, rows, 4, "euclidean", ["bytes"], runnable()[isa])
+    assert_filters_agree(rows, rows, 4, "euclidean", ["bytes", "shorts"], runnable()[isa])
 
 
 @pytest.mark.parametrize("name", cases.KNOWN)
 @pytest.mark.parametrize("way", WAYS)
 def test_known_answers(name, way):
     metric, rows, query, expected_rows, distances = cases.padded(name, copies=300, columns=20)
-    found = forced_index("floats" if rows.shape[1] > 32_768 else way, rows, metric).nearest(
+    found = forced_index(way if applies(way, rows, metric) else "floats", rows, metric).nearest(
         query, len(distances)
     )
     assert found.rows.tolist() == [expected_rows]
@@ -84,7 +91,7 @@ def test_known_answers(name, way):
 
 
 @pytest.mark.parametrize("count", [255, 256, 257])
-@pytest.mark.parametrize("way", ["direct", "bytes", "floats", "tree"])
+@pytest.mark.parametrize("way", ["direct", "bytes", "shorts", "floats", "shortlist", "tree"])
 def test_edge_sizes(count, way):
     index = forced_index(way, np.arange(count)[:, None], "euclidean")
     for k in (3, 64, 65, count):
@@ -114,7 +121,7 @@ def _covariance(width):
     ],
 )
 def test_other_metrics(metric, params):
-    ways = ["floats", "tree", "double tree"]
+    ways = ["floats", "shortlist", "tree", "double tree"]
     if metric != "chebyshev" and params.get("p", 1) == 1:
         ways.append("bytes")
     for kind in ("normal", "large offset", "heavy tails", "mass ties", "near duplicates", "far queries"):

@@ -1,11 +1,13 @@
 import llvmlite.binding as llvm
+import numpy as np
 import pytest
 
 from nearkin.metrics.norms import Norm
-from nearkin.search.grid import BYTES, SINGLE
+from nearkin.search.grid import BYTES, SHORTS, SINGLE
 from nearkin.search.scan import scan_tile
 from nearkin.simd import isa
-from nearkin.simd.routine import optimised_module
+from nearkin.simd.networks import copy_chosen
+from nearkin.simd.routine import Routine, optimised_module
 from nearkin.simd.tile import RowScore
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
@@ -36,6 +38,7 @@ def test_tiles_compile_for_cpus_other_than_this_one(name, triple, product, gap):
         (squared, product),
         (RowScore(squared.arithmetic), product),
         (plain, gap),
+        (scan_tile(chosen, Norm(2.0), SHORTS), "ret"),
         (scan_tile(chosen, Norm(2.0), SINGLE), "sub"),
     ):
         assert instruction in machine.emit_assembly(optimised_module(recipe.write, machine))
@@ -47,3 +50,15 @@ def test_an_instruction_set_can_be_forced(monkeypatch):
     monkeypatch.setenv("NEARKIN_SIMD", "mmx")
     with pytest.raises(ValueError, match=r"runs only .*portable"):
         isa.chosen()
+
+
+@pytest.mark.parametrize("compress", [False, True] if "avx512" in isa.runnable() else [False])
+def test_chosen_lanes_are_copied_in_order(compress):
+    def write(code, source, target, mask):
+        return copy_chosen(code, [source], [target], mask, code.constant(64), compress)
+
+    copy, source = Routine(write), np.arange(64, dtype=np.int32)
+    for mask in (0, -1, -(2**63), *np.random.default_rng(0).integers(-(2**63), 2**63, 20).tolist()):
+        target = np.zeros(80, np.int32)
+        count = copy(source, target, mask)
+        assert target[:count].tolist() == [lane for lane in range(64) if mask >> lane & 1]

@@ -26,15 +26,18 @@ class Axes:
     def row(self) -> Value:
         pair = self.pair
         pair.code.prefetch(pair.next_row + self.at * pair.dtype.itemsize)
-        return self.load(pair.row, element_of(pair.dtype)).to(F64, signed=pair.dtype.kind == "i")
+        return self._values(pair.row, pair.dtype)
 
     @functools.cached_property
     def query(self) -> Value:
-        return self.load(self.pair.query, F64)
+        return self._values(self.pair.query, self.pair.query_dtype)
 
     def constants(self, first: Any = 0) -> Value:
         """The metric's constants for these axes, counted from `first`."""
         return self.load(self.pair.constants + first * 8, F64)
+
+    def _values(self, address: Value, dtype: np.dtype) -> Value:
+        return self.load(address, element_of(dtype)).to(F64, signed=dtype.kind == "i")
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Pair:
 
     code: Code
     dtype: np.dtype
+    query_dtype: np.dtype
     width: Value
     fact_count: Value
     constants: Value
@@ -109,6 +113,7 @@ class Measure:
 
     formula: Formula
     dtype: np.dtype
+    query_dtype: np.dtype = np.dtype(np.float64)  # noqa: RUF009
 
     @staticmethod
     def describe(rows: np.ndarray, facts: np.ndarray, constants: np.ndarray) -> np.ndarray:
@@ -118,7 +123,7 @@ class Measure:
     def write(
         self, code: Code, table: Value, query: Value, query_facts: Value, ids: Value, count: Value, out: Value
     ) -> None:
-        """Measure a float64 query against the rows `ids`."""
+        """Measure a query against the rows `ids`."""
         rows, width, facts, fact_count, constants = (code.load(table, I64, at=field) for field in range(5))
         row_bytes = width * self.dtype.itemsize
         lead = rows_ahead(row_bytes)
@@ -128,6 +133,7 @@ class Measure:
             pair = Pair(
                 code=code,
                 dtype=self.dtype,
+                query_dtype=self.query_dtype,
                 width=width,
                 fact_count=fact_count,
                 constants=constants,

@@ -60,7 +60,8 @@ class Verifier(NamedTuple):
     routine: int
     table: np.ndarray
     cost: float
-    queries: np.ndarray
+    queries: int  # an address, so that one kernel serves every type
+    query_bytes: int
     facts: np.ndarray
     work: np.ndarray  # lines of keys, rows, and room to sort them
 
@@ -102,11 +103,25 @@ def from_degree(score: float, degree: float) -> float:
 
 
 @inlined
-def _lower_gate(pool: Pool, query: int, steps: float) -> None:
-    """No wanted row is more than `steps` away."""
-    bounds = pool.bounds
-    farthest = (steps * bounds.stretch + pool.states[query].slack_below) * bounds.stretch
-    pool.gates[query] = min(pool.gates[query], np.float32(to_degree(farthest, bounds.degree) + bounds.floor))
+def slack_below(bounds: Bounds, blur: float, excess: float) -> float:
+    return bounds.slack + bounds.blur_weight * blur + bounds.drift * min(excess, 1e300)
+
+
+@inlined
+def _gate_for(bounds: Bounds, steps: float) -> np.float32:
+    """The highest score of a row whose code is at most `steps` away."""
+    return np.float32(to_degree(steps * bounds.stretch, bounds.degree) + bounds.floor)
+
+
+@inlined
+def gate_for_worst(bounds: Bounds, slack: float, key: int) -> np.float32:
+    distance = max(double_from_bits(key), 0.0)
+    return _gate_for(bounds, bounds.reach * (math.sqrt(distance) if bounds.rooted else distance) + slack)
+
+
+@inlined
+def _lower_gate(pool: Pool, query: int, gate: float) -> None:
+    pool.gates[query] = gate if gate < pool.gates[query] else pool.gates[query]  # NaN changes nothing
 
 
 @inlined
@@ -114,27 +129,25 @@ def _lower_gate_to_score(pool: Pool, query: int, score: float) -> None:
     """k rows that are not loose have at most this float32 score."""
     bounds, state = pool.bounds, pool.states[query]
     if state.linear:
-        gate = (state.linear * score + state.constant) + state.root * np.sqrt(score)
-        pool.gates[query] = gate if gate < pool.gates[query] else pool.gates[query]  # never NaN
+        _lower_gate(pool, query, (state.linear * score + state.constant) + state.root * np.sqrt(score))
     elif score < _LARGEST_SURE_SCORE:
         steps = from_degree(score + bounds.floor, bounds.degree) * bounds.stretch
-        _lower_gate(pool, query, steps + state.slack_above)
+        _lower_gate(pool, query, _gate_for(bounds, steps + state.slack_above + state.slack_below))
 
 
 @inlined
 def _lower_gate_to_worst(pool: Pool, query: int) -> None:
-    distance = max(double_from_bits(pool.states[query].worst), 0.0)
-    _lower_gate(pool, query, pool.bounds.reach * (math.sqrt(distance) if pool.bounds.rooted else distance))
+    state = pool.states[query]
+    _lower_gate(pool, query, gate_for_worst(pool.bounds, state.slack_below, state.worst))
 
 
 @inlined
 def begin(pool: Pool, rank: int, query: int, blur: float, excess: float) -> None:
     bounds, state = pool.bounds, pool.states[query]
-    state.slack_below = bounds.slack + bounds.blur_weight * blur + bounds.drift * min(excess, 1e300)
+    state.slack_below = slack_below(bounds, blur, excess)
     state.slack_above = state.slack_below + excess
     if bounds.degree == 1 or bounds.degree == 2:
-        stretch = bounds.stretch * (1 + 1e-6)  # for the rounding of these terms
-        slope = stretch * stretch * stretch
+        slope = bounds.stretch * bounds.stretch * (1 + 1e-6)  # the last for the rounding of these terms
         reach = slope * (from_degree(bounds.floor, bounds.degree) + state.slack_above + state.slack_below)
         state.linear = to_degree(slope, bounds.degree)
         state.constant = to_degree(reach, bounds.degree) + bounds.floor
@@ -142,8 +155,9 @@ def begin(pool: Pool, rank: int, query: int, blur: float, excess: float) -> None
     state.review_at = pool.scores.shape[1] - _SPARE if pool.best.shape[1] else rank
     pool.gates[query] = np.inf
     _lower_gate_to_worst(pool, query)
-    for at in range(pool.best.shape[1]):
-        pool.best[query & pool.seat_mask, at] = np.inf
+    best = pool.best[np.uint64(query & pool.seat_mask)]
+    for at in range(len(best)):
+        best[at] = np.inf
 
 
 @inlined
@@ -239,7 +253,7 @@ def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int,
     call(
         verifier.routine,
         verifier.table,
-        verifier.queries[query],
+        verifier.queries + query * verifier.query_bytes,
         verifier.facts[query],
         work[1],
         count,

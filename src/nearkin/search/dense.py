@@ -36,7 +36,9 @@ class DenseIndex(CollectingIndex):
         return found
 
     def _take(self, queries: np.ndarray, places: np.ndarray) -> Queries:
-        values = queries.take(places, axis=0)
+        first, count = int(places[0]), len(places)
+        in_order = places[-1] - first == count - 1 and (places[1:] > places[:-1]).all()
+        values = queries[first : first + count] if in_order else queries.take(places, axis=0)
         return Queries(values, self.metric.facts(values), places)
 
     def _run(self, queries: np.ndarray, k: int, work: Work, threads: int) -> None:
@@ -55,9 +57,9 @@ class DenseIndex(CollectingIndex):
         cost, left = option.cost(k or 1, len(places)), []
         if len(places) > 8 * _SCOUTS and budget < math.inf and cost > _WORTH_SCOUTING:
             scouts = slice(0, None, -(-len(places) // _SCOUTS))
-            left.append(work(searcher, places[scouts], budget))
+            left.append(work(searcher, places[scouts].copy(), budget / 2))
             places = np.delete(places, scouts)
-            if len(left[0]) > _SCOUTS // 2:
+            if len(left[0]) >= _SCOUTS // 3:
                 return np.concatenate([*left, places]), finer
         run_in_tasks(
             lambda part: left.append(work(searcher, part, budget)),

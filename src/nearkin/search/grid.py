@@ -12,10 +12,11 @@ import numpy as np
 from nearkin.metrics import Points, Space
 from nearkin.metrics.norms import ROUGH_POWER_ERROR, Norm
 from nearkin.search.collector import Bounds
-from nearkin.simd.quantize import Quantize
+from nearkin.simd.quantize import SHORT_RADIUS, Quantize
 from nearkin.simd.routine import compiled
 
-BYTES, SINGLE, DOUBLE = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
+BYTES, SHORTS, SINGLE, DOUBLE = map(np.dtype, (np.uint8, np.int16, np.float32, np.float64))
+_MEDIAN_VALUES = 1 << 15
 _STEPS = 1e-100, 1e100  # data beyond these scales is left to direct distances
 _LEAST_STRETCH = 1e-6  # covers the float64 distance's own rounding, and that of a float32 score
 _UNCLAMPED_SHARE = 0.99  # of the rows, on each side: a finer step for all is worth a few loose rows
@@ -23,7 +24,7 @@ _UNCLAMPED_SHARE = 0.99  # of the rows, on each side: a finer step for all is wo
 
 class Coded(NamedTuple):
     codes: np.ndarray
-    blur: np.ndarray  # each point's rounding error (bytes) or length (floats)
+    blur: np.ndarray  # each point's rounding error (integers) or length (floats)
     excess: np.ndarray  # how much farther from others it may be than its code says
 
 
@@ -39,7 +40,9 @@ class Grid:
     @classmethod
     def fit(cls, space: Space, dtype: np.dtype, sample: np.ndarray) -> "Grid":
         sample = sample.astype(np.float64)
-        return cls(space, dtype, *(_byte_layout(sample) if dtype == BYTES else _float_layout(sample)))
+        return cls(
+            space, dtype, *{BYTES: _byte_layout, SHORTS: _short_layout}.get(dtype, _float_layout)(sample)
+        )
 
     def encode(self, points: Points, out: np.ndarray | None = None) -> Coded:
         """Write the codes into the first rows and columns of `out`, or into a new array."""
@@ -59,16 +62,17 @@ class Grid:
         drift = 3 * space.drift  # a row's point, a query's point, and their distance
         stretch = 1 + _LEAST_STRETCH + drift
         slack = 1e-30 + drift * self._origin_length
-        if self.dtype == BYTES:
+        if self.dtype.kind != "f":
             floor = 1.0 if space.norm.p == 2 else 0.0
-            slack += row_blur + 256 * self.width * (drift + 1e-15)
+            slack += row_blur + (256 * self.width + SHORT_RADIUS) * (drift + (self.width + 8) * 1e-15)
             blur_weight = 1.0
         else:
             floor = self.width * 2.0**-124  # terms that underflow
-            stretch *= (1 + float(np.finfo(self.dtype).eps)) ** (self.width + 8)
+            roundoff = float(np.finfo(self.dtype).eps) / 2
+            stretch *= (1 + 1.01 * roundoff) ** (self.width / space.norm.degree + 8)
             stretch += 0 if space.norm.multiplies else ROUGH_POWER_ERROR
             # A row is no longer than the query plus their distance, so its rounding follows from those two.
-            blur_weight = 1.01 * float(np.finfo(self.dtype).eps) + 1e-15 + drift
+            blur_weight = 2.02 * roundoff + 1e-15 + drift
         reach = space.reach * self.inverse_step
         return Bounds(
             float(space.norm.degree), floor, stretch, reach, space.rooted, slack, blur_weight, drift
@@ -76,7 +80,8 @@ class Grid:
 
 
 def _column_medians(sample: np.ndarray) -> np.ndarray:
-    return np.sort(sample[:65], axis=0)[min(len(sample), 65) // 2]
+    some = sample[: max(9, min(65, _MEDIAN_VALUES // sample.shape[1]))]
+    return np.sort(some, axis=0)[len(some) // 2]
 
 
 def _quantile(values: np.ndarray, share: float) -> float:
@@ -87,6 +92,15 @@ def _float_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:
     centre = _column_medians(sample)
     spreads = np.abs(sample - centre).max(axis=1)
     return centre, _quantile(spreads, 0.5) or float(spreads.max()) or 1.0
+
+
+def _short_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    centre = _column_medians(sample)
+    offsets = np.clip(sample - centre, -1e140, 1e140)
+    lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    # Room for rows well past the sample's, unless that would cost the ordinary rows their precision.
+    radius = min(1.5 * _quantile(lengths, _UNCLAMPED_SHARE), 30 * _quantile(lengths, 0.5) or math.inf)
+    return centre, (radius or float(lengths.max()) or 1.0) / SHORT_RADIUS
 
 
 def _byte_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:

@@ -37,7 +37,7 @@ def sort_pairs(work: np.ndarray, count: int) -> int:
 
 @inlined
 def _into_buckets(work: np.ndarray, count: int) -> None:
-    """Deal the pairs into lines 2 and 3, by `count` even steps of distance. Line 4 gets where each step ends."""
+    """Deal the pairs into lines 2 and 3, by `count` even steps of distance. Line 4 gets each step's end."""
     low, high, ends = work[0, 0], work[0, 0], work[4]
     for at in range(count):
         low, high, ends[at + 1] = min(low, work[0, at]), max(high, work[0, at]), 0

@@ -11,7 +11,7 @@ from nearkin.runtime.threads import run_tasks
 from nearkin.search.grid import Coded, Grid
 from nearkin.search.source import blocks, round_up
 from nearkin.simd.routine import aligned_empty, compiled
-from nearkin.simd.tile import MOST_LANES, Bytes, Interleave, Tile
+from nearkin.simd.tile import MOST_LANES, Integers, Interleave, Tile
 
 
 class Panels(NamedTuple):
@@ -71,7 +71,7 @@ def pack_rows(
         blurs.append(float(blur.max()))
         panels = data[span.start // panel_rows : -(-span.stop // panel_rows)]
         interleave(codes, len(codes), steps, panels[0, head_bytes:], data.shape[1])
-        if isinstance(kind, Bytes) and kind.squared:
+        if isinstance(kind, Integers) and kind.squared:
             starts = np.resize(row_starts(kind, codes), (len(panels), panel_rows))
             panels[:, :head_bytes].view(np.int32)[:] = starts
 
@@ -99,14 +99,14 @@ def padded_codes(codes: np.ndarray, count: int, width: int) -> np.ndarray:
 def as_probes(tile: Tile, codes: np.ndarray) -> Probes:
     """With f the flip, |x - q|² = |x - f|² + 2 x·(f - q) + |q|² - |f|²: a start, a product and an offset."""
     kind = tile.arithmetic
-    if not (isinstance(kind, Bytes) and kind.squared):
+    if not (isinstance(kind, Integers) and kind.squared):
         return Probes(codes.view(np.uint8), np.zeros(len(codes), np.int32))
     flip = kind.step.flip
     words = np.subtract(flip, codes, dtype=kind.step.query_dtype, casting="unsafe")
     return Probes(words.view(np.uint8), squares_from(codes, 0) - np.int32(flip * flip * codes.shape[1]))
 
 
-def row_starts(kind: Bytes, codes: np.ndarray) -> np.ndarray:
+def row_starts(kind: Integers, codes: np.ndarray) -> np.ndarray:
     return squares_from(codes, kind.step.flip) >> 1
 
 

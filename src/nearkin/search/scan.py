@@ -1,4 +1,4 @@
-"""The scan: every query meets every row, on byte or float32 codes, a register tile at a time."""
+"""The scan: every query meets every row, on 8-bit, 16-bit or float32 codes, a register tile at a time."""
 
 from typing import NamedTuple
 
@@ -18,14 +18,14 @@ from nearkin.search.collector import (
     review,
     to_degree,
 )
-from nearkin.search.grid import BYTES, Coded, Grid
+from nearkin.search.grid import SHORTS, Coded, Grid
 from nearkin.search.panels import Panels, Probes, encode_queries, pack_rows, real_slots
 from nearkin.search.searcher import Searcher, Task, given_up, new_pool, waiting_room
 from nearkin.search.source import BLOCK_VALUES, Source
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import compiled
-from nearkin.simd.tile import HIT, MOST_LANES, Bytes, Floats, Tile
+from nearkin.simd.tile import HIT, MOST_LANES, Arithmetic, Floats, Integers, Tile
 
 WIDEST_BYTES = 32_768  # a sum of squared byte gaps fits int32
 _RUN_BYTES = 28 << 10  # the panels of a run stay in the level-1 cache while all queries pass
@@ -52,18 +52,18 @@ class SecondLook(NamedTuple):
 
 
 def scan_tile(isa: InstructionSet, norm: Norm, dtype: np.dtype) -> Tile:
-    if dtype == BYTES:
-        kind: Bytes | Floats = Bytes(
-            isa.product if norm.p == 2 else isa.gap, isa.vector_bits, squared=norm.p == 2
-        )
+    if dtype.kind == "f":
+        kind: Arithmetic = Floats(RoughSum(norm), isa.vector_bits, dtype)
     else:
-        kind = Floats(RoughSum(norm), isa.vector_bits, dtype)
+        step = isa.short_product if dtype == SHORTS else isa.product if norm.p == 2 else isa.gap
+        kind = Integers(step, isa.vector_bits, squared=norm.p == 2)
     return Tile(kind, isa.tile_queries, isa.tile_vectors * kind.lanes)
 
 
 def fit_grid(source: Source, dtype: np.dtype) -> Grid:
     assert source.space
-    count = max(256, min(1024, BLOCK_VALUES // source.width)) if dtype == BYTES else 65
+    most, values = (17, 1 << 14) if dtype.kind == "f" else (1024, BLOCK_VALUES)
+    count = min(most, max(9, values // source.width, min(256, len(source) // 32)))
     return Grid.fit(source.space, dtype, source.points(source.scattered(count)).values)
 
 

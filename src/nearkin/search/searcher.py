@@ -11,7 +11,7 @@ from nearkin.search.index import Neighbors
 from nearkin.search.ordering import WORK_LINES
 from nearkin.search.source import BLOCK_VALUES, Queries, Source, round_up
 from nearkin.simd.intrinsics import LANES
-from nearkin.simd.routine import aligned_empty
+from nearkin.simd.routine import address, aligned_empty
 
 _FRESH_STATE = np.zeros(1, STATE)
 _FRESH_STATE["worst"] = np.float64(np.inf).view(np.int64)
@@ -44,9 +44,9 @@ class Searcher(ABC):
 
     def _start(self, task: Task) -> tuple[Verifier, np.ndarray]:
         source = self.source
-        cost = 5 + 2 * source.measure_cost  # these rows are scattered over memory
+        cost = (15 if source.rows.nbytes > 1 << 23 else 5) + 3 * source.measure_cost  # rows lie scattered
         return start_verifying(
-            task, source.measure, source.table, cost, task.queries.values.astype(np.float64)
+            task, source.measure(task.queries.values), source.table, cost, task.queries.values
         )
 
 
@@ -57,7 +57,9 @@ def start_verifying(
     if task.radii is not None:
         states["worst"] = (task.radii + 0.0).view(np.int64)  # the sum turns -0 into 0
     work = np.empty((WORK_LINES, waiting_room(task.results.k) + 1), np.int64)
-    return Verifier(routine, table, cost, queries, task.queries.facts, work), states
+    return Verifier(
+        routine, table, cost, address(queries), queries.strides[0], task.queries.facts, work
+    ), states
 
 
 def waiting_room(k: int) -> int:
@@ -100,12 +102,14 @@ class Direct(Searcher):
         """The same with no task, planning or named tuple, each of which would cost as much as the search."""
         source, (count, k) = self.source, found.rows.shape
         work = np.empty((WORK_LINES, waiting_room(k) + 1), np.int64)
+        facts = source.metric.facts(queries)
         verifier = (
-            source.measure,
+            source.measure(queries),
             source.table,
             0.0,
-            queries.astype(np.float64),
-            source.metric.facts(queries),
+            address(queries),
+            queries.strides[0],
+            facts,
             work,
         )
         results = k, found.distances.ravel().view(np.int64), found.rows.ravel(), np.arange(count)

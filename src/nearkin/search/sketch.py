@@ -30,7 +30,7 @@ from nearkin.search.source import Source, round_up
 from nearkin.simd.intrinsics import call
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
-from nearkin.simd.tile import HIT, Bytes, RowScore, Tile
+from nearkin.simd.tile import HIT, Integers, RowScore, Tile
 
 _SAMPLE_ROWS = 1536
 
@@ -110,7 +110,7 @@ class SketchScan(Scan):
         self.source, self.sketcher = source, sketcher
         self.tile = scan_tile(isa, sketcher.norm, BYTES)
         kind = self.tile.arithmetic
-        assert isinstance(kind, Bytes)
+        assert isinstance(kind, Integers)
         self._row_score = compiled(RowScore(kind)).address
         ids = source.scattered(len(source))
         grid, loose, blurs = sketcher.sketch_grid, np.empty(len(ids), bool), []

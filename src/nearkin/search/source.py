@@ -37,7 +37,7 @@ class Source:
 
         if self.facts.size:
             run_tasks(learn, blocks(len(rows), rows.shape[1], threads), threads)
-        self.measure = compiled(Measure(metric.formula, rows.dtype)).address
+        self._own_measure = compiled(Measure(metric.formula, rows.dtype, rows.dtype)).address
         self.table = Measure.describe(rows, self.facts, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])
 
@@ -62,6 +62,18 @@ class Source:
         products = np.einsum("ik,jk->ij", gaps, gaps)
         crossed = products[np.triu_indices(len(gaps), 1)]
         return float(np.mean(products.diagonal()) ** 2 / np.mean(crossed**2)) if np.any(crossed**2) else 1.0
+
+    @functools.cached_property
+    def has_few_values(self) -> bool:
+        """Whether the first points, at least, take so few values that bytes may hold them exactly."""
+        values = self.points(self.ids(np.arange(min(2, len(self)), dtype=np.int32))).values
+        return values.size <= 256 or len(np.unique(values)) <= 256
+
+    def measure(self, queries: np.ndarray) -> int:
+        """The address of the routine for queries of this type."""
+        if queries.dtype == self.rows.dtype:
+            return self._own_measure
+        return compiled(Measure(self.metric.formula, self.rows.dtype, queries.dtype)).address
 
     def ids(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.members is None else self.members[positions]

@@ -14,6 +14,7 @@ from nearkin.simd.routine import aligned_empty
 
 MOST_ROWS = 2**31 - 128  # filters number rows in 31 bits
 _LARGEST = {("i", 8): 2**53, ("u", 8): 2**53, ("f", 4): float(np.finfo(np.float32).max), ("f", 8): math.inf}
+_FEW_VALUES = 4096
 _BLOCK_VALUES = 1 << 17  # checked while the copy is still in the cache
 
 
@@ -33,9 +34,10 @@ def accept_rows(rows: Any, metric: Metric, threads: int = 1) -> Any:
     return _accept(rows, metric, threads, copy=not _is_read_only_map(rows))
 
 
-def accept_queries(queries: Any, rows: Any, metric: Metric, threads: int = 1) -> Any:
+def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
     """Check queries. They are copied only where a routine could not read them."""
-    if queries is rows:
+    if queries is rows or _is_ready(queries, rows, metric):
+        metric.check(queries)
         return queries
     if not is_sparse(queries):
         queries = np.asarray(queries)
@@ -43,12 +45,24 @@ def accept_queries(queries: Any, rows: Any, metric: Metric, threads: int = 1) ->
         raise ValueError(
             f"The training rows have {rows.shape[1]} columns, but the queries' shape is {queries.shape}."
         )
-    queries = _accept(queries, metric, threads, copy=False)
+    queries = _accept(queries, metric, 1, copy=False)
     if is_sparse(rows) and not is_sparse(queries):
         from scipy.sparse import csr_array
 
         return csr_array(queries)
     return queries
+
+
+def _is_ready(queries: Any, rows: Any, metric: Metric) -> bool:
+    """A short cut for a few good rows, where the general way takes as long as the search."""
+    return (
+        type(queries) is type(rows) is np.ndarray
+        and queries.size <= _FEW_VALUES
+        and queries.dtype == rows.dtype
+        and queries.shape[1:] == rows.shape[1:]
+        and queries.flags.c_contiguous
+        and _first_refused(queries, metric) is None
+    )
 
 
 def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
@@ -98,8 +112,14 @@ def _first_refused(values: np.ndarray, metric: Metric) -> int | None:
     if not values.size or (values.dtype.kind != "f" and values.itemsize < 8):
         return None
     limit = min(metric.largest, _LARGEST[values.dtype.kind, values.itemsize])
-    # Both ends are NaN if any value is. On a few values, argmin starts several times as fast as min.
-    if -limit <= values.item(values.argmin()) and values.item(values.argmax()) <= limit:
+    # Both ends are NaN if any value is. argmin starts several times as fast as min, which runs faster.
+    few = values.size <= _FEW_VALUES
+    low, high = (
+        (values.item(values.argmin()), values.item(values.argmax()))
+        if few
+        else (values.min().item(), values.max().item())
+    )
+    if -limit <= low and high <= limit:
         return None
     refused = (values > limit) | (values < -limit)
     if not metric.allows_nan:

@@ -1,23 +1,24 @@
-"""The instruction sets: each is a register file, and two ways to compare vectors of bytes."""
+"""The instruction sets: each is a register file, and the steps that compare vectors of integers."""
 
 import functools
 import operator
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nearkin.simd.emit import I8, I16, I32, Value
 from nearkin.simd.routine import host_features
 
 
 @dataclass(frozen=True)
-class ByteStep:
-    """Adds to each lane of a total what `group` bytes of a row make with as many values of a query."""
+class IntegerStep:
+    """Adds to each lane of a total what `group` values of a row make with as many of a query."""
 
     add: Callable[[Value, Value, Value], Value]
     group: int
     total_bits: int = 32
     query_dtype: str = "uint8"
+    row_dtype: str = "uint8"
     flip: int = 0  # a product step takes a query's code c as flip - c, which fits `query_dtype`
 
 
@@ -28,8 +29,9 @@ class InstructionSet:
     vector_bits: int
     tile_queries: int
     tile_vectors: int  # with tile_queries, as many totals as leave registers for the rows and one query
-    product: ByteStep
-    gap: ByteStep
+    product: IntegerStep
+    short_product: IntegerStep
+    gap: IntegerStep
 
 
 def _sum_groups(terms: Value, group: int) -> Value:
@@ -41,7 +43,7 @@ def _byte_gaps(rows: Value, query: Value) -> Value:
 
 
 def _portable_product(total: Value, rows: Value, query: Value) -> Value:
-    return total + _sum_groups(rows.to(I32, signed=False) * query.to(I32), 2)
+    return total + _sum_groups(rows.to(I32, signed=rows.element == I16) * query.to(I32), 2)
 
 
 def _portable_gap(total: Value, rows: Value, query: Value) -> Value:
@@ -50,28 +52,30 @@ def _portable_gap(total: Value, rows: Value, query: Value) -> Value:
     return total + (pairs & 0xFFFF) + (pairs >> 16)
 
 
-def _vnni_product(bits: int) -> ByteStep:
+def _vnni_products(bits: int) -> tuple[IntegerStep, IntegerStep]:
     def add(total: Value, rows: Value, query: Value) -> Value:
-        # LLVM up to 21 declares the operands as int32; later ones upgrade that form as they parse it.
-        name = f"llvm.x86.avx512.vpdpbusd.{bits}"
+        # Older LLVMs declare the operands as int32; newer ones upgrade that form as they parse it.
+        name = f"llvm.x86.avx512.{'vpdpbusd' if rows.element == I8 else 'vpdpwssd'}.{bits}"
         return total.code.call(name, total.raw.type, total, rows.view(I32), query.view(I32))
 
-    return ByteStep(add, group=4, query_dtype="int8", flip=127)
+    return IntegerStep(add, 4, query_dtype="int8", flip=127), _on_shorts(
+        IntegerStep(add, 2, query_dtype="int16")
+    )
 
 
-def _x86_product(name: str) -> ByteStep:
+def _x86_product(name: str) -> IntegerStep:
     # On 16-bit values, because the byte form (vpmaddubsw) saturates.
     def add(total: Value, rows: Value, query: Value) -> Value:
         return total + total.code.call(name, total.raw.type, rows.to(I16, signed=False), query)
 
-    return ByteStep(add, group=2, query_dtype="int16")
+    return IntegerStep(add, group=2, query_dtype="int16")
 
 
-def _x86_gap(name: str) -> ByteStep:
+def _x86_gap(name: str) -> IntegerStep:
     def add(total: Value, rows: Value, query: Value) -> Value:
         return total + total.code.call(name, total.raw.type, rows, query)
 
-    return ByteStep(add, group=8, total_bits=64)
+    return IntegerStep(add, group=8, total_bits=64)
 
 
 def _arm_product(total: Value, rows: Value, query: Value) -> Value:
@@ -82,29 +86,37 @@ def _arm_gap(total: Value, rows: Value, query: Value) -> Value:
     return _arm_product(total, _byte_gaps(rows, query), total.code.constant(1, I8, rows.lanes))
 
 
-_AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl")
-_GAP_512, _GAP_256 = _x86_gap("llvm.x86.avx512.psad.bw.512"), _x86_gap("llvm.x86.avx2.psad.bw")
+def _on_shorts(step: IntegerStep) -> IntegerStep:
+    return replace(step, row_dtype="int16")
+
+
+def _avx512(
+    name: str, features: tuple[str, ...], product: IntegerStep, shorts: IntegerStep
+) -> InstructionSet:
+    features = ("avx512f", "avx512bw", "avx512dq", "avx512vl", *features)
+    return InstructionSet(name, features, 512, 6, 4, product, shorts, _x86_gap("llvm.x86.avx512.psad.bw.512"))
+
+
+def _avx2(name: str, features: tuple[str, ...], product: IntegerStep, shorts: IntegerStep) -> InstructionSet:
+    return InstructionSet(
+        name, ("avx2", *features), 256, 6, 2, product, shorts, _x86_gap("llvm.x86.avx2.psad.bw")
+    )
+
+
+_PAIRS_512, _PAIRS_256 = _x86_product("llvm.x86.avx512.pmaddw.d.512"), _x86_product("llvm.x86.avx2.pmadd.wd")
+_PAIRS = IntegerStep(_portable_product, 2, query_dtype="int16")
+_ARM_STEPS = IntegerStep(_arm_product, 4, flip=255), _on_shorts(_PAIRS), IntegerStep(_arm_gap, 4)
 
 # Fastest first.
 INSTRUCTION_SETS = {
     isa.name: isa
     for isa in (
-        InstructionSet("avx512-vnni", (*_AVX512, "avx512vnni"), 512, 6, 4, _vnni_product(512), _GAP_512),
-        InstructionSet("avx512", _AVX512, 512, 6, 4, _x86_product("llvm.x86.avx512.pmaddw.d.512"), _GAP_512),
-        InstructionSet("avx2-vnni", ("avx2", "avxvnni"), 256, 6, 2, _vnni_product(256), _GAP_256),
-        InstructionSet("avx2", ("avx2",), 256, 6, 2, _x86_product("llvm.x86.avx2.pmadd.wd"), _GAP_256),
-        InstructionSet(
-            "arm", ("neon", "dotprod"), 128, 6, 4, ByteStep(_arm_product, 4, flip=255), ByteStep(_arm_gap, 4)
-        ),
-        InstructionSet(
-            "portable",
-            (),
-            128,
-            4,
-            2,
-            ByteStep(_portable_product, 2, query_dtype="int16"),
-            ByteStep(_portable_gap, 4),
-        ),
+        _avx512("avx512-vnni", ("avx512vnni",), *_vnni_products(512)),
+        _avx512("avx512", (), _PAIRS_512, _on_shorts(_PAIRS_512)),
+        _avx2("avx2-vnni", ("avxvnni",), *_vnni_products(256)),
+        _avx2("avx2", (), _PAIRS_256, _on_shorts(_PAIRS_256)),
+        InstructionSet("arm", ("neon", "dotprod"), 128, 6, 4, *_ARM_STEPS),
+        InstructionSet("portable", (), 128, 4, 2, _PAIRS, _on_shorts(_PAIRS), IntegerStep(_portable_gap, 4)),
     )
 }
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from nearkin.simd.emit import F32, F64, I8, I32, I64, Code, Value, Variable, concatenate, element_of
-from nearkin.simd.isa import ByteStep
+from nearkin.simd.emit import F32, F64, I32, I64, Code, Value, Variable, concatenate, element_of
+from nearkin.simd.isa import IntegerStep
 from nearkin.simd.networks import LANES
 
 MOST_LANES = 64
@@ -50,17 +50,17 @@ class Arithmetic(ABC):
 
 
 @dataclass(frozen=True)
-class Bytes(Arithmetic):
+class Integers(Arithmetic):
     """Exact integer sums of gaps or, with `squared`, of their squares rounded down to the offset's parity."""
 
-    step: ByteStep
+    step: IntegerStep
     vector_bits: int
     squared: bool
 
     def __post_init__(self) -> None:
         vars(self).update(
             lanes=self.vector_bits // self.step.total_bits,
-            row_word=self.step.group,
+            row_word=self.step.group * np.dtype(self.step.row_dtype).itemsize,
             query_word=self.step.group * np.dtype(self.step.query_dtype).itemsize,
             starts=4 * self.squared,
         )
@@ -72,7 +72,7 @@ class Bytes(Arithmetic):
         return code.constant(0, ir.IntType(self.step.total_bits), self.lanes)
 
     def rows(self, code: Code, address: Value) -> Value:
-        return code.load(address, I8, self.lanes * self.row_word)
+        return code.load(address, element_of(np.dtype(self.step.row_dtype)), self.lanes * self.step.group)
 
     def query(self, code: Code, address: Value) -> Value:
         word = code.load(address, ir.IntType(8 * self.query_word))
@@ -205,7 +205,7 @@ class Interleave:
 class RowScore:
     """The tile's arithmetic along one row, for the few rows that pass a cheaper test."""
 
-    arithmetic: Bytes
+    arithmetic: Integers
 
     def write(self, code: Code, row: Value, words: Value, width: Value, start: Value, offset: Value) -> Value:
         """`width` is a whole number of pairs of vectors. Returns the score as an integer."""

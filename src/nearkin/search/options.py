@@ -1,0 +1,250 @@
+"""Each way to search, with what it costs to build and to use.
+
+Costs are nanoseconds on one core with 512-bit vectors. Only their ratios matter.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from nearkin.runtime.threads import one_blas_thread
+from nearkin.search.collector import HIT_COST, Results
+from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
+from nearkin.search.scan import WIDEST_BYTES, Scan
+from nearkin.search.searcher import Direct, Searcher, Task
+from nearkin.search.shortlist import MOST_SHORTLISTED_ROWS, SPARE_PLACES, Shortlist
+from nearkin.search.sketch import Sketcher, SketchScan, second_look_cost, sketch_axes
+from nearkin.search.source import Queries, Source
+from nearkin.search.tree import LEAF_ROWS, Tree
+from nearkin.simd.isa import InstructionSet
+
+FILTER_CALL = 40_000  # encoding the queries of a call, however few
+_SAMPLE_GROWTH = 8
+_MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
+_SKETCHED_WIDTHS = range(128, 8193)  # learning a projection grows with the square of the width
+
+
+class Option(ABC):
+    """One way to search: what it would cost, and the searcher once it is built."""
+
+    precision: int  # a query that one option gives up goes to one of higher precision
+    has_budget = True
+    nbytes = 0.0
+
+    def __init__(self, source: Source, isa: InstructionSet) -> None:
+        self.source, self.isa = source, isa
+        self.searcher: Searcher | None = None
+        self.rent = 0.0  # what doing without it has cost so far
+
+    @abstractmethod
+    def build(self, threads: int) -> Searcher: ...
+
+    @abstractmethod
+    def build_cost(self) -> float: ...
+
+    @abstractmethod
+    def cost(self, k: int, queries: int) -> float: ...
+
+    def serves(self, precision: int, k: int) -> bool:
+        return self.precision >= precision
+
+    def is_sure(self, k: int) -> bool:
+        """False while the cost is only the best that one could hope for."""
+        return True
+
+    def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:  # noqa: B027
+        """Make the cost sure, by a trial with a few queries. The next best option costs `rival` a query."""
+
+    def collecting(self, k: int, rounds: float) -> float:
+        """The cost of a query's hits, if its k best are replaced `rounds` times, and of verifying them."""
+        return 200 + self.source.width / 4 + k * (HIT_COST * rounds + 10 + 2 * self.source.measure_cost)
+
+    def float_cost(self) -> float:
+        """The cost of one axis of one pair in a full float32 tile."""
+        assert self.source.space
+        norm = self.source.space.norm
+        return 0.01 * 512 / self.isa.vector_bits * (max(1, norm.degree / 2) if norm.multiplies else 12)
+
+
+class DirectOption(Option):
+    precision, has_budget = 5, False
+
+    def build(self, threads: int) -> Searcher:
+        return Direct(self.source)
+
+    def build_cost(self) -> float:
+        return 0
+
+    def cost(self, k: int, queries: int) -> float:
+        rows = len(self.source)
+        return queries * (rows * (self.source.measure_cost + 1) + 15 * k * math.log2(2 * rows / k))
+
+
+class ScanOption(Option):
+    def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype) -> None:
+        super().__init__(source, isa)
+        self.dtype = dtype
+        self.precision = {BYTES: 1, SHORTS: 2, SINGLE: 3}[dtype]
+        self.nbytes = len(source) * (source.width * dtype.itemsize + 16)
+        self.axis_cost = self.float_cost() / {BYTES: isa.product.group, SHORTS: 1.9, SINGLE: 1}[dtype]
+
+    def build(self, threads: int) -> Searcher:
+        return Scan(self.source, self.isa, self.dtype, threads)
+
+    def build_cost(self) -> float:
+        fixed, per_value = {BYTES: (400_000, 0.5), SHORTS: (300_000, 0.8), SINGLE: (50_000, 1.0)}[self.dtype]
+        return fixed + len(self.source) * (20 + per_value * self.source.width)
+
+    def cost(self, k: int, queries: int) -> float:
+        rows = len(self.source)
+        rounds = math.log2(2 * rows / k) * (1.5 if self.dtype == BYTES else 1)
+        each = rows * (0.025 + self.axis_cost * self.source.width) + self.collecting(k, rounds)
+        return FILTER_CALL + 0.025 * self.nbytes + queries * (each + self._wasted(k))
+
+    def _wasted(self, k: int) -> float:
+        """The cost of rows that pass only by rounding. That grows with the width, while distances bunch."""
+        if self.dtype != BYTES or self.source.has_few_values:
+            return 0.0
+        passing = min(len(self.source), k * math.exp(0.08 * self.source.width**0.5))
+        return (passing - k) * 2 * self.source.measure_cost
+
+
+class ShortlistOption(Option):
+    precision, has_budget = 0, False  # it gives up on ties, which any other option can take
+
+    def build(self, threads: int) -> Searcher:
+        return Shortlist(self.source, self.isa)
+
+    def build_cost(self) -> float:
+        return 25_000 + len(self.source) * (10 + 0.3 * self.source.width)
+
+    def cost(self, k: int, queries: int) -> float:
+        ranking = 0.012 * 512 / self.isa.vector_bits * (k + SPARE_PLACES + 1)
+        sweep = len(self.source) * (1.15 * self.float_cost() * self.source.width + ranking)
+        return 0.6 * FILTER_CALL + max(32, queries) * sweep + queries * (self.collecting(k, 0) - 160)
+
+    def serves(self, precision: int, k: int) -> bool:
+        return k > 0 and not precision
+
+
+class SketchOption(ScanOption):
+    def __init__(self, source: Source, isa: InstructionSet) -> None:
+        super().__init__(source, isa, BYTES)
+        assert source.space
+        self.precision = 0
+        self.axes = sketch_axes(source.width, source.space.norm.p)
+        self.nbytes += len(source) * (self.axes + 128)
+        self._sketcher: Sketcher | None = None
+        self._pass_ratio = 0.0  # until it is tried
+
+    def build(self, threads: int) -> Searcher:
+        return SketchScan(self.source, self.isa, self._sketcher or Sketcher(self.source, self.isa), threads)
+
+    def build_cost(self) -> float:
+        learning = 0 if self._sketcher else 4e7 + 60 * self.source.width**2
+        return (
+            learning
+            + super().build_cost()
+            + len(self.source) * self.source.width * self.axes * self.axis_cost
+        )
+
+    def cost(self, k: int, queries: int) -> float:
+        rows = len(self.source)
+        rounds = math.log2(2 * rows / k)
+        looks = min(rows, k * rounds * self._pass_ratio / 2) * second_look_cost(self.source.width)
+        each = rows * (0.015 + self.axis_cost * self.axes) + looks + self.collecting(k, rounds)
+        return 3 * FILTER_CALL + 0.025 * rows * self.axes + queries * each
+
+    def is_sure(self, k: int) -> bool:
+        return self._pass_ratio > 0
+
+    def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:
+        if self.source.effective_rank > self.axes:  # most of each distance would fall outside the sketch
+            self._pass_ratio = math.inf
+            return
+        points = self.source.place(queries, self.source.metric.facts(queries))
+        with one_blas_thread():
+            self._sketcher = Sketcher(self.source, self.isa)
+            self._pass_ratio = self._sketcher.pass_ratio(self.source, points)
+
+
+class TreeOption(Option):
+    def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype) -> None:
+        super().__init__(source, isa)
+        self.dtype = dtype
+        self.precision = 3 if dtype == SINGLE else 4
+        self.nbytes = len(source) * (source.width * dtype.itemsize * 1.07 + 16)
+        # A leaf serves one query at a time, so its reading costs as much as its arithmetic.
+        reading = (0.007 if self.nbytes < 32 << 20 else 0.04) * dtype.itemsize
+        self.visit_cost = 16 + LEAF_ROWS * source.width * (self.float_cost() * dtype.itemsize / 4 + reading)
+        self._visits: dict[int, float] = {}  # of a query to nodes and leaves, by the size of k
+
+    def build(self, threads: int) -> Searcher:
+        return Tree(self.source, self.isa, self.dtype, threads)
+
+    def build_cost(self) -> float:
+        rows, width = len(self.source), self.source.width
+        fixed = 150_000 if self.dtype == SINGLE else 1_000_000
+        return fixed + rows * (30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS))
+
+    def cost(self, k: int, queries: int) -> float:
+        visits = self._visits.get(k.bit_length(), 5 + k / 8)
+        return FILTER_CALL + queries * (
+            visits * self.visit_cost + self.collecting(k, 3 + self.source.width**0.5)
+        )
+
+    def serves(self, precision: int, k: int) -> bool:
+        is_last_resort = self.dtype == DOUBLE and not self.searcher
+        return precision == self.precision if is_last_resort else super().serves(precision, k)
+
+    def is_sure(self, k: int) -> bool:
+        return k.bit_length() in self._visits
+
+    def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:
+        self._visits[k.bit_length()] = self._estimate_visits(queries, k, rival / self.visit_cost)
+
+    def _estimate_visits(self, queries: np.ndarray, k: int, affordable: float) -> float:
+        """Search trees of growing samples, until it is plain whether the visits will be `affordable`."""
+        rows, width = len(self.source), self.source.width
+        if width <= 4 or rows < 2048:
+            return 3 + min(rows / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(width, 50))
+        if width > _MOST_TREE_RANK and self.source.effective_rank > _MOST_TREE_RANK:
+            return rows / LEAF_ROWS
+        facts, room = self.source.metric.facts(queries), np.empty((2, len(queries) * k), np.int64)
+        order = np.arange(len(queries))
+        task = Task(Queries(queries, facts, order), Results(k, room[0], room[1], order), None, math.inf)
+        size, before = max(768, rows // 128, 4 * k), 0.0
+        while True:
+            sample = self.source.sample(size)
+            visits = Tree(sample, self.isa, self.dtype, 1).search_counting(task)[2] / len(queries)
+            share = min(1.0, visits * LEAF_ROWS / len(sample))
+            # Visits grow as a power of the rows, which falls with the share of the tree that a query meets.
+            # The constants follow normal data of 6 to 13 dimensions.
+            growth = 0.65 * math.log(visits / before, _SAMPLE_GROWTH) if before else 0.5 * share**0.8
+            likely, worst = (
+                visits * (rows / len(sample)) ** power
+                for power in (max(growth, 0.1) + 0.2 * share**8, max(0.7, share))
+            )
+            if not likely < affordable < worst or size * _SAMPLE_GROWTH > rows / 4:
+                return likely
+            size, before = size * _SAMPLE_GROWTH, visits
+
+
+def filter_options(source: Source, isa: InstructionSet) -> list[Option]:
+    if source.space is None:
+        return []
+    options = [
+        ScanOption(source, isa, SINGLE),
+        TreeOption(source, isa, SINGLE),
+        TreeOption(source, isa, DOUBLE),
+    ]
+    if len(source) <= MOST_SHORTLISTED_ROWS:
+        options.append(ShortlistOption(source, isa))
+    if source.space.norm.p in (1, 2) and source.width <= WIDEST_BYTES:
+        options.append(ScanOption(source, isa, BYTES))
+        if source.space.norm.p == 2:
+            options.append(ScanOption(source, isa, SHORTS))
+        if source.width in _SKETCHED_WIDTHS:
+            options.append(SketchOption(source, isa))
+    return options
