@@ -50,7 +50,7 @@ class Voters:
 
     @cached_property
     def usual_mass(self) -> float:
-        return 1.0 if self.masses is None else self.total_mass / int(np.count_nonzero(self.masses))
+        return 1.0 if self.masses is None else self.total_mass / max(1, int(np.count_nonzero(self.masses)))
 
     def extended(self, targets: np.ndarray, masses: np.ndarray | None) -> "Voters":
         """These voters and some more. The first call takes the spare room, and so copies no old target."""
