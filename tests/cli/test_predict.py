@@ -87,15 +87,19 @@ def test_a_tied_vote_goes_to_the_nearest_row(ok, files):
 
 
 def test_regression_gives_the_estimators_intervals(ok, files):
-    files(train="x,y\n" + "".join(f"{at}.5,{at * 7 % 11 + at}.25\n" for at in range(60)), new="x\n3\n40\n")
+    files(
+        train="x,y\n" + "".join(f"{at}.5,{at * 7 % 11 + at}.25\n" for at in range(60)),
+        new="x,y\n3,to do\n40,\n",
+    )
     ok("fit", "train.csv", "--plain", "-o", "model")
     given = pl.read_csv(io.StringIO(ok("predict", "model", "new.csv", "--coverage", 0.8)))
     model, X = nearkin.load("model"), pl.DataFrame({"x": [3, 40]})
     assert given["prediction"].to_list() == model.predict(X).tolist()
     assert given["lower", "upper"].to_numpy().tolist() == model.predict_interval(X, 0.8).tolist()
     assert "90% interval" in ok("predict", "model", "--values", 3)
-    ok("fit", "train.csv", "--plain", "-k", 60, "-o", "model")
-    assert json.loads(ok("predict", "model", "--values", 3, "--json"))["lower"] is None
+    for few in (["-k", 60], ["-k", 1, "--max-train", 3]):
+        ok("fit", "train.csv", "--plain", *few, "-o", "model")
+        assert json.loads(ok("predict", "model", "--values", 3, "--json"))["lower"] is None
 
 
 def test_a_model_from_python_is_used_by_name_or_position(ok, files):

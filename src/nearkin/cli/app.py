@@ -47,7 +47,9 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise  # as after `| head`, which Typer ends quietly
         except OSError as error:
-            console.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+            console.error(
+                f"{error.filename}: {error.strerror}." if error.filename else error.strerror or str(error)
+            )
         except MemoryError:
             console.error("out of memory. Use fewer rows (--max-train, --max-test) or columns (--ignore).")
         raise typer.Exit(1)

@@ -35,10 +35,11 @@ def load_rows(path: str, roles: Roles, layout: Layout) -> Dataset:
 
 def load_cases(paths: Sequence[str], values: str | None, schema: Schema, layout: Layout) -> Iterator[Dataset]:
     """The rows to predict on, in batches."""
+    options = {"schema": schema, "needs_target": False, **given(layout)}
     if values is not None:
-        batches: Iterable[Dataset] = [read_values(values, schema=schema, **given(layout))]
+        batches: Iterable[Dataset] = [read_values(values, **options)]
     else:
-        batches = (batch for path in paths for batch in read_batches(path, schema=schema, **given(layout)))
+        batches = (batch for path in paths for batch in read_batches(path, **options))
     said: set[str] = set()
     for batch in batches:
         for note in batch.notes:

@@ -1,5 +1,6 @@
 """Predictions for rows as they come, each with how sure it is."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -66,10 +67,10 @@ def _classes(estimator: Any, X: Any) -> dict[str, Any]:
 def _amounts(model: Model, X: Any, coverage: float) -> dict[str, Any]:
     estimator = model.estimator
     values = estimator.predict(X)
-    # An interval is calibrated on training rows that are left out in turn, so one must be to spare.
-    if getattr(estimator, "n_neighbors_", 0) < len(model.places.positions):
+    try:
         lower, upper = estimator.predict_interval(X, coverage).T
-    else:
+    except ValueError as error:  # too few training rows to calibrate on, which must not cost the prediction
+        warnings.warn(f"No interval is given. {error}", stacklevel=1)
         lower = upper = np.full(len(values), np.nan)
     return {"prediction": values, "lower": lower, "upper": upper}
 

@@ -31,7 +31,8 @@ class Matcher:
         notes = list(table.notes)
         if not self._columns:
             self._match(table, notes)
-        used = [column for column in self._columns if column.role in ("feature", "target")]
+        roles = ("feature", "target") if self._options.needs_target else ("feature",)
+        used = [column for column in self._columns if column.role in roles]
         values = {self._known_as[column.name]: convert(table, column, notes) for column in used}
         X = pl.DataFrame({column.name: _steady(values[column.name]) for column in self._schema.features})
         y = None

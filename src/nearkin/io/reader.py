@@ -36,7 +36,8 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
     target, task : the column to predict (a name, or a position from 1); "classification" or "regression".
     ignore, id : columns to leave out; to leave out and keep as the rows' names.
     keep, text : columns to use though they look like ids; to take as categories.
-    needs_target : False takes a column for the target only if it is named as one, or holds classes.
+    needs_target : False takes a column for the target only if it is named as one, or holds classes. With
+        a schema, it leaves the target unread, whatever its cells hold.
     header, skip_rows, separator, encoding, sheet, format : the layout.
     decimal, dates, missing : "." or ","; "day-first" or "month-first"; more spellings of a missing value.
     labels : the file of labels that goes with an IDX or NumPy file.
