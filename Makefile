@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+EXTRA_TESTS = tests/search/gpu tests/dask tests/tensorflow
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-extras lint bench
 
 demo: .venv/installed
 	$(BIN)/nearkin demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(PYTEST) $(addprefix --ignore ,$(EXTRA_TESTS))
+
+# Without a GPU, its kernels run in Triton's interpreter, for which PyTorch's CPU build is enough.
+test-extras: .venv/installed-test .venv/installed-dask
+	$(BIN)/pip install -q "torch==2.13.0" triton tensorflow-cpu
+	$(PYTEST) $(EXTRA_TESTS)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

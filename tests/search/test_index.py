@@ -104,7 +104,7 @@ def test_copies_answer_as_single_rows_do(metric):
     rows, queries = rng.integers(3, size=(3000, 2)), rng.integers(5, size=(12, 2)) / 2
     index, plain = index_of(rows, metric), forced_index("direct", rows, metric)
     assert isinstance(index, CopiesIndex)
-    for k in (1, 9, 10, 800, 3000):
+    for k in (1, 9, 10, 330, 400, 800, 3000):
         np.testing.assert_equal(index.nearest(queries, k), plain.nearest(queries, k))
     np.testing.assert_equal(index.within(queries, 1.0), plain.within(queries, 1.0))
     payload = rng.integers(9, size=(3000, 2)).astype(float)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.jit import kernel
+from nearkin.runtime.progress import watching
 from nearkin.search.dense import DenseIndex
 from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragged_range
 from nearkin.search.tasks import MATCH_ROOM, batches_within
@@ -40,14 +41,24 @@ class CopiesIndex(Index):
         self.distinct_count = len(firsts)
 
     def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
-        groups = self.distinct._nearest(queries, min(k, self.distinct_count), threads)
-        found = groups
-        if k > self.distinct_count:
-            found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-        _spell_out(
-            groups, self.members, self.starts, self.sizes, found, np.empty(k), np.empty((3, k), np.int64)
-        )
+        """A few groups usually hold k rows. Only where they do not are k groups needed."""
+        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        enough = min(k, self.distinct_count)
+        asked = min(enough, 3 + 3 * k * self.distinct_count // len(self.rows))
+        groups, places = self.distinct._nearest(queries, asked, threads), np.arange(len(queries))
+        if asked < enough:
+            nearer = groups.distances < groups.distances[:, -1:]  # unseen groups may tie with the last
+            done = (self.sizes[groups.rows] * nearer).sum(axis=1) >= k
+            self._spell_out(Neighbors(groups.distances[done], groups.rows[done]), places[done], found)
+            places = places[~done]
+            with watching(lambda _: None):  # these queries have been reported once
+                groups = self.distinct._nearest(queries[places], enough, threads)
+        self._spell_out(groups, places, found)
         return found
+
+    def _spell_out(self, groups: Neighbors, places: np.ndarray, found: Neighbors) -> None:
+        work = np.empty((2, groups.rows.shape[1]), np.int64)
+        _merge_groups(groups, self.members, self.starts, self.sizes, places, found, work)
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:
         def spell_out(positions: np.ndarray, groups: Matches) -> None:
@@ -136,21 +147,19 @@ def _mark_changes(data: np.ndarray, order: np.ndarray, changes: np.ndarray) -> N
 
 
 @kernel
-def _spell_out(
+def _merge_groups(
     groups: Neighbors,
     members: np.ndarray,
     starts: np.ndarray,
     sizes: np.ndarray,
+    places: np.ndarray,
     found: Neighbors,
-    distances: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    """Turn each query's nearest groups into its nearest rows. `found` may be `groups` itself."""
-    firsts, cursors, stops = work[0], work[1], work[2]
-    group_count = groups.rows.shape[1]
-    for query in range(len(groups.rows)):
-        for at in range(group_count):
-            distances[at], firsts[at] = groups.distances[query, at], groups.rows[query, at]
+    """Turn the nearest groups of the queries `places` into their nearest rows."""
+    cursors, stops, group_count = work[0], work[1], groups.rows.shape[1]
+    for number in range(len(places)):
+        query, distances, firsts = places[number], groups.distances[number], groups.rows[number]
         opened = active = 0
         for place in range(found.rows.shape[1]):
             lowest = 0
