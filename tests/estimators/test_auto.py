@@ -64,6 +64,18 @@ def test_useless_columns_have_no_importance(regressor):
     assert "income" in regressor.summary().splitlines()[4]
 
 
+def test_many_levels_count_only_where_they_tell_something():
+    random = np.random.default_rng(0)
+    size, shops, effects = (
+        random.normal(size=600),
+        random.integers(100, size=(2, 600)),
+        random.normal(size=100),
+    )
+    X = pd.DataFrame({"size": size, "useful": pd.Categorical(shops[0]), "useless": pd.Categorical(shops[1])})
+    model = AutoRegressor().fit(X, size + effects[shops[0]] + random.normal(size=600) / 2)
+    assert model.feature_importances_[2] < 0.02 < 0.25 < model.feature_importances_[1]
+
+
 def test_finds_an_interaction_among_noise():
     X = np.random.default_rng(0).normal(size=(1300, 12))
     y = X[:, 0] * X[:, 1] > 0

@@ -20,6 +20,8 @@ NOON = dt.datetime(2024, 3, 1, 12)
         (pd.array(["a ", None], "string"), "text", ["a", None]),
         (pd.Categorical([7, None]), "text", ["7", None]),
         (["1.5", " "], "number", [1.5, None]),
+        (["4", "?", "N/A"], "number", [4, None, None]),
+        (["NA", "none"], "text", ["NA", "none"]),
         (["02139", "10001"], "text", ["02139", "10001"]),
         ([1, "many"], "text", ["1", "many"]),
         (["2024-03-01", None], "date", ["2024-03-01", None]),

@@ -27,6 +27,7 @@ _SWAPS = 0.1  # share of a query's features taken from other rows, at 1,000 rows
 _HOPELESS = 0.01  # a row with a smaller vote for its class is left to be wrong
 # Penalties, in units of one row's loss, so that they fade as rows grow many.
 _WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST = 2.0, 10.0, 6.0, 2.0
+_LEVEL_COST, _HARMLESS_LEVELS = 2.0, 10
 _SHRINKAGE = 10  # rows of the mean target that join each level
 
 
@@ -86,6 +87,11 @@ class CurveFamily:
             np.linalg.svd(profile * np.sqrt(shares)[:, None], full_matrices=False)[2][0]
             for profile, shares in self._profiles(examples)
         ]
+        self.level_costs = np.zeros(len(knots))
+        for feature, _ in self.levels:
+            self.level_costs[feature] = _chance_fit(
+                examples.places[:, feature], examples.targets, classes > 0
+            )
 
     def start(self, examples: Examples) -> Parameters:
         """Set levels out along the direction in which their targets differ most."""
@@ -120,9 +126,10 @@ class CurveFamily:
         gated = curve_slopes * gates[self.owners, None]
         own, shared = self.own_back @ gated[:, 0] * weight, self.shared_back @ gated[:, 1:]
         by_gate = np.bincount(self.owners, own * stretches + (shared * now.shared).sum(axis=1))
+        gate_costs = _WEIGHT_COST * weight * gates + _GATE_COST * np.maximum(now.gates, 0)
         return Parameters(
             (own * stretches).sum(keepdims=True),
-            by_gate + (_WEIGHT_COST * weight * gates + _GATE_COST * np.maximum(now.gates, 0)) / rows,
+            by_gate + (gate_costs + _LEVEL_COST * self.level_costs) / rows,
             own * np.where(self.ordered, stretches, 1) + _SHAPE_COST * (now.shapes - start.shapes) / rows,
             shared + _SHARED_COST * now.shared / rows,
         )
@@ -132,6 +139,24 @@ class CurveFamily:
 
     def _stretches(self, now: Parameters) -> np.ndarray:
         return np.where(self.ordered, np.exp(now.shapes), now.shapes)
+
+
+def _chance_fit(levels: np.ndarray, targets: np.ndarray, classifying: bool) -> float:
+    """Count a feature's levels past a few, unless a chi-squared test shows that their targets truly differ.
+
+    Each level fits its own few rows by chance, which the loss alone would take for use.
+    """
+    _, levels, counts = np.unique(levels, return_inverse=True, return_counts=True)
+    free = len(counts) - 1
+    if classifying:
+        _, labels, sizes = np.unique(targets, return_inverse=True, return_counts=True)
+        cells, filled = np.unique(levels * len(sizes) + labels, return_counts=True)
+        ratios = filled**2 / (counts[cells // len(sizes)] * sizes[cells % len(sizes)])
+        statistic, by_chance = len(targets) * (ratios.sum() - 1), free * (len(sizes) - 1)
+    else:
+        statistic, by_chance = (np.bincount(levels, targets) ** 2 / counts).sum(), free
+    deviations = (statistic - by_chance) / math.sqrt(2 * max(by_chance, 1))
+    return max(free - _HARMLESS_LEVELS, 0) * float(np.interp(deviations, (2, 5), (1, 0)))
 
 
 def _bases(knots: Knots) -> tuple[np.ndarray, np.ndarray]:

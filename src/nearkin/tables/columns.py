@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array
 
 NUMBER, DATE, TEXT = "number", "date", "text"
 _MOMENT = "datetime64[us]"
+_GAPS = {"", "?", "-", "na", "n/a", "null", "none"}  # among numbers or dates that are written as text
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 
@@ -114,7 +115,7 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
             raise TypeError(f"Column {names[-1]!r} holds lists or records. Give each value its own column.")
         if dtype in (nw.Categorical, nw.Enum):
             categories.add(names[-1])
-        if dtype == nw.Datetime and dtype.time_zone:  # type: ignore[attr-defined]
+        if dtype == nw.Datetime and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         if dtype == nw.Time:
             columns.append(np.array([_seconds(moment) for moment in series.to_list()]))
@@ -136,10 +137,10 @@ def _guess_kind(column: np.ndarray, typed: bool) -> str:
         return TEXT
     dated = bool(sample) and (isinstance(sample[0], date) or _ISO_DATE.match(str(sample[0])))
     try:
-        _convert(column, DATE if dated else NUMBER, "")
+        converted = _convert(column, DATE if dated else NUMBER, "")
     except ValueError:
         return TEXT
-    return DATE if dated else NUMBER
+    return TEXT if is_missing(converted).all() else kind_of(converted)
 
 
 def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
@@ -154,7 +155,9 @@ def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
         return column / np.timedelta64(1, "s")
     known = ~is_missing(column)
     if code in "OSUT":
-        known[known] = [not isinstance(value, str) or bool(value.strip()) for value in column[known]]
+        known[known] = [
+            not isinstance(value, str) or value.strip().lower() not in _GAPS for value in column[known]
+        ]
     converted = np.full(
         len(column), np.nan if kind == NUMBER else "NaT", float if kind == NUMBER else _MOMENT
     )

@@ -63,7 +63,8 @@ class ScaledSpace(NamedTuple):
         points = np.column_stack(parts).astype(np.float64, copy=False)
         return points if self.scaling is None else self.scaling.apply(points)
 
-    parts = points
+    def parts(self, table: Table) -> np.ndarray:
+        return self.points(table)
 
     def spreads(self, table: Table) -> np.ndarray:
         return np.bincount(self._owners(), _mean_deviations(self.points(table)), table.shape[1])
