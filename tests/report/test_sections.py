@@ -196,3 +196,8 @@ def test_ticks_are_few_short_and_distinct(ends):
     texts = [tick for _, tick in axis.ticks]
     assert axis.low < ends[0] <= ends[1] < axis.high
     assert 2 <= len(set(texts)) == len(texts) <= 7
+
+
+def test_a_row_is_named_by_its_id(table):
+    data = table({"id": [f"case-{row}" for row in range(30)], "x": np.arange(30) % 7, "y": ["a", "b"] * 15})
+    assert Showcase(data, ["x"]).row(data, 8) == (data.places[8], "case-8", "a", ["1"], "")

@@ -85,3 +85,11 @@ def test_a_step_that_the_graph_lacks_is_refused(tf, table, kind, method, change)
     setattr(model, method, lambda rows: change(original(rows)))
     with pytest.raises(ValueError, match="a step that the graph lacks"):
         to_module(model)
+
+
+def test_added_and_removed_rows_are_exported(assert_agrees, table):
+    rows, target, queries = table
+    model = AutoRegressor().fit(rows[:100], target[:100])
+    model.partial_fit(rows[100:110], target[100:110])
+    model.remove([0, 105])
+    assert_agrees(model, queries, traced=True)

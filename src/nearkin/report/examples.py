@@ -44,7 +44,8 @@ class Showcase:
         target = label(data.y[row]) if data.task == "classification" else cell(data.y[row])
         picture = self.paint(np.asarray(data.X[row])) if self.paint else ""
         cells = [cell(data.X[row, column]) for column in self.columns]  # type: ignore[index]
-        return Example(data.places[row], name, target, cells, picture)
+        place = data.places[row]
+        return Example(label(place), "" if name in place.partition(" ")[2:] else name, target, cells, picture)
 
     def voter(self, trial: Trial, row: int) -> Example:
         """One of the rows that a model keeps: a training row, or a prototype."""

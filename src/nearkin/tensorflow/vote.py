@@ -21,13 +21,17 @@ def _linear(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: t
     return _REACH - distances / tf.maximum(kth, 1e-300)
 
 
+def _exponential(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    return tf.exp((least - distances) / bandwidth)
+
+
 _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "uniform": lambda distances, *_: tf.ones_like(distances),
     "distance": _inverse,
     "inverse_square": lambda *facts: tf.square(_inverse(*facts)),
     "linear": _linear,
     "quadratic": lambda *facts: tf.square(_linear(*facts)),
-    "exponential": lambda distances, least, kth, bandwidth: tf.exp((least - distances) / bandwidth),
+    "exponential": _exponential,
 }
 
 
