@@ -6,10 +6,11 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+from PIL import Image
 
 from nearkin import DataError, read
 from nearkin.io import source
-from nearkin.io.formats import parquet
+from nearkin.io.formats import images, parquet
 from nearkin.io.reader import read_batches
 from nearkin.io.schema import Schema
 
@@ -108,3 +109,15 @@ def test_batches_add_up_to_the_whole(save, monkeypatch, way):
     assert max(map(len, batches)) < 600
     assert pl.concat(batch.X for batch in batches).equals(frame.drop("y"))
     assert batches[-1].places[-1] == ("row 3000" if way == "parquet" else "line 4001")
+
+
+def test_pictures_to_predict_on_come_in_batches_and_in_their_own_shapes(tmp_path, monkeypatch):
+    Image.new("L", (4, 4), 9).save(tmp_path / "a.png")
+    schema = read(tmp_path).schema
+    Image.new("RGBA", (1600, 400)).save(tmp_path / "b.png")
+    monkeypatch.setattr(images, "_BATCH_VALUES", 1)
+    batches = list(read_batches(tmp_path, schema=schema))
+    assert [(batch.places[0], batch.X.shape, batch.pictures[0].shape) for batch in batches] == [
+        ("image a.png", (1, 4, 4), (4, 4)),
+        ("image b.png", (1, 4, 4), (200, 800, 4)),
+    ]

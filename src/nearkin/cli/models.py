@@ -16,6 +16,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
 from nearkin.io.raw import Places
 from nearkin.io.schema import Schema
+from nearkin.learning.novelty import far_limit, far_rows
 from nearkin.runtime.threads import thread_count
 
 _SLIGHT = 0.1  # of an equal share in the distance
@@ -54,14 +55,17 @@ class Model:
 
     def nearest(self, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows, in the distance that the estimator votes by. None asks for its own rows."""
-        estimator, threads = self.estimator, thread_count(None)
-        queries = estimator._query_rows(X)
-        if X is None:
-            return estimator._index.nearest_others(k, threads)
-        return estimator._index.nearest(estimator._points(queries), k, threads)
+        index, threads = self.estimator._index, thread_count(None)
+        return index.nearest_others(k, threads) if X is None else index.nearest(self._points(X), k, threads)
 
     def is_far(self, X: Any) -> np.ndarray:
-        return (self.nearest(X, 1)[0][:, 0] > self._settled_far_limit()) | self._is_out_of_reach(X)
+        points, index = self._points(X), self.estimator._index  # the first may move the index to a GPU
+        return far_rows(index, points, self._settled_far_limit(), thread_count(None)) | self._is_out_of_reach(
+            X
+        )
+
+    def _points(self, X: Any) -> np.ndarray:
+        return self.estimator._points(self.estimator._query_rows(X))
 
     def _is_out_of_reach(self, X: Any) -> np.ndarray:
         """A learned distance takes a value beyond the training range for that range's end."""
@@ -85,8 +89,6 @@ class Model:
 
     def _settled_far_limit(self) -> float:
         if self.far_limit is None:
-            from nearkin.learning.novelty import far_limit
-
             keeps_rows = not hasattr(self.estimator, "prototypes_")
             self.far_limit = far_limit(self.estimator._index, thread_count(None)) if keeps_rows else np.inf
         return self.far_limit
