@@ -10,7 +10,7 @@ def explain(
     model_file: ModelFile,
     layout: Layout,
     data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="A table, a picture, or a folder of pictures.")
+        str | None, Argument(metavar="DATA", help="A table, a picture, or a folder of pictures.")
     ] = None,
     row: Annotated[
         int | None, Option(min=1, metavar="N", help="Which row or picture, from 1. A header does not count.")

@@ -8,7 +8,7 @@ from nearkin.cli.startup import import_scikit_learn
 
 Files = Annotated[
     list[str] | None,
-    Argument(metavar="[DATA]...", help="Tables, pictures, folders of pictures, or - for standard input."),
+    Argument(metavar="DATA", help="Tables, pictures, folders of pictures, or - for standard input."),
 ]
 
 
