@@ -26,10 +26,11 @@ class Tiling(NamedTuple):
     num_stages: int
 
 
+# Each tiling fits the 99 KB of shared memory that smaller cards have.
 _DEPTH = 64
 _NARROW = 128  # up to this width a tile's queries stay on the chip
-_NARROW_TILING = Tiling(128, 128, 8, 3)
-_WIDE_TILING = Tiling(128, 128, 4, 3)
+_NARROW_TILING = Tiling(128, 128, 8, 2)
+_WIDE_TILING = Tiling(256, 128, 8, 3)
 _MANHATTAN_TILING = Tiling(128, 128, 8, 1)
 _EXACT_TILING = Tiling(32, 128, 8, 1)
 
