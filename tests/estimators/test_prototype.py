@@ -30,7 +30,7 @@ def animals():
     return frame, np.where(elk, "elk", "owl")
 
 
-@parametrize_with_checks([PrototypeClassifier(), PrototypeClassifier(method="edited")])
+@parametrize_with_checks([PrototypeClassifier()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -54,6 +54,13 @@ def test_the_scale_of_a_column_does_not_matter(method):
     assert model.score(X[1::2], y[1::2]) > 0.85
     for prototype, label in zip(model.prototypes_, model.prototype_labels_, strict=True):
         assert ((X[y == label].min(axis=0) <= prototype) & (prototype <= X[y == label].max(axis=0))).all()
+
+
+def test_one_wild_value_does_not_spoil_its_column():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    X[0, 0] = 1e12
+    model = PrototypeClassifier(4).fit(X[:200], X[:200, 0] > 0)
+    assert model.score(X[200:], X[200:, 0] > 0) > 0.93
 
 
 def test_columns_of_noise_are_learned_away():

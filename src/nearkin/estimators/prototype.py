@@ -60,8 +60,8 @@ class PrototypeClassifier(LearnedClassifier):
     ----------
     classes_ : array of shape (n_classes,)
     prototypes_ : array of shape (n_prototypes, n_features), or uint8 images
-        In the data's own units. A learned prototype is shown as the mean of the rows that it stands for or,
-        for a table, as their middle and commonest values.
+        In the data's own units. A learned prototype is shown by the rows that it stands for: their
+        median or commonest values or, for pixels and other columns of one unit, their mean.
     prototype_labels_ : array of shape (n_prototypes,)
     prototype_counts_ : array of shape (n_prototypes,)
         How many training rows of its class have it nearest. Each class's commonest prototype comes first.

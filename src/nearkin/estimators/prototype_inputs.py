@@ -15,6 +15,8 @@ from nearkin.learning.condensing import left_out_hits
 from nearkin.tables.scaling import Scaling, learn_scaling
 
 _COMPARED_ROWS = 3000
+_WILD = 1000  # standard deviations: such a value would swamp the others in float32
+_FAR = 8  # standard deviations, beyond which a value counts by its logarithm
 
 
 class Numbers(NamedTuple):
@@ -24,17 +26,25 @@ class Numbers(NamedTuple):
 
     def tuned(self, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "Numbers":
         """Standardise the columns, unless they do better in the unit that they may share."""
-        standard = Numbers(learn_scaling(rows[sample], "standard"))
-        if _second_is_better(standard, self, rows, sample, labels, threads):
+        scaling = _robust_scaling(rows[sample], slice(None))
+        widest = np.subtract(rows.max(axis=0), rows.min(axis=0), dtype=np.float64).max()
+        if widest < _WILD * scaling.spread.max() and _second_is_better(
+            Numbers(scaling), self, rows, sample, labels, threads
+        ):
             return self
-        return Numbers(learn_scaling(rows, "standard"))
+        return Numbers(_robust_scaling(rows, sample))
 
     def encode(self, rows: np.ndarray, threads: int) -> np.ndarray:
-        return rows if self.scaling is None else self.scaling.apply(rows)
+        if self.scaling is None:
+            return rows
+        points = self.scaling.apply(rows)
+        far = np.abs(points) > _FAR
+        points[far] = np.copysign(_FAR + np.log1p(np.abs(points[far]) - _FAR), points[far])
+        return points
 
     def typical(self, rows: np.ndarray) -> np.ndarray:
-        mean = rows.mean(axis=0, dtype=np.float64)
-        return np.rint(mean).astype(np.uint8) if rows.dtype == np.uint8 else mean
+        middle = rows.mean(axis=0) if self.scaling is None else np.median(rows.astype(np.float64), axis=0)
+        return np.rint(middle).astype(np.uint8) if rows.dtype == np.uint8 else middle
 
     def as_array(self, rows: np.ndarray) -> np.ndarray:
         return rows
@@ -76,6 +86,17 @@ class Pictures(NamedTuple):
 
     def by_column(self, terms: np.ndarray) -> np.ndarray:
         return sums_by_region(terms.reshape(-1, *self.shape).sum(axis=3))
+
+
+def _robust_scaling(rows: np.ndarray, sample: np.ndarray | slice) -> Scaling:
+    """Standardise, but let no stray value squeeze the rest of its column together."""
+    studied = rows[sample].astype(np.float64)
+    low, high = (
+        np.quantile(studied, 0.01, axis=0, method="higher"),
+        np.quantile(studied, 0.99, axis=0, method="lower"),
+    )
+    reach = np.where(high > low, high - low, np.inf)
+    return learn_scaling(np.clip(rows, low - reach, high + reach), "standard")
 
 
 def _second_is_better(

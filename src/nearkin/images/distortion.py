@@ -1,7 +1,6 @@
 """The image distortion model: each patch of a query is matched with the best patch near its place.
 
-After Keysers, Deselaers, Gollan and Ney, "Deformation models for image recognition" (2007). Here a match
-also costs more the further it is shifted. All arithmetic is on whole numbers, so every CPU agrees.
+A match costs more the further it is shifted. All arithmetic is on whole numbers, so every CPU agrees.
 """
 
 from dataclasses import dataclass

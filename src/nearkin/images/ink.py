@@ -10,10 +10,11 @@ from nearkin.images.style import ink_box
 _THUMBNAIL = 24
 _INKED = 0.35  # of the strongest ink
 _LEAST_SIGNAL = 7  # times the paper's grain
+_TROUGHS = 4  # times the grain, below the paper
 _LEAST_CONTRAST = 0.02  # of the page's own values
 _CROWDED = 0.3  # ink that covers this share of a page has been cropped tightly
 _SPECK = 0.02  # of the main part's ink
-_AT_THE_EDGE = 0.02  # what ink counts for if it runs off the page, as a table's edge or a ruled line does
+_AT_THE_EDGE = 0.02  # ink counts this much for each edge that it runs off, as shadows and ruled lines do
 _RECTANGULAR = 0.86  # of the least rectangle around it: an oval fills 0.79
 
 
@@ -22,10 +23,11 @@ def only_the_sheet(scan: np.ndarray) -> np.ndarray:
     if scan.shape[2] in (2, 4) and np.ptp(scan[..., -1]):
         return scan
     grey = _smoothed(scan[..., :3].mean(axis=2))
-    light = _largest_part(grey > (grey.min() + grey.max()) / 2)
-    rest = ndimage.label(np.pad(~light, 1, constant_values=True))[0]
-    sheet = (rest != 1)[1:-1, 1:-1]
-    if not (0.03 < sheet.mean() < 0.99 and 0.0005 < 1 - light.sum() / sheet.sum() < 0.25):
+    sheet, marked = _light_patch(grey, (grey.min() + grey.max()) / 2)
+    if not (0.03 < sheet.mean() < 0.99 and marked < 0.25):
+        return scan
+    pencil = np.median(grey[sheet]) - 0.15 * np.ptp(grey)  # may be lighter than the desk
+    if max(marked, _light_patch(grey, pencil)[1]) < 0.0005:
         return scan
     outline = np.argwhere(sheet & ~ndimage.binary_erosion(sheet))
     angles = np.linspace(0, np.pi, 90, endpoint=False)
@@ -55,9 +57,8 @@ def find_ink(scan: np.ndarray, boldness: float) -> np.ndarray | None:
         smooth = _levelled(smooth)
         strength = smooth - ndimage.grey_opening(smooth, window)
         # On a noisy page the lighting so found runs along the troughs, and the paper stands above it.
-        low, middle = np.quantile(strength, [0.1, 0.3])
-        grain = 1.3 * (middle - low)
-        strength -= middle + 0.5 * grain
+        grain = _grain(smooth)
+        strength -= min(np.median(strength), _TROUGHS * grain)
     if strength.max() <= _LEAST_SIGNAL * grain + _LEAST_CONTRAST * np.abs(signal).max():
         return None
     character = _main_parts(strength, max(_INKED * strength.max(), 4 * grain))
@@ -67,6 +68,13 @@ def find_ink(scan: np.ndarray, boldness: float) -> np.ndarray | None:
 
 def _smoothed(values: np.ndarray) -> np.ndarray:
     return ndimage.gaussian_filter(values, max(values.shape) / 800)
+
+
+def _grain(values: np.ndarray) -> float:
+    """The noise's standard deviation, from the smaller differences between pixels a little apart."""
+    lag = 1 + max(values.shape) // 150
+    steps = np.abs(values[lag:] - values[:-lag])
+    return 2.2 * float(np.quantile(steps, 0.25)) if steps.size else 0.0
 
 
 def _levelled(values: np.ndarray) -> np.ndarray:
@@ -80,9 +88,12 @@ def _levelled(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _largest_part(marked: np.ndarray) -> np.ndarray:
-    parts = ndimage.label(marked)[0]
-    return parts == 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax()
+def _light_patch(grey: np.ndarray, threshold: float) -> tuple[np.ndarray, float]:
+    """The largest light patch with its holes filled, and their share of it."""
+    parts = ndimage.label(grey > threshold)[0]
+    light = parts == 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax()
+    filled = (ndimage.label(np.pad(~light, 1, constant_values=True))[0] != 1)[1:-1, 1:-1]
+    return filled, float((filled.sum() - light.sum()) / max(filled.sum(), 1))
 
 
 def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -117,19 +128,18 @@ def _main_parts(strength: np.ndarray, threshold: float) -> np.ndarray:
     parts, count = ndimage.label(strength > threshold, np.ones((3, 3)))
     masses = np.bincount(parts.ravel(), strength.ravel(), count + 1)[1:]
     boxes = np.array([[(span.start, span.stop) for span in box] for box in ndimage.find_objects(parts)])
-    at_edge = ((boxes[:, :, 0] == 0) | (boxes[:, :, 1] == strength.shape)).any(axis=1)
+    edges = np.sum(boxes[:, :, 0] == 0, axis=1) + np.sum(boxes[:, :, 1] == strength.shape, axis=1)
     # A character that is cropped tightly touches the edge too, but it surrounds or covers the middle.
     middle = np.divide(strength.shape, 2)
-    at_edge &= ~((boxes[:, :, 0] < 1.2 * middle) & (boxes[:, :, 1] > 0.8 * middle)).all(axis=1)
-    main = np.argmax(masses * np.where(at_edge, _AT_THE_EDGE, 1))
+    edges *= ~((boxes[:, :, 0] < 1.2 * middle) & (boxes[:, :, 1] > 0.8 * middle)).all(axis=1)
+    main = np.argmax(masses * _AT_THE_EDGE**edges)
     kept = np.arange(count) == main
     while True:
         starts, stops = boxes[kept, :, 0].min(axis=0), boxes[kept, :, 1].max(axis=0)
         gaps = np.maximum(boxes[:, :, 0] - stops, starts - boxes[:, :, 1]).max(axis=1)
-        joining = ~kept & (masses > _SPECK * masses[main]) & (gaps < 0.4 * (stops - starts).max())
-        joining &= ~at_edge | (masses < 2 * masses[main]) & (
-            np.diff(boxes).max(axis=(1, 2)) < 1.5 * (stops - starts).max()
-        )
+        extent = (stops - starts).max()
+        alike = (masses < 2 * masses[main]) & (np.diff(boxes).max(axis=(1, 2)) < 1.5 * extent)
+        joining = ~kept & (masses > _SPECK * masses[main]) & (gaps < 0.4 * extent) & (alike | (edges == 0))
         if not joining.any():
             return np.append(False, kept)[parts]
         kept |= joining

@@ -1,7 +1,7 @@
 """Learns a few points for each class, placed so that a soft vote among them gets the training rows right.
 
 They start as k-means centres, and then follow the gradient of the vote's log loss (robust soft learning
-vector quantisation, after Seo and Obermayer), together with a weight for each axis.
+vector quantisation), together with a weight for each axis.
 """
 
 import heapq
