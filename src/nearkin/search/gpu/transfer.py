@@ -32,7 +32,7 @@ def readable(values: Any, metric: Metric) -> Any:
     values = np.asarray(values)
     if values.dtype.name in _KERNEL_TYPES or values.ndim != 2:
         return values
-    values = accept_queries(values, values[:0], metric)
+    values = _check_on_host(values, metric)
     return (
         values.astype(f"int{min(64, 16 * values.itemsize)}")
         if values.dtype.kind == "u" and values.itemsize > 1
@@ -46,13 +46,16 @@ def admit(values: Any, span: slice, metric: Metric, device: torch.device) -> tor
     low, high = torch.stack(copy.aminmax()).tolist()
     largest = metric.largest if copy.is_floating_point() else 2**53
     if not -largest <= low <= high <= largest:
-        values = to_host(values)
-        accept_queries(values, values[:0], metric)  # names the value and its place
+        _check_on_host(to_host(values), metric)  # names the value and its place
     return copy
 
 
 def to_host(values: Any) -> np.ndarray:
     return download(values) if isinstance(values, torch.Tensor) else values
+
+
+def _check_on_host(values: np.ndarray, metric: Metric) -> np.ndarray:
+    return accept_queries(values, np.empty((0, values.shape[1])), metric)
 
 
 def _type_name(values: torch.Tensor) -> str:
