@@ -154,6 +154,10 @@ def test_copies_do_not_fool_the_tuning():
     twice = AutoClassifier().fit(np.tile(X[:200], (2, 1)), np.tile(y[:200], 2))
     assert twice.n_copies_ == 200
     np.testing.assert_allclose(twice.predict_proba(X[200:]), once.predict_proba(X[200:]), atol=1e-9)
+    assert once.score(X[:200], y[:200]) < 0.9
+    assert twice.score(X[:200], y[:200]) == 1  # repeats in training promise repeats among the queries
+    ours, plain = (model.explain(X[:1])[0] for model in (twice, once))
+    assert ours.shares[2] / ours.shares[0] == pytest.approx(1e-3 * plain.shares[1] / plain.shares[0])
 
 
 def test_a_table_of_few_distinct_rows_is_learned():

@@ -42,6 +42,13 @@ def test_a_learned_regressor_agrees(assert_agrees, table):
     assert_agrees(model, queries, traced=True)
 
 
+def test_a_table_of_copies_agrees(assert_agrees, table):
+    rows, target, queries = table
+    model = AutoRegressor().fit(np.tile(rows[:150], (2, 1)), np.tile(target[:150], 2))
+    assert model.weights_ == "peaked exponential"
+    assert_agrees(model, np.vstack([queries, rows[:50]]))
+
+
 @pytest.mark.parametrize("options", [{"scale": "standard", "metric": "euclidean"}, {"metric": "cosine"}])
 def test_given_settings_agree(assert_agrees, table, options):
     rows, target, queries = table

@@ -20,7 +20,7 @@ from nearkin.learning.evidence import list_votes
 from nearkin.learning.intervals import calibration_from, estimate
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
-from nearkin.learning.tuning import Choice, choose_rule, choose_smooth_rule, sample_rows
+from nearkin.learning.tuning import Choice, choose_rule, choose_smooth_rule, peak_for_copies, sample_rows
 from nearkin.learning.vote import Rule, Weighting
 from nearkin.learning.voters import Voters
 from nearkin.metrics import resolve_metric
@@ -138,7 +138,10 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
         how = self._tie_break(), thread_count(self.n_jobs)
         smooth = self.weights in ("auto", "exponential") and self.scoring is None
         if smooth and self.scale_ == "learned" and self.effective_metric_ == "manhattan":
-            return choose_smooth_rule(index, self._voters, k, *how, groups)
+            choice = choose_smooth_rule(index, self._voters, k, *how, groups)
+            if groups is None or self.weights != "auto" or np.isnan(choice.score):
+                return choice
+            return choice._replace(rule=peak_for_copies(index, self._voters, choice.rule, how[1]))
         judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
         weighting = None if self.weights == "auto" else Weighting(self.weights)
         return choose_rule(index, self._voters, judge, k, weighting, *how, groups=groups)

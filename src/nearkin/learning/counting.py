@@ -8,8 +8,11 @@ from nearkin.runtime.jit import inlined, kernel
 from nearkin.search.index import TIE_BAND
 
 WEIGHTINGS = ("uniform", "distance", "inverse_square", "linear", "quadratic", "exponential")
-_UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL = range(len(WEIGHTINGS))
-GIVEN = len(WEIGHTINGS)  # a user's function has weighed each match already
+# Exponential, but beside a row at distance 0 the others keep only OFF_PEAK of their weight.
+PEAKED, OFF_PEAK = "peaked exponential", 1e-3
+KINDS = (*WEIGHTINGS, PEAKED)
+_UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED = range(len(KINDS))
+GIVEN = len(KINDS)  # a user's function has weighed each match already
 
 # The linear and quadratic weights reach zero just past the k-th distance, so that the k-th row still votes.
 _REACH = 1.05
@@ -143,8 +146,9 @@ def _weigh(kind: int, bandwidth: float, reals: np.ndarray, into: int, known: int
         gap = reals[_GAP, voter]
         if kind == _UNIFORM or gap == nearest:
             reals[into, voter] = 1.0
-        elif kind == _EXPONENTIAL:
-            reals[into, voter] = np.exp((nearest - gap) / bandwidth)
+        elif kind >= _EXPONENTIAL:
+            height = OFF_PEAK if kind == _PEAKED and nearest == 0 else 1.0
+            reals[into, voter] = height * np.exp((nearest - gap) / bandwidth)
         else:
             strength = nearest / gap
             reals[into, voter] = strength if kind == _DISTANCE else strength * strength

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.counting import PEAKED, WEIGHTINGS
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
 from nearkin.learning.sweep import Sweep
@@ -14,6 +14,7 @@ from nearkin.learning.voters import Voters
 from nearkin.search.index import TIE_BAND, Index
 
 _SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
+_SCORED_TWINS = 2000
 _FEWEST_OF_A_CLASS = 50
 _RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the upper half of the one before
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
@@ -112,19 +113,37 @@ def choose_smooth_rule(
     weightings = tuple(Weighting("exponential", float(bandwidth)) for bandwidth in _SMOOTH_BANDWIDTHS)
     rules = [Rule(each, option, tie_break) for each in ks for option in weightings]
     sweep = Sweep(Poll(index, voters, None, threads, own, groups), ks[-1], tie_break)
-    if voters.class_weights is None:
-        scores = _score(sweep, ks, weightings, Judge("neg_mean_squared_error"), weights)
-    else:
-        truth = np.arange(len(own)), voters.targets[0, own].astype(np.intp)
-        scores = np.empty(len(rules))
-        for number, rule in enumerate(rules):
-            misses = sweep.probabilities(rule.k or 1, rule.weighting)[0]
-            misses[truth] -= 1
-            scores[number] = -np.average(np.einsum("rc,rc->r", misses, misses), weights=weights)
+    scores = np.array([-np.average(_squared_errors(sweep, rule), weights=weights) for rule in rules])
     by_k = scores.reshape(len(ks), -1)
     step = int(np.argmax(by_k.max(axis=1) >= scores.max() * (1 + _NEAR_ENOUGH)))
     best = step * len(weightings) + int(np.argmax(by_k[step]))
     return Choice(rules[best], float(scores[best]), _table(rules, scores))
+
+
+def peak_for_copies(index: Index, voters: Voters, rule: Rule, threads: int) -> Rule:
+    """Let equal rows outvote the rest, if that clearly helps the training rows that have such twins.
+
+    A table that repeats its rows will meet repeats among its queries too. No other answer changes.
+    """
+    own = sample_rows(voters)[0]
+    own = own[index.nearest_others(1, threads, own).distances[:, 0] == 0][:_SCORED_TWINS]
+    if len(own) < 2:
+        return rule
+    sweep = Sweep(Poll(index, voters, None, threads, own), rule.k or 1, rule.tie_break)
+    peaked = rule._replace(weighting=rule.weighting._replace(name=PEAKED))
+    gains = _squared_errors(sweep, rule) - _squared_errors(sweep, peaked)
+    return peaked if gains.mean() > 2 * gains.std(ddof=1) / math.sqrt(len(own)) else rule
+
+
+def _squared_errors(sweep: Sweep, rule: Rule) -> np.ndarray:
+    """For each left-out row: of its prediction, or summed over its probabilities."""
+    voters, k = sweep.poll.voters, rule.k or 1
+    truth = voters.targets[0, sweep.poll.own]
+    if voters.class_weights is None:
+        return (sweep.answers((k,), (rule.weighting,))[0, :, 0] - truth) ** 2
+    misses = sweep.probabilities(k, rule.weighting)[0]
+    misses[np.arange(len(truth)), truth.astype(np.intp)] -= 1
+    return np.einsum("rc,rc->r", misses, misses)
 
 
 def sample_rows(voters: Voters, favour_rare: bool = False) -> tuple[np.ndarray, np.ndarray | None]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from nearkin.learning.counting import (
     GIVEN,
+    KINDS,
     WEIGHTINGS,
     Ballots,
     Candidates,
@@ -32,7 +33,7 @@ _TASK_VOTES = 1 << 17  # a millisecond or less of counting
 
 
 class Weighting(NamedTuple):
-    """A name in WEIGHTINGS or a function of distances. Only "exponential" has a bandwidth."""
+    """A name in KINDS or a function of distances. Only the exponential kinds have a bandwidth."""
 
     name: str | Callable[[np.ndarray], Any] = "uniform"
     bandwidth: float | None = None
@@ -160,9 +161,9 @@ def count(
 
 @functools.lru_cache(maxsize=256)
 def _candidates(ks: Sequence[float], weightings: Sequence[Weighting], tie_break: str) -> Candidates:
-    if unknown := {weighting.name for weighting in weightings}.difference(WEIGHTINGS):
+    if unknown := {weighting.name for weighting in weightings}.difference(KINDS):
         raise ValueError(f"Unknown weights {unknown.pop()!r}. Give a function, or one of {WEIGHTINGS}.")
-    kinds = [WEIGHTINGS.index(weighting.name) for weighting in weightings] or [GIVEN]
+    kinds = [KINDS.index(weighting.name) for weighting in weightings] or [GIVEN]
     bandwidths = [weighting.bandwidth or 0.0 for weighting in weightings]
     return Candidates(
         np.array(ks, float), np.array(kinds), np.array(bandwidths, float), tie_break == "nearest"

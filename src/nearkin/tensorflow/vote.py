@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nearkin.learning.counting import _REACH
+from nearkin.learning.counting import _REACH, OFF_PEAK, PEAKED
 from nearkin.learning.vote import Rule
 from nearkin.search.index import TIE_BAND
 from nearkin.tensorflow.graph import checked, kept
@@ -25,6 +25,11 @@ def _exponential(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwid
     return tf.exp((least - distances) / bandwidth)
 
 
+def _peaked(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    strengths = _exponential(distances, least, kth, bandwidth)
+    return tf.where((least == 0) & (distances > 0), OFF_PEAK * strengths, strengths)
+
+
 _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "uniform": lambda distances, *_: tf.ones_like(distances),
     "distance": _inverse,
@@ -32,6 +37,7 @@ _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "linear": _linear,
     "quadratic": lambda *facts: tf.square(_linear(*facts)),
     "exponential": _exponential,
+    PEAKED: _peaked,
 }
 
 
