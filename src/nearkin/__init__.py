@@ -25,6 +25,8 @@ _HOMES: dict[str, str] = {
     "load": "io.model_files",
     "save": "io.model_files",
     "read": "io.reader",
+    "ChangedInputWarning": "tables.notices",
+    "LeakWarning": "tables.notices",
     "DataError": "io.errors",
 }
 

@@ -17,9 +17,9 @@ ANIMALS = "size,kind\n" + "".join(
 )
 
 
-def test_the_default_holdout_is_a_seeded_stratified_fifth(evaluate, files):
+def test_a_holdout_is_seeded_and_stratified(evaluate, files):
     files(animals=ANIMALS)
-    result = evaluate("animals.csv", "--show-predictions")
+    result = evaluate("animals.csv", "--holdout", 0.2, "--show-predictions")
     assert (result["task"], result["n_train"], result["errors"], result["accuracy"]) == (
         "classification",
         80,
@@ -34,8 +34,8 @@ def test_the_default_holdout_is_a_seeded_stratified_fifth(evaluate, files):
         "device": "cpu",
     }
     assert Counter(row["true"] for row in result["predictions"]) == {"owl": 12, "elk": 6, "fox": 2}
-    assert result == evaluate("-", "--show-predictions", input=ANIMALS)
-    assert result != evaluate("animals.csv", "--show-predictions", "--seed", 1)
+    assert result == evaluate("-", "--holdout", 0.2, "--show-predictions", input=ANIMALS)
+    assert result != evaluate("animals.csv", "--holdout", 0.2, "--show-predictions", "--seed", 1)
 
 
 def test_samples_are_stratified_unless_the_order_is_to_be_kept(evaluate, files):

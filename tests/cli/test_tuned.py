@@ -55,12 +55,12 @@ def marks(files):
 def test_a_raw_table_is_tuned_and_the_choices_are_told(run, ok, fruit):
     outcome = run("evaluate", "fruit.csv", "--json", "--report", "page.html")
     result = json.loads(outcome.stdout)
-    assert (result["estimator"], result["n_train"] + result["n_test"]) == ("AutoClassifier", 198)
+    assert (result["estimator"], result["n_test"]) == ("AutoClassifier", 198)
     assert result["accuracy"] >= 0.9
     assert set(list(result["importances"])[:2]) == {"weight", "colour"}
     assert "no target are left out: 2" in outcome.stderr
     assert "ripe" in Path("page.html").read_text(encoding="utf-8")
-    assert "Chosen from the training rows: k " in ok("evaluate", "fruit.csv")
+    assert "Chosen from the training rows: k " in ok("evaluate", "fruit.csv", "--holdout", 0.2)
 
 
 def test_what_is_given_stays_fixed(ok, fruit):

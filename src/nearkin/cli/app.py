@@ -23,6 +23,7 @@ from nearkin.cli.commands.neighbors import neighbors
 from nearkin.cli.commands.predict import predict
 from nearkin.cli.commands.update import update
 from nearkin.cli.options import with_option_groups
+from nearkin.tables.notices import ChangedInputWarning, LeakWarning
 
 app = typer.Typer(
     name="nearkin",
@@ -41,6 +42,8 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: console.notice(f"Warning: {message}")
+                for kind in (LeakWarning, ChangedInputWarning):  # the commands tell of these themselves
+                    warnings.simplefilter("ignore", kind)
                 return command(**arguments)
         except (ValueError, ImportError) as error:
             console.error(str(error))

@@ -28,6 +28,9 @@ def settings_of(estimator: Any) -> dict[str, tuple[Any, bool]]:
         "metric": setting("metric", "effective_metric_"),
         "scale": setting("scale", "scale_"),
         **{name: (value, True) for name, value in getattr(estimator, "settings_", {}).items()},
+        "class_weight": (given.get("class_weight"), False),
+        "threshold": (given.get("threshold"), False),
+        "scoring": (given.get("scoring"), False),
         "device": (given.get("device"), False),
     }
     return {name: pair for name, pair in settings.items() if pair[0] is not None}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import nearkin
+from nearkin.cli.class_options import vote_options
 from nearkin.cli.inputs import plain_rows
 from nearkin.cli.options import Learning
 from nearkin.io.dataset import Dataset
@@ -20,7 +21,7 @@ def estimator_for(train: Dataset, learning: Learning, seed: int) -> Any:
     if learning.plain or learning.metric in (*_OWN_SCALE, "nan_euclidean"):
         return _textbook(train, learning)
     options = {"weights": learning.weights, "metric": learning.metric, "scale": learning.scale}
-    given = {name: value for name, value in options.items() if value}
+    given = {name: value for name, value in options.items() if value} | vote_options(train, learning)
     k, classifying = learning.k or "auto", train.task == "classification"
     if not train.schema.image_shape:
         auto = nearkin.AutoClassifier if classifying else nearkin.AutoRegressor
@@ -38,8 +39,8 @@ def _prototypes(train: Dataset, learning: Learning, seed: int) -> Any:
         )
     if learning != Learning(prototypes=learning.prototypes):
         raise ValueError(
-            "--prototypes learns its own distance and vote. Drop --plain, -k, --metric, --weights, --scale "
-            "and --device."
+            "--prototypes learns its own distance and vote. Drop --plain, -k, --metric, --weights, --scale, "
+            "--class-weight, --threshold, --scoring and --device."
         )
     return nearkin.PrototypeClassifier(learning.prototypes, drop_ids=False, random_state=seed)
 
@@ -47,6 +48,7 @@ def _prototypes(train: Dataset, learning: Learning, seed: int) -> Any:
 def _textbook(train: Dataset, learning: Learning) -> Any:
     k, weights = (5, "uniform") if learning.plain else ("auto", "auto")
     options = {"weights": learning.weights or weights, **distance_options(train, learning)}
+    options |= vote_options(train, learning)
     if train.task == "classification":
         return nearkin.KNeighborsClassifier(learning.k or k, tie_break="nearest", **options)
     return nearkin.KNeighborsRegressor(learning.k or k, **options)

@@ -1,40 +1,50 @@
 """Fit on some rows, predict others, and gather the result as plain values."""
 
-import math
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn import metrics
 
-from nearkin.cli import console, models
-from nearkin.cli.inputs import naming_images
+from nearkin.cli import cautions, console, models, scores
 from nearkin.cli.options import Learning
-from nearkin.cli.progress import announcing_compilation, showing_progress
+from nearkin.cli.progress import announcing_compilation
+from nearkin.cli.splitting import Plan, kinship
+from nearkin.cli.trials import Tried, try_out
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import listed
 from nearkin.io.output import replacing
 from nearkin.io.raw import Places
 
 
 def fit_and_score(
-    train: Dataset, test: Dataset, learning: Learning, seed: int, list_rows: bool, report: str | None
+    plan: Plan, learning: Learning, seed: int, list_rows: bool, report: str | None
 ) -> dict[str, Any]:
-    assert test.y is not None
+    """Every choice is made anew from each pair's training rows."""
+    may_have_changed = plan.account["method"] in ("test file", "in order")
     with announcing_compilation():
-        model = models.fit(train, learning, seed)
-        with showing_progress("Predicting", len(test)), naming_images(test):
-            answers = model.estimator.predict(model.inputs(test))
+        trials = [
+            try_out(models.fit(train, learning, seed), test, may_have_changed) for train, test in plan.pairs
+        ]
+        result = _gathered(trials, plan.account, list_rows)
         if report:
-            _write_report(report, model, train, test, answers)
-    return scored(model, len(train), test.y, answers, test.places if list_rows else None)
+            _write_report(report, trials, [train for train, _ in plan.pairs], result)
+    return result
+
+
+def score_saved(model: models.Model, test: Dataset, list_rows: bool, report: str | None) -> dict[str, Any]:
+    with announcing_compilation():
+        train = model.training_rows() if report else None
+        trials = [try_out(model, test, may_have_changed=True)]
+        result = _gathered(trials, {"method": "saved model"}, list_rows)
+        if report and train is not None:
+            _write_report(report, trials, [train], result)
+    return result
 
 
 def scored(
     model: models.Model, n_train: int, true: pl.Series, answers: np.ndarray, places: Places | None
 ) -> dict[str, Any]:
-    """With `places`, the result lists each test row."""
-    predicted, schema = pl.Series(answers.tolist()), model.schema
+    """The part of a result that needs only the answers. With `places`, it lists each test row."""
+    schema = model.schema
     assert schema.target
     result: dict[str, Any] = {
         "task": schema.task,
@@ -43,18 +53,11 @@ def scored(
         "n_test": len(true),
         **model.summary(),
     }
+    true, predicted = scores.comparable(true, answers)
     if schema.task == "regression":
-        result |= _regression_scores(true.to_numpy(), predicted.to_numpy())
+        result |= scores.of_values(true, predicted)
     else:
-        known = pl.Series(model.estimator.classes_.tolist())
-        # A test file may add the class 1.5 to whole numbers, which turns them all to text.
-        if true.dtype != predicted.dtype and pl.String in (true.dtype, predicted.dtype):
-            true, predicted, known = (labels.cast(pl.String) for labels in (true, predicted, known))
-        if unseen := sorted(set(true.unique()) - set(known)):
-            console.notice(
-                f"No training row has these classes, so they all count as errors: {listed(unseen)}."
-            )
-        result |= _classification_scores(true, predicted)
+        result |= scores.of_classes(true, predicted)
     if places is not None:
         rows = zip(places.positions.tolist(), predicted, true, strict=True)
         result["predictions"] = [
@@ -63,30 +66,46 @@ def scored(
     return result
 
 
-def _write_report(path: str, model: models.Model, train: Dataset, test: Dataset, answers: np.ndarray) -> None:
-    from nearkin.report import Trial, render_report
+def _gathered(trials: list[Tried], account: dict[str, Any], list_rows: bool) -> dict[str, Any]:
+    """The folds' test rows are pooled. The settings are the first fold's."""
+    true = pl.concat([tried.test.y for tried in trials if tried.test.y is not None])
+    answers = np.concatenate([tried.answers for tried in trials])
+    unit = trials[0].test.places.unit
+    places = Places(unit, np.concatenate([tried.test.places.positions for tried in trials]))
+    n_train = round(np.mean([tried.model.n_learned for tried in trials]))
+    result = scored(trials[0].model, n_train, true, answers, places if list_rows else None)
+    listed = result.pop("predictions", None)
+    result |= {"split": account, **scores.in_context(trials, true, answers, _test_groups(trials))}
+    result["leaks"] = list(dict.fromkeys(name for tried in trials for name in tried.model.leaks))
+    result["changed_columns"] = trials[0].changes
+    result["notices"] = cautions.notices(result, trials)
+    if listed:
+        result["predictions"] = sorted(listed, key=lambda row: row[unit]) if len(trials) > 1 else listed
+    return result
 
-    trial = Trial(model.estimator, train, test, answers, model.inputs)
-    page = render_report([trial], settings=model.settings, notices=[*train.notes, *test.notes])
+
+def _test_groups(trials: list[Tried]) -> np.ndarray | None:
+    numbers, taken = [], 0
+    for tried in trials:
+        if (groups := kinship(tried.test)) is None:
+            return None
+        numbers.append(groups + taken)
+        taken += groups.max() + 1
+    return np.concatenate(numbers)
+
+
+def _write_report(path: str, trials: list[Tried], trains: list[Dataset], result: dict[str, Any]) -> None:
+    from nearkin.report import Score, Trial, render_report
+
+    page = render_report(
+        [
+            Trial(tried.model.estimator, train, tried.test, tried.answers, tried.model.inputs)
+            for tried, train in zip(trials, trains, strict=True)
+        ],
+        settings=trials[0].model.settings,
+        notices=[*result["notices"], *trains[0].notes, *trials[0].test.notes],
+        scores=[Score(*card) for card in cautions.cards(result)],
+    )
     with replacing(path) as file:
         file.write(page.encode(errors="backslashreplace"))
     console.notice(f"Wrote {path}.")
-
-
-def _regression_scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
-    true = true.astype(np.float64)
-    # R² compares with the spread of the true values, so it has no meaning where they have none.
-    r2 = metrics.r2_score(true, predicted) if np.ptp(true) else math.nan
-    scores = {
-        "rmse": metrics.root_mean_squared_error(true, predicted),
-        "mae": metrics.mean_absolute_error(true, predicted),
-        "r2": r2,
-    }
-    return {name: float(score) if math.isfinite(score) else None for name, score in scores.items()}
-
-
-def _classification_scores(true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
-    """The confusion matrix is given by its cells that are not zero, since classes can be thousands."""
-    cells = pl.DataFrame({"true": true, "predicted": predicted}).group_by(pl.all()).len("rows").sort(pl.all())
-    errors = int((true != predicted).sum())
-    return {"errors": errors, "accuracy": 1 - errors / len(true), "confusion": cells.to_dicts()}

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.cli import console
 from nearkin.cli.estimator_facts import kept_images
 from nearkin.cli.models import Model
-from nearkin.cli.predicting import answer, show_answer
+from nearkin.cli.predicting import answer_one, show_answer
 from nearkin.cli.presenting import number
 from nearkin.estimators.explanation import Explanation
 from nearkin.io.dataset import Dataset
@@ -31,7 +31,7 @@ def pick_row(batches: Iterable[Dataset], row: int | None) -> Dataset:
 
 
 def explain_case(model: Model, case: Dataset, as_json: bool) -> None:
-    outcome = answer(model, case, _COVERAGE).row(0, named=True)
+    outcome = answer_one(model, case, _COVERAGE)
     explanation: Explanation = model.estimator.explain(model.inputs(case))[0]
     if model.estimator.metric == "haversine":
         explanation.query, explanation.values = (

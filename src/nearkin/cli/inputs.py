@@ -12,6 +12,15 @@ import polars as pl
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed, shown
 
+_BATCH_PROBABILITIES = 4_000_000
+
+
+def in_batches(estimator: Any, data: Dataset) -> Iterator[Dataset]:
+    """Few enough rows at a time for their probabilities to fit in memory, however many the classes."""
+    step = max(1, _BATCH_PROBABILITIES // len(getattr(estimator, "classes_", [0])))
+    for start in range(0, len(data), step):
+        yield data if len(data) <= step else data.take(np.arange(start, min(len(data), start + step)))
+
 
 def inputs(estimator: Any, data: Dataset) -> Any:
     takes_raw_data = estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.cli import console
 from nearkin.cli.models import Model
-from nearkin.cli.presenting import number, show_classes, show_learned
+from nearkin.cli.presenting import number, show_classes, show_leaks, show_learned
 from nearkin.io.errors import counted
 
 _MOST_PROTOTYPES = 3  # of each class
@@ -51,6 +51,7 @@ def show_model(path: str, report: dict[str, Any]) -> None:
     if report["task"]:
         console.say(f"{report['task'].capitalize()} of {report['target']}")
     show_learned(report)
+    show_leaks(report)
     if shape := report["image_shape"]:
         console.say(f"Images of {shape[1]} x {shape[0]} pixels")
     else:

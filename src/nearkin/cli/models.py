@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.utils.validation import has_fit_parameter
 
+from nearkin.cli import class_options
 from nearkin.cli.estimator_facts import implied_schema, settings_of
 from nearkin.cli.estimators import estimator_for
 from nearkin.cli.inputs import inputs
 from nearkin.cli.options import Learning
+from nearkin.cli.splitting import kinship
 from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
 from nearkin.io.raw import Places
@@ -45,13 +48,39 @@ class Model:
         """In the command line's words."""
         return {name: value for name, (value, _) in settings_of(self.estimator).items()}
 
+    @property
+    def n_learned(self) -> int:
+        """The number of training rows, even where prototypes stand for them."""
+        counts = getattr(self.estimator, "prototype_counts_", None)
+        return len(self.places.positions) if counts is None else int(counts.sum())
+
+    @property
+    def leaks(self) -> list[str]:
+        names = getattr(self.estimator, "leaks_", {})
+        return [self.schema.features[self.estimator._table.names.index(name)].name for name in names]
+
+    def training_rows(self) -> Dataset:
+        """Those of a model that keeps a table's rows in the file's own units."""
+        estimator, names = self.estimator, [column.name for column in self.schema.features]
+        if not names or estimator.metric in ("learned", "haversine") or hasattr(estimator._index.rows, "nnz"):
+            raise ValueError("--report needs the training rows as they were read. Drop it, or drop --model.")
+        columns = estimator._table.columns if hasattr(estimator, "_table") else estimator._fit_X.T
+        X = pl.DataFrame(
+            [
+                pl.Series(name, cells.tolist() if cells.dtype == object else cells, nan_to_null=True)
+                for name, cells in zip(names, columns, strict=True)
+            ]
+        )
+        y = pl.Series(estimator._decode(estimator._voters.targets).tolist())
+        return Dataset(self.file or "the model", X, y, None, self.schema, self.places, {}, [])
+
     def summary(self) -> dict[str, Any]:
         chosen = [name for name, (_, is_chosen) in settings_of(self.estimator).items() if is_chosen]
         summary = {"estimator": type(self.estimator).__name__, "settings": self.settings, "chosen": chosen}
         if (shares := getattr(self.estimator, "feature_importances_", None)) is not None:
             pairs = zip((column.name for column in self.schema.features), shares.tolist(), strict=True)
             summary["importances"] = dict(sorted(pairs, key=lambda pair: -pair[1]))
-        return summary
+        return summary | {"leaks": self.leaks}
 
     def nearest(self, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows, in the distance that the estimator votes by. None asks for its own rows."""
@@ -112,7 +141,9 @@ def fit(train: Dataset, learning: Learning, seed: int) -> Model:
 
 
 def fitted(estimator: Any, train: Dataset) -> Model:
-    estimator.fit(inputs(estimator, train), None if train.y is None else train.y.to_numpy())
+    groups = kinship(train)
+    kin = {"groups": groups} if groups is not None and has_fit_parameter(estimator, "groups") else {}
+    estimator.fit(inputs(estimator, train), None if train.y is None else train.y.to_numpy(), **kin)
     file = Path(train.name).name
     if hasattr(estimator, "prototypes_"):
         model = Model(
@@ -144,7 +175,7 @@ def load(path: str) -> Model:
     )
 
 
-def load_predictor(path: str, device: str) -> Model:
+def load_predictor(path: str, device: str, threshold: str | None = None) -> Model:
     model = load(path)
     estimator, name = model.estimator, type(model.estimator).__name__
     outputs = len(estimator._voters.outputs) if model.schema.task else 0
@@ -157,4 +188,8 @@ def load_predictor(path: str, device: str) -> Model:
         if "device" not in estimator.get_params():
             raise ValueError(f"{path} holds a {name}, which runs on the processor only. Drop --device.")
         estimator.set_params(device=device)
+    if threshold:
+        if "threshold" not in estimator.get_params():
+            raise ValueError(f"{path} holds a {name}, which takes no --threshold.")
+        estimator.set_params(threshold=class_options.threshold(threshold, estimator.classes_.tolist()))
     return model

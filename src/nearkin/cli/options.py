@@ -24,6 +24,8 @@ TableFile = Annotated[
     Option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file."),
 ]
 Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]
+_THRESHOLD = "The probability from which a rarer class is the answer: 0.2, or CLASS=0.2."
+Threshold = Annotated[str | None, Option(metavar="P", help=_THRESHOLD)]
 Report = Annotated[
     str | None, Option("--report", metavar="FILE.html", help="Also write the result as a page, with charts.")
 ]
@@ -59,6 +61,12 @@ class Roles:
     id: Annotated[list[str] | None, _columns("These name the rows, as ids do.", metavar="COL")] = None
     keep: Annotated[list[str] | None, _columns("Use these, though they look like ids.", metavar="COL")] = None
     text: Annotated[list[str] | None, _columns("Take these as categories.", metavar="COL")] = None
+    group: Annotated[
+        str | None, _columns("Rows that share this value, such as a patient's, stay together.", metavar="COL")
+    ] = None
+    time: Annotated[
+        str | None, _columns("Dates or numbers. Learn from earlier rows, test on later ones.", metavar="COL")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +117,14 @@ class Learning:
     scale: Annotated[
         Literal["none", "minmax", "standard"] | None, _learning("none, minmax or standard.", metavar="NAME")
     ] = None
+    class_weight: Annotated[str | None, _learning("balanced, or as in sick=5,well=1.", metavar="WEIGHTS")] = (
+        None
+    )
+    threshold: Annotated[str | None, _learning(_THRESHOLD, metavar="P")] = None
+    scoring: Annotated[
+        str | None,
+        _learning("Choose k and weights by this: balanced_accuracy, f1...", metavar="NAME", parser=str.lower),
+    ] = None
     prototypes: Annotated[
         int | None, _learning("Keep only N typical examples, for a small model.", min=1, metavar="N")
     ] = None
@@ -127,8 +143,12 @@ class Sampling:
 @dataclass(frozen=True, kw_only=True)
 class Testing:
     test: Annotated[str | None, _testing("Test on this file.", metavar="DATA")] = None
+    model: Annotated[str | None, _testing("Test this saved model on DATA.", metavar="MODEL")] = None
+    folds: Annotated[
+        int | None, _testing("Test every row, in N rounds (default 5, for small tables).", min=2, metavar="N")
+    ] = None
     holdout: Annotated[
-        float | None, _testing("Test on this share of the rows (default 0.2).", metavar="SHARE")
+        float | None, _testing("Test on this share of the rows (default 0.2, for others).", metavar="SHARE")
     ] = None
     test_first: Annotated[int | None, _testing("Test on the first N rows.", min=1, metavar="N")] = None
     max_test: Annotated[int | None, _testing("Test on a sample of N rows.", min=1, metavar="N")] = None

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from nearkin.cli import console
-from nearkin.cli.inputs import naming_images
+from nearkin.cli.inputs import in_batches, naming_images
 from nearkin.cli.models import Model, id_columns
 from nearkin.cli.presenting import number
+from nearkin.cli.watching import InputWatch
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
+from nearkin.tables.notices import change_notice
 
 _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given
-_BATCH_PROBABILITIES = 4_000_000
 _LINES_AT_ONCE = 1000
 PROBABILITY = "probability_"
 
@@ -23,19 +24,16 @@ PROBABILITY = "probability_"
 def predictions(
     model: Model, batches: Iterable[Dataset], coverage: float
 ) -> Iterator[tuple[Dataset, pl.DataFrame]]:
-    """Each batch with its answers. At the end, a notice counts the rows that are unlike the training rows."""
-    step = max(1, _BATCH_PROBABILITIES // len(getattr(model.estimator, "classes_", [0])))
-    far_rows, first = 0, ""
+    """Each batch with its answers. At the end, notices name the columns and rows unlike those of training."""
+    far_rows, first, watch = 0, "", InputWatch(model)
     for whole in batches:
-        for start in range(0, len(whole), step):
-            batch = (
-                whole if len(whole) <= step else whole.take(np.arange(start, min(len(whole), start + step)))
-            )
-            answers = answer(model, batch, coverage)
+        for batch in in_batches(model.estimator, whole):
+            answers = answer(model, batch, coverage, watch)
             if not far_rows and answers["far"].any():
                 first = batch.places[answers["far"].arg_true()[0]]
             far_rows += int(answers["far"].sum())
             yield batch, answers
+    _name_changes(watch)
     if far_rows:
         console.notice(
             f"Far from everything seen in training, and marked as far: {counted(far_rows, 'row')}, the first "
@@ -43,21 +41,33 @@ def predictions(
         )
 
 
-def answer(model: Model, data: Dataset, coverage: float) -> pl.DataFrame:
+def answer_one(model: Model, case: Dataset, coverage: float) -> dict[str, Any]:
+    watch = InputWatch(model)
+    outcome = answer(model, case, coverage, watch).row(0, named=True)
+    _name_changes(watch)
+    return outcome
+
+
+def _name_changes(watch: InputWatch) -> None:
+    for change in watch.changes().items():
+        console.notice(change_notice(*change))
+
+
+def answer(model: Model, data: Dataset, coverage: float, watch: InputWatch) -> pl.DataFrame:
     X, classifying = model.inputs(data), model.schema.task == "classification"
     with naming_images(data):
         far = model.is_far(X)
+    watch.see(X)
     columns = _classes(model.estimator, X) if classifying else _amounts(model, X, coverage)
     return pl.DataFrame({**columns, "far": far}, nan_to_null=True)
 
 
 def _classes(estimator: Any, X: Any) -> dict[str, Any]:
-    shares, classes = estimator.predict_proba(X), estimator.classes_
-    best, labels = shares.max(axis=1), classes[shares.argmax(axis=1)]
-    # Only a tie needs the estimator's own rule, and a second search.
-    if len(tied := np.flatnonzero((shares == best[:, None]).sum(axis=1) > 1)):
-        labels = labels.astype(object)
-        labels[tied] = estimator.predict([X[at] for at in tied] if isinstance(X, list) else X[tied]).tolist()
+    (answers, (shares,)), classes = estimator._verdict(X, probabilities=True), estimator.classes_
+    labels = estimator._decode(answers)
+    # With a threshold, the answer need not be the likeliest class. A radius classifier may have no answer.
+    own = shares[np.arange(len(shares)), np.nan_to_num(answers[0]).astype(np.intp)]
+    best = np.where(np.isnan(answers[0]), shares.max(axis=1), own)
     columns = {"prediction": pl.Series(labels.tolist(), strict=False), "confidence": best}
     if len(classes) <= _MOST_PROBABILITIES:
         columns |= {f"{PROBABILITY}{label}": shares[:, at] for at, label in enumerate(classes.tolist())}

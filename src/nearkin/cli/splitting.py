@@ -1,24 +1,52 @@
 """Choose the rows to learn from and the rows to test on."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from nearkin.cli.options import Sampling, Testing
+from nearkin.cli.options import Learning, Roles, Sampling, Testing
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import counted
+from nearkin.io.errors import counted, shown
+from nearkin.learning import splits
 
-_HOLDOUT = 0.2
+_HOLDOUT, _FOLDS = 0.2, 5
+# Up to here, the luck of one hold-out can move a score by points.
+_FEW_ROWS, _FEW_GROUPS = 5000, 500
 
 
-def check_testing(testing: Testing) -> None:
-    ways = {"--test": testing.test, "--holdout": testing.holdout, "--test-first": testing.test_first}
+class Plan(NamedTuple):
+    """Pairs of training rows and test rows, and an account of them for the result."""
+
+    pairs: list[tuple[Dataset, Dataset]]
+    account: dict[str, Any]
+
+
+def check_testing(testing: Testing, roles: Roles, learning: Learning, sampling: Sampling) -> None:
+    ways = {
+        "--test": testing.test,
+        "--holdout": testing.holdout,
+        "--test-first": testing.test_first,
+        "--folds": testing.folds,
+        "--model": testing.model,
+    }
     if len(chosen := [name for name, value in ways.items() if value is not None]) > 1:
         raise ValueError(f"{' and '.join(chosen)} each choose the test rows. Give one of them.")
     if testing.holdout is not None and not 0 < testing.holdout < 1:
         raise ValueError(f"--holdout is a share between 0 and 1, such as 0.2, not {testing.holdout:g}.")
     if testing.test is None and (testing.test_labels or testing.test_sheet):
         raise ValueError("--test-labels and --test-sheet describe the file after --test. Give that too.")
+    if testing.folds and (roles.time or testing.max_test):
+        raise ValueError("--folds tests every row, in any order. Drop it, or drop --time and --max-test.")
+    if testing.test_first and (roles.group or roles.time):
+        raise ValueError("--test-first takes no heed of --group and --time. Use --holdout SHARE.")
+    left_open = Learning(device=learning.device, threshold=learning.threshold)
+    if testing.model and (roles != Roles() or learning != left_open or sampling.max_train):
+        raise ValueError(
+            "--model is scored as it was saved. Drop the options on columns and on learning, other than "
+            "--threshold and --device."
+        )
 
 
 def test_count(name: str, rows: int, testing: Testing) -> int:
@@ -32,30 +60,100 @@ def test_count(name: str, rows: int, testing: Testing) -> int:
     return count
 
 
+def plan(data: Dataset, test: Dataset | None, testing: Testing, sampling: Sampling) -> Plan:
+    named = {"group": data.groups, "time": data.times}
+    account: dict[str, Any] = {key: cells.name for key, cells in named.items() if cells is not None}
+    if test is not None:
+        method, pairs = "test file", [(data, test)]
+    elif count := _fold_count(data, testing, sampling):
+        random, strata = np.random.default_rng(sampling.seed), _strata(data)
+        if data.groups is None:
+            folds = splits.stratified_folds(strata, count, random)
+        else:
+            folds = splits.group_folds(_numbered(data.groups), strata, count, random)
+        method, pairs = "cross-validation", [_apart(data, folds == fold) for fold in range(count)]
+        account["folds"] = count
+    else:
+        in_order = testing.test_first or (sampling.no_shuffle and data.groups is None)
+        method = "in order" if in_order or data.times is not None else "holdout"
+        pairs = [split(data, testing, sampling)]
+    pairs = [
+        (at_most(train, sampling.max_train, sampling), at_most(tested, testing.max_test, sampling))
+        for train, tested in pairs
+    ]
+    return Plan(pairs, {"method": method, **account})
+
+
+def _fold_count(data: Dataset, testing: Testing, sampling: Sampling) -> int:
+    """0 stands for a single hold-out."""
+    units, noun = (len(data), "row") if data.groups is None else (_numbered(data.groups).max() + 1, "group")
+    if testing.folds:
+        if testing.folds > units:
+            raise ValueError(f"--folds is {testing.folds}, but {data.name} has only {counted(units, noun)}.")
+        return testing.folds
+    if testing.holdout or testing.test_first or testing.max_test or sampling.no_shuffle:
+        return 0
+    small = len(data) <= _FEW_ROWS or (data.groups is not None and units <= _FEW_GROUPS)
+    if not small or units < 2 or data.times is not None or data.schema.image_shape:
+        return 0
+    return int(min(_FOLDS, units))
+
+
 def split(data: Dataset, testing: Testing, sampling: Sampling) -> tuple[Dataset, Dataset]:
     """One file's training rows and test rows, each in the file's order."""
     count, tested = test_count(data.name, len(data), testing), np.zeros(len(data), bool)
-    if testing.test_first:
+    random = np.random.default_rng(sampling.seed)
+    if data.times is not None:
+        tested = _last(data.times.name, _ranks(data.times), count)
+    elif data.groups is not None:
+        groups = _numbered(data.groups)
+        order = groups if sampling.no_shuffle else random.permutation(groups.max() + 1)[groups]
+        tested = _last(data.groups.name, order, count)
+    elif testing.test_first:
         tested[:count] = True
     elif sampling.no_shuffle:
         tested[-count:] = True
     else:
-        tested[_stratified(data, count, sampling.seed)] = True
-    return data.take(np.flatnonzero(~tested)), data.take(np.flatnonzero(tested))
+        tested[splits.stratified_sample(_strata(data), count, random)] = True
+    return _apart(data, tested)
 
 
 def at_most(data: Dataset, count: int | None, sampling: Sampling) -> Dataset:
     if count is None or count >= len(data):
         return data
-    return data.take(np.arange(count) if sampling.no_shuffle else _stratified(data, count, sampling.seed))
+    if sampling.no_shuffle:
+        return data.take(np.arange(count))
+    return data.take(splits.stratified_sample(_strata(data), count, np.random.default_rng(sampling.seed)))
 
 
-def _stratified(data: Dataset, count: int, seed: int) -> np.ndarray:
-    """Rows at even steps through the targets' order, so each class or range gets its share."""
+def kinship(data: Dataset) -> np.ndarray | None:
+    """Number the rows so that those of one group, or of one period, share a number."""
+    if data.times is not None:
+        return splits.periods(_ranks(data.times))
+    return None if data.groups is None else _numbered(data.groups)
+
+
+def _last(column: str, keys: np.ndarray, count: int) -> np.ndarray:
+    if not np.ptp(keys):
+        raise ValueError(f"{shown(column)} has one value in all rows, so it cannot set test rows apart.")
+    return splits.last_of(keys, count)
+
+
+def _apart(data: Dataset, tested: np.ndarray) -> tuple[Dataset, Dataset]:
+    return data.take(np.flatnonzero(~tested)), data.take(np.flatnonzero(tested))
+
+
+def _strata(data: Dataset) -> np.ndarray:
     assert data.y is not None
-    random = np.random.default_rng(seed)
-    shuffled = random.permutation(len(data))
-    ranks = data.y.rank("dense").to_numpy()
-    ordered = shuffled[np.argsort(ranks[shuffled], kind="stable")]
-    steps = (np.arange(count) * len(data) + random.integers(len(data))) // count
-    return np.sort(ordered[steps])
+    return _ranks(data.y)
+
+
+def _ranks(values: pl.Series) -> np.ndarray:
+    return values.rank("dense").to_numpy()
+
+
+def _numbered(groups: pl.Series) -> np.ndarray:
+    """In the order of the file, whatever the letter case and the spaces."""
+    names = groups.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+    distinct = names.unique(maintain_order=True)
+    return names.replace_strict(distinct, np.arange(len(distinct))).to_numpy()

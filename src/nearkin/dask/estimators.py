@@ -145,19 +145,13 @@ def _read_queries(blank: Any, recipe: Recipe, number: int, block: Any) -> Querie
 class _Voting(_OnCluster):
     explain: Any = _LocalOnly()
 
-    def _learn(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    def _learn(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> None:
+        if groups is not None or getattr(self, "threshold", None) is not None:
+            raise ValueError("nearkin.dask takes neither groups nor a threshold.")
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         super()._learn(X, y, sample_weight)
-        k = None if self.n_neighbors == "auto" else self.n_neighbors
-        weighting = Weighting(
-            self.weights or "uniform", self.bandwidth if self.weights == "exponential" else None
-        )
-        if self.n_neighbors == "auto" or self.weights == "auto" or weighting == ("exponential", None):
-            choice = self._choose(k, None if self.weights == "auto" else weighting)
-            k, weighting = choice.rule.k, choice.rule.weighting
-            self.best_score_, self.cv_results_ = choice.score, choice.results
-        self.n_neighbors_, (self.weights_, self.bandwidth_) = k, weighting
+        self._settle_choice()
 
     def _learn_summaries(self, summaries: list[Summary]) -> tuple[Any, list[Any]]:
         self._mass = sum(summary.mass for summary in summaries)
@@ -173,11 +167,10 @@ class _Voting(_OnCluster):
         self._outputs = len(voters.outputs)
         return voters.class_weights, np.split(voters.targets, np.cumsum(list(map(len, labels)))[:-1], axis=1)
 
-    def _choose(self, k: int | None, weighting: Weighting | None) -> Choice:
+    def _choose(self, judge: Judge, k: int | None, weighting: Weighting | None) -> Choice:
         poll = LeftOutPoll(
             self._client, self._shards, self.n_samples_fit_, self._recipe.class_weights, self.scoring
         )
-        judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
         return choose_by_poll(
             poll,
             poll.weights,

@@ -8,26 +8,35 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
 
+from nearkin.estimators.auto_checks import CheckedTable
 from nearkin.estimators.auto_summary import summarise
 from nearkin.estimators.base import COUNT, KNeighborsBase
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
-from nearkin.estimators.upkeep_tables import UpdatableTable
-from nearkin.estimators.voting import VotingClassifier
+from nearkin.estimators.voting import THRESHOLD, VotingClassifier
+from nearkin.learning.chances import learn_tempering
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.crossfit import CrossFitted
 from nearkin.learning.evidence import list_votes
 from nearkin.learning.intervals import calibration_from, estimate
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
-from nearkin.learning.tuning import Choice, choose_rule, choose_smooth_rule, peak_for_copies, sample_rows
+from nearkin.learning.sweep import Sweep
+from nearkin.learning.tuning import (
+    Choice,
+    choose_rule,
+    choose_smooth_rule,
+    peak_for_copies,
+    sample_rows,
+    scored_rows,
+)
 from nearkin.learning.vote import Rule, Weighting
 from nearkin.learning.voters import Voters
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, build_index
 from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table
-from nearkin.tables.fitting import draw_sample, find_identifiers, learn_space, scale_space
+from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
 from nearkin.tables.scaling import SCALES
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
@@ -50,10 +59,10 @@ _CONSTRAINTS = {
 }
 
 
-class _AutoVote(KNeighborsBase, UpdatableTable):
+class _AutoVote(KNeighborsBase, CheckedTable):
     _space: LearnedSpace | ScaledSpace
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the metric and the vote, and keep a copy of the training rows.
 
         Parameters
@@ -64,12 +73,15 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
             Rows with no target get no vote, and are counted in `n_unlabelled_`.
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts like w copies of itself; 0 takes it out.
+        groups : array-like of shape (n_samples,), optional
+            Rows with the same label, such as a patient's or a month's, never vouch for each other in
+            learning, tuning or calibration. Give it if new rows will come from new groups.
         """
-        return self._fit_or_keep(self._learn, X, y, sample_weight)
+        return self._fit_or_keep(self._learn, X, y, sample_weight, groups)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
         y, sample_weight, self.n_unlabelled_ = self._labelled(y, sample_weight)
-        super()._learn(X, y, sample_weight)
+        super()._learn(X, y, sample_weight, groups)
 
     def _labelled(self, y: Any, sample_weight: Any) -> tuple[Any, Any, int]:
         """Give rows without a target another's, and no weight. Also returns their number."""
@@ -102,14 +114,14 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
         named = hasattr(self, "feature_names_in_")
         self.ignored_columns_ = find_identifiers(rows, named) if self.drop_ids else {}
         columns = [place for place, name in enumerate(rows.names) if name not in self.ignored_columns_]
-        sample = draw_sample(rows, columns, voters, random)
-        self.n_copies_ = int(voters.size - 1 - sample.groups.max())
+        sample = draw_sample(rows, columns, voters, self._groups, random)
+        self.n_copies_ = int(voters.size - 1 - sample.copies.max())
+        self._name_leaks(sample.rows)
         self.effective_metric_ = "manhattan" if self.metric == "auto" else self.metric
         self.effective_metric_params_ = dict(self.metric_params or {})
         if self.metric == "minkowski":
             self.effective_metric_params_ = {"p": 2, "w": None, **self.effective_metric_params_}
         metric = resolve_metric(self.effective_metric_, self.effective_metric_params_)
-        groups = sample.groups if self.n_copies_ else None
         self.scale_ = (
             self.scale if self.scale != "auto" else "minmax" if self.metric in _LEARNABLE else "none"
         )
@@ -117,29 +129,35 @@ class _AutoVote(KNeighborsBase, UpdatableTable):
         if learning and (fit := learn_space(rows, columns, voters, sample, random, threads)):
             self._space, self.scale_ = fit.space, "learned"
             indexes = [build_index(space.points(rows), metric, threads) for space in fit.fold_spaces]
-            self._tune(CrossFitted(indexes, fit.folds), groups)
+            self._tune(CrossFitted(indexes, fit.folds), sample)
             del indexes
             self._build(self._space.points(rows), metric)
         else:
             self._space = scale_space(rows, columns, voters, self.scale_)
             self._build(self._space.points(rows), metric)
-            self._tune(self._index, groups)
+            self._tune(self._index, sample)
         spreads = self._space.spreads(rows.take(_spread_out(sample.rows, _MEASURED_ROWS)))
         self.feature_importances_ = spreads / (spreads.sum() or 1)
 
-    def _tune(self, index: Index, groups: np.ndarray | None) -> None:
+    def _tune(self, index: Index, sample: Sample) -> None:
         """Settle the vote on `index`, in which no row has had a say in its own neighbours."""
-        choice = self._choose(index, groups)
+        choice = self._choose(index, sample)
         self.n_neighbors_, (self.weights_, self.bandwidth_) = choice.rule.k, choice.rule.weighting
         self.best_score_, self.cv_results_ = choice.score, choice.results
 
-    def _choose(self, index: Index, groups: np.ndarray | None) -> Choice:
-        k = None if self.n_neighbors == "auto" else self.n_neighbors
+    def _choose(self, index: Index, sample: Sample) -> Choice:
+        k, groups = None if self.n_neighbors == "auto" else self.n_neighbors, sample.left_out_together
         how = self._tie_break(), thread_count(self.n_jobs)
         smooth = self.weights in ("auto", "exponential") and self.scoring is None
         if smooth and self.scale_ == "learned" and self.effective_metric_ == "manhattan":
-            choice = choose_smooth_rule(index, self._voters, k, *how, groups)
-            if groups is None or self.weights != "auto" or np.isnan(choice.score):
+            unit = self._voters.total_mass / sample.cases
+            choice = choose_smooth_rule(index, self._voters, k, *how, groups, unit)
+            if (
+                not self.n_copies_
+                or sample.groups is not None
+                or self.weights != "auto"
+                or np.isnan(choice.score)
+            ):
                 return choice
             return choice._replace(rule=peak_for_copies(index, self._voters, choice.rule, how[1]))
         judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
@@ -229,6 +247,8 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         What the choice of k and weights maximises: one of scikit-learn's names, or a scorer.
     class_weight : dict or "balanced", optional
         Multiplies the votes for each class, and its rows' say in the metric.
+    threshold : float or {class: float}, optional
+        `predict` gives a class other than the commonest, or the class named, from this probability on.
     tie_break : {"nearest", "lowest"}, default="nearest"
     drop_ids : bool, default=True
         Whether to ignore columns that look like ids or row numbers.
@@ -243,6 +263,8 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         How far each column moves the rows' points, as a share of all columns.
     ignored_columns_ : dict
         The reason for each column that was taken for an id.
+    leaks_ : dict
+        Each column that alone nearly gives away the target, with the share of its variation that it explains.
     n_neighbors_, weights_, bandwidth_, scale_
         As given, or as chosen. `scale_` is "learned" for a learned metric.
     n_copies_, n_unlabelled_ : int
@@ -262,6 +284,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         **_CONSTRAINTS,
         "tie_break": VotingClassifier._parameter_constraints["tie_break"],
         "class_weight": [StrOptions({"balanced"}), dict, None],
+        "threshold": THRESHOLD,
     }
 
     def __init__(
@@ -274,6 +297,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         scale: str = "auto",
         scoring: Any = None,
         class_weight: Any = None,
+        threshold: Any = None,
         tie_break: str = "nearest",
         drop_ids: bool = True,
         random_state: Any = 0,
@@ -281,6 +305,17 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         device: str = "cpu",
     ) -> None:
         self._keep_parameters(locals())
+
+    def _tune(self, index: Index, sample: Sample) -> None:
+        super()._tune(index, sample)
+        self._tempering = None
+        if not np.isnan(self.best_score_):
+            voters, rule = self._voters, self._rule()
+            own, weights = scored_rows(voters, Judge())
+            poll = Poll(index, voters, None, thread_count(self.n_jobs), own, sample.left_out_together)
+            (shares,) = Sweep(poll, self._k(), rule.tie_break).probabilities(self._k(), rule.weighting)
+            truth, cases = voters.targets[0, own].astype(np.intp), len(np.unique(sample.copies[own]))
+            self._tempering = learn_tempering(shares, truth, weights, cases)
 
 
 class AutoRegressor(_AutoVote, UpdatableRegressor):
@@ -307,10 +342,11 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _tune(self, index: Index, groups: np.ndarray | None) -> None:
-        super()._tune(index, groups)
+    def _tune(self, index: Index, sample: Sample) -> None:
+        super()._tune(index, sample)
         if not np.isnan(self.best_score_):
             voters, rule = self._voters, self._rule()
             own, weights = sample_rows(voters)
-            left_out = estimate(Poll(index, voters, None, thread_count(self.n_jobs), own, groups), rule)
+            poll = Poll(index, voters, None, thread_count(self.n_jobs), own, sample.left_out_together)
+            left_out = estimate(poll, rule)
             self._calibration = rule, calibration_from(left_out, voters.targets[:, own], weights)

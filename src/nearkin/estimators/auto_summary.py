@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.tables.columns import Table, is_missing, kind_of
+from nearkin.tables.notices import leak_notice
 
 _LISTED_COLUMNS, _BAR = 20, 20
 _SLIGHT = 0.005
@@ -27,6 +28,7 @@ def summarise(model: Any, table: Table) -> str:
     if model.n_copies_:
         lines.append(f"Copies of other rows, which did not vouch for them in tuning: {model.n_copies_:,}.")
     lines += [f"Ignored {name!r}: {reason}." for name, reason in model.ignored_columns_.items()]
+    lines += map(leak_notice, model.leaks_)
     return "\n".join(lines + _importances(model.feature_importances_, table, len(model.ignored_columns_)))
 
 

@@ -1,5 +1,6 @@
 """Classification and regression by the k nearest rows."""
 
+import functools
 import math
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -9,12 +10,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.estimators.base import COUNT, KNeighborsBase, NeighborsBase
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
-from nearkin.estimators.voting import VotingBase, VotingClassifier
+from nearkin.estimators.voting import THRESHOLD, VotingBase, VotingClassifier
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
-from nearkin.learning.tuning import choose_rule
-from nearkin.learning.vote import Rule, Weighting
+from nearkin.learning.tuning import Choice, choose_rule
+from nearkin.learning.vote import Rule, Verdict, Weighting, vote, vote_alone
 from nearkin.runtime.threads import thread_count
 from nearkin.search.precomputed import fewest_stored
 
@@ -26,8 +27,19 @@ _RULE_CONSTRAINTS = {
 }
 
 
+def _checked_rule(k: Any, name: Any, bandwidth: float | None, tie_break: str) -> Rule:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise ValueError(f"n_neighbors must be a whole number from 1 up, or 'auto'. Got {k!r}.")
+    if name == "exponential" and bandwidth is None:
+        raise ValueError("Exponential weights need a bandwidth: give one, or fit again to choose one.")
+    return Rule(int(k), Weighting(name, bandwidth), tie_break)
+
+
+_remembered_rule = functools.lru_cache(maxsize=256, typed=True)(_checked_rule)
+
+
 class _NearestVote(KNeighborsBase, VotingBase):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Keep a copy of the training rows and their targets.
 
         Parameters
@@ -36,46 +48,50 @@ class _NearestVote(KNeighborsBase, VotingBase):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w votes like w copies of itself; 0 takes its vote away.
+        groups : array-like of shape (n_samples,), optional
+            Rows with the same label are left out together, in choosing the vote and calibrating intervals.
         """
-        return self._fit_or_keep(self._learn, X, y, sample_weight)
+        return self._fit_or_keep(self._learn, X, y, sample_weight, groups)
 
     def _settle_rule(self) -> None:
-        k = None if self.n_neighbors == "auto" else self.n_neighbors
         if self._voters.masses is not None:
-            self._voters.require_places(k or 1)
+            self._voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors or 1)
+        self._settle_choice()
+
+    def _settle_choice(self) -> None:
+        k = None if self.n_neighbors == "auto" else self.n_neighbors
         weighting = Weighting(
             self.weights or "uniform", self.bandwidth if self.weights == "exponential" else None
         )
         if self.n_neighbors == "auto" or self.weights == "auto" or weighting == ("exponential", None):
-            choice = choose_rule(
-                self._index,
-                self._voters,
-                Judge(self.scoring, self._decode, getattr(self, "classes_", None)),
-                k,
-                None if self.weights == "auto" else weighting,
-                self._tie_break(),
-                thread_count(self.n_jobs),
-                most=fewest_stored(self._index.rows) - 1 if self.metric == "precomputed" else math.inf,
-            )
+            judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
+            choice = self._choose(judge, k, None if self.weights == "auto" else weighting)
             k, weighting = choice.rule.k, choice.rule.weighting
             self.best_score_, self.cv_results_ = choice.score, choice.results
         elif "cv_results_" in self.__dict__:  # from before `set_params` fixed the rule
             del self.best_score_, self.cv_results_
         self.n_neighbors_, (self.weights_, self.bandwidth_) = k, weighting
 
+    def _choose(self, judge: Judge, k: int | None, weighting: Weighting | None) -> Choice:
+        most = fewest_stored(self._index.rows) - 1 if self.metric == "precomputed" else math.inf
+        how = self._tie_break(), thread_count(self.n_jobs)
+        return choose_rule(self._index, self._voters, judge, k, weighting, *how, most, self._groups)
+
     def _rule(self) -> Rule:
         # As in scikit-learn, a parameter that is set after the fit takes effect.
-        k, name = self._k(), self.weights_ if self.weights == "auto" else self.weights or "uniform"
-        if not isinstance(k, int | np.integer) or k < 1:
-            raise ValueError(f"n_neighbors must be a whole number from 1 up, or 'auto'. Got {k!r}.")
+        name = self.weights_ if self.weights == "auto" else self.weights or "uniform"
         bandwidth = None
         if name == "exponential":
             bandwidth = self.bandwidth_ if self.weights == "auto" else self.bandwidth or self.bandwidth_
-            if bandwidth is None:
-                raise ValueError(
-                    "Exponential weights need a bandwidth: give one, or fit again to choose one."
-                )
-        return Rule(int(k), Weighting(name, bandwidth), self._tie_break())
+        make = _checked_rule if callable(name) else _remembered_rule
+        return make(self._k(), name, bandwidth, self._tie_break())
+
+    def _vote(self, X: Any, probabilities: bool = False) -> Verdict:
+        rows, rule = self._query_rows(X), self._rule()
+        if type(rows) is np.ndarray and len(rows) == 1:
+            threads = thread_count(self.n_jobs)
+            return vote_alone(self._index, self._voters, self._points(rows), threads, rule, probabilities)
+        return vote(self._poll(rows), rule, probabilities)
 
     def _poll(self, rows: Any, own: np.ndarray | None = None) -> Poll:
         self._check_graph(rows, self._k())
@@ -102,6 +118,8 @@ class KNeighborsClassifier(_NearestVote, UpdatableClassifier):
         Which of the classes that tie wins: the first, or the one with the nearest row.
     class_weight : dict, "balanced", or a list with one for each output, optional
         Multiplies the votes for each class.
+    threshold : float or {class: float}, optional
+        `predict` gives a class other than the commonest, or the class named, from this probability on.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
         See `NearestNeighbors`.
 
@@ -123,6 +141,7 @@ class KNeighborsClassifier(_NearestVote, UpdatableClassifier):
         **VotingClassifier._parameter_constraints,
         **_RULE_CONSTRAINTS,
         "class_weight": [StrOptions({"balanced"}), dict, list, None],
+        "threshold": THRESHOLD,
     }
 
     def __init__(
@@ -134,6 +153,7 @@ class KNeighborsClassifier(_NearestVote, UpdatableClassifier):
         scoring: Any = None,
         tie_break: str = "lowest",
         class_weight: Any = None,
+        threshold: Any = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: Any = "minkowski",

@@ -69,7 +69,7 @@ def learn_cells(
     """Encode some columns: by a `learned` metric where the rows allow one, or else standardised."""
     heading = table.take([])
     if learned:
-        sample = draw_sample(table, columns, voters, random)
+        sample = draw_sample(table, columns, voters, None, random)
         if fit := learn_space(table, columns, voters, sample, random, threads):
             studied = table.take(random.permutation(sample.rows)[:_STUDIED_ROWS])
             spreads = fit.space.parts(studied)[:, :, 1:].var(axis=0) + 1e-30

@@ -125,6 +125,8 @@ class UpdatableVote(Updatable, VotingBase):
         if (outputs := y.size // len(y)) != len(self._voters.targets):
             raise ValueError(f"y has {outputs} columns, but the model has {len(self._voters.targets)}.")
         self._voters = self._more_voters(y.reshape(len(y), -1), masses)
+        if self._groups is not None:  # they may belong together, so they are one more group
+            self._groups = np.append(self._groups, np.full(len(y), self._groups.max() + 1))
         self._add_rows(rows, self._voters.masses)
         self._settle_change()
 
@@ -136,6 +138,8 @@ class UpdatableVote(Updatable, VotingBase):
         if masses is not None and not masses.any():
             raise ValueError("Cannot remove these rows: all that are left have a sample weight of 0.")
         self._voters = self._fewer_voters(kept, masses)
+        if self._groups is not None:
+            self._keep_groups(self._groups[kept])
         self._keep_rows(kept, masses)
         self._settle_change()
 
@@ -180,7 +184,9 @@ class UpdatableClassifier(UpdatableVote, VotingClassifier):
         """
 
         def add() -> None:
+            self._has_all_classes = False
             self._add(X, y, sample_weight)
+            del self._has_all_classes
             if classes is not None:
                 lists = classes if self.outputs_2d_ else [classes]
                 moves, _ = self._admit_labels([np.asarray(labels) for labels in lists])

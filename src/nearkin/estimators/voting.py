@@ -1,46 +1,64 @@
 """What the classifiers and regressors share, whichever rows vote."""
 
 import warnings
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.explanation import Explanation, Explanations
-from nearkin.learning.evidence import column_terms, list_votes
+from nearkin.learning.chances import Tempering, decide
+from nearkin.learning.evidence import compared_terms, list_votes
 from nearkin.learning.intervals import Calibration, bounds, calibrate, estimate
 from nearkin.learning.poll import Poll
+from nearkin.learning.splits import number_groups
 from nearkin.learning.vote import Rule, Verdict, vote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import thread_count
 from nearkin.search.segments import take_rows
 
+THRESHOLD = [Interval(Real, 0, 1, closed="neither"), dict, None]
 _USUAL_ROWS = 200  # training rows that show how far apart rows usually are in each column
 
 
 class VotingBase(NeighborsBase):
     """Fits voters beside the index. A subclass says what the targets are, and which rows vote."""
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+    _groups: np.ndarray | None = None  # a number for each row: rows that share one are left out together
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
         rows = self._training_rows(X)
         y, masses = self._checked_targets(rows, y, sample_weight)
         if masses is not None and not masses.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
         self._voters = self._learn_targets(y, masses)
+        self._keep_groups(groups)
         self._fit_index(rows, self._voters.masses)
         self._settle_rule()
+
+    def _keep_groups(self, groups: Any) -> None:
+        numbers = None if groups is None else number_groups(groups, self._voters.size)
+        if numbers is not None and not numbers.any():
+            warnings.warn(
+                "All training rows are of one group, so they are left out one by one.", stacklevel=1
+            )
+            numbers = None
+        self._groups = numbers
 
     def _checked_targets(self, rows: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray | None]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         plain = np.asarray(y)  # unlike check_array, this keeps the type of pandas' nullable labels
+        if plain.dtype.kind == "O" or (isinstance(y, list | tuple) and plain.dtype.kind == "U"):
+            _refuse_missing(np.asarray(y, object))  # NumPy would spell NaN among texts as the class "nan"
         if plain.ndim == 1 and plain.size and _is_clean(plain):
             y = plain
         else:
@@ -95,6 +113,9 @@ class VotingBase(NeighborsBase):
             if issparse(values) and len(columns):
                 columns = np.union1d(query.nonzero()[1], values.indices)
             point = _dense(query_points[place : place + 1], columns)[0]
+            terms, usual_terms = compared_terms(
+                point, _dense(points, columns), _dense(usual, columns), *metric
+            )
             explanations.append(
                 Explanation(
                     prediction=predictions[place],
@@ -103,8 +124,8 @@ class VotingBase(NeighborsBase):
                     **votes._asdict(),
                     targets=self._decode(self._voters.targets[:, votes.rows]),
                     values=_dense(values, columns),
-                    terms=column_terms(point, _dense(points, columns), *metric),
-                    usual_terms=column_terms(point, _dense(usual, columns), *metric).mean(axis=0),
+                    terms=terms,
+                    usual_terms=usual_terms,
                 )
             )
         return explanations
@@ -112,6 +133,18 @@ class VotingBase(NeighborsBase):
 
 def _dense(rows: Any, columns: np.ndarray) -> np.ndarray:
     return rows[:, columns].toarray() if issparse(rows) else rows[:, columns]
+
+
+def _refuse_missing(y: np.ndarray) -> None:
+    values = y.ravel().tolist()
+    if y.ndim == 0 or set(map(type, values)) == {str}:
+        return
+    for place, value in enumerate(values):
+        if value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value):
+            raise ValueError(
+                f"Input y contains NaN or a missing value, at row {place * len(y) // y.size}. Drop such "
+                "rows, or use AutoClassifier or AutoRegressor."
+            )
 
 
 def _is_clean(y: np.ndarray) -> bool:
@@ -123,7 +156,10 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         **NeighborsBase._parameter_constraints,
         "tie_break": [StrOptions({"lowest", "nearest"})],
     }
+    threshold: Any = None
+    _tempering: Tempering | None = None
     _class_sizes: list[np.ndarray] | None = None  # counted only for balanced weights
+    _has_all_classes = True  # False during a fit that more rows will follow
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         if y.ndim == 2 and y.shape[1] == 1:
@@ -138,11 +174,9 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         classes, numbers = zip(*map(number_classes, columns), strict=True)
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         self._class_sizes = None
-        return Voters(np.array(numbers), self._class_weights(numbers, masses), masses)
+        return Voters(np.array(numbers), self._class_weights(numbers, masses, self._has_all_classes), masses)
 
-    def _class_weights(
-        self, numbers: Any, masses: np.ndarray | None, strict: bool = True
-    ) -> list[np.ndarray]:
+    def _class_weights(self, numbers: Any, masses: np.ndarray | None, strict: bool) -> list[np.ndarray]:
         """Unless `strict`, `class_weight` may name classes that have no rows."""
         wanted, classes = getattr(self, "class_weight", None), self._class_lists()
         wanted = wanted if isinstance(wanted, list) else [wanted] * len(classes)
@@ -160,14 +194,44 @@ class VotingClassifier(ClassifierMixin, VotingBase):
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
     def _decode(self, answers: np.ndarray) -> np.ndarray:
+        if answers.size == 1 and not self.outputs_2d_:  # a slice takes half the time of a look-up
+            number = int(answers.item())
+            return self.classes_[number : number + 1].copy()
         numbers = answers.astype(np.intp)
         if not self.outputs_2d_:
             return self.classes_[numbers[0]]
         return np.stack([classes[some] for classes, some in zip(self.classes_, numbers, strict=True)], axis=1)
 
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict a class for each row of X. None predicts each training row from the others."""
+        return self._decode(self._verdict(X).answers)
+
+    def _verdict(self, X: Any, probabilities: bool = False) -> Verdict:
+        """The vote, after calibration and the threshold."""
+        deciding = self.threshold is not None
+        verdict = self._vote(X, probabilities or deciding)
+        if self._tempering and (probabilities or deciding):
+            verdict.probabilities[0] = self._tempering.apply(verdict.probabilities[0])
+        if deciding:
+            verdict.answers[0] = decide(verdict.probabilities[0], *self._sought())
+        return verdict
+
+    def _sought(self) -> tuple[np.ndarray, float]:
+        """Which classes `threshold` is for, and its probability."""
+        if self.outputs_2d_:
+            raise ValueError("threshold is for one target, but y has several columns.")
+        if not isinstance(self.threshold, dict):
+            return np.arange(len(self.classes_)) != self._voters.commonest, self.threshold
+        sought = np.array([label in self.threshold for label in self.classes_.tolist()])
+        if len(self.threshold) != 1 or not sought.any() or not 0 < min(self.threshold.values()) < 1:
+            raise ValueError(
+                f"threshold must give one of the classes a probability between 0 and 1. Got {self.threshold}."
+            )
+        return sought, min(self.threshold.values())
+
     def predict_proba(self, X: Any) -> Any:
         """Give each class's share of the vote, (n_queries, n_classes), or a list of those for 2-d y."""
-        probabilities = self._vote(X, probabilities=True).probabilities
+        probabilities = self._verdict(X, probabilities=True).probabilities
         return probabilities if self.outputs_2d_ else probabilities[0]
 
     def __sklearn_tags__(self) -> Any:
@@ -182,7 +246,7 @@ def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         texts = labels.tolist()
         names = set(texts)
         if not all(isinstance(name, str) for name in names):
-            raise ValueError("y mixes text with other values, such as None. Give every row a text label.")
+            raise ValueError("y mixes text with other values. Give every row a text label.")
         numbers = {name: number for number, name in enumerate(sorted(names))}
         return np.array(list(numbers), object), np.fromiter(map(numbers.__getitem__, texts), np.intp)
     if labels.dtype.kind not in "iubSU" and type_of_target(labels, "y") not in ("binary", "multiclass"):
@@ -234,6 +298,6 @@ class VotingRegressor(RegressorMixin, VotingBase):
         """
         poll, rule = self._poll(self._query_rows(X)), self._rule()
         if self._calibration is None or self._calibration[0] != rule:
-            self._calibration = rule, calibrate(self._index, self._voters, rule, poll.threads)
+            self._calibration = rule, calibrate(self._index, self._voters, rule, poll.threads, self._groups)
         intervals = bounds(estimate(poll, rule), self._calibration[1], coverage)
         return intervals if self._targets_2d else intervals[:, 0]

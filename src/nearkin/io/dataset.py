@@ -26,6 +26,7 @@ class Dataset:
     cells : all columns as the file has them. Only kept when reading with a schema.
     known_as : for those columns that the schema has, its name for each.
     pictures : where images to predict on had to be resized, an object array of them in their own shapes.
+    groups, times : the columns that were named as `group` and `time`.
     """
 
     name: str
@@ -39,6 +40,8 @@ class Dataset:
     cells: pl.DataFrame | None = None
     known_as: dict[str, str] = field(default_factory=dict)
     pictures: np.ndarray | None = None
+    groups: pl.Series | None = None
+    times: pl.Series | None = None
 
     @property
     def task(self) -> str | None:
@@ -53,7 +56,8 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions, counted from 0."""
-        parts = {name: getattr(self, name) for name in ("X", "y", "aside", "cells", "pictures")}
+        names = "X", "y", "aside", "cells", "pictures", "groups", "times"
+        parts = {name: getattr(self, name) for name in names}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(self, places=self.places.take(rows), **taken)
 

@@ -24,6 +24,8 @@ class ReadOptions:
     id: Sequence[ColumnRef] = ()
     keep: Sequence[ColumnRef] = ()
     text: Sequence[ColumnRef] = ()
+    group: ColumnRef | None = None
+    time: ColumnRef | None = None
     task: str | None = None
     needs_target: bool = True
     format: str | None = None
@@ -41,6 +43,8 @@ class ReadOptions:
         for name in ("ignore", "id", "keep", "text", "missing"):
             if isinstance(value := getattr(self, name), str | int):
                 object.__setattr__(self, name, (value,))
+        if self.group is not None and self.time is not None:
+            raise DataError("--group and --time each say which rows belong together. Give one of them.")
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise DataError(f"--{name} must be {' or '.join(map(repr, choices))}, not {shown(value)}.")

@@ -117,8 +117,10 @@ def _table_matcher(name: str, schema: Schema, options: ReadOptions) -> Matcher:
 
 def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Schema | None) -> Dataset:
     shape, notes = images.pixels.shape[1:], list(images.notes)
-    if options.target is not None or options.ignore:
-        raise DataError("it holds images, which have no columns. Drop --target and --ignore.")
+    if options.ignore or (options.target, options.group, options.time) != (None, None, None):
+        raise DataError(
+            "it holds images, which have no columns. Drop --target, --ignore, --group and --time."
+        )
     if schema and schema.image_shape != shape:
         expected = f"images of shape {schema.image_shape}" if schema.image_shape else "a table"
         raise DataError(f"it holds images of shape {shape}, but the training data holds {expected}.")

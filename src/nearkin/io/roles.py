@@ -23,9 +23,15 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     named_ids, kept = find_columns(names, options.id, "id"), find_columns(names, options.keep, "keep")
     ignored = find_columns(names, options.ignore, "ignore") | named_ids
     target = table.target if options.target is None else find_column(names, options.target, "target")
+    group = None if options.group is None else find_column(names, options.group, "group")
+    time = None if options.time is None else find_column(names, options.time, "time")
+    if target is not None and target in (group, time):
+        raise DataError(f"{shown(target)} is the target, so --group and --time must name another column.")
+    ignored |= {name for name in (group, time) if name is not None} - kept
     if target in ignored:
         raise DataError(f"{shown(target)} is both the target and ignored. Pick another with --target.")
     verbatim = ignored | find_columns(names, options.text, "text") | set(table.categories)
+    verbatim -= {time}
     described = [Column(c.name, keeps_na=True) if c.name in verbatim else _described(c) for c in table.cells]
     columns = settle_conventions(table, described, options)
     values = {column.name: convert(table, column, notes) for column in columns if column.name not in ignored}
@@ -64,7 +70,21 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     code_page = None if encoding.lower().startswith("utf") else encoding
     schema = Schema(columns, task, table.named, missing=list(map(str, options.missing)), code_page=code_page)
     X = pl.DataFrame([values[column.name] for column in schema.features])
-    return Dataset(name, X, y, set_aside(table, columns), schema, table.places, table.layout, notes)
+    data = Dataset(name, X, y, set_aside(table, columns), schema, table.places, table.layout, notes)
+    times = None if time is None else _times(table, columns[names.index(time)])
+    return replace(data, groups=None if group is None else table.cells[group], times=times)
+
+
+def _times(table: RawTable, column: Column) -> pl.Series:
+    if column.kind not in ("number", "date"):
+        raise DataError(
+            f"--time {shown(column.name)} must hold dates or numbers, which put the rows in order."
+        )
+    times = convert(table, column, [])
+    if times.has_nulls():
+        place = table.places[times.is_null().arg_true()[0]]
+        raise DataError(f"{place}: --time {shown(column.name)} has no value. Fill it in, or remove the row.")
+    return times
 
 
 def _described(cells: pl.Series) -> Column:

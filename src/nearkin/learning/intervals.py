@@ -27,10 +27,12 @@ class Calibration(NamedTuple):
     weights: np.ndarray  # (rows,)
 
 
-def calibrate(index: Index, voters: Voters, rule: Rule, threads: int = 1) -> Calibration:
+def calibrate(
+    index: Index, voters: Voters, rule: Rule, threads: int = 1, groups: np.ndarray | None = None
+) -> Calibration:
     """Calibrate by leave-one-out, on all training rows or a large sample."""
     own, weights = sample_rows(voters)
-    estimates = estimate(Poll(index, voters, None, threads, own), rule)
+    estimates = estimate(Poll(index, voters, None, threads, own, groups), rule)
     return calibration_from(estimates, voters.targets[:, own], weights)
 
 

@@ -44,9 +44,15 @@ class Examples(NamedTuple):
     places: np.ndarray  # (rows, features), counted in the knots of all features
     targets: np.ndarray  # class numbers, or standardised values
     masses: np.ndarray
+    groups: np.ndarray | None = None  # rows that share a number do not vote on each other
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(*(part[rows] for part in self))
+        return Examples(
+            self.places[rows],
+            self.targets[rows],
+            self.masses[rows],
+            None if self.groups is None else self.groups[rows],
+        )
 
 
 def embed(places: np.ndarray, curves: np.ndarray) -> np.ndarray:
@@ -105,7 +111,7 @@ class CurveFamily:
 
     def _profiles(self, examples: Examples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each feature with levels: how far each level's targets are from the mean, and its share."""
-        places, targets, masses = examples
+        places, targets, masses, _ = examples
         width = max(self.classes, 1)
         columns, amounts = (targets.astype(int), masses) if self.classes else (0, masses * targets)
         for feature, knots in self.levels:
@@ -234,6 +240,8 @@ class _BatchLoss:
         votes = np.zeros((count, len(points)), np.float32)
         add_distances(np.ascontiguousarray(points.T), votes)
         np.fill_diagonal(votes, 1e9)
+        if batch.groups is not None and np.ptp(batch.groups):
+            votes[batch.groups[:count, None] == batch.groups] = 1e9
         np.subtract(votes.min(axis=1, keepdims=True), votes, out=votes)
         np.exp(np.maximum(votes, -30, out=votes), out=votes)  # smaller floats are slow
         votes *= batch.masses

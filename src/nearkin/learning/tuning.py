@@ -74,6 +74,11 @@ def choose_by_poll(
 ) -> Choice:
     """Choose from a poll of left-out rows, each of which can fill `most` places."""
     most = math.floor(most * (1 + TIE_BAND))
+    if most < 1 and k is None and usual_mass < 1 - TIE_BAND:  # k=1 would give every query the same answer
+        raise ValueError(
+            "The sample weights are too small to choose n_neighbors. A row of weight w fills w of the k "
+            "places, so scale the weights up, for example to a mean of 1."
+        )
     if most < (k or 1):
         name, bandwidth = weighting or Weighting()
         rule = Rule(k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break)
@@ -95,12 +100,18 @@ def choose_by_poll(
 
 
 def choose_smooth_rule(
-    index: Index, voters: Voters, k: int | None, tie_break: str, threads: int, groups: np.ndarray | None
+    index: Index,
+    voters: Voters,
+    k: int | None,
+    tie_break: str,
+    threads: int,
+    groups: np.ndarray | None,
+    unit: float,
 ) -> Choice:
     """Choose exponential weights for distances that were learned with a bandwidth of 1, and k if it is None.
 
     The score is minus the squared error, of the probabilities where there are classes. It is far steadier
-    than accuracy, and keeps the probabilities honest.
+    than accuracy, and keeps the probabilities honest. A row with its copies fills `unit` places.
     """
     own, weights = scored_rows(voters, Judge())
     most = math.floor(voters.places_without_one(groups) * (1 + TIE_BAND))
@@ -108,7 +119,6 @@ def choose_smooth_rule(
         return Choice(
             Rule(k or 1, Weighting("exponential", 1.0), tie_break), math.nan, _table([], np.empty(0))
         )
-    unit = voters.usual_mass if groups is None else voters.total_mass / (groups.max() + 1)
     ks = (k,) if k else tuple(sorted({min(most, math.ceil(rows * unit)) for rows in _SMOOTH_KS}))
     weightings = tuple(Weighting("exponential", float(bandwidth)) for bandwidth in _SMOOTH_BANDWIDTHS)
     rules = [Rule(each, option, tie_break) for each in ks for option in weightings]

@@ -52,6 +52,11 @@ class Voters:
     def usual_mass(self) -> float:
         return 1.0 if self.masses is None else self.total_mass / max(1, int(np.count_nonzero(self.masses)))
 
+    @cached_property
+    def commonest(self) -> int:
+        """The first output's largest class."""
+        return int(np.bincount(self.targets[0].astype(np.intp), self.masses).argmax())
+
     def extended(self, targets: np.ndarray, masses: np.ndarray | None) -> "Voters":
         """These voters and some more. The first call takes the spare room, and so copies no old target."""
         size, room = self.size + targets.shape[1], self.__dict__.pop("_room", None)

@@ -40,7 +40,9 @@ def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
     ]
     lines = {"tested": np.concatenate(parts).mean(axis=0)}
     # A learned distance has seen the training rows, so leaving one out would flatter it.
-    if len(trials) == 1 and isinstance(trials[0].estimator, KNeighborsClassifier | KNeighborsRegressor):
+    # So would the rest of a row's group.
+    plain = isinstance(trials[0].estimator, KNeighborsClassifier | KNeighborsRegressor)
+    if len(trials) == 1 and plain and trials[0].estimator._groups is None:
         trial, own = trials[0], sample(len(trials[0].train), count)
         true = outcomes.encode(trial.train.take(own).y)
         lines["left-out"] = _losses(outcomes, trial, trial.estimator._poll(None, own), true, ks).mean(axis=0)

@@ -17,10 +17,10 @@ def group_copies(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
     rows = len(targets)
     groups, varying = np.zeros(rows, np.int64), []
     for column in columns:
-        codes = _codes(column)
+        codes = number_values(column)
         if codes.any():
             varying.append(codes)
-            groups = _codes(groups * rows + codes)
+            groups = number_values(groups * rows + codes)
         if groups.max() == rows - 1:
             return np.arange(rows)
     twins = np.bincount(groups)[groups]
@@ -28,14 +28,14 @@ def group_copies(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
     expected = others.astype(float)
     for codes in varying:
         expected *= (np.bincount(codes)[codes] - twins) / others
-    cases = _codes(groups * rows + _codes(targets))
+    cases = number_values(groups * rows + number_values(targets))
     separate = (np.bincount(cases)[cases] < twins) | (expected >= _LIKELY)
     separate |= twins >= (_MANY_TWINS if len(varying) <= _FEW_COLUMNS else max(_MANY_TWINS, rows**0.5))
     first = np.unique(groups, return_index=True)[1][groups]
-    return _codes(np.where(separate, np.arange(rows), first))
+    return number_values(np.where(separate, np.arange(rows), first))
 
 
-def _codes(column: np.ndarray) -> np.ndarray:
+def number_values(column: np.ndarray) -> np.ndarray:
     if kind_of(column) != TEXT:
         return np.unique(column, return_inverse=True)[1]
     numbers: dict[str | None, int] = {}

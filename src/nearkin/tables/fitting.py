@@ -6,9 +6,10 @@ import numpy as np
 
 from nearkin.learning.crossfit import FOLDS, learn_curves
 from nearkin.learning.metric import Examples
+from nearkin.learning.splits import group_folds
 from nearkin.learning.voters import Voters
 from nearkin.tables.columns import TEXT, Table, kind_of
-from nearkin.tables.copies import group_copies
+from nearkin.tables.copies import group_copies, number_values
 from nearkin.tables.features import find_features, place_rows, plain_features, starting_knots
 from nearkin.tables.scaling import learn_scaling
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
@@ -20,9 +21,17 @@ _FEWEST_EXAMPLES = 12  # with fewer, columns are only scaled
 class Sample(NamedTuple):
     """The distinct training rows that learning sees."""
 
-    groups: np.ndarray  # for every training row: copies share a number
+    copies: np.ndarray  # for every training row: copies share a number
+    groups: np.ndarray | None  # for every training row: the user's group, or that of its first copy
     rows: np.ndarray
     masses: np.ndarray  # of `rows`, with their copies
+    cases: int  # distinct rows that have a vote, in the sample or not
+
+    @property
+    def left_out_together(self) -> np.ndarray | None:
+        if self.groups is not None:
+            return self.groups
+        return self.copies if self.copies.max() + 1 < len(self.copies) else None
 
 
 class CrossFit(NamedTuple):
@@ -54,13 +63,28 @@ def find_identifiers(table: Table, named: bool) -> dict[str, str]:
     return reasons if len(reasons) < len(table.names) else {}
 
 
-def draw_sample(table: Table, columns: list[int], voters: Voters, random: np.random.Generator) -> Sample:
-    groups = group_copies([table.columns[place] for place in columns], voters.targets[0])
-    masses, firsts = np.bincount(groups, voters.masses), np.unique(groups, return_index=True)[1]
+def draw_sample(
+    table: Table, columns: list[int], voters: Voters, groups: np.ndarray | None, random: np.random.Generator
+) -> Sample:
+    copies = group_copies([table.columns[place] for place in columns], voters.targets[0])
+    masses, firsts = np.bincount(copies, voters.masses), np.unique(copies, return_index=True)[1]
     chosen = np.flatnonzero(masses)
+    cases = len(chosen)
+    if groups is not None:
+        groups = _parted(groups[firsts[copies]], copies, voters)
+        groups = groups if np.ptp(groups[firsts[chosen]]) else None
     if len(chosen) > _MOST_EXAMPLES:
         chosen = np.sort(random.choice(chosen, _MOST_EXAMPLES, replace=False))
-    return Sample(groups, firsts[chosen], masses[chosen])
+    return Sample(copies, groups, firsts[chosen], masses[chosen], cases)
+
+
+def _parted(groups: np.ndarray, copies: np.ndarray, voters: Voters) -> np.ndarray:
+    """Part the rows of a class that only one group has. No vote could find them, so tuning would give up."""
+    if voters.class_weights is None:
+        return groups
+    classes, count = voters.targets[0].astype(np.intp), groups.max() + 1
+    homes = np.bincount(np.unique(classes * count + groups) // count)
+    return number_values(np.where(homes[classes] == 1, count + copies, groups))
 
 
 def scale_space(table: Table, columns: list[int], voters: Voters, scale: str) -> ScaledSpace:
@@ -91,7 +115,8 @@ def learn_space(
     else:
         masses, classes = masses * voters.class_weights[0][targets.astype(int)], len(voters.class_weights[0])
     folds = _deal_folds(sample, targets, random)
-    examples = Examples(place_rows(features, rows), targets, masses)
+    groups = None if sample.groups is None else sample.groups[sample.rows]
+    examples = Examples(place_rows(features, rows), targets, masses, groups)
     knots = [starting_knots(feature, rows) for feature in features]
     curves = learn_curves(knots, examples, folds[sample.rows], classes, random, threads)
     spaces = [LearnedSpace(features, some) for some in curves]
@@ -99,8 +124,13 @@ def learn_space(
 
 
 def _deal_folds(sample: Sample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Deal the groups out in the order of their targets, so that the folds are alike."""
-    by_group = np.arange(sample.groups.max() + 1) % FOLDS
+    """Deal the rows out in the order of their targets, so that the folds are alike."""
+    if sample.groups is not None:
+        by_group = np.arange(sample.groups.max() + 1) % FOLDS
+        groups = sample.groups[sample.rows]
+        by_group[groups] = group_folds(groups, targets, FOLDS, random)
+        return by_group[sample.groups]
+    by_copy = np.arange(sample.copies.max() + 1) % FOLDS
     order = np.lexsort((random.random(len(targets)), targets))
-    by_group[sample.groups[sample.rows[order]]] = np.arange(len(order)) % FOLDS
-    return by_group[sample.groups]
+    by_copy[sample.copies[sample.rows[order]]] = np.arange(len(order)) % FOLDS
+    return by_copy[sample.copies]

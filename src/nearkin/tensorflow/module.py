@@ -12,7 +12,7 @@ from nearkin.tensorflow.distances import restate_metric
 from nearkin.tensorflow.graph import in_blocks, kept
 from nearkin.tensorflow.inputs import restate_inputs
 from nearkin.tensorflow.search import Search, nearest
-from nearkin.tensorflow.vote import Ballot, Election, Mean
+from nearkin.tensorflow.vote import Ballot, Election, Judgement, Mean
 
 _BLOCK_PAIRS = 1 << 21  # of a query and a row, or of a query and a column
 
@@ -38,6 +38,8 @@ class Predictor(tf.Module):
             else Mean(output.targets)
             for output in voters.outputs
         ]
+        sought = model._sought() if self.classifying and model.threshold is not None else None
+        self.judge = Judgement(model._tempering if self.classifying else None, sought)
         self.labels = [_labels(classes) for classes in model._class_lists()] if self.classifying else []
         names = getattr(model, "feature_names_in_", [f"x{column}" for column in range(width)])
         self.columns = kept(list(names if columns is None else columns))
@@ -70,7 +72,7 @@ class Predictor(tf.Module):
         results = {"neighbors": tf.cast(listed.rows, tf.int64), "distances": listed.distances}
         answers = [count(votes) for count in self.counts]
         for output, labels in enumerate(self.labels):
-            winners, results[self.key("probabilities", output)] = answers[output]
+            winners, results[self.key("probabilities", output)] = self.judge(*answers[output])
             answers[output] = tf.gather(labels, winners)
         return results | {"predictions": answers[0] if self.flat else tf.stack(answers, axis=1)}
 

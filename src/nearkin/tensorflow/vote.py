@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from nearkin.learning.chances import Tempering
 from nearkin.learning.counting import _REACH, OFF_PEAK, PEAKED
 from nearkin.learning.vote import Rule
 from nearkin.search.index import TIE_BAND
@@ -111,6 +112,29 @@ class Election(tf.Module):
         winners = tf.reduce_min(tf.where(leading, tf.range(classes), classes), axis=1)
         levelled = _level_ties(totals)
         return winners, levelled / tf.reduce_sum(levelled, axis=1, keepdims=True)
+
+
+class Judgement(tf.Module):
+    """What a classifier does after the count: see `nearkin.learning.chances`."""
+
+    def __init__(self, tempering: Tempering | None, sought: tuple[np.ndarray, float] | None) -> None:
+        super().__init__()
+        self.tempering = None if tempering is None else kept(np.array(tempering))
+        self.sought = None if sought is None else kept(sought[0])
+        self.threshold = None if sought is None else kept(sought[1] * (1 - TIE_BAND), tf.float64)
+
+    def __call__(self, winners: tf.Tensor, chances: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        classes = tf.shape(chances)[1]
+        if self.tempering is not None:
+            raised, doubt = chances ** self.tempering[0], self.tempering[1]
+            chances = raised * ((1 - doubt) / tf.reduce_sum(raised, axis=1, keepdims=True))
+            chances += doubt / tf.cast(classes, tf.float64)
+        if self.sought is not None:
+            together = tf.reduce_sum(tf.where(self.sought, chances, 0), axis=1, keepdims=True)
+            open_to = tf.where(tf.equal(self.sought, together >= self.threshold), chances, -1)
+            leading = open_to == tf.reduce_max(open_to, axis=1, keepdims=True)
+            winners = tf.reduce_min(tf.where(leading, tf.range(classes), classes), axis=1)
+        return winners, chances
 
 
 def _level_ties(totals: tf.Tensor) -> tf.Tensor:

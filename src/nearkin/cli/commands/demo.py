@@ -11,7 +11,7 @@ def demo(learning: Learning, report: Report = None, as_json: AsJson = False) -> 
     from sklearn.datasets import load_digits
 
     from nearkin.cli.evaluation import fit_and_score
-    from nearkin.cli.splitting import split
+    from nearkin.cli.splitting import plan
     from nearkin.io.dataset import Dataset
     from nearkin.io.output import check_output
     from nearkin.io.raw import Places
@@ -25,6 +25,6 @@ def demo(learning: Learning, report: Report = None, as_json: AsJson = False) -> 
     places = Places.counting("image", len(images))
     data = Dataset("the demo", images, pl.Series("digit", digits.target), None, schema, places, {}, [])
     console.notice(f"{len(data):,} handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak, UCI repository).")
-    train, test = split(data, Testing(), Sampling())
-    show_evaluation(fit_and_score(train, test, learning, seed=0, list_rows=False, report=report), as_json)
+    held_out = plan(data, None, Testing(), Sampling())
+    show_evaluation(fit_and_score(held_out, learning, seed=0, list_rows=False, report=report), as_json)
     console.notice("Now try a file of your own: nearkin evaluate FILE")

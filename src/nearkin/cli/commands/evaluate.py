@@ -21,37 +21,46 @@ def evaluate(
     \b
     Examples:
       nearkin evaluate wine.csv --target quality --report wine.html
+      nearkin evaluate visits.csv --group patient --class-weight balanced
+      nearkin evaluate new-wines.csv --model wine.nearkin
       nearkin evaluate dating.txt --plain --test-first 100 -k 3 --scale minmax
       nearkin evaluate digits.zip/trainingDigits --test digits.zip/testDigits
     """
     from nearkin.cli import loading, splitting
     from nearkin.io.output import check_output
 
-    splitting.check_testing(testing)
+    splitting.check_testing(testing, roles, learning, sampling)
     if scheduler:
-        if report:
-            raise ValueError("--report needs the training rows in one place. Drop it, or drop --scheduler.")
+        local: dict[str, object] = {"--report": report, "--model": testing.model, "--folds": testing.folds}
+        local |= {"--group": roles.group, "--time": roles.time, "--threshold": learning.threshold}
+        if option := next((name for name, value in local.items() if value), None):
+            raise ValueError(f"{option} needs the training rows in one place. Drop it, or drop --scheduler.")
         from nearkin.cli.cluster import evaluate_on_cluster
 
         result = evaluate_on_cluster(scheduler, data, testing, roles, learning, sampling, layout)
         show_evaluation(result, as_json)
         return
     if report:
-        check_output(report, [data, testing.test, layout.labels, testing.test_labels])
-    train = loading.load_training(data, roles, layout)
-    if testing.test is None:
-        train, test = splitting.split(train, testing, sampling)
-    else:
+        check_output(report, [data, testing.test, testing.model, layout.labels, testing.test_labels])
+    if testing.model:
+        import_scikit_learn()
+        from nearkin.cli import evaluation, models
+
+        model = models.load_predictor(testing.model, learning.device, learning.threshold)
+        rows = splitting.at_most(loading.load_test(data, model.schema, layout), testing.max_test, sampling)
+        show_evaluation(evaluation.score_saved(model, rows, testing.show_predictions, report), as_json)
+        return
+    train, test = loading.load_training(data, roles, layout), None
+    if testing.test is not None:
         sheet = testing.test_sheet or layout.sheet
         test = loading.load_test(
             testing.test, train.schema, replace(layout, labels=testing.test_labels, sheet=sheet)
         )
-    train = splitting.at_most(train, sampling.max_train, sampling)
-    test = splitting.at_most(test, testing.max_test, sampling)
+    plan = splitting.plan(train, test, testing, sampling)
+    del train, test
 
     # Only now, so that a mistake in a file is reported before scikit-learn and Numba load.
     import_scikit_learn()
     from nearkin.cli.evaluation import fit_and_score
 
-    result = fit_and_score(train, test, learning, sampling.seed, testing.show_predictions, report)
-    show_evaluation(result, as_json)
+    show_evaluation(fit_and_score(plan, learning, sampling.seed, testing.show_predictions, report), as_json)

@@ -26,11 +26,13 @@ def fit(
       nearkin fit digits/ --prototypes 100 -o digits.nearkin
     """
     from nearkin.cli import loading, splitting
-    from nearkin.cli.presenting import show_learned
+    from nearkin.cli.presenting import show_leaks, show_learned
     from nearkin.io.errors import counted
     from nearkin.io.model_files.container import is_model_file
     from nearkin.io.output import check_output
 
+    if output == "-":
+        raise ValueError("a model is written to a file. Name one after -o, such as model.nearkin.")
     check_output(output, [data, layout.labels])
     file = Path(output).expanduser()
     if file.is_file() and file.stat().st_size and not is_model_file(file):
@@ -61,6 +63,7 @@ def fit(
         f"{str(train.task).capitalize()} of {train.target}, learned from {counted(len(train), 'row')}"
     )
     show_learned(model.summary())
+    show_leaks(model.summary())
     console.say(f"Saved {output} ({size / 1e3:,.0f} kB)", "bold")
     kept = "prototypes" if learning.prototypes else "the training rows"
     console.notice(f"The file holds {kept}. Next: nearkin predict {output} DATA")

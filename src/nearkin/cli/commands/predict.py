@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nearkin.cli.options import AsJsonLines, Device, Layout, ModelFile, TableFile, Values
+from nearkin.cli.options import AsJsonLines, Device, Layout, ModelFile, TableFile, Threshold, Values
 from nearkin.cli.startup import import_scikit_learn
 
 Files = Annotated[
@@ -21,6 +21,7 @@ def predict(
     coverage: Annotated[
         float, Option(metavar="SHARE", help="For regression: the share of true values that intervals hold.")
     ] = 0.9,
+    threshold: Threshold = None,
     device: Device = "cpu",
     as_json: AsJsonLines = False,
 ) -> None:
@@ -47,11 +48,11 @@ def predict(
     from nearkin.cli.progress import announcing_compilation, counting_rows
 
     with announcing_compilation():
-        model = models.load_predictor(model_file, device)
+        model = models.load_predictor(model_file, device, threshold)
         batches = loading.load_cases(paths, values, model.schema, layout)
         first = next(batches)
         if values is not None and destination.is_default:
-            answer = predicting.answer(model, first, coverage).row(0, named=True)
+            answer = predicting.answer_one(model, first, coverage)
             predicting.show_answer(str(first.target), answer, coverage)
         elif destination.is_terminal:
             predicting.show_answers(predicting.predictions(model, chain([first], batches), coverage))

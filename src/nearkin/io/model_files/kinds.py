@@ -49,6 +49,7 @@ KINDS = {
     "scaled space": Kind("tables.spaces.ScaledSpace"),
     "scaling": Kind("tables.scaling.Scaling"),
     "table": Kind("tables.columns.Table"),
+    "tempering": Kind("learning.chances.Tempering"),
     "voters": Kind("learning.voters.Voters", ("targets", "class_weights", "masses")),
     "weighting": Kind("learning.vote.Weighting"),
 }

@@ -1,0 +1,48 @@
+"""From shares of a vote to probabilities, and from probabilities to decisions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.index import TIE_BAND
+
+_POWERS = 2 ** np.linspace(-2, 1, 19)
+_DOUBTS = np.append(np.geomspace(1e-5, 0.1, 13), np.linspace(0.2, 0.9, 8))
+# Two priors, which matter on few rows: a power near 1, and half a row that no vote foresaw.
+_POWER_SPREAD, _SURPRISES = 0.25, 0.5
+
+
+class Tempering(NamedTuple):
+    """Raises shares to a power, and spreads some probability evenly. The classes keep their order."""
+
+    power: float = 1.0
+    doubt: float = 0.0
+
+    def apply(self, shares: np.ndarray) -> np.ndarray:
+        chances = shares**self.power
+        chances *= (1 - self.doubt) / chances.sum(axis=1, keepdims=True)
+        return chances + self.doubt / shares.shape[1]
+
+
+def learn_tempering(
+    shares: np.ndarray, truth: np.ndarray, weights: np.ndarray | None, cases: int
+) -> Tempering:
+    """Make the log loss of left-out votes least. They count as so many independent `cases`."""
+    rows, classes = np.nonzero(shares > 0)
+    logs, own = np.log(shares[rows, classes]), np.nan_to_num(shares[np.arange(len(truth)), truth])
+    weights = np.ones(len(truth)) if weights is None else weights
+    weights = weights * (cases / weights.sum())
+    losses = np.empty((len(_POWERS), len(_DOUBTS)))
+    for step, power in enumerate(_POWERS):
+        totals = np.bincount(rows, np.exp(power * logs), len(truth))
+        chances = np.outer(1 - _DOUBTS, own**power / np.where(totals > 0, totals, 1))
+        losses[step] = -np.einsum("dr,r->d", np.log(chances + _DOUBTS[:, None] / shares.shape[1]), weights)
+    losses += (np.log(_POWERS)[:, None] / _POWER_SPREAD) ** 2 / 2 - _SURPRISES * np.log(_DOUBTS)
+    step, level = np.unravel_index(np.argmin(losses), losses.shape)
+    return Tempering(float(_POWERS[step]), float(_DOUBTS[level]))
+
+
+def decide(chances: np.ndarray, sought: np.ndarray, threshold: float) -> np.ndarray:
+    """Pick the likeliest of the `sought` classes where together they reach the threshold, or else another."""
+    reached = chances[:, sought].sum(axis=1) >= threshold * (1 - TIE_BAND)
+    return np.where(sought == reached[:, None], chances, -1).argmax(axis=1)

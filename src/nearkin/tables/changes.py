@@ -1,0 +1,169 @@
+"""Names the columns in which rows to predict on have left the training rows."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
+
+_SAMPLED_ROWS = 10_000
+_FEWEST_ROWS = 30  # fewer training rows do not show what is usual
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+# A share must move by this much, and by more than chance allows: once in 300,000 comparisons.
+_GAP, _SHIFT, _SURPRISE = 0.15, 0.35, 22.0
+
+
+class _Column:
+    """Counts a column's rows, then those with a value, then whatever a subclass looks for."""
+
+    def __init__(self, training: np.ndarray) -> None:
+        self.usual = self.count(_sample(training))
+
+    def count(self, values: np.ndarray) -> list[int]:
+        known = values[~is_missing(values)]
+        return [len(values), len(known), *self._count(known)]
+
+    def _count(self, known: np.ndarray) -> list[int]:
+        return []
+
+    def change(self, counts: list[int], example: np.ndarray) -> str | None:
+        (rows, known), (usual_rows, usual_known) = counts[:2], self.usual[:2]
+        gaps, usual_gaps = rows - known, usual_rows - usual_known
+        if _differs(gaps, rows, usual_gaps, usual_rows, _GAP) or (not usual_gaps and gaps > _GAP * rows):
+            return f"{gaps / rows:.0%} of its cells are missing, against {usual_gaps / usual_rows:.0%}"
+        return self._change(counts[2:], known, example) if known and usual_known else None
+
+    def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
+        return None
+
+
+class _Numbers(_Column):
+    def __init__(self, training: np.ndarray) -> None:
+        self.low, self.high = float(np.nanmin(training)), float(np.nanmax(training))
+        sample = _sample(training).astype(np.float64)
+        sample = sample[np.isfinite(sample)]
+        # The mix of a flag's two values may well change.
+        varied = len(np.unique(sample)) > 2
+        self.cuts = np.quantile(sample, _QUANTILES, method="lower") if varied else np.empty(0)
+        width = self.high - self.low
+        self.floors = np.array([self.low - width, self.low, *self.cuts])[:, None]
+        self.ceilings = np.array([self.high + width, self.high, *self.cuts])[:, None]
+        super().__init__(training)
+
+    def _count(self, known: np.ndarray) -> list[int]:
+        return np.concatenate([known < self.floors, known > self.ceilings]).sum(axis=1).tolist()
+
+    def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
+        half, usual_known, usual = len(self.floors), self.usual[1], self.usual[2:]
+        far, outside = counts[0] + counts[half], counts[1] + counts[half + 1]
+        if far > _GAP * known or _differs(outside, known, 0, usual_known, _GAP):
+            return (
+                f"{outside / known:.0%} of its values lie outside the range {self.low:.6g} to "
+                f"{self.high:.6g}. Check its units"
+            )
+        shifts = [
+            (counts[at] / known - usual[at] / usual_known, at)
+            for at in range(2 * half)
+            if at % half > 1 and counts[at] and _differs(counts[at], known, usual[at], usual_known, _SHIFT)
+        ]
+        if not shifts or (largest := max(shifts))[0] < 0:
+            return None
+        at = largest[1]
+        return (
+            f"{counts[at] / known:.0%} of its values are {'below' if at < half else 'above'} "
+            f"{self.cuts[at % half - 2]:.6g}, against {usual[at] / usual_known:.0%}. Check its units"
+        )
+
+
+class _Levels(_Column):
+    def __init__(self, training: np.ndarray) -> None:
+        sizes = Counter(training.tolist())
+        sizes.pop(None, None)
+        self.levels = {level.casefold() for level in sizes}
+        # New levels are to be expected as often as one was seen only once.
+        self.lone, self.known = list(sizes.values()).count(1), sizes.total()
+        super().__init__(training)
+
+    def _unseen(self, values: np.ndarray) -> list[str]:
+        return [value for value in values.tolist() if value and value.casefold() not in self.levels]
+
+    def _count(self, known: np.ndarray) -> list[int]:
+        return [len(self._unseen(known))]
+
+    def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
+        unseen, expected = counts[0], self.lone / self.known
+        surprising = not self.lone or _differs(unseen, known, self.lone, self.known, _GAP)
+        if not surprising or unseen / known - expected <= _GAP:
+            return None
+        names = [repr(name[:40]) for name, _ in Counter(self._unseen(example)).most_common(3)]
+        such = f", such as {', '.join(names)}" if names else ""
+        return f"{unseen / known:.0%} of its values are new categories{such}"
+
+
+class Profile:
+    """What is usual in some columns of the training rows. Later dates are usual, so only their gaps count."""
+
+    def __init__(self, table: Table, columns: list[int]) -> None:
+        self.names = table.names
+        enough = table.shape[0] >= _FEWEST_ROWS
+        self.columns = {at: _profiled(table.columns[at]) for at in columns if enough}
+
+
+class Watch:
+    """Compares rows with a profile, over any number of batches."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._counts: dict[int, Any] = {}
+        self._examples: dict[int, np.ndarray] = {}
+
+    def see(self, queries: Table) -> "Watch":
+        if queries.shape[0] > _SAMPLED_ROWS:
+            queries = queries.take(_sampled_rows(queries.shape[0]))
+        for at, column in self._profile.columns.items():
+            counts = column.count(queries.columns[at])
+            if at not in self._counts:
+                self._counts[at], self._examples[at] = counts, queries.columns[at]
+                continue
+            self._counts[at] = [old + new for old, new in zip(self._counts[at], counts, strict=True)]
+            if counts[-1]:  # a batch with new levels, to name some
+                self._examples[at] = queries.columns[at]
+        return self
+
+    def changes(self) -> dict[str, str]:
+        """Say what has changed, for each column where something has."""
+        found = {
+            self._profile.names[at]: self._profile.columns[at].change(counts, self._examples[at])
+            for at, counts in self._counts.items()
+        }
+        return {name: change for name, change in found.items() if change}
+
+
+def _profiled(training: np.ndarray) -> _Column:
+    if kind_of(training) == TEXT:
+        return _Levels(training)
+    return (
+        _Column(training) if kind_of(training) == DATE or is_missing(training).all() else _Numbers(training)
+    )
+
+
+def _sampled_rows(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(rows, size=_SAMPLED_ROWS)
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values if len(values) <= _SAMPLED_ROWS else values[_sampled_rows(len(values))]
+
+
+def _differs(count: int, rows: int, usual_count: int, usual_rows: int, gap: float) -> bool:
+    """Whether two shares are `gap` apart, and a likelihood-ratio test rules out chance."""
+    if abs(count / rows - usual_count / usual_rows) < gap:
+        return False
+    apart = _fit(count, rows) + _fit(usual_count, usual_rows)
+    return 2 * (apart - _fit(count + usual_count, rows + usual_rows)) >= _SURPRISE
+
+
+def _fit(count: int, rows: int) -> float:
+    return sum(part * math.log(part / rows) for part in (count, rows - count) if part)
