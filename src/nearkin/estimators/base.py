@@ -17,7 +17,7 @@ from nearkin.estimators.options import effective_metric, fit_method
 from nearkin.learning.vote import split_ragged
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import thread_count
-from nearkin.search import Index, Matches, build_index
+from nearkin.search import TIE_BAND, Index, Matches, build_index
 from nearkin.search.precomputed import PrecomputedIndex, require_stored
 from nearkin.tables.scaling import SCALES, learn_scaling
 
@@ -29,9 +29,9 @@ _SIMPLE_TYPES = {int, float, str, type(None)}
 
 def is_plain(X: Any) -> bool:
     """Whether scikit-learn's validation, which takes longer than a small search, has nothing to do."""
-    if type(X).__module__ == "torch":  # the GPU index reads it where it lies
-        return X.ndim == 2 and X.is_cuda
-    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
+    if (kind := type(X)) is np.ndarray or kind is np.memmap:
+        return X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
+    return kind.__module__ == "torch" and X.ndim == 2 and X.is_cuda  # the GPU index reads it where it lies
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -104,8 +104,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             )
         # The index checks the values, and names the place of a bad one.
         rows = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
-        if hasattr(X, "columns") and rows.dtype.kind == "f" and self.scale == "none":
-            _refuse_rounded_integers(X, rows)
+        if hasattr(X, "columns") and rows.dtype.kind == "f" and (reset or self.scale == "none"):
+            _refuse_rounded_integers(X, rows, self.scale != "none")
         return rows
 
     def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:
@@ -177,14 +177,20 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return tags
 
 
-def _refuse_rounded_integers(frame: Any, rows: np.ndarray) -> None:
+def _refuse_rounded_integers(frame: Any, rows: np.ndarray, scaled: bool) -> None:
     """A frame that mixes integers and floats becomes floats, before the index can see the integers' size."""
     if issparse(rows) or float(max(rows.max(), -rows.min())) < _EXACT_INTEGERS:
         return
     from narwhals import from_native
 
-    for (name, dtype), column in zip(from_native(frame).schema.items(), rows.T, strict=True):
-        if dtype.is_integer() and np.abs(column).max() >= _EXACT_INTEGERS:
+    table = from_native(frame)
+    for (name, dtype), column in zip(table.schema.items(), rows.T, strict=True):
+        if not dtype.is_integer() or not (largest := np.abs(column).max()) >= _EXACT_INTEGERS:
+            continue
+        # Once scaled, rounding is harmless beside a much wider spread.
+        if not scaled or (
+            np.ptp(column) * TIE_BAND < np.spacing(largest) and table.get_column(name).n_unique() > 1
+        ):
             raise ValueError(
                 f"Column {name!r} has integers outside the range -2**53 to 2**53, in which distances are "
                 "exact. Subtract an offset from it, or scale it."
@@ -257,13 +263,19 @@ class KNeighborsBase(NeighborsBase):
 class RadiusNeighborsBase(NeighborsBase):
     """Searches for the rows inside a radius."""
 
+    @staticmethod
+    def _checked_radius(radius: Any) -> Any:
+        if radius is None or not (np.asarray(radius) >= 0).all():
+            raise ValueError(f"The radius must be a number from 0 up, or one for each query. Got {radius}.")
+        return radius
+
     def _within(self, X: Any, radius: Any) -> Matches:
         points, own = self._points(self._query_rows(X)), None
         if points is None:
             points, own = self._index.rows, np.arange(self.n_samples_fit_)
-        radius = self.radius if radius is None else radius
-        if radius is None or not (np.asarray(radius) >= 0).all():
-            raise ValueError(f"The radius must be a number from 0 up, or one for each query. Got {radius}.")
+        radius = self._checked_radius(self.radius if radius is None else radius)
+        if np.size(radius) != 1 and np.shape(radius) != points.shape[:1]:
+            raise ValueError(f"There are {points.shape[0]} queries, but radii of shape {np.shape(radius)}.")
         return self._index.within(points, radius, thread_count(self.n_jobs), own)
 
     def radius_neighbors(

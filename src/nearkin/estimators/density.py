@@ -51,8 +51,8 @@ class _Density(NeighborsBase):
             raise ValueError("Sample weights must contain at least one non-zero number.")
         if not masses.all():
             index, masses = build_index(rows[masses > 0], metric, threads), masses[masses > 0]
-        self._settle(index, masses)
         self._index, self._masses = index, masses
+        self._settle(index, masses)
 
     def _settle(self, index: Any, masses: np.ndarray) -> None:
         raise NotImplementedError
@@ -177,7 +177,7 @@ class KNeighborsDensity(_Density):
     Parameters
     ----------
     n_neighbors : int, optional
-        By default, the square root of the number of rows.
+        By default, the square root of the number of rows, whose weights are then scaled to a mean of 1.
     metric, metric_params, n_jobs
         See `KernelDensity`.
 
@@ -204,7 +204,9 @@ class KNeighborsDensity(_Density):
         self._keep_parameters(locals())
 
     def _settle(self, index: Any, masses: np.ndarray) -> None:
-        self.n_neighbors_ = int(self.n_neighbors or max(1, round(math.sqrt(masses.sum()))))
+        self.n_neighbors_ = int(self.n_neighbors or round(math.sqrt(len(masses))))
+        if self.n_neighbors is None:  # or weights that sum to 1 would put every row in the ball
+            self._masses = masses / masses.mean()
 
     def _log_density(self, queries: np.ndarray) -> np.ndarray:
         threads = thread_count(self.n_jobs)

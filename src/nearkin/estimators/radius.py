@@ -21,7 +21,8 @@ class _RadiusVote(RadiusNeighborsBase, VotingBase):
         return self._fit_or_keep(self._learn, X, y)
 
     def _rule(self) -> Rule:
-        return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), self.radius)
+        radius = self._checked_radius(self.radius)  # it may have been set after the fit
+        return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), radius)
 
 
 class RadiusNeighborsClassifier(_RadiusVote, UpdatableClassifier):

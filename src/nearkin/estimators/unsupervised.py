@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import COUNT, RADIUS, KNeighborsBase, NeighborsBase, RadiusNeighborsBase
@@ -181,14 +181,14 @@ def radius_neighbors_graph(
 
 
 def _fitted(X: Any, n_jobs: int | None, **options: Any) -> Any:
-    if not isinstance(X, NeighborsBase):
-        model = NearestNeighbors(n_jobs=n_jobs, **options).fit(X)
-        model.__dict__.pop("feature_names_in_", None)  # it is queried with its own bare rows
-        return model
-    for name, value in options.items():
+    for name, value in options.items() if isinstance(X, BaseEstimator) else ():
         if (fitted := getattr(X, name)) is not value and fitted != value:
             raise ValueError(f"{name}={value!r} was asked for, but the estimator has {name}={fitted!r}.")
-    return X
+    if isinstance(X, NeighborsBase):
+        return X
+    model = NearestNeighbors(n_jobs=n_jobs, **options).fit(X)
+    model.__dict__.pop("feature_names_in_", None)  # it is queried with its own bare rows
+    return model
 
 
 def _queries(model: NeighborsBase, include_self: bool | str, mode: str) -> Any:

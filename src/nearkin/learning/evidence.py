@@ -9,6 +9,11 @@ from nearkin.learning.counting import Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
 
+_ANGULAR = ("cosine", "correlation")
+_SQUARED = (*_ANGULAR, "euclidean", "l2", "sqeuclidean", "nan_euclidean", "seuclidean", "mahalanobis")
+_MOST_DIGITS = 250
+_LARGEST_TERM = 1e300  # so that sums of them stay finite
+
 
 class Votes(NamedTuple):
     """One query's voters, nearest first. Where a tie is too long to list, the shares sum to less than 1."""
@@ -38,32 +43,56 @@ def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
     return [listed[position] for position in range(poll.size)]
 
 
-def column_terms(query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any]) -> np.ndarray:
+def compared_terms(
+    query: np.ndarray, rows: np.ndarray, usual: np.ndarray, metric: Any, params: Mapping[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The terms of `rows`, and the mean terms of `usual` rows.
+
+    Where their powers would leave the range of floats, gaps are measured in units of the rows' widest.
+    """
+    widest = np.abs(np.nan_to_num(np.subtract(rows, query, dtype=np.float64))).max(initial=0)
+    out_of_range = widest > 0 and abs(np.log10(widest)) * _power(metric, params) > _MOST_DIGITS
+    unit = widest if out_of_range and metric not in _ANGULAR else 1.0
+    terms, usual_terms = (column_terms(query, some, metric, params, unit) for some in (rows, usual))
+    return terms, usual_terms.mean(axis=0)
+
+
+def column_terms(
+    query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any], unit: float = 1.0
+) -> np.ndarray:
     """What each column adds to the distance from a point to each row, before any final root.
 
     A metric that is no sum over columns is described by its absolute differences.
     """
     query, rows = query.astype(np.float64), rows.astype(np.float64)
-    if metric == "correlation":
-        query, rows = query - query.mean(), rows - rows.mean(axis=1, keepdims=True)
-    if metric in ("cosine", "correlation"):
-        query, rows = _unit(query), _unit(rows)
-    gaps = np.nan_to_num(rows - query)
-    if metric in ("euclidean", "l2", "sqeuclidean", "nan_euclidean", "cosine", "correlation"):
-        return gaps**2
-    if metric == "minkowski":
-        return np.abs(gaps) ** params["p"] * (1 if params["w"] is None else np.asarray(params["w"]))
-    if metric == "seuclidean":
-        return gaps**2 / params["V"]
-    if metric == "mahalanobis":
-        return gaps * (gaps @ (params["VI"] if "VI" in params else np.linalg.inv(params["V"])))
-    if metric == "hamming":
-        return (gaps != 0).astype(np.float64)
     if metric == "jaccard":
         return ((rows != 0) != (query != 0)).astype(np.float64)
-    return np.abs(gaps)
+    if metric == "correlation":
+        query, rows = query - query.mean(), rows - rows.mean(axis=1, keepdims=True)
+    if metric in _ANGULAR:
+        query, rows = _unit_vectors(query), _unit_vectors(rows)
+    gaps = np.nan_to_num(rows - query)
+    if metric == "hamming":
+        return (gaps != 0).astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps /= unit
+        if metric == "mahalanobis":
+            terms = gaps * (gaps @ (params["VI"] if "VI" in params else np.linalg.inv(params["V"])))
+        else:
+            terms = np.abs(gaps) ** _power(metric, params)
+        if metric == "seuclidean":
+            terms /= params["V"]
+        elif params.get("w") is not None and not callable(metric):
+            terms *= params["w"]
+    return np.clip(np.nan_to_num(terms), -_LARGEST_TERM, _LARGEST_TERM)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+def _power(metric: Any, params: Mapping[str, Any]) -> float:
+    if metric in ("minkowski", "p"):
+        return p if (p := params.get("p", 2)) < np.inf else 1
+    return 2 if metric in _SQUARED else 1
+
+
+def _unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.hypot.reduce(vectors, axis=-1, keepdims=True, initial=0)
     return vectors / np.where(lengths > 0, lengths, 1)

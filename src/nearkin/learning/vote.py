@@ -23,10 +23,10 @@ from nearkin.learning.counting import (
     make_scratch,
 )
 from nearkin.learning.poll import NO_BANDS, Collector, Poll
-from nearkin.learning.voters import NOTHING
+from nearkin.learning.voters import NOTHING, Voters
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.index import TIE_BAND
+from nearkin.search.index import TIE_BAND, Index
 
 NO_PROBABILITIES = np.empty((0, 0))
 _TASK_VOTES = 1 << 17  # a millisecond or less of counting
@@ -55,36 +55,42 @@ class Verdict(NamedTuple):
 
 def vote(poll: Poll, rule: Rule, probabilities: bool = False) -> Verdict:
     """Answer every query of a poll."""
-    outputs = poll.voters.outputs
-    alone = poll.size == 1 == len(outputs) and poll.own is None and poll.voters.masses is None
-    if alone and rule.k is not None and rule.k < poll.voters.size and not callable(rule.weighting.name):
-        if verdict := _vote_alone(poll, rule.k, rule, probabilities):
-            return verdict
-        with watching(lambda _: None):  # the query has been reported once
-            return _vote_in_batches(poll, rule, probabilities, expect_ties=True)
+    if poll.size == 1 and poll.own is None:
+        return vote_alone(poll.index, poll.voters, poll.queries, poll.threads, rule, probabilities)
     return _vote_in_batches(poll, rule, probabilities, expect_ties=False)
 
 
-def _vote_alone(poll: Poll, k: int, rule: Rule, probabilities: bool) -> Verdict | None:
-    """Answer one query, unless its extra row ties. Setting up batches would take as long as the search."""
-    distances, rows = poll.index.nearest(poll.queries, k + 1, poll.threads)
-    if not distances.item(k) > distances.item(k - 1) * (1 + TIE_BAND):
-        return None
-    output, answers = poll.voters.outputs[0], np.empty((1, 1))
-    classes = len(output.class_weights)
-    chances = np.zeros((1, classes)) if probabilities else NO_PROBABILITIES
-    ballots = (*_one_list(k), distances[0], rows[0], NO_BANDS)
-    job = (
-        ballots + output + _candidates((k,), (rule.weighting,), rule.tie_break) + (answers, chances, NOTHING)
-    )
-    silent = count_votes(job, NOTHING, make_scratch(max(k, classes), 1), 0, 1)
-    return None if silent else Verdict(answers, [chances])
+def vote_alone(
+    index: Index, voters: Voters, query: Any, threads: int, rule: Rule, probabilities: bool
+) -> Verdict:
+    """Answer one query. Setting up a poll and its batches would take as long as a small search."""
+    k, outputs = rule.k, voters.outputs
+    simple = len(outputs) == 1 and voters.masses is None and type(rule.weighting.name) is str
+    if not simple or k is None or k >= voters.size:
+        return _vote_in_batches(Poll(index, voters, query, threads), rule, probabilities, expect_ties=False)
+    distances, rows = index.nearest(query, k + 1, threads)
+    if distances.item(k) > distances.item(k - 1) * (1 + TIE_BAND):
+        output, answers = outputs[0], np.empty((1, 1))
+        classes = len(output.class_weights)
+        chances = np.zeros((1, classes)) if probabilities else NO_PROBABILITIES
+        positions, offsets, candidates, spare = _kit(rule, classes)
+        ballots, results = (positions, offsets, distances[0], rows[0], NO_BANDS), (answers, chances, NOTHING)
+        try:
+            scratch = spare.pop()
+        except IndexError:
+            scratch = make_scratch(max(k, classes), 1)
+        silent = count_votes(ballots + output + candidates + results, NOTHING, scratch, 0, 1)
+        spare.append(scratch)
+        if not silent:
+            return Verdict(answers, [chances])
+    with watching(lambda _: None):  # the query has been reported once
+        return _vote_in_batches(Poll(index, voters, query, threads), rule, probabilities, expect_ties=True)
 
 
-@functools.lru_cache(maxsize=256)
-def _one_list(length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions and offsets of a single query's ballots."""
-    return np.array([0]), np.array([0, length])
+@functools.lru_cache(maxsize=16)
+def _kit(rule: Rule, classes: int) -> tuple[np.ndarray, np.ndarray, Candidates, list[Any]]:
+    """What single queries reuse: their ballots' positions and offsets, the rule, and idle scratch arrays."""
+    return np.array([0]), np.array([0, rule.k]), _candidates((rule.k,), (rule.weighting,), rule.tie_break), []
 
 
 def _vote_in_batches(poll: Poll, rule: Rule, probabilities: bool, expect_ties: bool) -> Verdict:
