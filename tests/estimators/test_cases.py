@@ -171,14 +171,45 @@ def test_nullable_labels_keep_their_type(dtype, kind):
 
 def test_text_labels_mixed_with_others_are_refused():
     with pytest.raises(ValueError, match="mixes text"):
-        KNeighborsClassifier(1).fit([[0], [9]], ["owl", None])
+        KNeighborsClassifier(1).fit([[0], [9]], np.array(["owl", 7], object))
+
+
+@pytest.mark.parametrize(
+    "labels", [[None, "owl"], [np.nan, "owl"], pd.Series([pd.NA, "owl"], dtype="string"), [[1, None], [1, 2]]]
+)
+def test_a_missing_label_is_named_and_is_no_class(labels):
+    with pytest.raises(ValueError, match="missing value, at row 0"):
+        KNeighborsClassifier(1).fit([[0], [9]], labels)
 
 
 def test_huge_integers_are_not_rounded_in_silence():
     stamps = np.array([2**60 + 3, 2**60 + 1])
-    for scale, rows in [("minmax", stamps[:, None]), ("none", pd.DataFrame({"stamp": stamps, "size": 0.5}))]:
+    frame = pd.DataFrame({"stamp": stamps, "size": 0.5})
+    for scale, rows in [("minmax", stamps[:, None]), ("none", frame), ("minmax", frame)]:
         with pytest.raises(ValueError, match=r"range -2\*\*53"):
             NearestNeighbors(scale=scale).fit(rows)
+    wide = frame.assign(stamp=[2**60, 2**61], constant=2**60)
+    assert NearestNeighbors(scale="minmax").fit(wide).kneighbors(wide[:1], 2)[0].tolist() == [[0, 1]]
+
+
+def test_bad_radii_are_refused():
+    model = RadiusNeighborsRegressor().fit([[0], [9]], [0, 9])
+    with pytest.raises(ValueError, match=r"3 queries.*\(2,\)"):
+        model.radius_neighbors([[0], [1], [2]], [1, 2])
+    for radius in (None, -1):
+        with pytest.raises(ValueError, match="from 0 up"):
+            model.set_params(radius=radius).predict([[0]])
+
+
+def test_single_queries_from_many_threads_follow_the_parameters():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    model = KNeighborsClassifier().fit(rows, np.arange(300) % 7)
+    for options in [{}, {"n_neighbors": 9}, {"weights": "linear"}, {"weights": None, "tie_break": "nearest"}]:
+        expected = model.set_params(**options).predict(rows + 0.1)
+        with ThreadPoolExecutor(4) as callers:
+            assert_array_equal(np.concatenate([*callers.map(model.predict, rows[:, None] + 0.1)]), expected)
+    model.predict(rows[:1])[0] = -1
+    assert_array_equal(model.classes_, range(7))
 
 
 def test_weights_that_leave_no_vote_are_refused():

@@ -1,7 +1,4 @@
 import pickle
-import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -175,6 +172,12 @@ def test_the_kth_neighbours_ball(metric, p):
     assert_agrees(model.score_samples(QUERIES), np.log(7 / weights.sum() / radii**2) - log_ball(2, p))
 
 
+@pytest.mark.parametrize("unit", [1 / 200, 1e6])
+def test_the_default_ball_does_not_depend_on_the_unit_of_the_weights(unit):
+    weighted = KNeighborsDensity().fit(ROWS, sample_weight=np.full(200, unit))
+    assert_agrees(weighted.score_samples(QUERIES), KNeighborsDensity(14).fit(ROWS).score_samples(QUERIES))
+
+
 def test_copies_of_a_query_leave_its_density_finite():
     model = KNeighborsDensity(2).fit([[0]] * 6 + [[2]] * 2)
     assert_allclose(np.exp(model.score_samples([[0], [2], [0.5]])), [6 / 8 / 4, 2 / 8 / 4, 2 / 8])
@@ -202,13 +205,3 @@ def test_bad_input(call, message):
 def test_estimator_checks(model):
     check_estimator(model, on_skip=None)
     check_dataframe_column_names_consistency(type(model).__name__, model)
-
-
-def test_scikit_learns_own_tests(pytestconfig):
-    options = ["-p", "tests.estimators.swap_plugin", "-p", "no:cacheprovider", "-q", "--tb=no", "-rfE"]
-    command = [sys.executable, "-m", "pytest", *options, "--pyargs", "sklearn.neighbors.tests.test_kde"]
-    report = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True).stdout
-    failed = re.findall(r"^(?:FAILED|ERROR) \S*::(\S+)", report, re.MULTILINE)
-    # These expect a rule of thumb to ignore the rows' spread, or give haversine latitudes past the pole.
-    assert [name for name in failed if not re.search("scott|silverman|haversine", name)] == [], report
-    assert int(re.findall(r"(\d+) passed", report)[-1]) >= 40

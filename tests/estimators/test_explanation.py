@@ -49,7 +49,8 @@ def test_the_shares_give_the_prediction(model, queries):
     [
         ({}, np.sqrt),
         ({"p": 1}, np.abs),
-        ({"p": 3}, np.cbrt),
+        ({"p": 3, "metric_params": {"w": np.arange(4.0)}}, np.cbrt),
+        ({"metric": "manhattan", "metric_params": {"w": np.arange(4.0)}}, np.abs),
         ({"metric": "cosine"}, lambda total: total / 2),
         ({"metric": "correlation"}, lambda total: total / 2),
         ({"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 5)}}, np.sqrt),
@@ -59,6 +60,20 @@ def test_the_shares_give_the_prediction(model, queries):
 def test_the_columns_add_up_to_the_distance(options, finish):
     for explanation in KNeighborsRegressor(scale="standard", **options).fit(ROWS, VALUES).explain(QUERIES):
         assert_allclose(finish(explanation.terms.sum(axis=1)), explanation.distances)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+@pytest.mark.parametrize(
+    "options", [{}, {"p": 3}, {"p": np.inf, "metric_params": {"w": np.ones(4)}}, {"metric": "cosine"}]
+)
+def test_the_reasons_do_not_depend_on_the_unit(options, unit):
+    plain, scaled = (
+        KNeighborsRegressor(**options).fit(ROWS * it, VALUES).explain(QUERIES[:1] * it)[0] for it in (3, unit)
+    )
+    for ours, theirs in [(scaled.terms, plain.terms), (scaled.usual_terms, plain.usual_terms)]:
+        assert_allclose(ours / scaled.terms.max(), theirs / plain.terms.max())
+    assert scaled.far_in(0) == plain.far_in(0) != []
 
 
 def test_a_long_tie_is_cut_short_and_says_so():

@@ -1,5 +1,6 @@
 """The estimators stand in for scikit-learn's."""
 
+import os
 import re
 import subprocess
 import sys
@@ -67,20 +68,32 @@ def test_estimator_checks_with_other_options(estimator):
     assert [name for name in failed if "sample_weight_equivalence" not in name] == []
 
 
-def test_scikit_learns_own_tests(pytestconfig):
-    modules = [
-        f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "graph", "neighbors_pipeline")
-    ]
-    options = ["-p", "tests.estimators.swap_plugin", "-p", "no:cacheprovider", "-q", "--tb=line", "-rfE"]
-    command = [sys.executable, "-m", "pytest", *options, "--pyargs", *modules]
-    report = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True).stdout
-    assert set(re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", report, re.MULTILINE)) <= DELIBERATE_DIFFERENCES, (
-        report
-    )
-    counts = {
-        kind: int(count) for count, kind in re.findall(r"(\d+) (passed|failed)", report.splitlines()[-1])
-    }
-    assert counts["passed"] > max(500, 19 * counts.get("failed", 0))
+@pytest.fixture(scope="module")
+def swapped(pytestconfig):
+    """The outcome, module and name of each of scikit-learn's own tests, with our classes swapped in."""
+    names = ("neighbors", "graph", "neighbors_pipeline", "kde")
+    options = ["-p", "tests.estimators.swap_plugin", "-p", "no:cacheprovider", "-q", "--tb=no", "-rfEp"]
+    command = [sys.executable, "-m", "pytest", *options, "--assert=plain", "--pyargs"]
+    command += [f"sklearn.neighbors.tests.test_{name}" for name in names]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    run = subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True)
+    assert run.returncode in (0, 1), run.stdout + run.stderr
+    return re.findall(r"^(PASSED|FAILED|ERROR) \S*test_(\w+)\.py::(\S+)", run.stdout, re.MULTILINE)
+
+
+def test_scikit_learns_own_tests(swapped):
+    cases = [(outcome, name.partition("[")[0]) for outcome, module, name in swapped if module != "kde"]
+    failed = [name for outcome, name in cases if outcome != "PASSED"]
+    assert set(failed) <= DELIBERATE_DIFFERENCES
+    assert len(cases) > max(500, 20 * len(failed))
+
+
+def test_scikit_learns_own_density_tests(swapped):
+    cases = [(outcome, name) for outcome, module, name in swapped if module == "kde"]
+    failed = [name for outcome, name in cases if outcome != "PASSED"]
+    # These expect a rule of thumb to ignore the rows' spread, or give haversine latitudes past the pole.
+    assert [name for name in failed if not re.search("scott|silverman|haversine", name)] == []
+    assert len(cases) - len(failed) >= 40
 
 
 def test_grid_search_over_a_pipeline_in_two_processes():
@@ -169,6 +182,19 @@ def test_distance_metric_objects(name, params):
 def test_the_same_options_are_refused(module, options, rows):
     with pytest.raises(ValueError, match=r"(?i)metric|leaf_size"):
         module.NearestNeighbors(**options).fit(rows)
+
+
+@pytest.mark.parametrize("module", [nearkin, neighbors])
+def test_a_graph_does_not_drop_a_fitted_estimators_metric(module):
+    model = module.NearestNeighbors(p=1).fit(ROWS)
+    with pytest.raises(ValueError, match="the estimator has p=1"):
+        nearkin.kneighbors_graph(model, 3)
+    assert (nearkin.kneighbors_graph(model, 3, p=1) != model.kneighbors_graph(None, 3)).nnz == 0
+
+
+def test_the_api_page_names_everything(pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in nearkin.__all__ if not re.search(rf"\[`{name}`\]\(", page)] == []
 
 
 def test_a_read_only_memory_map_is_not_copied(tmp_path):

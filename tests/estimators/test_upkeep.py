@@ -133,6 +133,14 @@ def test_classes_come_and_go():
     assert model.predict_proba([[41]]).tolist() == [[0, 0, 1, 0]]
 
 
+def test_class_weight_may_name_a_class_that_the_first_rows_lack():
+    model = KNeighborsClassifier(3, class_weight={"rare": 4})
+    with pytest.raises(ValueError, match="class_weight"):
+        model.fit([[0], [1]], ["a", "b"])
+    model.partial_fit([[0], [1]], ["a", "b"]).partial_fit([[2]], ["rare"])
+    assert model.predict_proba([[0]]).tolist() == [[1 / 6, 1 / 6, 4 / 6]]
+
+
 @pytest.mark.parametrize("scale", ["none", "minmax"])
 @pytest.mark.parametrize("form", [np.array, csr_array])
 def test_a_removed_row_is_gone_from_pickles_and_files(tmp_path, scale, form):

@@ -120,3 +120,9 @@ def test_a_sample_gives_the_same_choice_every_time(monkeypatch):
     model = KNeighborsClassifier("auto", weights="auto").fit(rows, values > 1)
     assert clone(model).fit(rows, values > 1).best_score_ == model.best_score_
     assert model.best_score_ == pytest.approx(model.score(None, values > 1), abs=0.08)
+
+
+def test_weights_that_sum_to_one_leave_no_choice_of_k():
+    _, rows, y = tied_rows(64)
+    with pytest.raises(ValueError, match="scale the weights up"):
+        KNeighborsRegressor("auto").fit(rows, y, np.full(64, 1 / 64))
