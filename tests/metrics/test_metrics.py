@@ -58,6 +58,13 @@ def test_sums_run_in_eight_lanes_that_fold_by_halves():
     assert np.array_equal(all_distances(queries, rows, "euclidean"), np.sqrt(lanes).T)
 
 
+@pytest.mark.parametrize("metric", ["sqeuclidean", "nan_euclidean"])
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_squares_out_of_range_are_refused(metric, scale):
+    with pytest.raises(ValueError, match="outside the range"):
+        build_index(np.array([[3.0], [2.0]]) * scale, resolve_metric(metric))
+
+
 def test_mahalanobis_takes_a_covariance():
     distances = all_distances(
         np.zeros((1, 2)), np.array([[10, 0], [0, 2]]), "mahalanobis", V=np.diag([100, 1])
@@ -87,6 +94,8 @@ def test_the_rough_power_keeps_its_bound(p):
         ("seuclidean", {"V": [1, 1, 1]}, "size 3, but X has 2"),
         ("mahalanobis", {}, "needs V"),
         ("mahalanobis", {"V": np.ones((2, 2))}, "singular"),
+        ("mahalanobis", {"VI": [[1, 2], [2, 1]]}, "negative eigenvalue"),
+        ("canberra", {"V": 1}, "cannot take"),
         ("minkowski", {"p": 0}, "greater than 0"),
         ("minkowski", {"w": [1, -1]}, "negative"),
         ("cosine", {"V": 1}, r"cannot take these metric_params \(V\)"),

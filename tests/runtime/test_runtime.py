@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from nearkin.search import build_index
 @pytest.mark.parametrize(("n_jobs", "expected"), [(None, 8), (-1, 8), (-2, 7), (-99, 1), (3, 3), (99, 8)])
 def test_n_jobs(monkeypatch, n_jobs, expected):
     monkeypatch.setattr(threads, "allowed_cores", lambda: 8)
+    monkeypatch.setattr(threads, "_default_threads", lambda: 8)
     assert threads.thread_count(n_jobs) == expected
 
 
@@ -33,6 +35,14 @@ def test_an_error_in_a_task_reaches_the_caller_and_ends_the_run():
     with pytest.raises(KeyError, match="broken"):
         threads.run_tasks(work, range(1000), 2)
     assert len(started) <= 3
+
+
+def test_tasks_run_when_the_pool_has_shut_down(monkeypatch):
+    closed, done = ThreadPoolExecutor(1), []
+    closed.shutdown()
+    monkeypatch.setattr(threads, "_pool", lambda: closed)
+    threads.run_tasks(done.append, range(5), 2)
+    assert done == list(range(5))
 
 
 def test_many_threads_share_one_unbuilt_index():

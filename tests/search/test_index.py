@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from nearkin import KNeighborsRegressor
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
 from nearkin.search import build_index, tasks
@@ -111,6 +112,14 @@ def test_copies_answer_as_single_rows_do(metric):
     for own in (np.arange(30), np.flatnonzero(rows.any(axis=1))[:30]):
         radii = rng.integers(3, size=30).astype(float)
         np.testing.assert_equal(*(it.tally(rows[own], radii, payload, own=own) for it in (index, plain)))
+
+
+@pytest.mark.parametrize("count", [200, 3000])
+@pytest.mark.parametrize("outlier", [1e12, 1e17])
+def test_a_row_left_out_among_copies_leaves_no_trace(count, outlier):
+    targets = np.r_[outlier, np.full(count - 1, 0.1)]
+    left_out = KNeighborsRegressor(3).fit(np.zeros((count, 1)), targets).predict(None)
+    assert left_out[0] == pytest.approx(0.1, rel=1e-12)
 
 
 def test_a_tally_sums_inside_and_on_the_band():

@@ -60,6 +60,11 @@ def test_a_refused_value_is_named_with_its_place(value, message, form):
         index.nearest(form(rows), 1)
 
 
+def test_a_masked_value_is_missing():
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        build_index(np.ma.masked_equal([[1], [-99]], -99), EUCLIDEAN)
+
+
 def test_wrong_sizes_are_given_in_numbers():
     index = build_index(np.ones((4, 2)), EUCLIDEAN)
     with pytest.raises(ValueError, match="5 neighbours among 4"):

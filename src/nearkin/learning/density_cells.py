@@ -17,7 +17,7 @@ from nearkin.metrics.minkowski import Minkowski
 from nearkin.metrics.norms import Norm
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.kd_order import kd_order
-from nearkin.search.panels import round_up
+from nearkin.search.source import round_up
 from nearkin.simd.emit import F64, I32, I64, Code, Value, Variable
 from nearkin.simd.routine import aligned_empty, compiled
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.metrics.norms import _polynomial
+from nearkin.metrics.norms import polynomial
 from nearkin.simd.emit import F64, I64, Value
 
 _ROUNDER = 1.5 * 2**52  # adding this leaves the nearest whole number in the low bits
@@ -44,12 +44,12 @@ def _exp2(exponent: Value) -> Value:
     """2 ** exponent to 1e-13, with the exponent held between -1000 and 0."""
     exponent = exponent.maximum(-1000.0).minimum(0.0)
     whole = exponent.apply("floor")
-    power = _polynomial(exponent - whole, np.exp2, 0, degree=9)
+    power = polynomial(exponent - whole, np.exp2, 0, degree=9)
     return (power.view(I64) + ((whole + _ROUNDER).view(I64) << 52)).view(F64)
 
 
 def _quarter_sine(rest: Value) -> Value:
-    return rest * _polynomial(
+    return rest * polynomial(
         rest * rest, lambda square: np.sinc(np.sqrt(square) / 2) * np.pi / 2, 0, degree=7
     )
 

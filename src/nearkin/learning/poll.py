@@ -11,7 +11,7 @@ from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import spans
-from nearkin.search.index import Index, Matches, Neighbors
+from nearkin.search.index import Index, Matches, Neighbors, take_off
 from nearkin.search.segments import take_rows
 
 Collector = Callable[[Ballots], object]
@@ -123,16 +123,21 @@ class Poll:
             # At distance 0 the row left out is on the band too, and can be taken off again.
             shared &= (radii == 0) & (self.groups is None)
         bands = np.empty((len(radii), self.voters.tally_width))
+        if shared.any():
+            same = np.ascontiguousarray(queries[shared])
+            as_bytes = same.view(f"V{same.itemsize * same.shape[1]}").ravel()
+            _, distinct, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
+            bands[shared] = sums = index.tally(
+                same[distinct], radii[shared][distinct], payload, self.threads
+            ).band[copies]
+            if own is not None:
+                cancelled = take_off(sums, payload[own[shared]])
+                bands[shared] = sums
+                shared[np.flatnonzero(shared)[cancelled]] = False
         if not shared.all():
             rest = np.flatnonzero(~shared)
             left_out = None if own is None else own[rest]
             bands[rest] = index.tally(queries[rest], radii[rest], payload, self.threads, left_out).band
-        if shared.any():
-            queries = np.ascontiguousarray(queries[shared])
-            as_bytes = queries.view(f"V{queries.itemsize * queries.shape[1]}").ravel()
-            _, distinct, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
-            tally = index.tally(queries[distinct], radii[shared][distinct], payload, self.threads)
-            bands[shared] = tally.band[copies] if own is None else tally.band[copies] - payload[own[shared]]
         return bands
 
 

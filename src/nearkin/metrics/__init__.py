@@ -40,6 +40,8 @@ def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any]
         if "func" not in params:
             raise ValueError("The pyfunc metric needs its function as func in metric_params.")
         metric = params.pop("func")
+    if metric == "sokalmichener":  # SciPy dropped this name for the same formula
+        metric = "rogerstanimoto"
     if callable(metric) or metric in FOREIGN_NAMES or (metric in _WEIGHTED_BY_SCIPY and "w" in params):
         return ForeignMetric(metric, params)
     if metric not in _COMPILED:

@@ -118,6 +118,7 @@ class Haversine(CompiledMetric):
             raise ValueError(
                 f"Haversine distance only valid in 2 dimensions (latitude, longitude), not {rows.shape[1]}."
             )
+        rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
         # With a margin, because float32 rounds both limits up.
         outside = (np.abs(rows[:, 0], dtype=float) > np.pi / 2 + 1e-6) | (
             np.abs(rows[:, 1], dtype=float) > 2 * np.pi + 1e-6

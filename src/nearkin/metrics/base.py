@@ -59,6 +59,13 @@ class CompiledMetric(Metric, ABC):
         """None where no filter applies."""
 
 
+def refuse_tiny(metric: Metric, rows: Any) -> None:
+    """For a metric whose squares would all be 0. The first rows stand for the table."""
+    values = rows[:64] if isinstance(rows, np.ndarray) else rows.data[:4096]
+    if values.dtype == np.float64 and 0 < np.fmax.reduce(np.abs(values), None, initial=0) < 1e-140:
+        raise ValueError(f"X's values are below 1e-140, outside the range of the {metric.name} metric.")
+
+
 def require_width(metric: Metric, parameter: str, size: int, rows: Any) -> None:
     if size != rows.shape[1]:
         raise ValueError(

@@ -42,6 +42,15 @@ class Mahalanobis(CompiledMetric):
             self.constants = np.ascontiguousarray(np.linalg.inv(given)) if VI is None else given
         except np.linalg.LinAlgError:
             raise ValueError("The mahalanobis metric's V is singular: give a pseudo-inverse as VI.") from None
+        scales = np.sqrt(np.abs(np.diag(self.constants)))  # taken out: units alone cause no rounding trouble
+        self._scales = np.where(scales > 0, scales, 1.0)
+        levelled = self.constants / np.outer(self._scales, self._scales)
+        self._strengths, self._axes = np.linalg.eigh((levelled + levelled.T) / 2)
+        self._size = float(np.abs(levelled).sum(axis=0).max() + np.abs(levelled).sum(axis=1).max())
+        if self._strengths[0] < -1e-5 * self._size:
+            raise ValueError(
+                "The mahalanobis metric's V or VI has a negative eigenvalue: it is no covariance."
+            )
 
     def check(self, rows: Any) -> None:
         require_width(self, "V or VI", len(self.constants), rows)
@@ -50,18 +59,11 @@ class Mahalanobis(CompiledMetric):
         return width * super().cost(width)
 
     def space(self, rows: np.ndarray) -> Space | None:
-        diagonal = np.diag(self.constants)
-        if not np.all(diagonal > 0):
+        rounding, weakest = 8 * (rows.shape[1] + 4) * np.finfo(float).eps * self._size, self._strengths[0]
+        if not rounding < _MOST_DRIFT * weakest:
             return None
-        scales = np.sqrt(diagonal)  # taken out first, since units alone cause no rounding trouble
-        levelled = (self.constants + self.constants.T) / 2 / np.outer(scales, scales)
-        strengths, axes = np.linalg.eigh(levelled)
-        rounding = (
-            8 * (len(scales) + 4) * np.finfo(float).eps * np.abs(self.constants / np.outer(scales, scales))
-        )
-        size = rounding.sum(axis=0).max() + rounding.sum(axis=1).max()
-        if not size < _MOST_DRIFT * strengths[0]:
-            return None
-        whitening = scales[:, None] * axes * np.sqrt(strengths)
+        whitening = self._scales[:, None] * self._axes * np.sqrt(self._strengths)
         centre = np.median(rows[:: max(1, len(rows) // 64)].astype(np.float64), axis=0)
-        return Space(Norm(2.0), lambda rows, facts: Points((rows - centre) @ whitening), size / strengths[0])
+        return Space(
+            Norm(2.0), lambda rows, facts: Points((rows - centre) @ whitening), float(rounding / weakest)
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.metrics.base import CompiledMetric, Points, Space, require_width
+from nearkin.metrics.base import CompiledMetric, Points, Space, refuse_tiny, require_width
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.pair import Axes, Pair
 from nearkin.simd.emit import Value
@@ -79,6 +79,9 @@ class SquaredEuclidean(CompiledMetric):
     largest = 1e149
     norm = Norm(2.0)
     formula = NormOfGap(norm, rooted=False)
+
+    def check(self, rows: Any) -> None:
+        refuse_tiny(self, rows)
 
     def space(self, rows: np.ndarray) -> Space:
         return Space(self.norm, rooted=True)

@@ -59,14 +59,14 @@ def rough_power(gap: Value, p: float) -> Value:
     """|gap| ** p for float32 lanes and p >= 1, as 2 ** (p log2 |gap|). Below 2 ** -125 it gives 0."""
     bits = abs(gap).view(I32)
     mantissa = (bits & 0x007FFFFF | 0x3F800000).view(F32)
-    logarithm = ((bits >> 23) - 127).to(F32) + _polynomial(mantissa, np.log2, 1, degree=4)
+    logarithm = ((bits >> 23) - 127).to(F32) + polynomial(mantissa, np.log2, 1, degree=4)
     exponent = (logarithm * p).minimum(127.0)
     whole = exponent.apply("floor")
-    power = (_polynomial(exponent - whole, np.exp2, 0, degree=3).view(I32) + (whole.to(I32) << 23)).view(F32)
+    power = (polynomial(exponent - whole, np.exp2, 0, degree=3).view(I32) + (whole.to(I32) << 23)).view(F32)
     return (exponent > -125.0).select(power, 0.0)
 
 
-def _polynomial(x: Value, function: Callable[[np.ndarray], np.ndarray], low: int, degree: int) -> Value:
+def polynomial(x: Value, function: Callable[[np.ndarray], np.ndarray], low: int, degree: int) -> Value:
     """Follow `function` on [low, low + 1]."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain=[low, low + 1])
     *lower, highest = series.convert(kind=np.polynomial.Polynomial).coef.tolist()

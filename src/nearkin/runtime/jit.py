@@ -15,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _IMPORT = re.compile(rb"^from nearkin\.([\w.]+) import", re.MULTILINE)
 
 # A child forked in the middle of a compilation would inherit a lock that nobody releases.
@@ -61,35 +62,17 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Without allocation Numba counts no references, which would cost an atomic operation an array a call.
     """
-    return _cached(function, _nrt=False)
-
-
-def allocating_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls and that makes arrays of its own."""
-    return _cached(function)
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
+        dispatcher._cache = _Cache(function)
+    return dispatcher
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time."""
-    return numba.njit(
-        function, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a subroutine of a hot loop, where passing its arrays would cost more than its work."""
-    return numba.njit(
-        function,
-        error_model="numpy",
-        _nrt=False,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        forceinline=True,
-    )
-
-
-def _cached(function: Callable[..., Any], **options: bool) -> Any:
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        dispatcher._cache = _Cache(function)
-    return dispatcher
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)

@@ -6,30 +6,35 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from typing import Any, Generic, TypeVar
 
 Task = TypeVar("Task")
+Value = TypeVar("Value")
 
 
 @functools.cache
 def allowed_cores() -> int:
-    """Count the cores that affinity, a container's quota and OMP_NUM_THREADS leave to this process."""
+    """Count the cores that affinity and a container's quota leave to this process."""
     from joblib import cpu_count
 
+    return cpu_count()
+
+
+@functools.cache
+def _default_threads() -> int:
     # joblib and Dask set this variable in their workers, to share the cores out.
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else cpu_count()
+    return min(allowed_cores(), int(limit)) if limit.isdigit() and int(limit) else allowed_cores()
 
 
 def thread_count(n_jobs: int | None) -> int:
     """Read scikit-learn's `n_jobs`, except that None means every allowed core."""
-    cores = allowed_cores()
     if n_jobs is None:
-        return cores
+        return _default_threads()
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning: give a number of threads, or None or -1 for all cores.")
-    return min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    return min(n_jobs, allowed_cores()) if n_jobs > 0 else max(1, _default_threads() + 1 + n_jobs)
 
 
 @functools.cache
@@ -64,9 +69,10 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
             failed.set()
             raise
 
-    helpers = [
-        _pool().submit(contextvars.copy_context().run, drain) for _ in range(min(threads, len(tasks)) - 1)
-    ]
+    helpers = []
+    with suppress(RuntimeError):  # once the main thread has returned, the pool takes no more work
+        for _ in range(min(threads, len(tasks)) - 1):
+            helpers.append(_pool().submit(contextvars.copy_context().run, drain))
     try:
         drain()
     finally:
@@ -92,6 +98,16 @@ def one_blas_thread() -> Iterator[None]:
     """For small matrix work just before a kernel: woken BLAS threads would spin on the cores it needs."""
     with _blas_lock(os.getpid()), _blas().limit(limits=1):
         yield
+
+
+class lazy(Generic[Value]):
+    """functools.cached_property without its lock, which before Python 3.12 a fork could copy while held."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -166,7 +166,7 @@ def admit(
 ) -> bool:
     """Take the hits that `mask` picks among up to MOST_LANES. Returns whether a review is due.
 
-    The gate follows the score of this `rank`. That is safe for k; a lower rank must end in `confirm`.
+    The gate follows the score of this `rank`. That is safe for k; a lower rank needs `drop_guess`.
     """
     state, seat = pool.states[query], np.uint64(query & pool.seat_mask)
     place = 4 * (np.int64(seat) * pool.scores.shape[1] + state.count)
@@ -234,16 +234,12 @@ def likely_rank(k: int, share: float, rank: int) -> int:
 
 
 @inlined
-def confirm(pool: Pool, verifier: Verifier, results: Results, query: int) -> None:
-    """Verify a query whose gate was a guess. Give it up unless what was found proves every gate it had."""
-    guessed = pool.gates[query]
+def drop_guess(pool: Pool, k: int, query: int) -> None:
+    """Go back to a gate that is proven. The last review must bring it as low as the guess was."""
     pool.gates[query] = np.inf
     _lower_gate_to_worst(pool, query)
     if pool.best.shape[1]:
-        _lower_gate_to_score(pool, query, pool.best[query & pool.seat_mask, results.k - 1])
-    review(pool, verifier, results, query, results.k, True)
-    if not pool.gates[query] <= guessed:
-        pool.gates[query] = -np.inf
+        _lower_gate_to_score(pool, query, pool.best[query & pool.seat_mask, k - 1])
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import watching
 from nearkin.search.dense import DenseIndex
-from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragged_range
+from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragged_range, take_off
 from nearkin.search.tasks import MATCH_ROOM, batches_within
 
 _FEWEST_ROWS = 2048
@@ -74,7 +74,7 @@ class CopiesIndex(Index):
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
     ) -> Tally:
         """Sums each group once, so a query costs the same however many copies tie."""
-        from scipy.sparse import csr_array, issparse
+        from scipy.sparse import csr_array
 
         if own is not None and not self._are_at_zero(queries, own):
             return super().tally(queries, radii, payload, threads, own)
@@ -84,9 +84,12 @@ class CopiesIndex(Index):
             queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads
         )
         if own is not None:
-            itself = payload[own].toarray() if issparse(payload) else payload[own]
-            sums.inside[radii > 0] -= itself[radii > 0]
-            sums.band[radii == 0] -= itself[radii == 0]
+            holding = np.where(radii[:, None] > 0, sums.inside, sums.band)
+            again = np.flatnonzero(take_off(holding, payload[own]))
+            sums.inside[radii > 0], sums.band[radii == 0] = holding[radii > 0], holding[radii == 0]
+            sums.inside[again], sums.band[again] = super().tally(
+                queries[again], radii[again], payload, threads, own[again]
+            )
         return sums
 
     def _are_at_zero(self, queries: Any, own: np.ndarray) -> bool:

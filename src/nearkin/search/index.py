@@ -22,6 +22,14 @@ def ragged_range(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + counts, counts)
 
 
+def take_off(sums: np.ndarray, own: Any) -> np.ndarray:
+    """Subtract each query's own payload from its sums. Returns where that cancelled too many digits."""
+    own = own.toarray() if is_sparse(own) else own
+    counts = (np.abs(own) <= 2**20) & (own == np.rint(own)) & (sums == np.rint(sums))
+    sums -= own
+    return ((np.abs(own) > 1e3 * np.abs(sums)) & ~counts).any(axis=1)
+
+
 class Neighbors(NamedTuple):
     """Each query's k nearest rows, as (queries, k) arrays sorted by (distance, row)."""
 
@@ -88,9 +96,13 @@ class Index(ABC):
         queries = self.rows if own is None else self.rows[own]
         own = np.arange(self.shape[0]) if own is None else own
         found = self.nearest(queries, k + 1, threads)
-        others = found.rows != own[:, None]
-        others[others.all(axis=1), k] = False  # k + 1 copies came before the row itself
-        return Neighbors(found.distances[others].reshape(-1, k), found.rows[others].reshape(-1, k))
+        flat = [part.reshape(-1) for part in found]
+        for span in spans(len(own), _DENSE_BLOCK_VALUES // (8 * k + 8) + 1):  # in place, to save a copy
+            others = found.rows[span] != own[span, None]
+            others[others.all(axis=1), k] = False  # k + 1 copies came before the row itself
+            for part, values in zip(found, flat, strict=True):
+                values[span.start * k : span.stop * k] = part[span][others]
+        return Neighbors(*(values[: len(own) * k].reshape(-1, k) for values in flat))
 
     def visit_within(
         self, queries: Any, radii: Any, visit: Visitor, threads: int = 1, own: np.ndarray | None = None
@@ -100,6 +112,8 @@ class Index(ABC):
         Each query comes once. `own` names a row for each query to leave out.
         """
         queries = self._accept(queries)
+        if np.size(radii) not in (1, queries.shape[0]) or np.isnan(radii).any():
+            raise ValueError(f"The radius must be one number, or one for each of {queries.shape[0]} queries.")
         radii = np.full(queries.shape[0], radii, dtype=np.float64)
 
         def visit_others(first: int, positions: np.ndarray, found: Matches) -> None:
@@ -150,10 +164,10 @@ class Index(ABC):
 
     def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
         """Sparse queries meet dense rows a dense block at a time."""
-        if not is_sparse(queries) or is_sparse(self.rows) or not queries.shape[0]:
+        if not is_sparse(queries) or is_sparse(self.rows):
             yield 0, queries
             return
-        for span in spans(queries.shape[0], _DENSE_BLOCK_VALUES // self.shape[1] + 1):
+        for span in spans(queries.shape[0], _DENSE_BLOCK_VALUES // self.shape[1] + 1) or [slice(0, 0)]:
             yield span.start, queries[span].toarray()
 
     @abstractmethod

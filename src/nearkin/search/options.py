@@ -22,7 +22,7 @@ from nearkin.simd.isa import InstructionSet
 FILTER_CALL = 40_000  # encoding the queries of a call, however few
 _SAMPLE_GROWTH = 8
 _MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
-_SKETCHED_WIDTHS = range(128, 8193)  # learning a projection grows with the square of the width
+_SKETCHED_WIDTHS = {1: range(128, 1601), 2: range(128, 4097)}  # by p; wider takes too much memory to learn
 
 
 class Option(ABC):
@@ -245,6 +245,6 @@ def filter_options(source: Source, isa: InstructionSet) -> list[Option]:
         options.append(ScanOption(source, isa, BYTES))
         if source.space.norm.p == 2:
             options.append(ScanOption(source, isa, SHORTS))
-        if source.width in _SKETCHED_WIDTHS:
+        if source.width in _SKETCHED_WIDTHS[int(source.space.norm.p)]:
             options.append(SketchOption(source, isa))
     return options

@@ -10,9 +10,8 @@ from scipy.sparse import issparse
 from nearkin.metrics import Metric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search.blocks import BLOCK_DISTANCES, sorted_matches
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
-
-_BLOCK_DISTANCES = 1 << 19
 
 
 class PrecomputedIndex(Index):
@@ -99,7 +98,7 @@ def _check_values(distances: Any) -> None:
 
 def _blocks(queries: Any) -> list[slice]:
     stored = queries.nnz if issparse(queries) else queries.size
-    return spans(queries.shape[0], max(1, _BLOCK_DISTANCES * queries.shape[0] // max(stored, 1)))
+    return spans(queries.shape[0], max(1, BLOCK_DISTANCES * queries.shape[0] // max(stored, 1)))
 
 
 def _matches(block: Any, limits: np.ndarray) -> Matches:
@@ -110,6 +109,4 @@ def _matches(block: Any, limits: np.ndarray) -> Matches:
     else:
         owners, rows = np.nonzero(block <= limits[:, None])
         distances = block[owners, rows]
-    order = np.lexsort((rows, distances, owners))
-    offsets = np.searchsorted(owners, np.arange(block.shape[0] + 1))
-    return Matches(offsets, distances[order].astype(np.float64), rows[order].astype(np.int64))
+    return sorted_matches(block.shape[0], owners, rows, distances)

@@ -12,7 +12,7 @@ from nearkin.search.collector import (
     Verifier,
     admit,
     begin,
-    confirm,
+    drop_guess,
     from_degree,
     likely_rank,
     review,
@@ -197,5 +197,9 @@ def _scan(
                     _open_sketch_gate(sweep, look, pool, query)
         start += run
     for query in range(count):
-        if pool.gates[query] >= 0:
-            confirm(pool, verifier, results, query)
+        guessed = pool.gates[query]
+        if guessed >= 0:
+            drop_guess(pool, results.k, query)
+            review(pool, verifier, results, query, results.k, True)
+            if not pool.gates[query] <= guessed:
+                pool.gates[query] = -np.inf  # given up: a row that belongs may have been dropped

@@ -121,7 +121,7 @@ def _measure_all(
     verifier_fields: Any, result_fields: Any, states: np.ndarray, members: np.ndarray, total: int, block: int
 ) -> None:
     verifier, results = Verifier(*verifier_fields), Results(*result_fields)
-    start, block = 0, min(block, verifier.work.shape[1] - 1)
+    start, block = 0, min(max(block, results.k), verifier.work.shape[1] - 1)  # a merge costs up to k
     while start < total:
         count = min(max(start, LANES), block, total - start)  # at first all rows pass, and must be sorted
         for query in range(len(states)):

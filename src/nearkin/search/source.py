@@ -1,7 +1,6 @@
 """The training rows as the CPU's searchers see them."""
 
 import copy
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from nearkin.metrics import CompiledMetric, Points, Space
 from nearkin.metrics.pair import Measure
-from nearkin.runtime.threads import run_tasks, spans
+from nearkin.runtime.threads import lazy, run_tasks, spans
 from nearkin.simd.routine import compiled
 
 BLOCK_VALUES = 1 << 17  # a block of this many stays in the level-2 cache through several passes
@@ -44,16 +43,16 @@ class Source:
     def __len__(self) -> int:
         return len(self.rows if self.members is None else self.members)
 
-    @functools.cached_property
+    @lazy
     def space(self) -> Space | None:
         return self.metric.space(self.rows)
 
-    @functools.cached_property
+    @lazy
     def width(self) -> int:
         """The number of axes of a point."""
         return self.points(np.zeros(1, np.int32)).values.shape[1]
 
-    @functools.cached_property
+    @lazy
     def effective_rank(self) -> float:
         """Over how many directions the points' variance is spread: trace(C)² / trace(C²), from a sample."""
         points = self.points(self.scattered(48)).values.astype(np.float64)
@@ -63,7 +62,7 @@ class Source:
         crossed = products[np.triu_indices(len(gaps), 1)]
         return float(np.mean(products.diagonal()) ** 2 / np.mean(crossed**2)) if np.any(crossed**2) else 1.0
 
-    @functools.cached_property
+    @lazy
     def has_few_values(self) -> bool:
         """Whether the first points, at least, take so few values that bytes may hold them exactly."""
         values = self.points(self.ids(np.arange(min(2, len(self)), dtype=np.int32))).values

@@ -10,12 +10,12 @@ import numpy as np
 
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search.source import BLOCK_VALUES
 from nearkin.simd.routine import aligned_empty
 
 MOST_ROWS = 2**31 - 128  # filters number rows in 31 bits
 _LARGEST = {("i", 8): 2**53, ("u", 8): 2**53, ("f", 4): float(np.finfo(np.float32).max), ("f", 8): math.inf}
 _FEW_VALUES = 4096
-_BLOCK_VALUES = 1 << 17  # checked while the copy is still in the cache
 
 
 def is_sparse(values: Any) -> bool:
@@ -26,7 +26,7 @@ def is_sparse(values: Any) -> bool:
 def accept_rows(rows: Any, metric: Metric, threads: int = 1) -> Any:
     """Check training rows and copy them, unless they are a read-only memory map."""
     if not is_sparse(rows):
-        rows = np.asarray(rows)
+        rows = _unmasked(rows)
     if len(rows.shape) != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
         raise ValueError(
             f"Training data needs 1 to {MOST_ROWS:,} rows and 1 or more columns, not shape {rows.shape}."
@@ -40,7 +40,7 @@ def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
         metric.check(queries)
         return queries
     if not is_sparse(queries):
-        queries = np.asarray(queries)
+        queries = _unmasked(queries)
     if queries.shape[1:] != rows.shape[1:]:
         raise ValueError(
             f"The training rows have {rows.shape[1]} columns, but the queries' shape is {queries.shape}."
@@ -51,6 +51,13 @@ def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
 
         return csr_array(queries)
     return queries
+
+
+def _unmasked(values: Any) -> np.ndarray:
+    """A masked value is a missing one."""
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
+        return values.astype(np.float64).filled(np.nan)
+    return np.asarray(values)
 
 
 def _is_ready(queries: Any, rows: Any, metric: Metric) -> bool:
@@ -80,10 +87,10 @@ def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
                 row, column = divmod(span.start * values.shape[1] + place, values.shape[1])
                 raise _refusal(values[row, column], row, column, metric)
 
-        if values.size <= _BLOCK_VALUES:
+        if values.size <= BLOCK_VALUES:
             take(slice(0, None))
         else:
-            run_tasks(take, spans(len(values), _BLOCK_VALUES // values.shape[1] + 1), threads)
+            run_tasks(take, spans(len(values), BLOCK_VALUES // values.shape[1] + 1), threads)
     metric.check(accepted)
     return accepted
 
