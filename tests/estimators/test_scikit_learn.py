@@ -38,6 +38,8 @@ DELIBERATE_DIFFERENCES = {
     "test_neighbors_validate_parameters",  # expects haversine on 3 columns to fail only at predict
     "test_k_and_radius_neighbors_train_is_not_query",  # expects radius_neighbors in row order
     "test_k_and_radius_neighbors_duplicates",  # also expects copies of a row out of row order
+    "test_kneighbors_brute_backend",  # its Mahalanobis matrix has a negative eigenvalue
+    "test_radius_neighbors_brute_backend",
 }
 
 rng = np.random.default_rng(0)
