@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,28 +9,24 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-# Control characters, line separators, and the marks that reorder the text around them.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from nearkin.io.errors import printable
+
 _WIDEST_CELL = 40
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 
-def safe(value: object) -> str:
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
-
-
 def say(text: str = "", style: str = "") -> None:
-    out.print(Text(safe(text), style))
+    out.print(Text(printable(text), style))
 
 
 def notice(text: str) -> None:
-    err.print(Text(safe(text), "dim"))
+    err.print(Text(printable(text), "dim"))
 
 
 def error(text: str) -> None:
-    err.print(Text.assemble(("Error: ", "bold red"), safe(text)))
+    err.print(Text.assemble(("Error: ", "bold red"), printable(text)))
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -52,7 +47,7 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], right: Seq
 
     Rich's own tables take a second for every few thousand cells, and cut digits off to fit the terminal.
     """
-    cells = [[_clipped(safe(value)) for value in row] for row in (header, *rows)]
+    cells = [[_clipped(printable(value)) for value in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
     def line(row: list[str]) -> str:

@@ -10,6 +10,7 @@ from rich.style import Style
 from rich.text import Text
 
 from nearkin.cli import console
+from nearkin.io.errors import printable
 
 _WIDEST, _NARROWEST = 32, 16  # characters
 _SHADES = np.array(list(" .:-=+*#%@"))
@@ -22,7 +23,7 @@ def draw(images: Sequence[np.ndarray], captions: Sequence[Sequence[str]]) -> Non
     levels = [np.rint((image - low) * (255 / (high - low or 1))).astype(np.uint8) for image in images]
     size = _size(*images[-1].shape[:2])
     drawings = [_drawing(_in_colour(image, size)) for image in levels]
-    labels = [[console.safe(line) for line in caption] for caption in captions]
+    labels = [[printable(line) for line in caption] for caption in captions]
     width = max(len(drawings[0][0]), min(_WIDEST, max(cell_len(line) for lines in labels for line in lines)))
     blocks = [
         [*drawing, *(Text(set_cell_size(line, width)) for line in lines)]

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from nearkin.cli.console import notice, out, print_json, safe, say, table
-from nearkin.io.errors import counted, shown
+from nearkin.cli.console import notice, out, print_json, say, table
+from nearkin.io.errors import counted, printable, shown
 from nearkin.tables.notices import leak_notice
 
 _MOST_CLASSES = 30
@@ -181,7 +181,7 @@ def _show_confusion(cells: list[dict[str, Any]], recalls: dict[Any, float]) -> N
 
 def _matrix_labels(classes: list[Any]) -> list[tuple[list[str], list[str]]]:
     """Labels for the columns and the rows: the names, or else numbers that take less room."""
-    names = [safe(label) for label in classes]
+    names = [printable(label) for label in classes]
     numbers = [f"({position})" for position in range(1, len(names) + 1)]
     return [(names, names), (numbers, [f"{at} {name}" for at, name in zip(numbers, names, strict=True)])]
 

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from nearkin import __version__
-from nearkin.io.errors import counted
+from nearkin.io.errors import counted, printable
 from nearkin.report import text
 from nearkin.report.confusion import tabulate
 from nearkin.report.curve import chart_error_against_k
@@ -65,7 +65,7 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: text.printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(label=text.label, number=text.number, percent=text.percent, counted=counted)
     environment.filters["file_name"] = lambda path: (

@@ -2,18 +2,11 @@
 
 import datetime
 import math
-import re
 from typing import Any
 
 import numpy as np
 
-# Control characters, halves of characters, and the marks that reorder the text around them.
-_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_LABEL = 60
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def label(value: Any) -> str:
