@@ -3,6 +3,7 @@ import io
 import json
 import sys
 from datetime import datetime
+from functools import partial
 
 import polars as pl
 import pytest
@@ -11,8 +12,9 @@ from PIL import Image
 from nearkin import DataError, read
 from nearkin.io import source
 from nearkin.io.formats import images, parquet
-from nearkin.io.reader import read_batches
+from nearkin.io.reader import read_batches, read_values
 from nearkin.io.schema import Schema
+from tests.io.archives import workbook_parts, zipped
 
 TRAINING = """id;price;day;land;code;kind
 1;1.234,5;31/01/2024;DE;x1;owl
@@ -121,3 +123,22 @@ def test_pictures_to_predict_on_come_in_batches_and_in_their_own_shapes(tmp_path
         ("image a.png", (1, 4, 4), (4, 4)),
         ("image b.png", (1, 4, 4), (200, 800, 4)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("training", "later"),
+    [("a,b,y\n1.5,1,x\n2.5,2,z\n", "1,234;5"), ("a;b;y\n1,5;1;x\n2,5;2;z\n", "1.234,5")],
+)
+def test_a_learned_decimal_mark_does_not_decide_against_the_separator(load, training, later):
+    schema = load(training).schema
+    for attempt in (partial(read_values, later), partial(load, f"a{later[5]}b\n{later}\n")):
+        with pytest.raises(DataError, match="decimals or thousands"):
+            attempt(schema=schema)
+        assert attempt(schema=schema, decimal=later[1]).X.rows() == [(1.234, 5)]
+
+
+def test_a_spreadsheets_own_numbers_never_have_thousands_marks(load, schema):
+    rows = {1: {"A": "price", "B": "day", "C": "land", "D": "code"}, 2: {"A": 1.234, "C": "DE", "D": "x1"}}
+    assert load(zipped(workbook_parts(new=rows)), schema=schema).X["price"].to_list() == [1.234]
+    rows = {1: {"A": "a", "B": "b", "C": "y"}, 2: {"A": 1.234, "B": "2,5", "C": "x"}}
+    assert load(zipped(workbook_parts(training=rows))).X.rows() == [(1.234, 2.5)]

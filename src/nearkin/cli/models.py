@@ -17,6 +17,7 @@ from nearkin.cli.options import Learning
 from nearkin.cli.splitting import kinship
 from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
+from nearkin.io.model_files.container import FAULTS, damaged
 from nearkin.io.raw import Places
 from nearkin.io.schema import Schema
 from nearkin.learning.novelty import far_limit, far_rows
@@ -168,11 +169,14 @@ def load(path: str) -> Model:
     estimator, origin = load_with_origin(path)
     if origin is None:
         return Model(estimator, implied_schema(estimator), Places.counting("row", estimator._index.shape[0]))
-    places = Places(origin["unit"], origin["positions"])
-    schema = Schema.from_dict(origin["schema"])
-    return Model(
-        estimator, schema, places, origin["ids"], origin["file"], origin["far_limit"], origin["options"]
-    )
+    try:
+        places, ids = Places(origin["unit"], origin["positions"]), origin["ids"]
+        if any(cells.shape != estimator._index.shape[:1] for cells in (places.positions, *ids.values())):
+            raise ValueError("the numbers of rows and of their names differ")
+        schema = Schema.from_dict(origin["schema"])
+        return Model(estimator, schema, places, ids, origin["file"], origin["far_limit"], origin["options"])
+    except FAULTS as error:
+        raise damaged(path, f"its account of the training file makes no sense: {error}") from error
 
 
 def load_predictor(path: str, device: str, threshold: str | None = None) -> Model:

@@ -124,17 +124,30 @@ def _settle_decimals(table: RawTable, columns: list[Column], options: ReadOption
     proven = {name: _proven_decimal(sample) for name, sample in samples.items()}
     marks = {mark for mark in proven.values() if mark}
     common = next(iter(marks)) if len(marks) == 1 else None
+    # A spreadsheet's own numbers come with a point, whatever its owner sees.
+    if table.layout.get("format") == "excel":
+        proven |= {name: "." for name in samples if _is_plain(present_values(table.cells[name]).drop_nulls())}
     # Semicolons are how places with a decimal comma save tables, so 1.234 could be either there.
-    suspect = "," in marks or table.layout.get("separator") == "semicolon"
+    separator = table.layout.get("separator")
+    suspect = "," in marks or separator == "semicolon"
     settled = {}
     for column in columns:
-        decimal = proven.get(column.name) or common or column.decimal
-        if decimal is None and column.name in samples and samples[column.name].str.contains(r"\.").any():
-            if suspect:
-                refuse_unsure_mark(table, column.name, table.cells[column.name].str.contains(r"\d\.\d"))
-            decimal = "."
-        settled[column.name] = replace(column, decimal=decimal)
+        decimal = proven.get(column.name) or common
+        if decimal is None and column.name in samples:
+            if column.decimal is None and samples[column.name].str.contains(r"\.").any():
+                if suspect:
+                    _refuse_any(table, column.name, ".")
+                decimal = "."
+            # The separator speaks against the mark that the training data had.
+            if (column.decimal, separator) in ((".", "semicolon"), (",", "comma")):
+                _refuse_any(table, column.name, "," if column.decimal == "." else ".")
+        settled[column.name] = replace(column, decimal=decimal or column.decimal)
     return settled
+
+
+def _refuse_any(table: RawTable, name: str, mark: str) -> None:
+    if (unsure := table.cells[name].str.contains(rf"\d[{mark}]\d")).any():
+        refuse_unsure_mark(table, name, unsure)
 
 
 def _settle_dates(table: RawTable, columns: list[Column], options: ReadOptions) -> dict[str, Column]:

@@ -18,6 +18,8 @@ def open_zip(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
             limits.check_unpacked(sum(member.file_size for member in members), size)
+            if not all(0 <= member.header_offset < size for member in members):
+                raise zipfile.BadZipFile("its index points outside it")
             if any(member.flag_bits & 1 for member in members):
                 raise DataError("the zip has a password. Unpack it first.")
             # Other methods unpack a whole block at once, whatever the index claims.
@@ -26,7 +28,7 @@ def open_zip(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
             ):
                 raise DataError("the zip is packed by an unusual method. Unpack it first.")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
         raise DataError(f"the file is cut off or damaged ({error}). Fetch or save it again.") from error
 
 

@@ -149,6 +149,11 @@ def _pick_arrays(names: list[str], wanted: str | None) -> tuple[str, str | None]
 def _series(name: str, values: np.ndarray) -> pl.Series:
     if values.dtype.kind not in "biufUSMO" or values.dtype.char == "g" or values.ndim > 1:
         raise DataError(f"it holds values of type {values.dtype}, which have no distance.")
+    if values.dtype.kind == "U":
+        # Polars takes any number for a character.
+        codes = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).view(np.uint32)
+        if ((codes > 0x10FFFF) | ((codes >= 0xD800) & (codes < 0xE000))).any():
+            raise DataError("its text is damaged. Save the file again.")
     if values.dtype.kind in "SO":
         return pl.Series(
             name,

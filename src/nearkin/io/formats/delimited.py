@@ -88,8 +88,8 @@ def _check_is_table(source: Source, options: ReadOptions) -> None:
     binary = not wide and controls > max(4, len(source.head) / 20)
     if not options.format and (binary or re.match(_FOREIGN, source.head)):
         raise DataError(
-            "it is in none of the formats that nearkin reads. Save it as CSV, Excel or Parquet. "
-            "If it is delimited text, say --format text, and --encoding if need be."
+            "it is in none of the formats that nearkin reads. Save a table as CSV, Excel or Parquet, and a "
+            "picture as PNG or JPEG. If it is delimited text, say --format text, and --encoding if need be."
         )
 
 

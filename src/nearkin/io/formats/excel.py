@@ -60,24 +60,36 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
 
 
 def _check_size(content: bytes) -> None:
+    """The library sets aside what a file claims, and ends the process if it cannot."""
     with open_zip(io.BytesIO(content)) as archive:
         for member in archive.infolist():
-            xml = read_member(archive, member)
-            if "worksheets/" in member.filename:
-                letters = set(re.findall(rb"\sr=[\"']([A-Z]+)\d", xml))
-                last = max(letters, key=lambda name: (len(name), name), default=b"A")
-                columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
-                rows = max(map(int, re.findall(rb"\sr=[\"'](?:A|%b)?(\d{1,18})" % last, xml)), default=0)
+            part = read_member(archive, member)
+            if "worksheets/" in member.filename.lower():
+                rows, columns = _extent(part)
                 if rows * columns > _MOST_CELLS:
                     raise DataError(
                         f"a sheet spans {rows:,} rows x {columns:,} columns, above the limit of "
                         f"{_MOST_CELLS:,} cells. Delete any stray cells far from the table."
                     )
+            elif (texts := re.search(rb"uniqueCount=.(\d{1,30})", part)) and int(texts[1]) > len(part):
+                raise DataError("the spreadsheet claims more texts than it can hold. Save it again.")
+
+
+def _extent(sheet: bytes) -> tuple[int, int]:
+    """The last row and column. A binary sheet states them in a record near its start."""
+    if stated := re.search(rb"\x94\x01\x10.{4}(.{4}).{4}(.{4})", sheet[:256], re.DOTALL):
+        return int.from_bytes(stated[1], "little") + 1, int.from_bytes(stated[2], "little") + 1
+    names = {name.upper() for name in set(re.findall(rb"\sr=[\"']([A-Za-z]{1,9})\d", sheet))}
+    last = max(names, key=lambda name: (len(name), name), default=b"A")
+    rows = max(map(int, set(re.findall(rb"\sr=[\"'][A-Za-z]*(\d{1,18})", sheet))), default=0)
+    return rows, sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
 
 
 def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> tuple[str, pl.DataFrame]:
     """The sheet asked for, or else the visible one with the most cells."""
     names = book.sheet_names
+    if not names:
+        raise DataError("the spreadsheet has no sheets, and may be damaged. Save it again.")
     if wanted is not None:
         alike = [name for name in names if name.casefold() == str(wanted).casefold()]
         if not alike:

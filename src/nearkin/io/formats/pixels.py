@@ -78,6 +78,11 @@ def _opened(name: str, content: bytes) -> Iterator[Image.Image]:
         ):
             if image.width * image.height > limits.PIXELS_PER_IMAGE:
                 raise too_large
+            if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+                raise DataError(
+                    f"{name} has signed or 32-bit pixels, among which no value means white. "
+                    "Save it with 8 or 16 bits, or save the images as one NumPy array."
+                )
             yield image
     except DataError:
         raise

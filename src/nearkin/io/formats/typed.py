@@ -5,6 +5,7 @@ import csv
 import polars as pl
 
 from nearkin.io.errors import DataError, listed
+from nearkin.io.formats.separators import NAMES
 from nearkin.io.names import column_names, name_key
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
@@ -30,4 +31,4 @@ def typed_row(text: str, schema: Schema) -> RawTable:
         given = [column.name for column in schema.features]
     names = column_names(given, len(values))
     cells = pl.DataFrame([pl.Series(n, [v or None], pl.String) for n, v in zip(names, values, strict=True)])
-    return RawTable(cells, Places.counting("row", 1), bool(given))
+    return RawTable(cells, Places.counting("row", 1), bool(given), {"separator": NAMES[separator]})

@@ -3,7 +3,7 @@
 from os import PathLike, fspath
 from typing import Any
 
-from nearkin.io.model_files.container import damaged, read_container, write_container
+from nearkin.io.model_files.container import FAULTS, damaged, read_container, write_container
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
@@ -52,6 +52,8 @@ def load_with_origin(path: str | PathLike[str]) -> tuple[Any, dict[str, Any] | N
 
     decoder = Decoder(tensors)
     try:
-        return decoder.decode(structure["estimator"]), decoder.decode(structure["origin"])
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        estimator = decoder.decode(structure["estimator"])
+        estimator.get_params()  # fails for what is no estimator, or lacks a parameter
+        return estimator, decoder.decode(structure["origin"])
+    except FAULTS as error:
         raise damaged(fspath(path), f"its content makes no model: {error}") from error

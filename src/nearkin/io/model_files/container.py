@@ -17,6 +17,8 @@ from nearkin.io.output import replacing
 FORMAT = 1
 _STRUCTURE = "structure"  # the JSON is a tensor, since safetensors limits the size of its header
 OPENING = re.compile(rb'.{8}\{"__metadata__":\{"nearkin":', re.DOTALL)
+# What a value of the wrong type or shape leads to.
+FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:
@@ -51,16 +53,18 @@ def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray
             label = json.loads(opened.metadata()["nearkin"])
             newer, release, claimed = label["format"] > FORMAT, label["release"], label.pop("sha256", None)
             tensors = {} if newer else {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, ValueError, TypeError, LookupError, AttributeError) as error:
+        intact = not newer and claimed == _checksum(label, tensors)
+        structure = json.loads(tensors.pop(_STRUCTURE).tobytes()) if intact else None
+    except (safetensors.SafetensorError, *FAULTS) as error:
         raise damaged(name, str(error)) from error
     if newer:
         raise DataError(
             f"{name} was written by nearkin {release} in format {label['format']}, and this release "
             f"({__version__}) reads up to format {FORMAT}. Upgrade it: pip install --upgrade nearkin"
         )
-    if claimed != _checksum(label, tensors):
+    if not intact:
         raise damaged(name, "its checksum does not match")
-    return json.loads(tensors.pop(_STRUCTURE).tobytes()), tensors
+    return structure, tensors
 
 
 def _checksum(label: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:

@@ -6,13 +6,14 @@ JSON's own values and lists stand for themselves. Any other value is an object w
 import dataclasses
 import datetime
 import math
+import sys
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nearkin.io.model_files.consistency import check_fields
 from nearkin.io.model_files.kinds import KINDS, kind_name
-from nearkin.learning.voters import Voters
 from nearkin.metrics import ForeignMetric, Metric, resolve_metric
 from nearkin.metrics.mahalanobis import Mahalanobis
 from nearkin.metrics.minkowski import Minkowski
@@ -116,7 +117,8 @@ def _metric(name: str, params: dict[str, Any]) -> Metric:
     p, scales = params["p"], params["scales"]
     metric = Minkowski(p, None if scales is None else scales**p)
     if scales is not None:
-        metric.name, metric.constants = name, scales  # a power and its root may differ in the last bit
+        # A power and its root may differ in the last bit.
+        metric.name, metric.constants = name, np.ascontiguousarray(scales, np.float64)
     return metric
 
 
@@ -169,6 +171,8 @@ class Decoder:
 
     def _array(self, tensor: str, dtype: str, transposed: bool) -> np.ndarray:
         array = self._tensors[tensor]
+        if np.dtype(dtype).kind == "U" and array.view("<u4").max(initial=0) > sys.maxunicode:
+            raise ValueError("its text has unknown characters")
         if np.dtype(dtype).kind in "SUMm":
             array = array.view(dtype)[..., 0]
         return array.T if transposed else array
@@ -177,22 +181,12 @@ class Decoder:
 def _build(name: str, fields: dict[str, Any]) -> Any:
     if name not in KINDS:
         raise ValueError(f"{name!r} is no known kind of object")
+    check_fields(name, fields)
     kind, arguments = KINDS[name].find(), KINDS[name].arguments
     if arguments:
         return kind(*(fields[argument] for argument in arguments))
     if issubclass(kind, tuple) or dataclasses.is_dataclass(kind):
         return kind(**fields)
-    if isinstance(voters := fields.get("_voters"), Voters) and "_index" in fields:
-        _check_voters(voters, fields["_index"].shape[0])
     value: Any = object.__new__(kind)
     vars(value).update(fields)
     return value
-
-
-def _check_voters(voters: Voters, rows: int) -> None:
-    """The compiled vote does not check its subscripts."""
-    if voters.size != rows or (voters.masses is not None and voters.masses.shape != (rows,)):
-        raise ValueError("the numbers of rows and of targets differ")
-    for numbers, weights in zip(voters.targets, voters.class_weights or (), strict=False):
-        if not 0 <= numbers.min() <= numbers.max() < len(weights):
-            raise ValueError("a row has a class that is not listed")

@@ -1,0 +1,96 @@
+"""Whether the parts in a model file fit together. Compiled code does not check its subscripts."""
+
+from typing import Any
+
+import numpy as np
+
+_LONGEST_CANVAS = 256
+_PER_ROW = ("_masses", "_groups", "_unscaled", "prototypes_", "prototype_labels_", "prototype_counts_")
+
+
+def check_fields(kind: str, fields: dict[str, Any]) -> None:
+    """Raise a ValueError before an object is built from fields that contradict each other."""
+    if kind in _CHECKS:
+        _CHECKS[kind](**fields)
+    elif kind[0].isupper():
+        _check_estimator(fields)
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _is_array(value: Any, dtype: type, axes: int) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == axes and value.size > 0
+
+
+def _are_weights(value: Any) -> bool:
+    return _is_array(value, np.float64, 1) and bool(np.all(np.isfinite(value) & (value >= 0)))
+
+
+def _check_estimator(fields: dict[str, Any]) -> None:
+    rows = fields["_index"].shape[0]
+    counts = [len(fields[name]) for name in _PER_ROW if fields.get(name) is not None]
+    if "n_samples_fit_" in fields and "prototypes_" not in fields:
+        counts.append(fields["n_samples_fit_"])
+    if "_table" in fields:
+        counts += map(len, fields["_table"].columns)
+    if voters := fields.get("_voters"):
+        counts.append(voters.size)
+        classes = fields.get("classes_", [])
+        listed = [len(labels) for labels in (classes if isinstance(classes, list) else [classes])]
+        _require(listed == list(map(len, voters.class_weights or ())), "the numbers of classes differ")
+    _require(all(count == rows for count in counts), "the numbers of rows differ")
+    if "_intake" in fields:
+        _require(
+            fields["_intake"].kept_shape == fields["_index"].images.shape[1:], "the images' shapes differ"
+        )
+    _require("_masses" not in fields or _are_weights(fields["_masses"]), "the rows' weights are no weights")
+
+
+def _check_voters(targets: Any, class_weights: Any, masses: Any) -> None:
+    _require(_is_array(targets, np.float64, 2), "the targets are no table of numbers")
+    _require(
+        masses is None or (_are_weights(masses) and len(masses) == targets.shape[1]),
+        "the rows' weights are no weights",
+    )
+    for numbers, weights in () if class_weights is None else zip(targets, class_weights, strict=True):
+        _require(_are_weights(weights), "the classes' weights are no weights")
+        _require(0 <= numbers.min() <= numbers.max() < len(weights), "a row has a class that is not listed")
+
+
+def _check_learned_space(features: Any, curves: Any) -> None:
+    places = 0
+    for feature in features:
+        places += len(feature.knots) + (not feature.is_ordered)
+        _require(len(feature.knots), "a column has no knots")
+        if feature.is_ordered:
+            finite = np.isfinite(feature.knots).all() and np.isfinite(feature.fill)
+            _require(
+                finite and (feature.knots[:-1] <= feature.knots[1:]).all(), "a column's knots do not rise"
+            )
+    _require(_is_array(curves, np.float64, 2) and len(curves) == places, "the curves do not fit the columns")
+
+
+def _check_image_settings(side: Any, cells: Any, tone: Any, distortion: Any, **switches: Any) -> None:
+    _require(
+        type(side) is type(cells) is int
+        and 1 <= cells <= side <= _LONGEST_CANVAS
+        and 0 <= tone <= 1
+        and 0 <= distortion <= 1
+        and all(isinstance(switch, bool | np.bool_) for switch in switches.values()),
+        "the settings for images are out of range",
+    )
+
+
+def _check_image_index(images: Any, crowding: Any, **_: Any) -> None:
+    _require(_is_array(images, np.uint8, 4) and _are_weights(crowding), "the images are of the wrong type")
+
+
+_CHECKS: dict[str, Any] = {
+    "image index": _check_image_index,
+    "image settings": _check_image_settings,
+    "learned space": _check_learned_space,
+    "voters": _check_voters,
+}
