@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import nearkin
-from nearkin.cli import predicting
 from nearkin.cli.destination import Destination
 from nearkin.io import source, writers
+from nearkin.io.model_files import load_with_origin, save_with_origin
 from tests.io.saved_models.make import HERE as SAVED_MODELS
 
 PETS = "id,size,legs,kind\n" + "".join(
@@ -54,7 +54,7 @@ def test_each_format_holds_the_same_rows_in_any_batches(ok, files, pets, monkeyp
     files(long="id,size,legs\n" + "".join(f"{at},{at % 7},3\n" for at in range(3000)))
     whole = pl.read_ndjson(io.StringIO(ok("predict", "model", "long.csv", "--json")))
     monkeypatch.setattr(source, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr(predicting, "_BATCH_PROBABILITIES", 500)
+    monkeypatch.setattr("nearkin.cli.inputs._BATCH_PROBABILITIES", 500)
     for name in ("out.parquet", "out.jsonl", "out.csv", "out.tsv"):
         ok("predict", "model", "long.csv", "-o", name)
     assert whole["id"].to_list() == list(map(str, range(3000)))
@@ -225,3 +225,30 @@ def test_a_killed_predict_leaves_the_old_output(pets):
         child.terminate()
     assert (child.returncode, Path("out.csv").read_text()) == (128 + signal.SIGTERM, "old")
     assert not list(Path().glob(".out*"))
+
+
+def test_a_csv_file_with_accents_is_marked_for_spreadsheets(ok, files, pets):
+    files(accents="size,legs,note\n1,2,Köln\n")
+    ok("predict", "model", "accents.csv", "-o", "marked.csv")
+    ok("predict", "model", "new.csv", "-o", "ascii.csv")
+    piped = ok("predict", "model", "accents.csv")
+    assert (piped[:4], Path("marked.csv").read_text("utf-8")) == ("size", "\ufeff" + piped)
+    assert Path("ascii.csv").read_bytes().startswith(b"note,")
+
+
+def test_decimal_commas_in_the_target_alone_are_given_back(ok, files):
+    files(prices="rooms;price\n" + "".join(f"{at % 4};{at},5\n" for at in range(12)))
+    ok("fit", "prices.csv", "--plain", "-k", 3, "-o", "model")
+    assert ok("predict", "model", "prices.csv").splitlines()[1].startswith("0;0,5;4,5;")
+
+
+def test_a_slip_in_an_outputs_name_costs_no_file(run, pets):
+    assert "must end in .html" in run("evaluate", "pets.csv", "--plain", "--report", "new.csv").stderr
+    assert "written to a file" in run("fit", "pets.csv", "--plain", "-o", "-").stderr
+    assert (Path("new.csv").read_text(), Path("-").exists()) == (NEW, False)
+
+
+def test_a_model_whose_rows_and_ids_differ_in_number_is_refused(run, pets):
+    estimator, origin = load_with_origin("model")
+    save_with_origin(estimator, {**origin, "ids": {"id": origin["ids"]["id"][1:]}}, "model")
+    assert "cut off or altered" in run("explain", "model", "new.csv", "--row", 1).stderr

@@ -30,8 +30,8 @@ class Destination:
 
     def write(self, batches: Iterable[pl.DataFrame], semicolons: bool = False) -> None:
         writer = self._writer
-        if semicolons and writer is writers.write_csv:
-            writer = partial(writers.write_csv, separator=";")
+        if writer is writers.write_csv:
+            writer = partial(writers.write_csv, separator=";" if semicolons else ",", marked=bool(self._path))
         rows = 0
         names: list[str] = []
 

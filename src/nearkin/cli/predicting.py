@@ -155,7 +155,7 @@ def has_decimal_commas(data: Dataset) -> bool:
     """Whether a file is in the kind of CSV that many European spreadsheets save, and expect back."""
     if data.cells is None or data.layout.get("separator") != "semicolon":
         return False
-    numbers = {column.name for column in data.schema.features if column.kind == "number"}
+    numbers = {column.name for column in data.schema.columns if column.kind == "number"}
     return any(
         data.cells[name].str.contains(r",\d+\D*$").any()
         for name, known in data.known_as.items()

@@ -52,6 +52,13 @@ def check_output(path: str | PathLike[str], inputs: Iterable[str | None]) -> Non
         raise ValueError(f"{fspath(path)} is an input, and writing would replace it. Name another output.")
 
 
+def check_page(path: str, inputs: Iterable[str | None]) -> None:
+    """A data file's name, put after --report by mistake, must not cost that file."""
+    check_output(path, inputs)
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"the report is a web page, so its name must end in .html, unlike {path}.")
+
+
 def _reads(name: str, file: Path) -> bool:
     if name == "-":
         return os.path.samestat(os.fstat(0), file.stat())

@@ -1,5 +1,6 @@
 """Write a table batch by batch, as CSV, JSON Lines or Parquet."""
 
+import codecs
 import io
 import tempfile
 from collections.abc import Callable, Iterable
@@ -32,8 +33,13 @@ def _as_text(cells: pl.Series) -> pl.Series:
     )
 
 
-def write_csv(batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
-    """With semicolons, numbers get a decimal comma, as the spreadsheets that want those do."""
+def write_csv(
+    batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",", marked: bool = False
+) -> None:
+    """With semicolons, numbers get a decimal comma, as the spreadsheets that want those do.
+
+    `marked` puts UTF-8's mark before a first batch that is not ASCII. Without it, Excel garbles the accents.
+    """
     for number, batch in enumerate(batches):
         cells = pl.DataFrame(
             [_as_text(cells) if cells.dtype == pl.String else cells for cells in _flat(batch)]
@@ -44,6 +50,8 @@ def write_csv(batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str =
             names = _as_text(pl.Series(batch.columns)).to_frame().transpose()
             names.write_csv(text, include_header=False, separator=separator)
         cells.write_csv(text, include_header=False, separator=separator, decimal_comma=separator == ";")
+        if marked and number == 0 and not text.getvalue().isascii():
+            file.write(codecs.BOM_UTF8)
         file.write(text.getbuffer())
         file.flush()
 
@@ -87,7 +95,7 @@ def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 _WRITERS: dict[str, Writer] = {
     **dict.fromkeys(("", ".csv", ".txt"), write_csv),
-    ".tsv": partial(write_csv, separator="\t"),
+    ".tsv": partial(write_csv, separator="\t", marked=True),
     **dict.fromkeys((".jsonl", ".ndjson"), write_json_lines),
     ".parquet": write_parquet,
 }

@@ -13,12 +13,12 @@ def demo(learning: Learning, report: Report = None, as_json: AsJson = False) -> 
     from nearkin.cli.evaluation import fit_and_score
     from nearkin.cli.splitting import plan
     from nearkin.io.dataset import Dataset
-    from nearkin.io.output import check_output
+    from nearkin.io.output import check_page
     from nearkin.io.raw import Places
     from nearkin.io.schema import Column, Schema
 
     if report:
-        check_output(report, [])
+        check_page(report, [])
     digits = load_digits()
     images = digits.images.astype("uint8")
     schema = Schema([Column("digit", "number", "target")], "classification", image_shape=images.shape[1:])

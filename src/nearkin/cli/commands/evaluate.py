@@ -27,7 +27,7 @@ def evaluate(
       nearkin evaluate digits.zip/trainingDigits --test digits.zip/testDigits
     """
     from nearkin.cli import loading, splitting
-    from nearkin.io.output import check_output
+    from nearkin.io.output import check_page
 
     splitting.check_testing(testing, roles, learning, sampling)
     if scheduler:
@@ -41,7 +41,7 @@ def evaluate(
         show_evaluation(result, as_json)
         return
     if report:
-        check_output(report, [data, testing.test, testing.model, layout.labels, testing.test_labels])
+        check_page(report, [data, testing.test, testing.model, layout.labels, testing.test_labels])
     if testing.model:
         import_scikit_learn()
         from nearkin.cli import evaluation, models
