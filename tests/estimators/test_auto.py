@@ -187,6 +187,30 @@ def test_rows_with_no_target_are_left_out(gap):
     assert not {3, 8} & {row for explanation in model.explain(X[:2]) for row in explanation.rows}
 
 
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        ([np.nan, "a", "b"], ["a", "b"]),
+        ([None, 1.0, 2.0], [1.0, 2.0]),
+        (pd.Series([None, 1, 2**60 + 1], dtype="Int64"), [1, 2**60 + 1]),
+        (pl.Series([None, 1, 2]), [1, 2]),
+    ],
+)
+def test_a_missing_target_leaves_the_other_labels_as_they_are(y, classes):
+    model = AutoClassifier().fit([[0], [1], [2]], y)
+    assert (model.n_unlabelled_, repr(model.classes_.tolist())) == (1, repr(classes))
+
+
+def test_an_unused_column_may_hold_anything(regressor):
+    X = shop(5, seed=1)[0]
+    np.testing.assert_array_equal(regressor.predict(X.assign(empty="a note")), regressor.predict(X))
+
+
+def test_infinities_in_a_table_too_small_to_learn_from():
+    model = AutoRegressor(1).fit([[0], [5], [np.inf], [10]], [1, 2, 4, 4])
+    assert model.predict([[-np.inf], [np.inf]]).tolist() == [1, 4]
+
+
 def test_weights_shift_the_vote():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(200, 2)), random.random(200) < 0.15

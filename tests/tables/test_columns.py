@@ -1,4 +1,5 @@
 import datetime as dt
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,14 @@ NOON = dt.datetime(2024, 3, 1, 12)
         ([NOON.date(), None], "date", ["2024-03-01", None]),
         (pd.to_datetime([NOON, None]).tz_localize("Asia/Tokyo"), "date", ["2024-03-01T03:00", None]),
         (pd.to_timedelta(["1min", None]), "number", [60, None]),
+        (pd.Series([dt.timedelta(minutes=1), None], dtype=object), "number", [60, None]),
+        ([dt.time(0, 1), None], "number", [60, None]),
+        (pd.PeriodIndex(["2024-03", None], freq="M"), "date", ["2024-03-01", None]),
+        (["?", " 2024-03-01 "], "date", [None, "2024-03-01"]),
+        (["2024-03-01T12:00+09:00", "2024-03-01T12:00Z"], "date", ["2024-03-01T03:00", "2024-03-01T12:00"]),
+        ([1, NOON.date()], "text", ["1", "2024-03-01"]),
+        ([PurePath("a"), None], "text", ["a", None]),
+        (["1_23", "12_3"], "text", ["1_23", "12_3"]),
         (pl.Series([True, None]), "number", [1, None]),
         (pl.Series(["b", None], dtype=pl.Enum(["a", "b"])), "text", ["b", None]),
         (pl.Series([1.5, None]).cast(pl.Decimal(5, 2)), "number", [1.5, None]),
@@ -56,9 +65,37 @@ def test_training_rows_are_copied():
 def test_queries_take_the_kinds_of_training():
     training = read_table(pd.DataFrame({"code": pd.Categorical([1, 2]), "size": [1, 2], "day": [NOON] * 2}))
     queries = pd.DataFrame({"day": ["2024-03-02"], "size": ["3"], "code": [2.0]})
-    assert read_like(queries, training, [], "model").cells([0]).tolist() == [["2", 3, "2024-03-02"]]
+    assert read_like(queries, training, [], True, "model").cells([0]).tolist() == [["2", 3, "2024-03-02"]]
+
+
+@pytest.mark.parametrize("day", [5, "20240301", pd.Series([20240301], dtype=object), pd.Timedelta("1D")])
+def test_only_dates_are_read_as_dates(day):
+    training, queries = read_table(pd.DataFrame({"day": [NOON]})), pd.DataFrame({"day": day}, index=[0])
     with pytest.raises(ValueError, match="'day' should hold dates"):
-        read_like(queries.assign(day=5), training, [], "model")
+        read_like(queries, training, [0], True, "model")
+    assert read_like(queries, training, [], True, "model").cells([0]).tolist() == [[None]]
+
+
+@pytest.mark.parametrize("names", [["a", 0], [2020, 2021], [1, 0], [("a", "x"), ("a", "y")]])
+def test_names_need_not_be_text(names):
+    frame = pd.DataFrame([[1, 2]], columns=names)
+    read = read_like(frame.iloc[:, ::-1], read_table(frame), [0, 1], True, "model")
+    assert read.cells([0]).tolist() == [[1, 2]]
+
+
+def test_arrow_tables_have_names():
+    assert read_table(pytest.importorskip("pyarrow").table({"size": [1]})).names == ["size"]
+
+
+def test_masked_cells_are_missing():
+    X = np.ma.masked_equal([[1.5], [-999]], -999)
+    assert read_table(X).cells(slice(None)).tolist() == [[1.5], [None]]
+
+
+@pytest.mark.parametrize("cell", [[1, 2], np.ones(2), {"a": 1}])
+def test_nested_cells_are_refused(cell):
+    with pytest.raises(TypeError, match="'a' holds lists or records"):
+        read_table(pd.DataFrame({"a": [None, cell]}))
 
 
 def test_levels_in_another_case_are_known_and_others_are_unseen():

@@ -1,6 +1,6 @@
 """Estimators that take a raw table and learn everything else."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -35,7 +35,7 @@ from nearkin.learning.voters import Voters
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, build_index
-from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table
+from nearkin.tables.columns import Table, has_names, is_missing, read_table, read_targets
 from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
 from nearkin.tables.scaling import SCALES
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
@@ -87,12 +87,12 @@ class _AutoVote(KNeighborsBase, CheckedTable):
         """Give rows without a target another's, and no weight. Also returns their number."""
         if y is None:
             return y, sample_weight, 0
-        y = column_or_1d(np.asarray(y), warn=True)
+        y = column_or_1d(read_targets(y), warn=True)
         gaps = is_missing(y)
         if 0 < gaps.sum() < len(y):
             sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True) * ~gaps
             y = np.where(gaps, y[~gaps][:1], y)
-        if y.dtype.kind == "O" and all(isinstance(value, int | np.bool_) for value in y):
+        if y.dtype.kind == "O" and all(isinstance(value, Real | np.bool_) for value in y):
             y = np.array(y.tolist())
         return y, sample_weight, int(gaps.sum())
 
@@ -179,9 +179,7 @@ class _AutoVote(KNeighborsBase, CheckedTable):
         super()._query_rows(None)
         if X is None:
             return None
-        by_name = has_names(X) and hasattr(self, "feature_names_in_")
-        needed = sorted({feature.column for feature in self._space.features}) if by_name else None
-        return read_like(X, self._table, needed, type(self).__name__)
+        return self._read(X, sorted({feature.column for feature in self._space.features}))
 
     def _points(self, rows: Table | None) -> np.ndarray | None:
         return None if rows is None else self._space.points(rows)

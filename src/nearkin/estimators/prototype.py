@@ -128,9 +128,7 @@ class PrototypeClassifier(LearnedClassifier):
         if isinstance(self._input, Pictures):
             return self._input.intake.apply(X, thread_count(self.n_jobs))
         if isinstance(self._input, Cells):
-            return self._input.read(
-                X, has_names(X) and hasattr(self, "feature_names_in_"), type(self).__name__
-            )
+            return self._input.read(X, hasattr(self, "feature_names_in_"), type(self).__name__)
         return validate_data(self, X, reset=False)
 
     def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:

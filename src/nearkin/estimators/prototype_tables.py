@@ -32,9 +32,9 @@ class Cells(NamedTuple):
     space: LearnedSpace | ScaledSpace
     shared: np.ndarray  # for the axes that columns share, each feature's usual part in them
 
-    def read(self, X: Any, by_name: bool, owner: str) -> Table:
-        needed = sorted({feature.column for feature in self.space.features}) if by_name else None
-        return read_like(X, self.heading, needed, owner)
+    def read(self, X: Any, named: bool, owner: str) -> Table:
+        needed = sorted({feature.column for feature in self.space.features})
+        return read_like(X, self.heading, needed, named, owner)
 
     def encode(self, rows: Table, threads: int) -> np.ndarray:
         return self.space.points(rows)

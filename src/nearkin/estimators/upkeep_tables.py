@@ -8,7 +8,7 @@ from nearkin.estimators.upkeep import UpdatableVote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import thread_count
 from nearkin.search.segments import with_rows, without_rows
-from nearkin.tables.columns import Table, has_names, read_like
+from nearkin.tables.columns import Table, read_like
 from nearkin.tables.fitting import scale_space
 from nearkin.tables.forgetting import confined_to, nearest_among
 from nearkin.tables.spaces import LearnedSpace
@@ -35,8 +35,10 @@ class UpdatableTable(UpdatableVote):
     def _new_rows(self, X: Any) -> Table:
         """Unlike a query, a training row needs the columns that got no weight too, for a later fit."""
         self._query_rows(None)
-        by_name = has_names(X) and hasattr(self, "feature_names_in_")
-        return read_like(X, self._table, self._used_columns() if by_name else None, type(self).__name__)
+        return self._read(X, self._used_columns())
+
+    def _read(self, X: Any, needed: list[int]) -> Table:
+        return read_like(X, self._table, needed, hasattr(self, "feature_names_in_"), type(self).__name__)
 
     def _used_columns(self) -> list[int]:
         return [place for place, name in enumerate(self._table.names) if name not in self.ignored_columns_]

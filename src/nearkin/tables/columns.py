@@ -1,8 +1,9 @@
 """Any data frame or array, as typed NumPy columns: numbers, dates or text."""
 
 import re
+import warnings
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -43,7 +44,12 @@ def is_frame(X: Any) -> bool:
 
 
 def has_names(X: Any) -> bool:
-    return is_frame(X) and all(isinstance(name, str) for name in X.columns)
+    """Whether X is a frame whose columns are more than numbered from 0."""
+    return is_frame(X) and _labels(X) != list(range(len(X.columns)))
+
+
+def _labels(frame: Any) -> list[Any]:
+    return list(frame.column_names if type(frame).__module__ == "pyarrow.lib" else frame.columns)
 
 
 def read_table(X: Any) -> Table:
@@ -56,25 +62,47 @@ def read_table(X: Any) -> Table:
     return Table(names, typed)
 
 
-def read_like(X: Any, training: Table, needed: Sequence[int] | None, owner: str) -> Table:
-    """Read queries as `training` was read: by name if the `needed` columns are given, or else by position."""
-    if needed is None:
+def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner: str) -> Table:
+    """Read queries as `training` was read: by name if that was `named` and X has names, or else by position.
+
+    A column that is not `needed` may be of another kind or, among names, absent. It then counts as empty.
+    """
+    if named and is_frame(X) and (has_names(X) or {*map(str, _labels(X))} >= {*training.names}):
+        found = dict(zip(*_split(X, training.names)[:2], strict=True))
+        if absent := [training.names[place] for place in needed if training.names[place] not in found]:
+            raise ValueError(
+                f"X lacks columns that {owner} was fitted on: {', '.join(map(repr, absent[:10]))}. "
+                f"Its columns are {', '.join(map(repr, _labels(X)[:20]))}."
+            )
+        columns = [found[name] if name in found else np.full(len(X), np.nan) for name in training.names]
+    else:
         columns = _split(X)[1]
         if len(columns) != len(training.names):
             raise ValueError(
                 f"X has {len(columns)} features, but {owner} is expecting {len(training.names)} features "
                 "as input."
             )
-    else:
-        found = dict(zip(*_split(X, training.names)[:2], strict=True))
-        if absent := [training.names[place] for place in needed if training.names[place] not in found]:
-            raise ValueError(
-                f"X lacks columns that {owner} was fitted on: {', '.join(map(repr, absent[:10]))}. "
-                f"Its columns are {', '.join(map(repr, list(X.columns)[:20]))}."
-            )
-        columns = [found.get(name, np.full(len(X), np.nan)) for name in training.names]
-    kinds = map(kind_of, training.columns)
-    return Table(training.names, list(map(_convert, columns, kinds, training.names)))
+
+    def convert(place: int) -> np.ndarray:
+        column, kind, name = columns[place], kind_of(training.columns[place]), training.names[place]
+        try:
+            return _convert(column, kind, name)
+        except ValueError:
+            if place in needed:
+                raise
+            return _convert(np.full(len(column), np.nan), kind, name)
+
+    return Table(training.names, list(map(convert, range(len(columns)))))
+
+
+def read_targets(y: Any) -> np.ndarray:
+    """Keep gaps apart from labels, which NumPy would turn into the text "nan", or into floats."""
+    plain = np.asarray(y)
+    if plain.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(plain).any():
+        return np.array(y.to_list(), object)
+    if plain.dtype.kind == "U" and (plain == "nan").any():
+        return np.array(y, object)
+    return plain
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -93,7 +121,7 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
     if issparse(X):
         raise TypeError("Sparse input is not supported here: use X.toarray(), or the KNeighbors estimators.")
     if not is_frame(X):
-        array = np.asarray(X)
+        array = np.where(X.mask, None, X.data) if np.ma.is_masked(X) else np.asarray(X)
         if array.dtype.kind in "SU" and not isinstance(X, np.ndarray):  # lists that mix text and numbers
             array = np.array(X, object)
         if array.ndim != 2 or not array.size or array.dtype.kind == "c":
@@ -105,27 +133,24 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
     if 0 in frame.shape:
         raise ValueError(f"X needs at least one row and one column, but has the shape {frame.shape}.")
     names, columns, categories = [], [], set()
-    named, kept = has_names(X), set(wanted or frame.columns)
+    named, kept = bool(wanted) or has_names(X), set(wanted or ())
     for place, series in enumerate(frame.iter_columns()):
-        if series.name not in kept:
+        name, dtype = str(series.name) if named else f"x{place}", series.dtype
+        if kept and name not in kept:
             continue
-        names.append(series.name if named else f"x{place}")
-        dtype = series.dtype
-        if dtype.is_nested():
-            raise TypeError(f"Column {names[-1]!r} holds lists or records. Give each value its own column.")
+        names.append(name)
+        if dtype.is_nested() or (dtype == nw.Object and any(map(_is_nested, series.head(100).to_list()))):
+            raise TypeError(f"Column {name!r} holds lists or records. Give each value its own column.")
         if dtype in (nw.Categorical, nw.Enum):
-            categories.add(names[-1])
+            categories.add(name)
         if dtype == nw.Datetime and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        if dtype == nw.Time:
-            columns.append(np.array([_seconds(moment) for moment in series.to_list()]))
-        else:
-            columns.append(series.to_numpy())
+        columns.append(np.array(series.to_list(), object) if dtype == nw.Time else series.to_numpy())
     return names, columns, categories
 
 
-def _seconds(moment: Any) -> float:
-    return np.nan if _is_gap(moment) else 3600 * moment.hour + 60 * moment.minute + moment.second
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, list | dict | np.ndarray)
 
 
 def _guess_kind(column: np.ndarray, typed: bool) -> str:
@@ -135,9 +160,10 @@ def _guess_kind(column: np.ndarray, typed: bool) -> str:
     sample = column[~is_missing(column)][:1000].tolist()
     if typed and sample and all(isinstance(value, str) and value.isdigit() for value in sample):
         return TEXT
-    dated = bool(sample) and (isinstance(sample[0], date) or _ISO_DATE.match(str(sample[0])))
+    if any(isinstance(value, str) and "_" in value for value in sample):  # Python reads "1_2" as 12
+        return TEXT
     try:
-        converted = _convert(column, DATE if dated else NUMBER, "")
+        converted = _convert(column, DATE if any(map(_is_moment, sample)) else NUMBER, "")
     except ValueError:
         return TEXT
     return TEXT if is_missing(converted).all() else kind_of(converted)
@@ -151,7 +177,7 @@ def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
         column = np.char.decode(column)
     if kind == TEXT:
         return np.fromiter(map(_as_text, column.tolist()), object, len(column))
-    if code == "m":
+    if kind == NUMBER and code == "m":
         return column / np.timedelta64(1, "s")
     known = ~is_missing(column)
     if code in "OSUT":
@@ -162,12 +188,41 @@ def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
         len(column), np.nan if kind == NUMBER else "NaT", float if kind == NUMBER else _MOMENT
     )
     try:
-        if known.any() and code in ("Mc" if kind == NUMBER else "fiubc"):
-            raise ValueError(f"its type is {column.dtype}")
-        converted[known] = column[known].astype(converted.dtype)
-    except ValueError as error:
+        if known.any():
+            converted[known] = (_as_numbers if kind == NUMBER else _as_moments)(column[known])
+    except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"Column {name!r} should hold {kind}s, as it did in training: {error}.") from None
     return converted
+
+
+def _as_numbers(values: np.ndarray) -> np.ndarray:
+    """Durations and times of day count in seconds."""
+    if values.dtype.kind in "Mc":
+        raise ValueError(f"its type is {values.dtype}")
+    if isinstance(values[0], timedelta):
+        return values.astype("timedelta64[us]") / np.timedelta64(1, "s")
+    if all(isinstance(value, time) for value in values):
+        return np.array([3600 * value.hour + 60 * value.minute + value.second for value in values])
+    return values.astype(float)
+
+
+def _is_moment(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_ISO_DATE.match(value))
+    return isinstance(value, date | np.datetime64) or hasattr(value, "start_time")  # one of pandas' periods
+
+
+def _as_moments(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "M":
+        return values.astype(_MOMENT)
+    moments = []
+    for value in values.tolist():
+        if not _is_moment(value):  # NumPy would read 20240301 as microseconds, or its text as a year
+            raise ValueError(f"{value!r} is no date, nor written like 2024-03-01")
+        moments.append(value.strip() if isinstance(value, str) else getattr(value, "start_time", value))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*timezone")  # it converts to UTC, as it should
+        return np.array(moments, _MOMENT)
 
 
 def _as_text(value: Any) -> str | None:

@@ -55,7 +55,7 @@ class ScaledSpace(NamedTuple):
 
     def points(self, table: Table) -> np.ndarray:
         parts = [
-            feature.numbers(table)
+            _finite(feature.numbers(table), feature.knots)
             if feature.is_ordered
             else feature.places(table)[:, None] == np.arange(len(feature.knots))
             for feature in self.features
@@ -75,6 +75,12 @@ class ScaledSpace(NamedTuple):
     def _owners(self) -> list[int]:
         widths = [1 if feature.is_ordered else len(feature.knots) for feature in self.features]
         return np.repeat([feature.column for feature in self.features], widths).tolist()
+
+
+def _finite(numbers: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """An infinity counts as the nearest end of the training range."""
+    low, high = knots[[0, -1]] if len(knots) else (0, 0)
+    return np.nan_to_num(numbers, copy=False, neginf=low, posinf=high)
 
 
 def _mean_deviations(parts: np.ndarray) -> np.ndarray:
