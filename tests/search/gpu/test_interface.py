@@ -1,5 +1,6 @@
 import pickle
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import nearkin
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 from tests.search import cases
-from tests.search.gpu.checks import HAS_CARD, assert_equals_cpu, assert_same, on_gpu
+from tests.search.gpu.checks import HAS_CARD, assert_equals_cpu, assert_same, needs_card, on_gpu
 
 EUCLIDEAN = resolve_metric("euclidean")
 ROWS = np.arange(12.0).reshape(6, 2)
@@ -47,6 +48,24 @@ def test_large_arrays_travel_in_chunks(monkeypatch):
     monkeypatch.setattr("nearkin.search.gpu.transfer._CHUNK_BYTES", 1000)
     rows, _ = cases.draw("normal", 700, 0, 3)
     assert (on_gpu(rows, EUCLIDEAN).rows == rows).all()
+
+
+def test_many_threads_may_ask_at_once():
+    rows, queries = cases.draw("normal", *((50_000, 4000) if HAS_CARD else (40, 4)), 5)
+    index, cpu, parts = on_gpu(rows, EUCLIDEAN), build_index(rows, EUCLIDEAN), np.split(queries, 4)
+    with ThreadPoolExecutor(4) as pool:
+        for part, found in zip(parts, pool.map(lambda part: index.nearest(part, 2), parts), strict=True):
+            assert_same(found, cpu.nearest(part, 2))
+
+
+@needs_card
+def test_an_index_built_on_one_stream_answers_on_another():
+    import torch
+
+    rows, queries = cases.draw("float32", 300_000, 50, 64)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        index = on_gpu(rows, EUCLIDEAN)
+    assert_same(index.nearest(queries, 3), build_index(rows, EUCLIDEAN).nearest(queries, 3))
 
 
 def test_no_queries():

@@ -1,6 +1,7 @@
 """Answers an index's questions on the card, in batches of queries and, if need be, shards of rows."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,6 +24,8 @@ _EXPECTED_MATCHES = 256  # a first guess at the rows within a radius
 _GROWTH, _GROWTH_FOR_MANY = 8, 3
 _SHARD_ROWS = 1 << 30  # the kernels count a shard's rows in int32
 _MEMORY_SHARE = 0.6  # of what is free; the rest is for the search's work, and for others
+
+_locks: dict[torch.device, threading.RLock] = {}
 
 
 def _free_bytes(device: torch.device) -> int:
@@ -63,12 +66,12 @@ class Engine:
 
     def nearest(self, queries: Any, k: int) -> Neighbors:
         found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-        with self._on_card():
-            for batch in spans(len(queries), self._batch_size(k)):
+        for batch in spans(len(queries), self._batch_size(k)):
+            with self._on_card():
                 distances, rows = self._nearest(self._points(queries, batch), k)
                 download(distances, found.distances[batch])
                 download(rows, found.rows[batch])
-                advance(len(rows))
+            advance(len(rows))
         return found
 
     def _nearest(self, queries: Points, k: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -132,9 +135,19 @@ class Engine:
         for span in self.spans:
             yield Shard(upload(self.streamed[span], self.device), span.start, self.metric.name)
 
-    def _on_card(self) -> contextlib.AbstractContextManager:
-        """Triton launches on the thread's current card, which need not be ours."""
-        return torch.cuda.device(self.device) if self.device.type == "cuda" else contextlib.nullcontext()
+    @contextlib.contextmanager
+    def _on_card(self) -> Iterator[None]:
+        """Take a turn on our card, which need not be the thread's current one.
+
+        Turns keep the working memory of many threads to that of one, and Triton loads kernels unguarded.
+        """
+        with _locks.setdefault(self.device, threading.RLock()):
+            if self.device.type == "cpu":
+                yield
+                return
+            with torch.cuda.device(self.device):
+                yield
+                torch.cuda.current_stream().synchronize()  # the next turn may be on another stream
 
 
 def _staged(shard: Shard, search: Search, k: int) -> Iterator[Table]:
