@@ -16,6 +16,7 @@ from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 
 CHECKED = 200  # queries compared with the CPU's answers
+MOST_SCORES = 2**31  # in one of PyTorch's blocks: 8 GB, and two are alive at a time
 
 
 def drawn(rows, width, change=lambda values: values, **settings):
@@ -77,9 +78,8 @@ def compare(name, work):
     found = ours(work, *on_host)
     cpu = build_index(work.rows, resolve_metric(work.metric), 16).nearest(work.queries[:CHECKED], work.k, 16)
     assert all(np.array_equal(part[:CHECKED], truth) for part, truth in zip(found, cpu, strict=True))
-    peer_times = {
-        block: milliseconds(partial(plain_pytorch, work, *on_card, block)) for block in (512, 2048, 5000)
-    }
+    blocks = [block for block in (512, 2048, 5000) if block * len(work.rows) < MOST_SCORES]
+    peer_times = {block: milliseconds(partial(plain_pytorch, work, *on_card, block)) for block in blocks}
     block = min(peer_times, key=peer_times.get)
     peer = partial(plain_pytorch, work, *on_host, block)
     wrong = (np.sort(peer()[1]) != np.sort(found.rows)).any(1).mean()

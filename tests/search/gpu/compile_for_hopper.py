@@ -1,4 +1,4 @@
-"""Compiles each kernel for sm_90 in place of launching it, with no card, and prints the PTX as JSON."""
+"""Compiles each kernel for sm_90 in place of launching it, with no card, and prints the results as JSON."""
 
 import json
 from types import SimpleNamespace
@@ -11,12 +11,13 @@ from nearkin.search.gpu.distances import Limits, as_points
 from nearkin.search.gpu.marks import unpack
 from nearkin.search.gpu.shard import Search, Shard
 
-listings = {}
+listings = []
 run = triton.JITFunction.run
 
 
 def compile_only(kernel, *args, warmup, **options):
-    listings[kernel.__name__] = run(kernel, *args, warmup=True, **options).asm["ptx"]
+    compiled = run(kernel, *args, warmup=True, **options)
+    listings.append((kernel.__name__, compiled.asm["ptx"], compiled.metadata.shared))
 
 
 triton.JITFunction.run = compile_only
@@ -34,4 +35,6 @@ for metric in ("manhattan", "euclidean"):
     marks = shard._mark(search, chosen, span, 1)
 shard._mark_exactly(search, chosen, span, 1)
 shard._verify(search, chosen, unpack(marks, chosen, chosen, 1), chosen)
+wide = Shard(torch.ones(64, 192, dtype=torch.float64), 0, "euclidean")
+wide._mark(search._replace(queries=wide.points), chosen, span, 1)
 print(json.dumps(listings))

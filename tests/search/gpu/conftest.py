@@ -6,13 +6,27 @@ import pytest
 from tests.search.gpu.checks import HAS_CARD
 
 
+def _mend_loop_bounds(monkeypatch):
+    """Triton 3.6's interpreter calls int() on a 1-d array for a loop's bound, which NumPy 2.4 refuses."""
+    from triton.runtime import interpreter
+
+    patch = interpreter._patch_lang_tensor
+
+    def mended(tensor, scope):
+        patch(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    monkeypatch.setattr(interpreter, "_patch_lang_tensor", mended)
+
+
 @pytest.fixture(autouse=True)
 def _kernels(monkeypatch):
     if HAS_CARD:
         return
     monkeypatch.setenv("TRITON_INTERPRET", "1")  # read when Triton is first imported
     pytest.importorskip("torch")
-    pytest.importorskip("triton")
+    if pytest.importorskip("triton").__version__.startswith("3.6."):
+        _mend_loop_bounds(monkeypatch)
     # The interpreter pays by the program, whatever its size.
     monkeypatch.setattr("nearkin.search.gpu.distances._PAIRS", 256)
     monkeypatch.setattr("nearkin.search.gpu.codes._ROWS", 1024)
