@@ -35,6 +35,13 @@ def test_a_learned_classifier_agrees(assert_agrees, table, classes):
     assert_agrees(model, np.vstack([queries, np.full((1, 7), -np.inf)]), traced=True)
 
 
+def test_a_threshold_agrees(assert_agrees, table):
+    rows, target, queries = table
+    model = AutoClassifier(scale="standard", threshold=0.3).fit(rows, np.searchsorted([1, 2], target))
+    assert (model.predict(queries) != model.predict_proba(queries).argmax(axis=1)).any()
+    assert_agrees(model, queries, traced=True)
+
+
 def test_a_learned_regressor_agrees(assert_agrees, table):
     rows, target, queries = table
     model = AutoRegressor().fit(rows, np.where(np.arange(600) % 50, target, np.nan))

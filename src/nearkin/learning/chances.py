@@ -38,7 +38,7 @@ def learn_tempering(
         chances = np.outer(1 - _DOUBTS, own**power / np.where(totals > 0, totals, 1))
         losses[step] = -np.einsum("dr,r->d", np.log(chances + _DOUBTS[:, None] / shares.shape[1]), weights)
     losses += (np.log(_POWERS)[:, None] / _POWER_SPREAD) ** 2 / 2 - _SURPRISES * np.log(_DOUBTS)
-    step, level = np.unravel_index(np.argmin(losses), losses.shape)
+    step, level = divmod(int(np.argmin(losses)), len(_DOUBTS))
     return Tempering(float(_POWERS[step]), float(_DOUBTS[level]))
 
 

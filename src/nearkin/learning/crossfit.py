@@ -49,6 +49,10 @@ class CrossFitted(Index):
         self._indexes, self._folds = indexes, folds
         self._points = [index.rows for index in indexes]
 
+    def points_for(self, row: int) -> np.ndarray:
+        """The points of all rows, in the space where this one is a query."""
+        return self._points[self._folds[row]]
+
     def _accept(self, queries: Any) -> Any:
         return queries
 

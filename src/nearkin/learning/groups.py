@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.learning.crossfit import CrossFitted
+from nearkin.metrics import CompiledMetric
 from nearkin.runtime.threads import spans
+from nearkin.search import build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
 
 _BATCH_MATCHES = 1 << 21
+_LARGE_GROUP = 1000
 
 
 class WithoutGroups(Index):
@@ -37,8 +41,27 @@ class WithoutGroups(Index):
                 for whole, part in zip(others, found, strict=True):
                     whole[some[queries], ranks[queries, places] - 1] = part[queries, places]
                 short.append(some[(ranks[:, -1] < k) & (width < count)])
-            waiting, spare = np.concatenate(short), 4 * spare + k
+            waiting, spare = self._answer_large(np.concatenate(short), own, others, threads), 4 * spare + k
         return others
+
+    def _answer_large(
+        self, waiting: np.ndarray, own: np.ndarray, others: Neighbors, threads: int
+    ) -> np.ndarray:
+        """Index the rows outside a group, where listing its own would cost more. Returns who still waits."""
+        if not isinstance(self.metric, CompiledMetric):
+            return waiting
+        groups, count = self._groups[own[waiting]], len(self._groups)
+        listed = np.bincount(groups, minlength=len(self._sizes)) * self._sizes
+        large = np.flatnonzero((listed > count) & (self._sizes >= _LARGE_GROUP) & (self._sizes < count))
+        for group in large:
+            some, outside = waiting[groups == group], np.flatnonzero(self._groups != group)
+            points = self.rows
+            if isinstance(self._index, CrossFitted):  # whose folds keep groups whole
+                points = self._index.points_for(own[some[0]])
+            k = min(others.rows.shape[1], len(outside))
+            found = build_index(points[outside], self.metric, threads).nearest(points[own[some]], k, threads)
+            others.distances[some, :k], others.rows[some, :k] = found.distances, outside[found.rows]
+        return waiting[~np.isin(groups, large)]
 
     def visit_within(
         self, queries: Any, radii: Any, visit: Visitor, threads: int = 1, own: np.ndarray | None = None

@@ -10,6 +10,7 @@ from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
 
 _SAMPLED_ROWS = 10_000
 _FEWEST_ROWS = 30  # fewer training rows do not show what is usual
+_FEWEST_SHIFTED = 5
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 # A share must move by this much, and by more than chance allows: once in 300,000 comparisons.
 _GAP, _SHIFT, _SURPRISE = 0.15, 0.35, 22.0
@@ -63,6 +64,8 @@ class _Numbers(_Column):
                 f"{outside / known:.0%} of its values lie outside the range {self.low:.6g} to "
                 f"{self.high:.6g}. Check its units"
             )
+        if known < _FEWEST_SHIFTED:
+            return None
         shifts = [
             (counts[at] / known - usual[at] / usual_known, at)
             for at in range(2 * half)
