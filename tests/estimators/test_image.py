@@ -1,6 +1,8 @@
+import io
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -173,6 +175,8 @@ def test_photographs_in_other_units_are_refused():
         (np.zeros((3, 5, 5)), "inconsistent numbers"),
         (np.full((2, 5, 5), "a"), "real numbers"),
         ([np.zeros((5, 5)), np.full((3, 3), np.nan)], "Image 1 contains NaN"),
+        ([np.zeros((5, 5)), None], r"Image 1 .* has the shape \(\)"),
+        (["a.png", "b.png"], "open them first"),
         ([np.zeros((5, 5, 7)), np.zeros((5, 5))], "7 channels"),
     ],
 )
@@ -182,7 +186,32 @@ def test_bad_images_are_named(images, message):
 
 
 def test_a_lone_image_must_be_in_a_list(model):
-    with pytest.raises(ValueError, match="single image"):
-        model.predict(QUERIES[0])
+    for image in (QUERIES[0], np.dstack([QUERIES[0]] * 3)):
+        with pytest.raises(ValueError, match="single image"):
+            model.predict(image)
+
+
+def test_a_file_that_is_cut_short_is_named(model):
+    file = io.BytesIO()
+    Image.effect_noise((60, 60), 50).save(file, "PNG")
+    with pytest.raises(ValueError, match=r"Image 1 .* cannot be read"):
+        model.predict([QUERIES[0], Image.open(io.BytesIO(file.getvalue()[:900]))])
+
+
+def test_tiny_scans_are_not_taken_for_blank(model):
+    assert model.score(16 - QUERIES[:50], TRUTH[:50]) > 0.85
+
+
+def test_images_in_a_series_or_a_frame(model):
+    expected = model.predict(QUERIES[:5])
+    np.testing.assert_array_equal(model.predict(pd.Series(list(QUERIES[:5]), range(5, 10))), expected)
+    train, test = (pd.DataFrame(each.reshape(-1, 64)).add_prefix("p") for each in (X, QUERIES[:5]))
+    fitted = ImageClassifier().fit(train, y)
+    np.testing.assert_array_equal(fitted.predict(test), expected)
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(test.sort_index(axis=1))
+
+
+def test_more_neighbours_than_images():
     with pytest.raises(ValueError, match="n_neighbors = 5"):
         ImageClassifier(5).fit(X[:3], y[:3])

@@ -141,6 +141,15 @@ def test_explanations_add_up_after_a_model_file(animals, method, kind, tmp_path)
         assert str(explanation.prediction) in repr(explanation)
 
 
+def test_a_wide_row_gets_the_same_answer_alone_and_in_a_batch():
+    X = np.random.default_rng(0).normal(size=(60, 400))
+    model = PrototypeClassifier().fit(X[:40], X[:40, 0] > 0)
+    alone = np.vstack([model.predict_proba(row[None]) for row in X[40:]])
+    np.testing.assert_array_equal(alone, model.predict_proba(X[40:]))
+    axes = model._axes
+    np.testing.assert_allclose(axes.apply(X), (X - axes.centre) @ axes.directions * axes.weights, atol=1e-9)
+
+
 def test_the_seed_alone_decides():
     X, y = DIGITS.data[:200], DIGITS.target[:200]
     options = [{"n_jobs": 1}, {"n_jobs": 2}, {"random_state": 1}]

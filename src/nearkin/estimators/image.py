@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedClassifier
@@ -18,6 +18,7 @@ from nearkin.images.regions import REGIONS, means_by_region, sums_by_region
 from nearkin.learning.evidence import list_votes
 from nearkin.learning.vote import vote
 from nearkin.runtime.threads import thread_count
+from nearkin.tables.columns import is_frame
 
 _USUAL_IMAGES = 32  # training images that show how far apart images usually are in each region
 
@@ -88,6 +89,8 @@ class ImageClassifier(UpdatableImages):
         return self._fit_or_keep(self._learn, X, y)
 
     def _training_rows(self, X: Any) -> np.ndarray:
+        if is_frame(X):
+            validate_data(self, X, skip_check_array=True)
         self._intake, images = learn_intake(X, thread_count(self.n_jobs))
         self.n_features_in_ = int(np.prod(self._intake.shape))
         return images
@@ -117,6 +120,8 @@ class ImageClassifier(UpdatableImages):
         range of values is taken for a scan or photo of one such shape, which is found and redrawn.
         """
         check_is_fitted(self)
+        if is_frame(X) and hasattr(self, "feature_names_in_"):  # pixels in another order are another image
+            validate_data(self, X, reset=False, skip_check_array=True)
         return without_lone_channel(self._intake.apply(X, thread_count(self.n_jobs)))
 
     def _query_rows(self, X: Any) -> np.ndarray | None:

@@ -16,7 +16,7 @@ _STUDIED_ROWS = 500
 
 def as_table(X: Any) -> Table | None:
     """None for arrays of numbers with no gaps, and for frames of them as wide as pixels or embeddings."""
-    if not is_frame(X):
+    if not (is_frame(X) or np.ma.is_masked(X)):
         array = np.asarray(X)
         if array.dtype.kind in "iub" or (array.dtype.kind == "f" and not np.isnan(array).any()):
             return None

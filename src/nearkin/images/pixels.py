@@ -1,6 +1,7 @@
 """Checks the images that a user gives, and changes their size and channels."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,35 +16,49 @@ _FORMS = "Give an array of shape (n, height, width) or (n, height, width, channe
 
 def holds_images(X: Any) -> bool:
     """Whether X is a stack or list of images, and not a table."""
-    if isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.shape == (X.size,)):
-        return len(X) > 0 and (isinstance(X[0], Image.Image) or np.ndim(X[0]) >= 2)
+    if isinstance(X, Sequence) or len(getattr(X, "shape", ())) == 1:
+        first = next(iter(X), None)
+        return isinstance(first, Image.Image) or np.ndim(first) >= 2
     return len(getattr(X, "shape", ())) > 2
 
 
 def as_images(X: Any, trained: tuple[int, ...] | None = None) -> Images:
     """Rows of pixels are folded into the `trained` shape or, without one, into squares."""
-    if isinstance(X, Image.Image):
+    if isinstance(X, Image.Image) or (trained and _is_one_colour_image(getattr(X, "shape", ()), trained)):
         raise ValueError("X is a single image. Put it in a list.")
     if not holds_images(X):
         X = _folded(X, trained)
     if hasattr(X, "shape") and len(X.shape) > 1:
         return _checked(np.asarray(X), 0)
-    images = [_checked(_array(image)[None], number)[0] for number, image in enumerate(X)]
+    images = [_checked(_array(image, number)[None], number)[0] for number, image in enumerate(X)]
     return np.stack(images) if len({(image.shape, image.dtype) for image in images}) == 1 else images
 
 
-def _array(image: Any) -> np.ndarray:
+def _is_one_colour_image(shape: tuple[int, ...], trained: tuple[int, ...]) -> bool:
+    """Its rows would otherwise pass for grey images that are 3 or 4 pixels wide."""
+    return len(shape) == 3 and shape[2] in (3, 4) and trained[1] > 4
+
+
+def _array(image: Any, number: int) -> np.ndarray:
     if isinstance(image, Image.Image):
-        image = ImageOps.exif_transpose(image)
+        try:
+            image = ImageOps.exif_transpose(image)  # the first use, at which Pillow decodes a file
+        except OSError as error:
+            raise ValueError(f"Image {number} (counted from 0) cannot be read: {error}.") from error
         if image.has_transparency_data:
             image = image.convert("RGBA")
         elif image.mode not in ("L", "RGB", "F") and not image.mode.startswith("I"):
             image = image.convert("L" if image.mode == "1" else "RGB")
-    return np.asarray(image)
+    pixels = np.asarray(image)
+    if pixels.ndim not in (2, 3):
+        raise ValueError(f"Image {number} (counted from 0) has the shape {pixels.shape}. {_FORMS}")
+    return pixels
 
 
 def _folded(X: Any, trained: tuple[int, ...] | None) -> np.ndarray:
     rows = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+    if rows.ndim < 2 and rows.size and isinstance(rows.flat[0], str | os.PathLike):
+        raise ValueError("X holds text. If these are paths, open them first, as with PIL.Image.open.")
     if rows.ndim != 2 or not rows.size:
         raise ValueError(f"X has the shape {rows.shape}. {_FORMS}")
     shape = trained or (math.isqrt(rows.shape[1]),) * 2

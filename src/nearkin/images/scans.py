@@ -9,7 +9,8 @@ from nearkin.images.ink import find_ink, only_the_sheet
 from nearkin.images.pixels import resized
 from nearkin.images.style import Style, centre_of_mass, ink_box, stroke_width
 
-_LONGEST_SIDE = 800  # at which the character is looked for
+# The sizes at which the character is looked for. On a smaller page, its lines would pass for grain.
+_SMALLEST_PAGE, _LARGEST_PAGE = 28, 800
 _DRAWN_EXTENT = 120  # at which its lines are thickened
 
 
@@ -18,8 +19,9 @@ def redraw_scan(scan: np.ndarray, style: Style, shape: tuple[int, ...], white: f
 
     `white` is the top of the scan's scale. It matters only for coloured ink. A blank page gives None.
     """
-    shrink = min(1.0, _LONGEST_SIDE / max(scan.shape[:2]))
-    scan = only_the_sheet(resized(scan, *(max(1, round(shrink * side)) for side in scan.shape[:2])))
+    longest = max(scan.shape[:2])
+    zoom = min(max(longest, _SMALLEST_PAGE), _LARGEST_PAGE) / longest
+    scan = only_the_sheet(resized(scan, *(max(1, round(zoom * side)) for side in scan.shape[:2])))
     coverage = find_ink(scan, style.stroke / style.extent)
     if coverage is None:
         return None

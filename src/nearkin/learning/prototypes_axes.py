@@ -8,6 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 MOST_OWN_AXES = 320
 _FEWEST_AXES, _MOST_AXES = 64, 160
 _KEPT_VARIANCE = 0.88
+_EXACT_BITS = 53 - 7  # those of a float, less those of a direction
 
 
 class Axes(NamedTuple):
@@ -19,7 +20,13 @@ class Axes(NamedTuple):
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         centred = rows - self.centre
-        return (centred if self.directions is None else centred @ self.directions) * self.weights
+        if self.directions is None:
+            return centred * self.weights
+        # Rounded so that every sum is exact: BLAS adds in an order that depends on the batch and the threads.
+        largest = np.maximum(centred.max(axis=1), -centred.min(axis=1))
+        shifts = (_EXACT_BITS - rows.shape[1].bit_length() - np.frexp(largest)[1])[:, None]
+        whole = np.rint(np.ldexp(centred, shifts, out=centred), out=centred)
+        return np.ldexp(whole @ self.directions, -shifts) * self.weights
 
     def terms(self, gaps: np.ndarray) -> np.ndarray:
         """Each column's part in the squared lengths of some gaps between points."""
@@ -45,7 +52,6 @@ def learn_axes(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator
     # What tells the classes apart need not be what varies most.
     means = [centred[labels == label].mean(axis=0) for label in np.unique(labels)[1:_FEWEST_AXES]]
     directions = np.linalg.qr(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], *means]).T)[0]
-    steps = (
-        np.abs(directions).max(axis=0).astype(np.float64) / 127
-    )  # as floats they would outweigh the prototypes
+    # Kept as bytes, since as floats they would take more room than the prototypes.
+    steps = np.abs(directions).max(axis=0).astype(np.float64) / 127
     return Axes(centre, np.rint(directions / steps).astype(np.int8), steps / unit)
