@@ -14,6 +14,7 @@ _PIECES = 12  # straight pieces in a number's curve
 _FEW_LEVELS, _MOST_LEVELS = 32, 1000
 _FEWEST_OF_A_LEVEL = 3  # where levels are many, a rarer one counts as unseen
 _DAY = 86_400
+_LEAST = 1e-290  # between smaller numbers a slope overflows, and a place would lie outside the curves
 
 
 class Feature(NamedTuple):
@@ -111,7 +112,9 @@ def starting_knots(feature: Feature, table: Table) -> Knots:
 
 def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:
     if kind_of(column) != DATE:
-        return column.astype(np.float64)
+        numbers = column.astype(np.float64)
+        numbers[np.abs(numbers) < _LEAST] = 0
+        return numbers
     start = column.astype("datetime64[Y]") if aspect == "day of year" else np.datetime64("1970-01-05")
     days = (column - start) / np.timedelta64(_DAY, "s")  # from a Monday, or from New Year
     if aspect == "time of day":
