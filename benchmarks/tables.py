@@ -46,7 +46,7 @@ TARGETS = {
 }
 REGRESSIONS = ("california_housing", "diamonds", "abalone")
 GRID = {"n_neighbors": [1, 3, 5, 9, 15, 31], "weights": ["uniform", "distance"], "p": [1, 2]}
-MODELS = ("tuned kNN", "forest", "boosting", "nearkin")
+MODELS = ("tuned kNN", "forest", "boosting", "damped boosting", "nearkin")
 
 Fold = tuple[pd.DataFrame, np.ndarray, pd.DataFrame, np.ndarray]
 
@@ -72,10 +72,13 @@ def make_model(name: str, regression: bool) -> Any:
     kind = "Regressor" if regression else "Classifier"
     if name == "nearkin":
         return getattr(nearkin, f"Auto{kind}")()
+    boosting = getattr(ensemble, f"HistGradientBoosting{kind}")
     peer = {
-        "tuned kNN": GridSearchCV(getattr(neighbors, f"KNeighbors{kind}")(), GRID),
+        "tuned kNN": GridSearchCV(getattr(neighbors, f"KNeighbors{kind}")(n_jobs=-1), GRID),
         "forest": getattr(ensemble, f"RandomForest{kind}")(random_state=0, n_jobs=-1),
-        "boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
+        "boosting": boosting(random_state=0),
+        # At its defaults, boosting diverges on classes of a few rows, as in shuttle.
+        "damped boosting": boosting(random_state=0, l2_regularization=1),
     }[name]
     encode = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")),
