@@ -194,6 +194,14 @@ def test_a_graph_does_not_drop_a_fitted_estimators_metric(module):
     assert (nearkin.kneighbors_graph(model, 3, p=1) != model.kneighbors_graph(None, 3)).nnz == 0
 
 
+def test_scikit_learns_graph_functions_take_our_estimators_and_use_our_search():
+    model = nearkin.NearestNeighbors().fit(ROWS)
+    assert (neighbors.kneighbors_graph(model, 3) != model.kneighbors_graph(None, 3)).nnz == 0
+    assert (neighbors.radius_neighbors_graph(model, 1) != model.radius_neighbors_graph(None, 1)).nnz == 0
+    for name in [*vars(neighbors._base.KNeighborsMixin), *vars(neighbors._base.RadiusNeighborsMixin)]:
+        assert name.startswith("_") or getattr(model, name).__module__.startswith("nearkin.")
+
+
 def test_the_api_page_names_everything(pytestconfig):
     page = (pytestconfig.rootpath / "docs" / "api.md").read_text("utf-8")
     assert [name for name in nearkin.__all__ if not re.search(rf"\[`{name}`\]\(", page)] == []

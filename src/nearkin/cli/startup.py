@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import sys
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 # scikit-learn imports these parts of SciPy, which take a third of a second, for the names listed here.
@@ -14,6 +15,8 @@ _DEFERRED = {
     "scipy.optimize": "linear_sum_assignment",
     "scipy.interpolate": "BSpline",
 }
+# The estimators take only two marker classes from here, but it would load most of scikit-learn and SciPy.
+_MARKERS_HOME, _MARKERS = "sklearn.neighbors._base", ("KNeighborsMixin", "RadiusNeighborsMixin")
 _stand_ins: list[str] = []
 
 
@@ -29,8 +32,11 @@ def import_scikit_learn() -> None:
             sys.modules[module] = stand_in = importlib.util.module_from_spec(spec)
             vars(stand_in).update({name: _Later(module, name), "__getattr__": partial(_real, module)})
             _stand_ins.append(module)
+    sys.modules[_MARKERS_HOME] = markers = ModuleType(_MARKERS_HOME)
+    vars(markers).update({name: type(name, (), {}) for name in _MARKERS})
+    _stand_ins.append(_MARKERS_HOME)
     try:
-        import sklearn.metrics  # noqa: F401
+        import nearkin.estimators.base  # noqa: F401
     finally:
         _withdraw_stand_ins()
         gc.freeze()

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.metrics import DistanceMetric
+from sklearn.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -204,8 +205,8 @@ def _check_mode(mode: str) -> None:
         )
 
 
-class KNeighborsBase(NeighborsBase):
-    """Searches for the k nearest rows."""
+class KNeighborsBase(NeighborsBase, KNeighborsMixin):
+    """Searches for the k nearest rows. The mixin, whose methods we replace, marks it for scikit-learn."""
 
     def _k(self) -> Any:
         return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
@@ -260,7 +261,7 @@ class KNeighborsBase(NeighborsBase):
         return self._graph(Matches(offsets, distances.ravel(), rows.ravel()), mode)
 
 
-class RadiusNeighborsBase(NeighborsBase):
+class RadiusNeighborsBase(NeighborsBase, RadiusNeighborsMixin):
     """Searches for the rows inside a radius."""
 
     @staticmethod
