@@ -87,6 +87,11 @@ def test_arrow_tables_have_names():
     assert read_table(pytest.importorskip("pyarrow").table({"size": [1]})).names == ["size"]
 
 
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match=r"X\.collect"):
+        read_table(pl.LazyFrame({"a": [1]}))
+
+
 def test_masked_cells_are_missing():
     X = np.ma.masked_equal([[1.5], [-999]], -999)
     assert read_table(X).cells(slice(None)).tolist() == [[1.5], [None]]

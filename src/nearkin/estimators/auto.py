@@ -36,6 +36,7 @@ from nearkin.metrics import resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, build_index
 from nearkin.tables.columns import Table, has_names, is_missing, read_table, read_targets
+from nearkin.tables.features import columns_of
 from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
 from nearkin.tables.scaling import SCALES
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
@@ -179,7 +180,7 @@ class _AutoVote(KNeighborsBase, CheckedTable):
         super()._query_rows(None)
         if X is None:
             return None
-        return self._read(X, sorted({feature.column for feature in self._space.features}))
+        return self._read(X, columns_of(self._space.features))
 
     def _points(self, rows: Table | None) -> np.ndarray | None:
         return None if rows is None else self._space.points(rows)

@@ -11,6 +11,7 @@ from nearkin.estimators.upkeep_tables import UpdatableTable
 from nearkin.learning.poll import Poll
 from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table
+from nearkin.tables.features import columns_of
 from nearkin.tables.leaks import find_leaks
 from nearkin.tables.notices import ChangedInputWarning, LeakWarning, change_notice, leak_notice
 
@@ -32,7 +33,7 @@ class CheckedTable(UpdatableTable):
     def _profile(self) -> Profile:
         known = _PROFILES.get(self)
         if known is None or known[0] is not self._table or known[1] is not self._space:
-            columns = sorted({feature.column for feature in self._space.features})
+            columns = columns_of(self._space.features)
             known = _PROFILES[self] = self._table, self._space, Profile(self._table, columns)
         return known[2]
 

@@ -8,8 +8,9 @@ import numpy as np
 from nearkin.learning.prototypes_axes import MOST_OWN_AXES
 from nearkin.learning.voters import Voters
 from nearkin.tables.columns import NUMBER, TEXT, Table, is_frame, is_missing, kind_of, read_like, read_table
+from nearkin.tables.features import columns_of
 from nearkin.tables.fitting import draw_sample, learn_space, scale_space
-from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+from nearkin.tables.spaces import LearnedSpace, ScaledSpace, sum_by_column
 
 _STUDIED_ROWS = 500
 
@@ -33,8 +34,7 @@ class Cells(NamedTuple):
     shared: np.ndarray  # for the axes that columns share, each feature's usual part in them
 
     def read(self, X: Any, named: bool, owner: str) -> Table:
-        needed = sorted({feature.column for feature in self.space.features})
-        return read_like(X, self.heading, needed, named, owner)
+        return read_like(X, self.heading, columns_of(self.space.features), named, owner)
 
     def encode(self, rows: Table, threads: int) -> np.ndarray:
         return self.space.points(rows)
@@ -42,7 +42,7 @@ class Cells(NamedTuple):
     def typical(self, rows: Table) -> np.ndarray:
         """Each column's middle or commonest value. One that varies and plays no part, as an id, is empty."""
         cells = Table(rows.names, [column[[_typical_row(column)]] for column in rows.columns]).cells([0])[0]
-        used = {feature.column for feature in self.space.features}
+        used = set(columns_of(self.space.features))
         for place, column in enumerate(rows.columns):
             if place not in used and (column != column[0]).any():
                 cells[place] = None
@@ -55,12 +55,11 @@ class Cells(NamedTuple):
         return cells
 
     def by_column(self, terms: np.ndarray) -> np.ndarray:
-        features, sums = self.space.features, np.zeros((self.heading.shape[1], len(terms)))
+        features, columns = self.space.features, self.heading.shape[1]
         if isinstance(self.space, ScaledSpace):
-            return self.space.terms(np.zeros(terms.shape[1]), terms, len(sums), "manhattan", {})
+            return self.space.terms(np.zeros(terms.shape[1]), terms, columns, "manhattan", {})
         parts = terms[:, : len(features)] + terms[:, len(features) :] @ self.shared.T
-        np.add.at(sums, [feature.column for feature in features], parts.T)
-        return sums.T
+        return sum_by_column(parts, [feature.column for feature in features], columns)
 
 
 def learn_cells(
@@ -76,8 +75,7 @@ def learn_cells(
             return Cells(heading, fit.space, (spreads / spreads.sum(axis=0)).astype(np.float32))
     space = scale_space(table, columns, voters, "standard")
     if space.scaling is not None:  # standardised, a rare level would outweigh all else
-        widths = [1 if feature.is_ordered else len(feature.knots) for feature in space.features]
-        space.scaling.spread[np.repeat([not feature.is_ordered for feature in space.features], widths)] = 1
+        space.scaling.spread[[kind_of(table.columns[place]) == TEXT for place in space.owners()]] = 1
     return Cells(heading, space, np.empty((0, 0), np.float32))
 
 

@@ -120,6 +120,8 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
     """Give the names, the untyped columns, and the names that are declared as categories."""
     if issparse(X):
         raise TypeError("Sparse input is not supported here: use X.toarray(), or the KNeighbors estimators.")
+    if hasattr(type(X), "collect"):
+        raise TypeError("X is a lazy frame. Give X.collect().")
     if not is_frame(X):
         array = np.where(X.mask, None, X.data) if np.ma.is_masked(X) else np.asarray(X)
         if array.dtype.kind in "SU" and not isinstance(X, np.ndarray):  # lists that mix text and numbers

@@ -87,6 +87,10 @@ def _varies(feature: Feature, table: Table) -> bool:
     return len(feature.knots) > 1 or (not feature.is_ordered and np.ptp(feature.places(table)) > 0)
 
 
+def columns_of(features: list[Feature]) -> list[int]:
+    return sorted({feature.column for feature in features})
+
+
 def place_rows(features: list[Feature], table: Table) -> np.ndarray:
     """Give a (rows, features) array of places, with the knots of all features counted in one run."""
     places, first = np.empty((table.shape[0], len(features))), 0

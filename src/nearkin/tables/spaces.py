@@ -44,7 +44,7 @@ class LearnedSpace(NamedTuple):
         gaps = rows - query
         shared = gaps[:, :, 1:]
         terms = np.abs(gaps[:, :, 0]) + (shared * np.sign(shared.sum(axis=1, keepdims=True))).sum(axis=2)
-        return _by_column(terms, [feature.column for feature in self.features], columns)
+        return sum_by_column(terms, [feature.column for feature in self.features], columns)
 
 
 class ScaledSpace(NamedTuple):
@@ -67,12 +67,13 @@ class ScaledSpace(NamedTuple):
         return self.points(table)
 
     def spreads(self, table: Table) -> np.ndarray:
-        return np.bincount(self._owners(), _mean_deviations(self.points(table)), table.shape[1])
+        return np.bincount(self.owners(), _mean_deviations(self.points(table)), table.shape[1])
 
     def terms(self, query: np.ndarray, rows: np.ndarray, columns: int, *metric: Any) -> np.ndarray:
-        return _by_column(column_terms(query, rows, *metric), self._owners(), columns)
+        return sum_by_column(column_terms(query, rows, *metric), self.owners(), columns)
 
-    def _owners(self) -> list[int]:
+    def owners(self) -> list[int]:
+        """The column behind each axis."""
         widths = [1 if feature.is_ordered else len(feature.knots) for feature in self.features]
         return np.repeat([feature.column for feature in self.features], widths).tolist()
 
@@ -87,7 +88,7 @@ def _mean_deviations(parts: np.ndarray) -> np.ndarray:
     return np.abs(parts - np.median(parts, axis=0)).mean(axis=0)
 
 
-def _by_column(terms: np.ndarray, owners: list[int], columns: int) -> np.ndarray:
+def sum_by_column(terms: np.ndarray, owners: list[int], columns: int) -> np.ndarray:
     sums = np.zeros((columns, len(terms)))
     np.add.at(sums, owners, terms.T)
     return sums.T
