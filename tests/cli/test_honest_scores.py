@@ -65,7 +65,7 @@ def recall(result, label):
 
 
 def test_a_small_table_is_tested_on_every_row_and_no_fit_sees_its_test_rows(tuned, clinic, learned_from):
-    result = tuned("old.csv", "--show-predictions")
+    result = tuned("old.csv", "--scale", "minmax", "--show-predictions")
     assert (result["split"], result["n_train"]) == ({"method": "cross-validation", "folds": 5}, 320)
     assert [row["line"] for row in result["predictions"]] == list(range(2, 402))
     assert set(Counter(at for train, _ in learned_from for at in train.places.positions).values()) == {4}
@@ -116,7 +116,7 @@ def test_a_threshold_is_saved_and_can_be_changed(ok, clinic):
 def test_groups_stay_on_one_side_and_govern_the_tuning(tuned, evaluate, visits, learned_from):
     assert evaluate("visits.csv", "--ignore", "patient", "-k", 1)["accuracy"] > 0.95
     learned_from.clear()
-    result = tuned("visits.csv", "--group", "Patient")
+    result = tuned("visits.csv", "--group", "Patient", "--scale", "minmax")
     assert result["interval"][0] < 0.5 < result["interval"][1] or result["accuracy"] < 0.5
     assert np.ptp(result["interval"]) > 0.2  # 40 patients, not 200 rows
     assert "patient" not in result["importances"]

@@ -221,7 +221,9 @@ def test_the_command_agrees_with_one_file(client, folder, options):
     words = [word.format(whole) for word in options.split()]
     remote = evaluate(folder, "--plain", *words, "--scheduler", address)
     assert remote.exit_code == 0, remote.stderr
-    assert json.loads(remote.stdout) == json.loads(evaluate(whole, "--plain", *words).stdout)
+    local = json.loads(evaluate(whole, "--plain", *words).stdout)
+    context = {"split", "interval", "baseline", "log_loss", "repeats", "changed_columns", "notices"}
+    assert json.loads(remote.stdout) == {key: value for key, value in local.items() if key not in context}
 
 
 def test_the_command_holds_out_a_share_of_each_file(client, folder):

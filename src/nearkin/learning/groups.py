@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.crossfit import CrossFitted
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.threads import spans
 from nearkin.search import build_index
@@ -56,7 +55,7 @@ class WithoutGroups(Index):
         for group in large:
             some, outside = waiting[groups == group], np.flatnonzero(self._groups != group)
             points = self.rows
-            if isinstance(self._index, CrossFitted):  # whose folds keep groups whole
+            if hasattr(self._index, "points_for"):  # a `CrossFitted`, whose folds keep groups whole
                 points = self._index.points_for(own[some[0]])
             k = min(others.rows.shape[1], len(outside))
             found = build_index(points[outside], self.metric, threads).nearest(points[own[some]], k, threads)
