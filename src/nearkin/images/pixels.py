@@ -17,7 +17,7 @@ _FORMS = "Give an array of shape (n, height, width) or (n, height, width, channe
 def holds_images(X: Any) -> bool:
     """Whether X is a stack or list of images, and not a table."""
     if isinstance(X, Sequence) or len(getattr(X, "shape", ())) == 1:
-        first = next(iter(X), None)
+        first = next(iter(X), 0)
         return isinstance(first, Image.Image) or np.ndim(first) >= 2
     return len(getattr(X, "shape", ())) > 2
 

@@ -123,7 +123,7 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
     if hasattr(type(X), "collect"):
         raise TypeError("X is a lazy frame. Give X.collect().")
     if not is_frame(X):
-        array = np.where(X.mask, None, X.data) if np.ma.is_masked(X) else np.asarray(X)
+        array = np.asarray(X.tolist() if np.ma.is_masked(X) else X)  # masked cells become None
         if array.dtype.kind in "SU" and not isinstance(X, np.ndarray):  # lists that mix text and numbers
             array = np.array(X, object)
         if array.ndim != 2 or not array.size or array.dtype.kind == "c":
