@@ -143,7 +143,7 @@ def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "nearkin.tensorflow", raising=False)
     outcome = run("export", tmp_path / "model", "-o", tmp_path / "new")
     assert outcome.exit_code == 1
-    assert 'pip install "nearkin[tensorflow]"' in outcome.stderr
+    assert 'pip install ".[tensorflow]"' in outcome.stderr
 
 
 def test_the_classic_mnist_result(tf, data_folder, tmp_path):

@@ -3,7 +3,9 @@
 try:
     import distributed  # noqa: F401
 except ImportError as error:
-    raise ImportError('nearkin.dask needs Dask. Install it with: pip install "nearkin[dask]"') from error
+    raise ImportError(
+        'nearkin.dask needs Dask. In your clone of nearkin, run: pip install ".[dask]"'
+    ) from error
 
 from nearkin.dask.estimators import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 

@@ -4,7 +4,7 @@ try:
     import tensorflow  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        'nearkin.tensorflow needs TensorFlow. Install it with: pip install "nearkin[tensorflow]"'
+        'nearkin.tensorflow needs TensorFlow. In your clone of nearkin, run: pip install ".[tensorflow]"'
     ) from error
 
 from nearkin.tensorflow.module import to_module

@@ -115,7 +115,7 @@ def test_no_card_is_an_error(monkeypatch):
 
 def test_a_missing_extra_is_an_error(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(ImportError, match=r"nearkin\[gpu\]"):
+    with pytest.raises(ImportError, match=r"pip install \"\.\[gpu\]"):
         on_gpu(ROWS, EUCLIDEAN)
 
 

@@ -60,7 +60,7 @@ def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray
     if newer:
         raise DataError(
             f"{name} was written by nearkin {release} in format {label['format']}, and this release "
-            f"({__version__}) reads up to format {FORMAT}. Upgrade it: pip install --upgrade nearkin"
+            f"({__version__}) reads up to format {FORMAT}. Upgrade nearkin to open it."
         )
     if not intact:
         raise damaged(name, "its checksum does not match")

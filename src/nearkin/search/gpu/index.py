@@ -69,7 +69,9 @@ class GpuIndex(Index):
 
 def _start_engine(rows: Any, metric: CompiledMetric) -> "Engine":
     if not all(importlib.util.find_spec(name) for name in ("torch", "triton")):
-        raise ImportError("device='cuda' needs PyTorch and Triton: pip install 'nearkin[gpu]'.")
+        raise ImportError(
+            'device="cuda" needs PyTorch and Triton. In your clone of nearkin, run: pip install ".[gpu]"'
+        )
     import torch
 
     if os.environ.get("TRITON_INTERPRET") == "1":  # Triton then runs the kernels in NumPy, for tests
