@@ -35,6 +35,11 @@ def is_plain(X: Any) -> bool:
     return kind.__module__ == "torch" and X.ndim == 2 and X.is_cuda  # the GPU index reads it where it lies
 
 
+def on_host(values: Any) -> Any:
+    """A PyTorch tensor as a NumPy array, and anything else as it is."""
+    return values.detach().cpu().numpy() if type(values).__module__ == "torch" else values
+
+
 @functools.lru_cache(maxsize=256, typed=True)
 def _check_simple_parameters(estimator: Any, *values: Any) -> None:
     constraints = estimator._parameter_constraints
@@ -93,10 +98,15 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             X = X._fit_X
         elif hasattr(X, "query_radius"):  # one of scikit-learn's trees
             X = np.asarray(X.data)
+        X = self._placed(X)
         if not is_plain(X):
             return self._validate(X, reset=True)
         self.n_features_in_ = X.shape[1]
         return X
+
+    def _placed(self, X: Any) -> Any:
+        """Only the GPU index can read a tensor on a card, and scaling comes before it."""
+        return X if self.device == "cuda" and self.scale == "none" else on_host(X)
 
     def _validate(self, X: Any, reset: bool) -> Any:
         if self.metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
@@ -142,6 +152,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             check_is_fitted(self)
         if state.get("_index_device", self.device) != self.device:  # set_params moves a fitted model
             self._build(self._index.rows, self._index.metric)
+        if type(X) is not np.ndarray:
+            X = self._placed(X)
         if X is None or (
             is_plain(X) and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in state
         ):

@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_array
 
-from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.base import NeighborsBase, on_host
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.learning.chances import Tempering, decide
 from nearkin.learning.evidence import compared_terms, list_votes
@@ -56,6 +56,7 @@ class VotingBase(NeighborsBase):
     def _checked_targets(self, rows: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray | None]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y, sample_weight = on_host(y), on_host(sample_weight)
         plain = np.asarray(y)  # unlike check_array, this keeps the type of pandas' nullable labels
         if plain.dtype.kind == "O" or (isinstance(y, list | tuple) and plain.dtype.kind == "U"):
             _refuse_missing(np.asarray(y, object))  # NumPy would spell NaN among texts as the class "nan"
@@ -99,7 +100,7 @@ class VotingBase(NeighborsBase):
 
     def explain(self, X: Any) -> Explanations:
         """Show the training rows behind the prediction for each row of X. See `Explanation`."""
-        queries, predictions = self._query_rows(X), self.predict(X)
+        queries, predictions = self._query_rows(on_host(X)), self.predict(X)
         poll, count = self._poll(queries), self.n_samples_fit_
         queries, query_points = self._fit_X if queries is None else queries, poll.points(slice(None))
         usual = take_rows(self._index, np.arange(0, count, max(1, count // _USUAL_ROWS)))

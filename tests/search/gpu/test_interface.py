@@ -133,3 +133,19 @@ def test_a_model_votes_as_on_the_cpu_and_moves_there():
     assert b"torch" not in saved
     assert b"search.gpu" not in saved
     assert (pickle.loads(saved).set_params(device="cpu").predict_proba(queries) == expected).all()
+
+
+@pytest.mark.parametrize(("device", "scale"), [("cuda", "none"), ("cuda", "standard"), ("cpu", "none")])
+def test_tensors_serve_as_rows_targets_and_weights(device, scale):
+    def place(values):  # NumPy cannot read a tensor that tracks gradients, just as it cannot read a card
+        return torch.tensor(values, device="cuda" if HAS_CARD else "cpu", requires_grad=True)
+
+    rng = np.random.default_rng(0)
+    rows, targets, weights = rng.normal(size=(30, 3)), rng.normal(size=30), rng.uniform(1, 2, 30)
+    given = place(rows) if HAS_CARD or (device, scale) != ("cuda", "none") else rows
+    model = nearkin.KNeighborsRegressor(3, device=device, scale=scale).fit(
+        given, place(targets), place(weights)
+    )
+    expected = nearkin.KNeighborsRegressor(3, scale=scale).fit(rows, targets, weights).predict(rows[:2])
+    assert np.array_equal(model.predict(given[:2]), expected)
+    assert [answer.prediction for answer in model.explain(place(rows[:2]))] == expected.tolist()
