@@ -137,6 +137,8 @@ def test_a_model_votes_as_on_the_cpu_and_moves_there():
 
 @pytest.mark.parametrize(("device", "scale"), [("cuda", "none"), ("cuda", "standard"), ("cpu", "none")])
 def test_tensors_serve_as_rows_targets_and_weights(device, scale):
+    import torch
+
     def place(values):  # NumPy cannot read a tensor that tracks gradients, just as it cannot read a card
         return torch.tensor(values, device="cuda" if HAS_CARD else "cpu", requires_grad=True)
 
