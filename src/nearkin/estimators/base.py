@@ -106,7 +106,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _placed(self, X: Any) -> Any:
         """Only the GPU index can read a tensor on a card, and scaling comes before it."""
-        return X if self.device == "cuda" and self.scale == "none" else on_host(X)
+        stays = self.device == "cuda" and self.scale == "none" and getattr(X, "is_cuda", False)
+        return X if stays else on_host(X)
 
     def _validate(self, X: Any, reset: bool) -> Any:
         if self.metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):

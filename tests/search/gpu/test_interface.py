@@ -144,7 +144,7 @@ def test_tensors_serve_as_rows_targets_and_weights(device, scale):
 
     rng = np.random.default_rng(0)
     rows, targets, weights = rng.normal(size=(30, 3)), rng.normal(size=30), rng.uniform(1, 2, 30)
-    given = place(rows) if HAS_CARD or (device, scale) != ("cuda", "none") else rows
+    given = place(rows)
     model = nearkin.KNeighborsRegressor(3, device=device, scale=scale).fit(
         given, place(targets), place(weights)
     )
