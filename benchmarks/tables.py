@@ -191,7 +191,8 @@ def fit_a_million(name: str) -> dict[str, float]:
         > 0
     )
     model = make_model(name, regression=False)
-    model = model if name == "nearkin" else model[-1]
+    # Trees are grown independently, so the default 100 take ten times as long.
+    model = model if name == "nearkin" else model[-1].set_params(n_estimators=10)
     start = time.perf_counter()
     model.fit(X[10_000:], y[10_000:])
     seconds = time.perf_counter() - start
@@ -212,7 +213,7 @@ def million(bench: Bench) -> None:
         name: bench.remember(name, "million", lambda name=name: in_a_new_process(name))
         for name in ("nearkin", "forest")
     }
-    show("Fitting a million generated rows of 20 columns", pd.DataFrame(figures))
+    show("Fitting a million generated rows of 20 columns (the forest has only 10 trees)", pd.DataFrame(figures))
 
 
 def main() -> None:
