@@ -213,7 +213,7 @@ def million(bench: Bench) -> None:
         name: bench.remember(name, "million", lambda name=name: in_a_new_process(name))
         for name in ("nearkin", "forest")
     }
-    show("Fitting a million generated rows of 20 columns (the forest has only 10 trees)", pd.DataFrame(figures))
+    show("Fitting a million generated rows of 20 columns (a forest of 10 trees)", pd.DataFrame(figures))
 
 
 def main() -> None:
