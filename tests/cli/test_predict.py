@@ -252,3 +252,23 @@ def test_a_model_whose_rows_and_ids_differ_in_number_is_refused(run, pets):
     estimator, origin = load_with_origin("model")
     save_with_origin(estimator, {**origin, "ids": {"id": origin["ids"]["id"][1:]}}, "model")
     assert "cut off or altered" in run("explain", "model", "new.csv", "--row", 1).stderr
+
+
+def test_ids_with_a_hash_are_kept_and_comments_are_told_in_every_command(run, ok, files):
+    rows = [f"#f{number},{number}.5,{'ab'[number > 9]}\n" for number in range(20)]
+    files(
+        old="".join(["id,size,kind\n", *rows[:5], "# checked\n", *rows[5:], "#the end\n"]),
+        gone="".join(["id,size,kind\n", *rows[:3], "# checked\n", "#the end\n"]),
+    )
+    commands = {
+        ("fit", "old.csv", "--plain", "-o", "model", "--json"): '"n_train": 20',
+        ("evaluate", "old.csv", "--model", "model", "--json"): '"n_test": 20',
+        ("predict", "model", "old.csv"): "".join(rows[19].split()),
+        ("update", "model", "gone.csv", "--remove", "--json"): '"removed": 3',
+    }
+    for command, expected in commands.items():
+        outcome = run(*command)
+        assert expected in outcome.stdout
+        assert "Not in the training data" not in outcome.stderr
+        assert outcome.stderr.count("Skipped as comments: 2 lines, the first at line") == 1
+    assert len(ok("predict", "model", "old.csv").splitlines()) == 21

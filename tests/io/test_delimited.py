@@ -216,3 +216,20 @@ def test_splitting_undoes_writing_wherever_the_blocks_end(rows, lines_in_block):
     assert [list(row) for row in pl.concat(cells for cells, _ in parts).fill_null("").rows()] == rows
     starts = [1 + sum(1 + "".join(row).count("\n") for row in rows[:at]) for at in range(len(rows))]
     assert [line for _, numbers in parts for line in numbers] == starts
+
+
+@pytest.mark.parametrize("cell", ["#1042", "#ff0000", "#FF0000", "#élan"])
+def test_a_row_that_opens_with_a_hash_is_read_or_refused_but_never_lost(load, cell):
+    rows = [f"{cell},{number}.5,{'ab'[number % 2]}" for number in range(8)]
+    for at in (0, 4, 7):
+        padded = "\n".join([*rows[:at], rows[at] + ",,", *rows[at + 1 :], ""])
+        assert len(load(padded)) == len(load("tag,size,kind\n" + padded)) == 8
+    for broken in (cell, f"{cell},1.5", f"{cell},1,5,a"):
+        with pytest.raises(DataError, match="line 6 has"):
+            load("\n".join(["tag,size,kind", *rows[:4], broken, *rows[4:], ""]))
+
+
+def test_rows_that_all_open_with_a_hash_show_their_separator(load):
+    rows = "".join(f"#a{number};{number},5;{'ab'[number % 2]}\n" for number in range(8))
+    data = load("tag, short;size, cm, wet;kind, true\n" + rows)
+    assert (data.layout["separator"], len(data)) == ("semicolon", 8)

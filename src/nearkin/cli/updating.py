@@ -19,6 +19,7 @@ from nearkin.cli.options import Layout, Learning
 from nearkin.io.cells.categories import respellings, usual_spellings
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, listed
+from nearkin.io.matching import UNUSED_COLUMNS
 from nearkin.io.raw import Places
 from nearkin.io.reader import read
 from nearkin.io.schema import Column
@@ -75,11 +76,15 @@ def add_or_correct(
     return {"added": len(data) - int(stale.sum()), "corrected": int(stale.sum())}
 
 
+def _tell_notes(data: Dataset) -> None:
+    for note in data.notes:
+        console.notice(f"{data.name}: {note}")
+
+
 def _read_images(model: Model, path: str, layout: Layout) -> Dataset:
     """Images of a single class are a usual addition. The reader cannot tell their folder from any other."""
     data = read(path, schema=model.schema, **loading.given(layout))
-    for note in data.notes:
-        console.notice(f"{data.name}: {note}")
+    _tell_notes(data)
     if data.layout.get("format") != "images" or data.layout["labels"] == "folder names":
         if data.y is None:
             raise DataError(f"{data.name}: the labels are missing. Name their file with --labels.")
@@ -105,6 +110,7 @@ def remove_listed(model: Model, path: str, layout: Layout, named_ids: list[str] 
     else:
         data = read(path, schema=model.schema, **loading.given(layout))
         held, asked = matching.value_keys(model, replace(data, y=None) if data.schema.image_shape else data)
+    _tell_notes(data)
     gone, unknown = matching.among(held, asked), np.flatnonzero(~matching.among(asked, held))
     how = f"the {listed(names)}" if names else "the values"
     if not gone.any():
@@ -121,7 +127,8 @@ def remove_listed(model: Model, path: str, layout: Layout, named_ids: list[str] 
 def _read_ids(model: Model, path: str, layout: Layout, names: list[str]) -> Dataset:
     """The file has the ids alone, or names its columns, or is laid out as the training file was."""
     try:
-        return read(path, schema=matching.ids_alone(model.schema, names), **loading.given(layout))
+        data = read(path, schema=matching.ids_alone(model.schema, names), **loading.given(layout))
+        return replace(data, notes=[note for note in data.notes if not note.startswith(UNUSED_COLUMNS)])
     except DataError:
         if path == "-":  # it can be read only once
             raise

@@ -16,6 +16,8 @@ from nearkin.io.roles import set_aside
 from nearkin.io.schema import Column, Schema
 from nearkin.io.targets import as_target
 
+UNUSED_COLUMNS = "Not in the training data, and not used"
+
 
 class Matcher:
     """Matches a file's columns to a schema on its first batch, and converts every batch alike."""
@@ -70,7 +72,7 @@ class Matcher:
                 f"It has {listed(table.cells.columns)}. Add or rename them."
             )
         if extra := [name for name in table.cells.columns if name not in matched]:
-            notes.append(f"Not in the training data, and not used: {listed(extra)}.")
+            notes.append(f"{UNUSED_COLUMNS}: {listed(extra)}.")
         return matched
 
     def _by_position(self, table: RawTable) -> dict[str, Column]:

@@ -66,7 +66,7 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
     if held:
         if source.ends_in_mid_line:
             _check_last_cell(held)
-        yield heading.drop_total_row(held)
+        yield heading.drop_total_row(replace(held, notes=held.notes + splitter.notes))
 
 
 def _check_last_cell(table: RawTable) -> None:

@@ -137,7 +137,8 @@ class _Grid:
         return 0
 
     def _is_title(self, index: int, row: Row) -> bool:
-        if row.cells[0].startswith("#") and abs(len(row.cells) - self.width) > 1:
+        padded = len(row.cells) > self.width and row.filled > 1 and not any(row.cells[self.width :])
+        if row.cells[0].startswith("#") and abs(len(row.cells) - self.width) > 1 and not padded:
             return True
         values = [is_value(cell) for cell in row.cells[:SAMPLE_COLUMNS] if cell]
         like_data = any(values[:1]) or sum(values) > len(values) / 2

@@ -34,6 +34,11 @@ def split_lines(lines: Iterable[str], separator: str, *, strict: bool) -> Iterat
         offset = reader.line_num
 
 
+def is_comment(cells: list[str]) -> bool:
+    """True for "# a note" and "#a note", but not for a row that opens with "#1042" or "#ff0000"."""
+    return bool(re.match(r"#(?!\w)|```" if any(cells[1:]) else r"#(?!\w\S*\s*$)|```", cells[0]))
+
+
 def to_lines(block: bytes) -> list[str]:
     return [line + "\n" for line in block.decode().split("\n")[:-1]]
 
@@ -45,6 +50,15 @@ class Splitter:
         self._separator, self._width, self._line = separator, width, first_line
         self._schema = {str(position): pl.String for position in range(width)}
         self._rest = b""
+        self._comments, self._first_comment = 0, ""
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._comments:
+            return []
+        return [
+            f"Skipped as comments: {counted(self._comments, 'line')}, the first at {self._first_comment}."
+        ]
 
     def split(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray]:
         """The block's rows, and the line on which each starts."""
@@ -122,10 +136,15 @@ class Splitter:
     def _is_row(self, cells: list[str], offset: int) -> bool:
         """For a record of another width: True if only separators trail it, False if blank or a comment."""
         filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
-        if not filled or re.match(r"#(?![\dA-Z])|```", cells[0]):
+        if not filled:
             return False
-        if filled[-1] < self._width < len(cells):
+        if filled[-1] < self._width < len(cells) and (len(filled) > 1 or not is_comment(cells)):
             return True
+        if is_comment(cells):
+            self._comments += 1
+            if not self._first_comment:
+                self._first_comment = f"line {self._line + offset} ({shown(self._separator.join(cells))})"
+            return False
         short = len(cells) < self._width
         cause = (
             "It may be cut off, or be a note." if short else "A cell that holds the separator needs quotes."

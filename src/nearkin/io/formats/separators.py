@@ -43,7 +43,11 @@ def first_rows(lines: list[str], separator: str, first_line: int) -> list[Row]:
 
 def guess_separator(lines: list[str]) -> str:
     """The separator that gives rows of one width, and the most cells that are whole values."""
-    lines = [line for line in lines[: 2 * SAMPLE_ROWS] if not line.startswith("#")] or lines
+    lines = lines[: 2 * SAMPLE_ROWS]
+    # Where most lines open with a # and a word, those are rows with ids or colours.
+    hashed_ids = sum(bool(re.match(r"#\w", line)) for line in lines) > len(lines) / 2
+    comment = re.compile(r"#(?!\w)" if hashed_ids else "#")
+    lines = [line for line in lines if not comment.match(line)] or lines
     text = "".join(lines)
     present = [
         separator for separator in NAMES if separator in text or (separator == SPACES and "\t" in text)
