@@ -126,6 +126,22 @@ def test_groups_stay_on_one_side_and_govern_the_tuning(tuned, evaluate, visits, 
         assert np.bincount(model.estimator._groups).tolist() == [5] * 32
 
 
+def test_a_test_file_is_counted_by_its_groups_and_shared_ones_are_told(evaluate, visits, files):
+    patient = np.arange(200) % 40
+    files(
+        old=visits.filter(patient < 30).write_csv(),
+        new=visits.filter(patient >= 30).write_csv(),
+        mixed=visits.filter(patient >= 28).rename({"patient": "Patient"}).write_csv(),
+    )
+    new, mixed = (
+        evaluate("old.csv", "--test", name, "--group", "patient", "-k", 1)
+        for name in ("new.csv", "mixed.csv")
+    )
+    assert np.ptp(new["interval"]) > 0.45  # 10 patients, not 50 rows
+    assert "new groups" not in " ".join(new["notices"])
+    assert "the 'patient' of 10 test rows too" in mixed["notices"][-1]
+
+
 def test_time_tests_on_the_latest_rows(evaluate, run, files):
     days = np.random.default_rng(0).permutation(np.arange(90) // 3)
     rows = "".join(f"{day + 1:02}/01/2024,{day + at / 100},{day + 0.5}\n" for at, day in enumerate(days))

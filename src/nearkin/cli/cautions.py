@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.cli import presenting
+from nearkin.cli.splitting import Plan, of_known_groups
 from nearkin.cli.trials import Tried, alike, class_numbers
 from nearkin.io.errors import counted, listed, shown
 from nearkin.tables.notices import change_notice, leak_notice
@@ -23,6 +24,16 @@ def notices(result: dict[str, Any], trials: list[Tried]) -> list[str]:
     if result["task"] == "classification":
         found += [*_lost_classes(result, trials), _swallowed_classes(result)]
     return [notice for notice in found if notice]
+
+
+def shared_groups(plan: Plan) -> list[str]:
+    """Only a test file can have them."""
+    if not (rows := of_known_groups(*plan.pairs[0])):
+        return []
+    return [
+        f"The training rows have the {shown(plan.account['group'])} of {counted(rows, 'test row')} too, so "
+        "the score is not that on new groups."
+    ]
 
 
 def _lost_classes(result: dict[str, Any], trials: list[Tried]) -> list[str]:

@@ -25,6 +25,7 @@ def fit_and_score(
             try_out(models.fit(train, learning, seed), test, may_have_changed) for train, test in plan.pairs
         ]
         result = _gathered(trials, plan.account, list_rows)
+        result["notices"] += cautions.shared_groups(plan)
         if report:
             _write_report(report, trials, [train for train, _ in plan.pairs], result)
     return result

@@ -1,6 +1,7 @@
 """Choose the rows to learn from and the rows to test on."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def plan(data: Dataset, test: Dataset | None, testing: Testing, sampling: Sampli
     named = {"group": data.groups, "time": data.times}
     account: dict[str, Any] = {key: cells.name for key, cells in named.items() if cells is not None}
     if test is not None:
-        method, pairs = "test file", [(data, test)]
+        method, pairs = "test file", [(data, _with_groups(test, data))]
     elif count := _fold_count(data, testing, sampling):
         random, strata = np.random.default_rng(sampling.seed), _strata(data)
         if data.groups is None:
@@ -82,6 +83,22 @@ def plan(data: Dataset, test: Dataset | None, testing: Testing, sampling: Sampli
         for train, tested in pairs
     ]
     return Plan(pairs, {"method": method, **account})
+
+
+def _with_groups(test: Dataset, train: Dataset) -> Dataset:
+    """A test file that has the column of groups is grouped by it too."""
+    if train.groups is None or test.cells is None:
+        return test
+    names = [name for name, known in test.known_as.items() if known == train.groups.name]
+    return replace(test, groups=test.cells[names[0]]) if names else test
+
+
+def of_known_groups(train: Dataset, test: Dataset) -> int:
+    """Count the test rows whose group has training rows too."""
+    if train.groups is None or test.groups is None:
+        return 0
+    numbers = _numbered(pl.concat([train.groups.cast(pl.String), test.groups.cast(pl.String)]))
+    return int(np.isin(numbers[len(train) :], numbers[: len(train)]).sum())
 
 
 def _fold_count(data: Dataset, testing: Testing, sampling: Sampling) -> int:
