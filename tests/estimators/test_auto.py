@@ -264,3 +264,29 @@ def test_tiny_and_degenerate_tables(rows, column):
 def test_a_constant_target():
     X = np.random.default_rng(0).normal(size=(30, 2))
     np.testing.assert_allclose(AutoRegressor().fit(X, np.full(30, 4.0)).predict(X), 4)
+
+
+@pytest.mark.parametrize("scale", ["auto", "minmax"])
+def test_close_huge_integers_are_refused_and_not_taken_for_a_constant(scale):
+    y, model = np.arange(40) % 2, AutoClassifier(scale=scale)
+    close = (2**60 + y).tolist()
+    gappy = [None, *close[1:]]
+    for cells in (close, gappy):
+        for frame in (pl.DataFrame({"stamp": cells}), pd.DataFrame({"stamp": pd.array(cells, "Int64")})):
+            with pytest.raises(ValueError, match="Column 'stamp' has close integers"):
+                model.fit(frame, y)
+    with pytest.raises(ValueError, match="Column 'x0' has close integers"):
+        model.fit([[cell] for cell in gappy], y)
+    wide = pl.DataFrame({"stamp": [None, *(2**60 + y[1:] * 2**50).tolist()], "id": 2**60 + np.arange(40)})
+    assert model.fit(wide, y).score(wide[1:], y[1:]) == 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_class_weight_of_zero_and_huge_targets_get_their_cause():
+    X = np.arange(40.0)[:, None]
+    with pytest.raises(ValueError, match="class_weight must be above 0"):
+        AutoClassifier(class_weight={False: 0}).fit(X, X[:, 0] > 30)
+    with pytest.raises(ValueError, match="too large to square"):
+        AutoRegressor().fit(X, X[:, 0] * 1e200)
+    with pytest.raises(ValueError, match="too large to square"):
+        nearkin.KNeighborsRegressor().fit(X, X[:, 0] * 1e200).predict_interval(X)

@@ -18,7 +18,7 @@ from nearkin.learning.chances import learn_tempering
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.crossfit import CrossFitted
 from nearkin.learning.evidence import list_votes
-from nearkin.learning.intervals import calibration_from, estimate
+from nearkin.learning.intervals import calibration_from, estimate, require_squarable
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
 from nearkin.learning.sweep import Sweep
@@ -245,7 +245,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
     scoring : str or callable, optional
         What the choice of k and weights maximises: one of scikit-learn's names, or a scorer.
     class_weight : dict or "balanced", optional
-        Multiplies the votes for each class, and its rows' say in the metric.
+        Multiplies the votes for each class, and its rows' say in the metric. Each is above 0.
     threshold : float or {class: float}, optional
         `predict` gives a class other than the commonest, or the class named, from this probability on.
     tie_break : {"nearest", "lowest"}, default="nearest"
@@ -305,6 +305,14 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
+        if isinstance(self.class_weight, dict) and 0 in self.class_weight.values():
+            raise ValueError(
+                "class_weight must be above 0, or a row amid that class gets no vote. To take a class out, "
+                f"drop its rows, or give them a sample_weight of 0. Got {self.class_weight}."
+            )
+        super()._learn(X, y, sample_weight, groups)
+
     def _tune(self, index: Index, sample: Sample) -> None:
         super()._tune(index, sample)
         self._tempering = None
@@ -342,6 +350,7 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
         self._keep_parameters(locals())
 
     def _tune(self, index: Index, sample: Sample) -> None:
+        require_squarable(self._voters.targets)
         super()._tune(index, sample)
         if not np.isnan(self.best_score_):
             voters, rule = self._voters, self._rule()

@@ -12,6 +12,7 @@ from nearkin.search.index import Index
 
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
 _MISSES_IN_A_BAND, _MOST_BANDS = 25, 10
+_LARGEST_TARGET = 1e150
 _FLOOR = 0.1  # of the usual spread: neighbours that happen to agree do not make an answer certain
 
 
@@ -80,8 +81,17 @@ def _factors(calibration: Calibration, output: int, coverage: float, predictions
     return np.interp(predictions, levels, np.bincount(same, factors) / np.bincount(same))
 
 
+def require_squarable(targets: np.ndarray) -> None:
+    if (largest := np.abs(targets).max()) > _LARGEST_TARGET:
+        raise ValueError(
+            f"A target of size {largest:.3g} is too large to square, which errors and intervals need. "
+            f"Give the targets in a unit that keeps them below {_LARGEST_TARGET:g}."
+        )
+
+
 def estimate(poll: Poll, rule: Rule) -> Estimates:
     voters = poll.voters
+    require_squarable(voters.targets)
     predictions = vote(poll, rule).answers
     centres = np.median(voters.targets, axis=1, keepdims=True)  # keeps the squares small
     centred = voters.targets - centres

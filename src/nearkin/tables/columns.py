@@ -4,12 +4,14 @@ import re
 import warnings
 from collections.abc import Sequence
 from datetime import date, time, timedelta
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
+
+from nearkin.tables.scaling import EXACT_INTEGERS, refuse_blurred_integers
 
 NUMBER, DATE, TEXT = "number", "date", "text"
 _MOMENT = "datetime64[us]"
@@ -59,6 +61,10 @@ def read_table(X: Any) -> Table:
     for name, column in zip(names, columns, strict=True):
         kind = TEXT if name in categories else _guess_kind(column, is_frame(X))
         typed.append(np.array(_convert(column, kind, name)))
+        if column.dtype.kind == "O" and kind == NUMBER and (np.abs(typed[-1]) >= EXACT_INTEGERS).any():
+            # Integers with gaps have just become floats, and later nothing could tell.
+            whole = [int(value) for value in column if isinstance(value, Integral)]
+            refuse_blurred_integers(name, min(whole, default=0), max(whole, default=0))
     return Table(names, typed)
 
 
@@ -147,7 +153,10 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
             categories.add(name)
         if dtype == nw.Datetime and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        columns.append(np.array(series.to_list(), object) if dtype == nw.Time else series.to_numpy())
+        column = np.array(series.to_list(), object) if dtype == nw.Time else series.to_numpy()
+        if dtype.is_integer() and column.dtype.kind == "f" and (np.abs(column) >= EXACT_INTEGERS).any():
+            column = np.array(series.to_list(), object)
+        columns.append(column)
     return names, columns, categories
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.learning.metric import Knots
 from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
+from nearkin.tables.scaling import refuse_blurred_integers
 
 VALUE, MISSING, LEVEL = "value", "missing", "level"
 _CYCLES = ("time of day", "day of week", "day of year")
@@ -62,6 +63,9 @@ def find_features(table: Table, columns: list[int]) -> list[Feature]:
 
 def plain_features(table: Table, columns: list[int]) -> list[Feature]:
     """Give each column's value or level."""
+    for place in columns:
+        if (column := table.columns[place]).dtype.kind in "iu":
+            refuse_blurred_integers(table.names[place], int(column.min()), int(column.max()))
     return [
         _level_feature(table.columns[place], place)
         if kind_of(table.columns[place]) == TEXT

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 SCALES = ("none", "minmax", "standard")
+EXACT_INTEGERS = 2**53
 
 
 class Scaling(NamedTuple):
@@ -41,7 +42,8 @@ def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Sc
         spread = high - low if scale == "minmax" else np.sqrt(mean_variance_axis(rows, 0, masses)[1])
     else:
         if rows.dtype.kind in "iu" and rows.itemsize == 8:
-            _refuse_blurred_integers(rows)
+            for column, ends in enumerate(zip(rows.min(0).tolist(), rows.max(0).tolist(), strict=True)):
+                refuse_blurred_integers(column, *ends)
         rows = rows.astype(np.float64)
         # Left out here, such values reach the index as they are, and it names their place.
         known = np.isfinite(rows)
@@ -57,15 +59,14 @@ def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Sc
     return Scaling(offset, np.where((low < high) & np.isfinite(spread), spread, 1.0))
 
 
-def _refuse_blurred_integers(rows: np.ndarray) -> None:
+def refuse_blurred_integers(column: int | str, low: int, high: int) -> None:
     """Integers beyond 2**53 round as floats. That is harmless only beside a much wider spread."""
-    for column, (low, high) in enumerate(zip(rows.min(0).tolist(), rows.max(0).tolist(), strict=True)):
-        largest = max(high, -low)
-        if largest > 2**53 and 0 < high - low < math.ulp(largest) * 1e9:
-            raise ValueError(
-                f"Column {column} has close integers outside the range -2**53 to 2**53, in which distances "
-                "are exact. Subtract an offset from it."
-            )
+    largest = max(high, -low)
+    if largest > EXACT_INTEGERS and 0 < high - low < math.ulp(largest) * 1e9:
+        raise ValueError(
+            f"Column {column!r} has close integers outside the range -2**53 to 2**53, in which distances "
+            "are exact. Subtract an offset from it, or leave it out."
+        )
 
 
 def _column_means(rows: np.ndarray, known: np.ndarray, masses: np.ndarray | None) -> np.ndarray:
