@@ -115,3 +115,17 @@ def test_tsh_left_blank_or_in_other_units_is_named(data_folder):
         with pytest.warns(ChangedInputWarning) as caught:
             model.predict(new[:200].with_columns(pl.col("TSH") * factor))
         assert [str(warning.message).split()[1] for warning in caught] == ["'TSH'"]
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.ChangedInputWarning")
+def test_a_removed_rows_residual_leaves_the_file_and_intervals_outlive_all_first_rows(tmp_path):
+    X, y, _ = patients(0, 600, 1)
+    y[7] = 500
+    model = AutoRegressor().fit(X[:200], y[:200])
+    assert model._calibration[1].ratios.max() > 100
+    nearkin.save(model.remove([2]).partial_fit(X[200:400], y[200:400]).remove([6]), tmp_path / "model")
+    model = nearkin.load(tmp_path / "model")
+    ratios = model._calibration[1].ratios
+    assert (ratios.shape, ratios.max() < 10) == ((1, 198), True)
+    low, high = model.remove(np.arange(198)).predict_interval(X[400:]).T
+    assert 0.8 < np.mean((low <= y[400:]) & (y[400:] <= high)) < 0.98

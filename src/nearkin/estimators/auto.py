@@ -357,4 +357,10 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
             own, weights = sample_rows(voters)
             poll = Poll(index, voters, None, thread_count(self.n_jobs), own, sample.left_out_together)
             left_out = estimate(poll, rule)
-            self._calibration = rule, calibration_from(left_out, voters.targets[:, own], weights)
+            self._calibration = rule, calibration_from(left_out, voters.targets[:, own], weights, own)
+
+    def _keep(self, kept: np.ndarray) -> None:
+        if self._calibration:  # a row's residual would give its target away
+            rule, calibration = self._calibration
+            self._calibration = (rule, rest) if (rest := calibration.of_rows(kept)) else None
+        super()._keep(kept)

@@ -13,6 +13,7 @@ from nearkin.search.index import Index
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
 _MISSES_IN_A_BAND, _MOST_BANDS = 25, 10
 _LARGEST_TARGET = 1e150
+_FEWEST_KEPT = 100  # residuals, enough for a coverage of 0.99
 _FLOOR = 0.1  # of the usual spread: neighbours that happen to agree do not make an answer certain
 
 
@@ -26,6 +27,16 @@ class Calibration(NamedTuple):
     predictions: np.ndarray  # (outputs, rows), for the left-out rows
     ratios: np.ndarray  # (outputs, rows): each left-out row's absolute residual over its spread
     weights: np.ndarray  # (rows,)
+    rows: np.ndarray | None = None  # their positions among the training rows
+
+    def of_rows(self, kept: np.ndarray) -> "Calibration | None":
+        """Forget the residuals of the training rows that go. None where too few are left to go by."""
+        if self.rows is None or (stay := kept[self.rows]).sum() < min(_FEWEST_KEPT, kept.sum() / 2):
+            return None
+        rows = (np.cumsum(kept) - 1)[self.rows[stay]]
+        return Calibration(
+            self.floors, self.predictions[:, stay], self.ratios[:, stay], self.weights[stay], rows
+        )
 
 
 def calibrate(
@@ -34,11 +45,11 @@ def calibrate(
     """Calibrate by leave-one-out, on all training rows or a large sample."""
     own, weights = sample_rows(voters)
     estimates = estimate(Poll(index, voters, None, threads, own, groups), rule)
-    return calibration_from(estimates, voters.targets[:, own], weights)
+    return calibration_from(estimates, voters.targets[:, own], weights, own)
 
 
 def calibration_from(
-    left_out: Estimates, truth: np.ndarray, weights: np.ndarray | None = None
+    left_out: Estimates, truth: np.ndarray, weights: np.ndarray | None = None, rows: np.ndarray | None = None
 ) -> Calibration:
     """Measure the residuals of left-out rows, whose targets are `truth`, against their spreads."""
     answered = ~np.isnan(left_out.predictions).any(axis=0)
@@ -48,7 +59,8 @@ def calibration_from(
     usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
     floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
     weights = np.ones(answered.sum()) if weights is None else weights[answered]
-    return Calibration(floors, left_out.predictions[:, answered], residuals / (spreads + floors), weights)
+    ratios, rows = residuals / (spreads + floors), None if rows is None else rows[answered]
+    return Calibration(floors, left_out.predictions[:, answered], ratios, weights, rows)
 
 
 def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> np.ndarray:
