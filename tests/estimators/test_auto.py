@@ -246,7 +246,7 @@ def test_with_all_given_it_is_plain_knn(metric, scale):
         lambda row: "abc"[row % 3],
         lambda row: f"text {row}",
         lambda row: -(10.0 ** (row * 7)),
-        lambda row: 2**60 + row % 3,
+        lambda row: 2**60 + row % 3 * 2**40,
         lambda row: dt.date(2020, 1, 1) + dt.timedelta(row),
         lambda row: dt.timedelta(hours=row),
         lambda row: None if row else True,
