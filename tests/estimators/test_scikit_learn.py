@@ -75,7 +75,16 @@ def swapped(pytestconfig):
     """The outcome, module and name of each of scikit-learn's own tests, with our classes swapped in."""
     names = ("neighbors", "graph", "neighbors_pipeline", "kde")
     options = ["-p", "tests.estimators.swap_plugin", "-p", "no:cacheprovider", "-q", "--tb=no", "-rfEp"]
-    command = [sys.executable, "-m", "pytest", *options, "--assert=plain", "--pyargs"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        *options,
+        "--assert=plain",
+        "--rootdir",
+        sys.prefix,
+        "--pyargs",
+    ]
     command += [f"sklearn.neighbors.tests.test_{name}" for name in names]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True)

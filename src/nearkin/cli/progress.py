@@ -26,7 +26,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, _: Any) -> None:
         if not self.said:
             self.said = True
-            console.notice("Compiling for this processor. This takes some seconds, and only the first time.")
+            console.notice("Compiling for this processor. This takes some seconds; later runs use the cache.")
 
     def on_end(self, _: Any) -> None:
         pass

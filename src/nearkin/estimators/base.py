@@ -20,11 +20,10 @@ from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import TIE_BAND, Index, Matches, build_index
 from nearkin.search.precomputed import PrecomputedIndex, require_stored
-from nearkin.tables.scaling import SCALES, learn_scaling
+from nearkin.tables.scaling import EXACT_INTEGERS, SCALES, learn_scaling
 
 COUNT = Interval(Integral, 1, None, closed="left")
 RADIUS = Interval(Real, 0, None, closed="both")
-_EXACT_INTEGERS = 2**53
 _SIMPLE_TYPES = {int, float, str, type(None)}
 
 
@@ -193,13 +192,13 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
 def _refuse_rounded_integers(frame: Any, rows: np.ndarray, scaled: bool) -> None:
     """A frame that mixes integers and floats becomes floats, before the index can see the integers' size."""
-    if issparse(rows) or float(max(rows.max(), -rows.min())) < _EXACT_INTEGERS:
+    if issparse(rows) or float(max(rows.max(), -rows.min())) < EXACT_INTEGERS:
         return
     from narwhals import from_native
 
     table = from_native(frame)
     for (name, dtype), column in zip(table.schema.items(), rows.T, strict=True):
-        if not dtype.is_integer() or not (largest := np.abs(column).max()) >= _EXACT_INTEGERS:
+        if not dtype.is_integer() or not (largest := np.abs(column).max()) >= EXACT_INTEGERS:
             continue
         # Once scaled, rounding is harmless beside a much wider spread.
         if not scaled or (

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag
+from scipy.sparse import block_diag, coo_array
 
 from nearkin.learning.metric_kernels import add_curves, add_distances, add_pulls, add_slopes
 
@@ -80,7 +80,9 @@ class CurveFamily:
         self.owners = np.repeat(np.arange(len(knots)), sizes)
         self.ordered = np.repeat([some.ordered for some in knots], sizes)
         own, shared = zip(*map(_bases, knots), strict=True)
-        self.own_basis, self.shared_basis = block_diag(own, "csr"), block_diag(shared, "csr")
+        self.own_basis, self.shared_basis = (
+            block_diag(list(map(coo_array, it)), "csr") for it in (own, shared)
+        )
         self.own_back, self.shared_back = self.own_basis.T.tocsr(), self.shared_basis.T.tocsr()
         axes = min(_SPARE_AXES + max(classes, 1), _MOST_SHARED_AXES)
         self.first_shared = random.normal(size=(sum(sizes), axes)) * _FIRST_SHARED / math.sqrt(len(knots))

@@ -31,7 +31,7 @@ def _are_weights(value: Any) -> bool:
 
 def _check_estimator(fields: dict[str, Any]) -> None:
     rows = fields["_index"].shape[0]
-    counts = [len(fields[name]) for name in _PER_ROW if fields.get(name) is not None]
+    counts = [np.shape(fields[name])[0] for name in _PER_ROW if fields.get(name) is not None]
     if "n_samples_fit_" in fields and "prototypes_" not in fields:
         counts.append(fields["n_samples_fit_"])
     if "_table" in fields:
