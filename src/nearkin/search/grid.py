@@ -26,6 +26,7 @@ class Coded(NamedTuple):
     codes: np.ndarray
     blur: np.ndarray  # each point's rounding error (integers) or length (floats)
     excess: np.ndarray  # how much farther from others it may be than its code says
+    picks: np.ndarray | None = None  # int32. If given, the codes are codes[picks], left ungathered.
 
 
 class Grid:

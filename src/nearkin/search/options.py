@@ -152,7 +152,7 @@ class SketchOption(ScanOption):
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
         rounds = math.log2(2 * rows / k)
-        looks = min(rows, k * rounds * self._pass_ratio / 2) * second_look_cost(self.source.width)
+        looks = min(rows, k * rounds * self._pass_ratio / 4) * second_look_cost(self.source.width)
         each = rows * (0.015 + self.axis_cost * self.axes) + looks + self.collecting(k, rounds)
         return 3 * FILTER_CALL + 0.025 * rows * self.axes + queries * each
 
@@ -209,6 +209,8 @@ class TreeOption(Option):
         rows, width = len(self.source), self.source.width
         if width <= 4 or rows < 2048:
             return 3 + min(rows / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(width, 50))
+        if width <= 12 and rows <= 50_000 and self.source.effective_rank <= 4:
+            return 5 + k / 2  # a trial would cost a tenth of the job, and a tree cannot lose by much
         if width > _MOST_TREE_RANK and self.source.effective_rank > _MOST_TREE_RANK:
             return rows / LEAF_ROWS
         facts, room = self.source.metric.facts(queries), np.empty((2, len(queries) * k), np.int64)

@@ -64,13 +64,15 @@ def pack_rows(
     loose, blurs = np.empty(len(ids), bool), []
 
     def pack(span: slice) -> None:
-        codes, blur, excess = coded_at(span)
+        codes, blur, excess, picks = coded_at(span)
         if codes.shape[1] < width:
             codes = padded_codes(codes, len(codes), width)
         np.greater(excess, 0, out=loose[span])
         blurs.append(float(blur.max()))
         panels = data[span.start // panel_rows : -(-span.stop // panel_rows)]
-        interleave(codes, len(codes), steps, panels[0, head_bytes:], data.shape[1])
+        interleave(
+            codes, 0 if picks is None else picks, len(excess), steps, panels[0, head_bytes:], data.shape[1]
+        )
         if isinstance(kind, Integers) and kind.squared:
             starts = np.resize(row_starts(kind, codes), (len(panels), panel_rows))
             panels[:, :head_bytes].view(np.int32)[:] = starts

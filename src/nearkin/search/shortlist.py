@@ -48,7 +48,7 @@ class Shortlist(Searcher):
         panel = aligned_empty((self.source.width, self._panel_queries), SINGLE)
         lists = aligned_empty((length, self._panel_queries), np.int32)
         given_up = np.empty(len(states), bool)
-        _search(self._lister, *coded, panel, lists, self.bounds, verifier, task.results, states, given_up)
+        _search(self._lister, *coded[:3], panel, lists, self.bounds, verifier, task.results, states, given_up)
         return states, given_up
 
 
@@ -70,7 +70,7 @@ def _search(
     (length, lanes), width, mask = lists.shape, queries.shape[1], lister.row_mask
     for first in range(0, len(queries), lanes):
         count = min(lanes, len(queries) - first)
-        call(lister.interleave, queries[first], count, width, panel, 0)
+        call(lister.interleave, queries[first], 0, count, width, panel, 0)
         call(lister.routine, lister.codes, len(lister.codes), width, panel, mask, length, lists)
         for lane in range(count):
             query, start, stop = first + lane, 0, results.k

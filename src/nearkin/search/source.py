@@ -59,8 +59,10 @@ class Source:
         gaps = points[1::2] - points[:-1:2]
         gaps /= np.abs(gaps).max(initial=0) or 1.0
         products = np.einsum("ik,jk->ij", gaps, gaps)
-        crossed = products[np.triu_indices(len(gaps), 1)]
-        return float(np.mean(products.diagonal()) ** 2 / np.mean(crossed**2)) if np.any(crossed**2) else 1.0
+        lengths = float(products.trace()) / len(gaps)
+        np.fill_diagonal(products, 0)
+        crossed = float(np.vdot(products, products))
+        return lengths**2 * len(gaps) * (len(gaps) - 1) / crossed if crossed else 1.0
 
     @lazy
     def has_few_values(self) -> bool:

@@ -54,7 +54,8 @@ class Tree(Searcher):
 
         def coded_at(span: slice) -> Coded:
             if kept:
-                return Coded(*(part.take(order[span], axis=0) for part in kept))
+                loose = kept.excess[order[span]]
+                return Coded(kept.codes, loose, loose, order[span])
             return self.grid.encode(source.points_to_encode(ids[span]))
 
         self.panels, blur = pack_rows(self.tile, self.grid, ids, coded_at, threads)

@@ -183,18 +183,29 @@ class Tile:
 
 @dataclass(frozen=True)
 class Interleave:
-    """Writes rows of words into panels. Spare slots repeat the last row, and so widen no box."""
+    """Writes rows of words, or their `picks`, into panels. Spare slots repeat a row, so widen no box."""
 
     word_bytes: int
     panel_rows: int
 
     def write(
-        self, code: Code, rows: Value, count: Value, steps: Value, panels: Value, panel_bytes: Value
+        self,
+        code: Code,
+        rows: Value,
+        picks: Value,
+        count: Value,
+        steps: Value,
+        panels: Value,
+        panel_bytes: Value,
     ) -> None:
         word, panel = ir.IntType(8 * self.word_bytes), Variable(panels)
         with code.loop(count, self.panel_rows) as first:
             with code.loop(code.constant(self.panel_rows), 8) as slot:
-                starts = [(first + slot + lane).minimum(count - 1) * steps for lane in range(8)]
+                numbers = [Variable((first + slot + lane).minimum(count - 1)) for lane in range(8)]
+                with code.when(picks.differs(0)):
+                    for number in numbers:
+                        number.set(code.load(picks, I32, at=number.get()).to(I64))
+                starts = [number.get() * steps for number in numbers]
                 with code.loop(steps) as step:
                     words = concatenate([code.load(rows, word, 1, start + step) for start in starts])
                     code.store(panel.get(), words, step * self.panel_rows + slot)
