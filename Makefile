@@ -13,7 +13,7 @@ test: .venv/installed-test
 
 # Without a GPU, its kernels run in Triton's interpreter, for which PyTorch's CPU build is enough.
 test-extras: .venv/installed-test .venv/installed-dask
-	$(BIN)/pip install -q "torch==2.13.0" triton tensorflow-cpu
+	$(BIN)/pip install -q "torch==2.13.0" "triton==3.9.0" tensorflow-cpu
 	$(PYTEST) $(EXTRA_TESTS)
 
 lint: .venv/installed-lint
