@@ -38,7 +38,12 @@ def test_every_kind_of_data(answers, kind, metric):
     ],
 )
 def test_squares_and_column_weights(answers, kind, metric, params):
-    check(answers, *cases.draw(kind, 200, 10, 5), 4, metric, **params)
+    rows, queries = cases.draw(kind, 200, 10, 5)
+    if (metric, kind) == ("sqeuclidean", "tiny"):  # every square would be 0, so there is no model to export
+        with pytest.raises(ValueError, match="outside the range"):
+            fitted(rows, 4, metric)
+    else:
+        check(answers, rows, queries, 4, metric, **params)
 
 
 @pytest.mark.parametrize("name", cases.KNOWN)
