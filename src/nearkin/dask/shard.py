@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearkin.dask.lists import Lists, Queries, Ties
 from nearkin.dask.parts import Part
 from nearkin.learning.voters import Voters
 from nearkin.metrics import Metric
+from nearkin.runtime.threads import lazy
 from nearkin.search import Neighbors, build_index
 from nearkin.search.index import ragged_range
 from nearkin.search.merge import merge
@@ -60,7 +60,7 @@ class Shard:
                 return lists
             width *= 2
 
-    @cached_property
+    @lazy
     def _with_votes(self) -> "Shard | None":
         """Where most rows have weight 0, the others alone. Or lists would run through the whole shard."""
         masses = self.voters.outputs[0].masses

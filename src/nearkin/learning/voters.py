@@ -1,12 +1,12 @@
 """The training rows as voters: their targets and weights."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearkin.learning.counting import Output
+from nearkin.runtime.threads import lazy
 from nearkin.search.index import TIE_BAND
 
 NOTHING = np.empty(0)
@@ -48,11 +48,11 @@ class Voters:
     def __reduce__(self) -> tuple[Any, ...]:
         return Voters, (self.targets, self.class_weights, self.masses)
 
-    @cached_property
+    @lazy
     def usual_mass(self) -> float:
         return 1.0 if self.masses is None else self.total_mass / max(1, int(np.count_nonzero(self.masses)))
 
-    @cached_property
+    @lazy
     def commonest(self) -> int:
         """The first output's largest class."""
         return int(np.bincount(self.targets[0].astype(np.intp), self.masses).argmax())
@@ -100,7 +100,7 @@ class Voters:
             "fills w of the k places, so scale the weights up, for example to a mean of 1."
         )
 
-    @cached_property
+    @lazy
     def payload(self) -> Any:
         """What a tally sums: each row's mass, then for each output its mass by class or times its value."""
         from scipy.sparse import csr_array
