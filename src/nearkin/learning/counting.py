@@ -15,7 +15,7 @@ _UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED
 GIVEN = len(KINDS)  # a user's function has weighed each match already
 
 # The linear and quadratic weights reach zero just past the k-th distance, so that the k-th row still votes.
-_REACH = 1.05
+REACH = 1.05
 
 
 class Ballots(NamedTuple):
@@ -138,7 +138,7 @@ def _weigh(kind: int, bandwidth: float, reals: np.ndarray, into: int, known: int
     if kind == _LINEAR or kind == _QUADRATIC:  # noqa: SIM109
         step = 1 / max(radius, 1e-300)
         for voter in range(kth + 1):
-            strength = _REACH - reals[_GAP, voter] * step
+            strength = REACH - reals[_GAP, voter] * step
             reals[into, voter] = strength if kind == _LINEAR else strength * strength
         return
     # Strengths are relative to the nearest voter's, so they neither overflow nor all vanish.

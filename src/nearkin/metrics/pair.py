@@ -12,7 +12,7 @@ from nearkin.simd.emit import F64, I64, Code, Value, Variable, element_of, rows_
 from nearkin.simd.routine import address
 
 SUM_LANES = 8  # lane j takes axes j, j + 8, ... in turn; the lanes then fold by halves
-_SAFE_TOTALS = 1e-280, 1e280  # inside this range, no term that matters has underflowed or overflowed
+SAFE_TOTALS = 1e-280, 1e280  # inside this range, no term that matters has underflowed or overflowed
 
 
 class Axes:
@@ -91,7 +91,7 @@ class Pair:
         """Compute root(total_of(gap)); in units of the widest gap where powers leave float64's range."""
         total = total_of(gap)
         distance = Variable(root(total))
-        low, high = _SAFE_TOTALS
+        low, high = SAFE_TOTALS
         with self.code.when(((total >= low) & (total <= high)) ^ 1, likely=False):
             widest = self.fold(lambda axes: abs(gap(axes)), Value.maximum)
             with self.code.when(widest > 0):

@@ -8,7 +8,6 @@ from nearkin.metrics import CompiledMetric
 from nearkin.runtime.progress import advance
 from nearkin.search.index import Neighbors
 from nearkin.search.planner import Planner
-from nearkin.search.searcher import Direct
 from nearkin.search.source import Queries, Source
 from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
 from nearkin.simd.isa import chosen
@@ -25,13 +24,12 @@ class DenseIndex(CollectingIndex):
     ) -> None:
         super().__init__(rows, metric)
         self.planner = Planner(Source(rows, metric, members, threads), chosen())
-        self._direct = Direct(self.planner.source)
 
     def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
         if not self.planner.is_trivial(len(queries)):
             return super()._nearest(queries, k, threads)
         found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-        self._direct.search_few(queries, found)
+        self.planner.direct.searcher.search_few(queries, found)
         advance(len(queries))
         return found
 

@@ -69,9 +69,14 @@ class Option(ABC):
 
 class DirectOption(Option):
     precision, has_budget = 5, False
+    searcher: Direct
+
+    def __init__(self, source: Source, isa: InstructionSet) -> None:
+        super().__init__(source, isa)
+        self.searcher = Direct(source)
 
     def build(self, threads: int) -> Searcher:
-        return Direct(self.source)
+        return self.searcher
 
     def build_cost(self) -> float:
         return 0

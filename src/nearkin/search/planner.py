@@ -23,7 +23,6 @@ class Planner:
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         self.source, self.isa = source, isa
         self.direct = DirectOption(source, isa)
-        self.direct.searcher = self.direct.build(1)
         self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
         self._trivial_queries = FILTER_CALL // self.direct.cost(1, 1)
         self._filters: list[Option] | None = None

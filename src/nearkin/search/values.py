@@ -14,7 +14,13 @@ from nearkin.search.source import BLOCK_VALUES
 from nearkin.simd.routine import aligned_empty
 
 MOST_ROWS = 2**31 - 128  # filters number rows in 31 bits
-_LARGEST = {("i", 8): 2**53, ("u", 8): 2**53, ("f", 4): float(np.finfo(np.float32).max), ("f", 8): math.inf}
+EXACT_INTEGERS = 2**53
+_LARGEST = {
+    ("i", 8): EXACT_INTEGERS,
+    ("u", 8): EXACT_INTEGERS,
+    ("f", 4): float(np.finfo(np.float32).max),
+    ("f", 8): math.inf,
+}
 _FEW_VALUES = 4096
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from nearkin.metrics import Metric
 from nearkin.metrics.angular import PARALLEL_BELOW, Cosine
 from nearkin.metrics.minkowski import Minkowski, SquaredEuclidean
-from nearkin.metrics.pair import _SAFE_TOTALS, SUM_LANES
+from nearkin.metrics.pair import SAFE_TOTALS, SUM_LANES
 from nearkin.tensorflow.graph import checked, in_blocks, kept
 
 _BLOCK_VALUES = 1 << 18
@@ -72,7 +72,7 @@ class _NormOfGap(Distance):
 
 class _Squared(Distance):
     def reach(self, distances: tf.Tensor) -> tf.Tensor:
-        return tf.sqrt(distances + _SAFE_TOTALS[0])  # smaller squares may have vanished
+        return tf.sqrt(distances + SAFE_TOTALS[0])  # smaller squares may have vanished
 
     def _measure(self, queries: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         return _total(tf.square(rows - queries))
@@ -128,7 +128,7 @@ def _total(terms: tf.Tensor) -> tf.Tensor:
 def _length(gaps: tf.Tensor) -> tf.Tensor:
     """Where squares leave the range of float64, a vector is measured again in units of its widest gap."""
     totals = _total(tf.square(gaps))
-    unsafe = tf.where((totals < _SAFE_TOTALS[0]) | (totals > _SAFE_TOTALS[1]))
+    unsafe = tf.where((totals < SAFE_TOTALS[0]) | (totals > SAFE_TOTALS[1]))
     extreme = tf.gather(gaps, unsafe[:, 0])
     widest = tf.reduce_max(tf.abs(extreme), axis=1)
     again = widest * tf.sqrt(_total(tf.square(tf.math.divide_no_nan(extreme, widest[:, None]))))

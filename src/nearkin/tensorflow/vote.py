@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from nearkin.learning.chances import Tempering
-from nearkin.learning.counting import _REACH, OFF_PEAK, PEAKED
+from nearkin.learning.counting import OFF_PEAK, PEAKED, REACH
 from nearkin.learning.vote import Rule
 from nearkin.search.index import TIE_BAND
 from nearkin.tensorflow.graph import checked, kept
@@ -19,7 +19,7 @@ def _inverse(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: 
 
 
 def _linear(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
-    return _REACH - distances / tf.maximum(kth, 1e-300)
+    return REACH - distances / tf.maximum(kth, 1e-300)
 
 
 def _exponential(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:

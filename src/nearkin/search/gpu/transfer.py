@@ -7,7 +7,7 @@ import torch
 
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import allowed_cores, run_tasks, spans
-from nearkin.search.values import accept_queries, is_sparse
+from nearkin.search.values import EXACT_INTEGERS, accept_queries, is_sparse
 
 # A plain copy from pageable memory goes through one thread. Several, each through a pinned buffer, fill
 # the bus.
@@ -44,7 +44,7 @@ def admit(values: Any, span: slice, metric: Metric, device: torch.device) -> tor
     """Copy some rows of readable values to the card, and refuse what the CPU refuses."""
     copy = upload(values[span], device)
     low, high = torch.stack(copy.aminmax()).tolist()
-    largest = metric.largest if copy.is_floating_point() else 2**53
+    largest = metric.largest if copy.is_floating_point() else EXACT_INTEGERS
     if not -largest <= low <= high <= largest:
         _check_on_host(to_host(values), metric)  # names the value and its place
     return copy
