@@ -1,0 +1,1 @@
+"""Each module has JOBS: name -> a function (size, rng) -> Trial."""
