@@ -22,7 +22,7 @@ def test_a_plain_redrawing_is_linear_interpolation():
     expected = ndimage.zoom(
         images.astype(float), (1, 28 / 9, 28 / 20, 1), order=1, mode="nearest", grid_mode=True
     )
-    np.testing.assert_allclose(redraw(images, 28, False), expected, atol=1e-3)
+    np.testing.assert_allclose(np.moveaxis(redraw(images, 28, False), 1, 3), expected, atol=1e-3)
 
 
 def test_straightening_undoes_place_size_and_most_slant():
@@ -32,7 +32,7 @@ def test_straightening_undoes_place_size_and_most_slant():
         return 255 * ((down >= top) & (down < top + height) & (along >= 0) & (along < height / 5))
 
     images = np.array([bar(5, 10, 40, 0), bar(35, 45, 20, 0), bar(10, 8, 40, 0.4)], np.uint8)[..., None]
-    first, moved, slanted = redraw(images, 28, True)[..., 0].reshape(3, -1)
+    first, moved, slanted = redraw(images, 28, True).reshape(3, -1)
     assert np.corrcoef(first, moved)[0, 1] > 0.97
     assert np.corrcoef(first, slanted)[0, 1] > 0.85
 
@@ -48,6 +48,17 @@ def test_summaries_equal_naive_histograms_of_sobel_gradients():
     roots = np.sqrt(bells @ np.array(axes + diagonals) @ bells.T).transpose(1, 2, 0).ravel()
     summary = describe(image, Settings(cells=3)).summaries[0]
     np.testing.assert_allclose(summary, 48 * roots / np.sqrt(np.mean(roots**2)), atol=0.6)
+
+
+@pytest.mark.parametrize(
+    "settings", [Settings(True, distortion=1), Settings(side=40, tone=0.5, signed=False)]
+)
+def test_an_image_is_described_alike_in_any_company(settings):
+    images = noise(37, 20, 31, 3)
+    together = describe(images, settings)
+    for number in (0, 17, 36):
+        for whole, alone in zip(together, describe(images[[number]], settings), strict=True):
+            np.testing.assert_array_equal(whole[number : number + 1], alone)
 
 
 def test_unsigned_edges_ignore_polarity():

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dask.blocks import as_collection, row_blocks
 from nearkin.dask.graph import Graph
-from nearkin.dask.lists import GatheredPoll, Lists, Queries, Ties
+from nearkin.dask.lists import Lists, Queries, Ties, as_poll
 from nearkin.dask.parts import Summary, read_rows
 from nearkin.dask.shard import Recipe, Shard
 from nearkin.dask.training import build_shards, read_parts
@@ -216,7 +216,7 @@ _DECODING = {"classes_", "outputs_2d_", "_targets_2d"}
 def _count(
     rule: Rule, class_weights: Any, probabilities: bool, lists: Lists, ties: Ties, bands: np.ndarray
 ) -> Any:
-    return vote(GatheredPoll(lists, ties, bands, class_weights), rule, probabilities)
+    return vote(as_poll(lists, ties, bands, class_weights), rule, probabilities)
 
 
 def _decode(decoder: Any, verdict: Any) -> np.ndarray:

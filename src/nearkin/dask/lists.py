@@ -1,12 +1,12 @@
 """Partial lists of neighbours: how they merge, and how they become ballots for the engine's vote."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.counting import Ballots, measure_lists
-from nearkin.learning.poll import NO_BANDS, Collector, Poll
+from nearkin.learning.counting import measure_lists
+from nearkin.learning.listed import ListedPoll
+from nearkin.learning.poll import NO_BANDS, as_ballots
 from nearkin.learning.voters import NOTHING, Voters
 from nearkin.search import TIE_BAND, Neighbors
 from nearkin.search.merge import merge
@@ -66,37 +66,23 @@ def find_ties(k: int, queries: Queries, lists: Lists) -> Ties:
     return Ties(tied, radii[tied], Queries(queries.points[tied], own))
 
 
-class GatheredPoll(Poll):
-    """A poll whose searches are done. Its voters are `truth`, if given, and then each match of the lists."""
-
-    def __init__(
-        self,
-        lists: Lists,
-        ties: Ties,
-        bands: np.ndarray,
-        class_weights: Sequence[np.ndarray] | None,
-        truth: np.ndarray | None = None,
-    ) -> None:
-        self.size, outputs = len(lists.rows), len(lists.targets)
-        self.own, self.threads = np.arange(self.size), 1
-        truth = np.empty((outputs, 0)) if truth is None else truth
-        masses = None if lists.masses is None else np.append(np.zeros(truth.shape[1]), lists.masses)
-        self.voters = Voters(np.hstack([truth, lists.targets.reshape(outputs, -1)]), class_weights, masses)
-        places = truth.shape[1] + np.arange(lists.rows.size).reshape(lists.rows.shape)
-        listed = self.own.copy()
-        listed[ties.positions] = -1
-        self._batches = [_ballots(listed, lists.distances, places, NO_BANDS)] if self.size else []
-        if len(ties.positions):
-            distances = lists.distances[ties.positions]
-            distances[distances > ties.radii[:, None] * (1 + TIE_BAND)] = np.inf  # a list ends in its tie
-            self._batches.append(_ballots(ties.positions, distances, places[ties.positions], bands))
-
-    def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
-        for ballots in self._batches:
-            collect(ballots)
-
-
-def _ballots(positions: Any, distances: np.ndarray, places: np.ndarray, bands: np.ndarray) -> Ballots:
+def as_poll(
+    lists: Lists, ties: Ties, bands: np.ndarray, class_weights: Any, truth: np.ndarray | None = None
+) -> ListedPoll:
+    """Its voters are `truth`, if given, and then each match of the lists."""
+    size, outputs = len(lists.rows), len(lists.targets)
+    truth = np.empty((outputs, 0)) if truth is None else truth
+    masses = None if lists.masses is None else np.append(np.zeros(truth.shape[1]), lists.masses)
+    voters = Voters(np.hstack([truth, lists.targets.reshape(outputs, -1)]), class_weights, masses)
+    places = truth.shape[1] + np.arange(lists.rows.size).reshape(lists.rows.shape)
+    listed = np.arange(size)
+    listed[ties.positions] = -1
     # A task's input may be read-only, for which Numba would compile the count again.
-    offsets = np.arange(0, places.size + 1, places.shape[1])
-    return Ballots(positions.copy(), offsets, distances.flatten(), places.ravel(), bands.copy())
+    batches = [as_ballots(listed, Neighbors(lists.distances.copy(), places), NO_BANDS)] if size else []
+    if len(ties.positions):
+        tied = Neighbors(lists.distances[ties.positions], places[ties.positions])
+        tied.distances[tied.distances > ties.radii[:, None] * (1 + TIE_BAND)] = (
+            np.inf
+        )  # a list ends in its tie
+        batches.append(as_ballots(ties.positions.copy(), tied, bands.copy()))
+    return ListedPoll(voters, size, batches)

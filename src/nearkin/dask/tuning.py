@@ -8,9 +8,9 @@ import numpy as np
 from distributed import Client, Future
 
 from nearkin.dask.graph import Graph
-from nearkin.dask.lists import GatheredPoll, Queries
+from nearkin.dask.lists import Queries, as_poll
 from nearkin.dask.shard import Shard
-from nearkin.learning.poll import Collector
+from nearkin.learning.poll import Collector, Poll
 from nearkin.learning.scoring import Judge
 from nearkin.learning.tuning import scored_rows
 from nearkin.learning.voters import Voters
@@ -18,7 +18,7 @@ from nearkin.learning.voters import Voters
 _MOST_CANDIDATES = 2_000_000  # rows whose targets meet on one worker, to pick the scored rows from
 
 
-class LeftOutPoll(GatheredPoll):
+class LeftOutPoll(Poll):
     """A sample of the training rows, each left out. Every search goes to the cluster."""
 
     def __init__(
@@ -39,8 +39,9 @@ class LeftOutPoll(GatheredPoll):
         graph = Graph(self._shards)
         picked = [graph.add(Shard.pick, shard, self._numbers) for shard in self._shards]
         lists, ties, bands = graph.compute(self._client, graph.ballot(graph.add(_join, *picked), k))
-        super().__init__(lists, ties, bands, self._class_weights, self._truth)
-        super().nearest(k, collect)
+        listed = as_poll(lists, ties, bands, self._class_weights, self._truth)
+        self.voters, self.size, self.own, self.threads = listed.voters, listed.size, listed.own, 1
+        listed.nearest(k, collect)
 
 
 def _sample(class_weights: Any, scoring: Any, *thinned: Any) -> tuple[np.ndarray, Any, np.ndarray]:

@@ -72,7 +72,7 @@ class Pictures(NamedTuple):
 
     def encode(self, images: np.ndarray, threads: int) -> np.ndarray:
         if self.straighten:
-            images = np.rint(redraw(images, SIDE, True, threads)).astype(np.uint8)
+            images = np.moveaxis(np.rint(redraw(images, SIDE, True, threads)).astype(np.uint8), 1, 3)
         return images.reshape(len(images), -1)
 
     def typical(self, images: np.ndarray) -> np.ndarray:

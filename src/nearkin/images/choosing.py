@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.images.distortion import SIDE
-from nearkin.images.features import Settings
-from nearkin.images.index import ImageIndex, find_copies
-from nearkin.learning.poll import Poll
+from nearkin.images.canvas import redraw
+from nearkin.images.distortion import SIDE, distortions
+from nearkin.images.features import Settings, describe
+from nearkin.images.index import ImageIndex, index_summaries
+from nearkin.learning.distinct import find_copies
+from nearkin.learning.listed import ListedPoll
+from nearkin.learning.poll import NO_BANDS, Poll, as_ballots
 from nearkin.learning.sweep import Sweep
 from nearkin.learning.vote import Rule, Weighting
 from nearkin.learning.voters import Voters
+from nearkin.search import Neighbors
+from nearkin.search.merge import merge
 
-_TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10
-_TRIAL_LIST, _TRIAL_K = 24, 6
+_TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
+_TRIAL_LIST, _TRIAL_K = 23, 6  # among so few images, the nearest seldom lie further down the list
 _CONVINCING = 1.5  # standard errors by which a setting must beat the one in hand
-_SCORED_IMAGES = 6000
+_SCORED_IMAGES = 6000  # for the vote, whose rivals differ less
 _KS = (1, 2, 3, 5, 8, 12, 16, 24)
 _BANDWIDTHS = (0.125, 0.25, 0.5, 1)  # as multiples of the usual gap between the nearest row and the tenth
 _SHAPES = Settings(distortion=0.85)
@@ -27,6 +32,47 @@ def _sample(images: np.ndarray, labels: np.ndarray, count: int, random: np.rando
     """Draw rows of distinct images. Which images and labels come up does not depend on their order."""
     by_label = np.argsort(labels, kind="stable")
     return random.permutation(by_label[find_copies(images[by_label])[0]])[:count]
+
+
+class _Lists(NamedTuple):
+    """Each image's short list, and what `Settings.blend` makes its distances of."""
+
+    rows: np.ndarray
+    gaps: np.ndarray
+    costs: np.ndarray | int
+
+
+class _Trials:
+    """Scores settings on some distinct images, each left out in turn. Settings share what work they can."""
+
+    def __init__(self, images: np.ndarray, voters: Voters, threads: int) -> None:
+        self.images, self.voters, self.threads = images, voters, threads
+        self._drawn: dict[bool, np.ndarray] = {}
+        self._lists: dict[Settings, _Lists] = {}
+        self._losses: dict[Settings, np.ndarray] = {}
+
+    def losses(self, settings: Settings) -> np.ndarray:
+        if settings not in self._losses:
+            listing = settings._replace(distortion=math.ceil(settings.distortion))
+            if listing not in self._lists:
+                self._lists[listing] = self._list(listing)
+            rows, gaps, costs = self._lists[listing]
+            found, _ = merge([Neighbors(np.sqrt(settings.blend(gaps, costs)), rows)])
+            poll = ListedPoll(self.voters, len(rows), [as_ballots(np.arange(len(rows)), found, NO_BANDS)])
+            self._losses[settings] = _losses(Sweep(poll, _TRIAL_K), _TRIAL_K, Weighting("quadratic"))
+        return self._losses[settings]
+
+    def _list(self, settings: Settings) -> _Lists:
+        images, threads, drawn = self.images, self.threads, None
+        if settings.side == SIDE:  # larger canvases take too much room to keep
+            if settings.straighten not in self._drawn:
+                self._drawn[settings.straighten] = redraw(images, SIDE, settings.straighten, threads)
+            drawn = self._drawn[settings.straighten]
+        summaries, slopes = describe(images, settings, threads, drawn)
+        length = min(_TRIAL_LIST if settings.distortion else _TRIAL_K + 1, len(images) - 1)
+        gaps, rows = index_summaries(summaries, threads).nearest_others(length, threads)
+        costs = distortions(slopes, slopes, rows, threads) if settings.distortion else 0
+        return _Lists(rows, gaps / summaries.shape[1], costs)
 
 
 def choose_settings(
@@ -43,15 +89,7 @@ def choose_settings(
     best = _SHAPES._replace(straighten=on_paper if straighten is None else straighten)
     if len(rows) <= _TRIAL_K or classes == 1:
         return best
-    sample, voters = images[rows], Voters(labels[None, rows], [np.ones(classes)])
-    known: dict[Settings, np.ndarray] = {}
-
-    def losses(settings: Settings) -> np.ndarray:
-        if settings not in known:
-            index = ImageIndex(sample, settings, short_list=_TRIAL_LIST, threads=threads)
-            sweep = Sweep(Poll(index, voters, None, threads), _TRIAL_K)
-            known[settings] = _losses(sweep, _TRIAL_K, Weighting("quadratic"))
-        return known[settings]
+    losses = _Trials(images[rows], Voters(labels[None, rows], [np.ones(classes)]), threads).losses
 
     def improve(settings: Settings, rivals: Iterable[Settings]) -> Settings:
         rival = min(rivals, key=lambda rival: losses(rival).mean())

@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from nearkin.runtime.threads import run_tasks, spans
 from nearkin.simd.emit import I8, I16, I32, I64, Code, Value, Variable
 from nearkin.simd.routine import aligned_empty, compiled
 
@@ -16,6 +17,7 @@ STRONGEST = 42  # the longest gradient: the squared gaps of 3 x 3 of them fit 16
 STIFFNESS = 8  # a match that is shifted by s pixels costs (STIFFNESS + s²) times its squared gap
 LONGEST_SHIFT_SQUARED = 10
 
+_TASK_PAIRS = 2048  # a few milliseconds
 _LANES = 32  # a row with its margins is one vector
 _MARGIN = (_LANES - SIDE) // 2
 _BLANK_ROWS = 5  # above and below, for the longest shift and the patch's own rim
@@ -37,9 +39,15 @@ def inside(slopes: np.ndarray) -> np.ndarray:
     return planes[:, :, :SIDE, _MARGIN : _MARGIN + SIDE]
 
 
-def distortions(queries: np.ndarray, slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def distortions(queries: np.ndarray, slopes: np.ndarray, rows: np.ndarray, threads: int = 1) -> np.ndarray:
     """The cost of matching each query with each of its `rows`, a (queries, candidates) array."""
-    return _match(queries, slopes, rows)[0]
+    costs = np.empty(rows.shape, np.int64)
+
+    def work(span: slice) -> None:
+        costs[span] = _match(queries[span], slopes, rows[span])[0]
+
+    run_tasks(work, spans(len(rows), _TASK_PAIRS // rows.shape[1] + 1), threads)
+    return costs
 
 
 def distortion_map(query: np.ndarray, row: np.ndarray) -> np.ndarray:

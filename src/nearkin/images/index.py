@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.images.canvas import TASK_IMAGES
 from nearkin.images.distortion import distortion_map, distortions
 from nearkin.images.features import Features, Settings, describe
+from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.progress import watching
 from nearkin.runtime.threads import run_tasks, spans
@@ -13,26 +15,18 @@ from nearkin.search import build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor, ragged_range
 
 SHORT_LIST = 64
-_BATCH_QUERIES = 16_384
+_BATCH_QUERIES = 16_384  # their gradients take 40 MB
 _BATCH_MATCHES = 1 << 21
-_TASK_PAIRS = 8192
-_USUAL_DISTORTION = 2e6  # between handwritten neighbours. These two bring the distances to one scale.
-_USUAL_SUMMARY_GAP = 120.0  # squared, for each byte
-_PROBES, _VISITORS = 20_000, 6
-_CROWDING_POWER = 0.2
+_PROBES, _VISITORS = 20_000, 6  # an image's crowding comes from its nearest few among so many others
+_CROWDING_POWER = 0.2  # at 1, all images would be equally near to their visitors, which overshoots
 
 
 class _Distortion(Metric):
     name = "distortion"
 
 
-def find_copies(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each distinct image's first row, in an order set by pixels alone, and each row's place in that."""
-    rows = np.ascontiguousarray(images).reshape(len(images), -1)
-    _, firsts, groups = np.unique(
-        rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True
-    )
-    return firsts, groups
+def index_summaries(summaries: np.ndarray, threads: int) -> Index:
+    return build_index(summaries, resolve_metric("sqeuclidean"), threads)
 
 
 class ImageIndex(Index):
@@ -56,10 +50,8 @@ class ImageIndex(Index):
         self._members, self._copies = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
         self._starts = np.cumsum(self._copies) - self._copies
         self._features = describe(images[firsts], settings, threads)
-        self._engine = build_index(self._features.summaries, resolve_metric("sqeuclidean"), threads)
+        self._engine = index_summaries(self._features.summaries, threads)
         self.crowding = np.ones(len(firsts)) if crowding is None else crowding
-        self._distortion_weight = settings.distortion / _USUAL_DISTORTION
-        self._summary_weight = (1 - settings.distortion) / (_USUAL_SUMMARY_GAP * self._engine.shape[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageIndex, (self.images, self.settings, self.crowding, self.short_list)
@@ -72,21 +64,20 @@ class ImageIndex(Index):
             return
         probes = np.sort(random.permutation(count)[:_PROBES])
         with watching(lambda _: None):
-            found = build_index(summaries[probes], self._engine.metric, threads).nearest(
-                summaries, _VISITORS + 1, threads
-            )
+            found = index_summaries(summaries[probes], threads).nearest(summaries, _VISITORS + 1, threads)
         # The nearest is the image itself, if that is among the probes.
         itself = (probes[found.rows[:, :1]] == np.arange(count)[:, None]).astype(np.intp)
         gaps, visitors = (np.take_along_axis(part, np.arange(_VISITORS) + itself, axis=1) for part in found)
-        usual = self._summary_weight * gaps.sum(axis=1)
+        costs = np.zeros(count)
 
         def add_distortions(span: slice) -> None:
             hosts = np.repeat(np.arange(span.start, span.stop), _VISITORS)[:, None]
-            costs = distortions(slopes[probes[visitors[span].ravel()]], slopes, hosts)
-            usual[span] += self._distortion_weight * costs.reshape(-1, _VISITORS).sum(axis=1)
+            guests = slopes[probes[visitors[span].ravel()]]
+            costs[span] = distortions(guests, slopes, hosts).reshape(-1, _VISITORS).sum(axis=1)
 
         if self.settings.distortion:
-            run_tasks(add_distortions, spans(count, 64), threads)
+            run_tasks(add_distortions, spans(count, TASK_IMAGES), threads)
+        usual = self.settings.blend(gaps.sum(axis=1) / summaries.shape[1], costs)
         if middle := np.median(usual):
             self.crowding = np.clip(usual / middle, 1 / 16, 16) ** -_CROWDING_POWER
 
@@ -94,10 +85,10 @@ class ImageIndex(Index):
         """Where a query differs from some rows: (rows, side, side) maps that sum to the squared distances."""
         asked, groups, cells = self._describe(query[None], 1), self.groups[rows], self.settings.cells
         gaps = np.square(self._features.summaries[groups].astype(np.float64) - asked.summaries)
-        maps = [self._summary_weight * gaps.reshape(len(rows), cells, cells, -1).sum(axis=3)]
+        maps = [self.settings.blend(gaps.reshape(len(rows), cells, cells, -1).sum(axis=3) / gaps.shape[1], 0)]
         if self.settings.distortion:
             costs = [distortion_map(asked.slopes[0], self._features.slopes[group]) for group in groups]
-            maps.append(self._distortion_weight * np.array(costs))
+            maps.append(self.settings.blend(0, np.array(costs)))
         return [part * self.crowding[groups, None, None] for part in maps]
 
     def _describe(self, queries: np.ndarray, threads: int) -> Features:
@@ -107,20 +98,15 @@ class ImageIndex(Index):
         """The distinct images on each query's list, by their final distance."""
         asked = self._describe(queries, threads)
         length = min(self.short_list, len(self.crowding))
-        distances, groups = self._engine.nearest(asked.summaries, length, threads)
-
-        def rank(span: slice) -> None:
-            squared = self._summary_weight * distances[span]
-            if self.settings.distortion:
-                costs = distortions(asked.slopes[span], self._features.slopes, groups[span])
-                squared += self._distortion_weight * costs
-            squared *= self.crowding[groups[span]]
-            order = np.argsort(squared, axis=1, kind="stable")
-            distances[span] = np.sqrt(np.take_along_axis(squared, order, axis=1))
-            groups[span] = np.take_along_axis(groups[span], order, axis=1)
-
-        run_tasks(rank, spans(len(queries), max(1, _TASK_PAIRS // length)), threads)
-        return Neighbors(distances, groups)
+        gaps, groups = self._engine.nearest(asked.summaries, length, threads)
+        costs = (
+            distortions(asked.slopes, self._features.slopes, groups, threads)
+            if self.settings.distortion
+            else 0
+        )
+        squared = self.settings.blend(gaps / asked.summaries.shape[1], costs) * self.crowding[groups]
+        order = np.argsort(squared, axis=1)
+        return Neighbors(*(np.take_along_axis(part, order, axis=1) for part in (np.sqrt(squared), groups)))
 
     def _spell_out(self, lists: Neighbors, counts: np.ndarray) -> Matches:
         """Replace each distinct image by the first `counts` of its rows."""
@@ -141,11 +127,9 @@ class ImageIndex(Index):
             found = self._spell_out(lists, counts * (lists.distances <= last))
             owners = found.owners()
             ranks = np.arange(len(owners)) - found.offsets[owners]
-            places = span.start + owners[ranks < k], ranks[ranks < k]
-            nearest.distances[places], nearest.rows[places] = (
-                found.distances[ranks < k],
-                found.rows[ranks < k],
-            )
+            kept = ranks < k
+            places = span.start + owners[kept], ranks[kept]
+            nearest.distances[places], nearest.rows[places] = found.distances[kept], found.rows[kept]
         return nearest
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:

@@ -1,10 +1,12 @@
 """Learns how characters are set in the training images: on what paper, in what ink, how large and where."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.images.canvas import borders, paper_colours
+from nearkin.learning.distinct import find_copies
 
 _SAME_COLOUR = 32  # of 255
 _STUDIED_IMAGES = 1000
@@ -25,26 +27,28 @@ class Style(NamedTuple):
 
 def learn_style(images: np.ndarray) -> Style | None:
     """None unless the (n, height, width, channels) bytes show shapes on one plain background."""
-    if len(images) > _STUDIED_IMAGES:
-        images = images[_evenly(images)]
+    if len(images) > _STUDIED_IMAGES:  # a sample that does not depend on the order of the images
+        firsts, groups = find_copies(images)
+        images = images[firsts[np.sort(groups)[np.linspace(0, len(images) - 1, _STUDIED_IMAGES).astype(int)]]]
     papers = paper_colours(images)
     paper = np.median(papers, axis=0)
-    plain_borders = np.abs(borders(images) - paper).max(axis=2) < _SAME_COLOUR
-    if np.mean(np.abs(papers - paper).max(axis=1) < _SAME_COLOUR) < 0.9 or plain_borders.mean() < 0.65:
+    if (
+        np.mean(_gaps(papers, paper) < _SAME_COLOUR) < 0.9
+        or np.mean(_gaps(borders(images), paper) < _SAME_COLOUR) < 0.65
+    ):
         return None
-    strength = np.abs(images - paper).max(axis=3)
+    strength = _gaps(images, paper)
     peaks = strength.max(axis=(1, 2), keepdims=True)
     inked = peaks[:, 0, 0] >= _SAME_COLOUR
     if not inked.any():
         return None
-    images, coverage = images[inked], strength[inked] / peaks[inked]
-    strongest = coverage.reshape(len(images), -1).argmax(axis=1)
-    inks = images.reshape(len(images), -1, images.shape[3])[np.arange(len(images)), strongest] - paper
+    coverage = strength[inked] / peaks[inked]
+    strongest = coverage.reshape(len(coverage), -1).argmax(axis=1)
+    inks = images.reshape(len(images), -1, images.shape[3])[inked, strongest] - paper
     hues = inks / np.linalg.norm(inks, axis=1, keepdims=True)
-    boxes = np.array([ink_box(each > 0.3) for each in coverage])
-    centres = [boxes.mean(axis=2), np.array([centre_of_mass(each) for each in coverage])]
+    boxes, strokes = ink_box(coverage > 0.3), stroke_width(coverage)
+    centres = [boxes.mean(axis=2), centre_of_mass(coverage)]
     by_mass = bool(centres[1].var(axis=0).sum() < centres[0].var(axis=0).sum())
-    strokes = [stroke_width(each) for each in coverage]
     return Style(
         paper=paper,
         ink=paper + inks[np.argmin(np.abs(inks - np.median(inks, axis=0)).sum(axis=1))],
@@ -57,27 +61,25 @@ def learn_style(images: np.ndarray) -> Style | None:
     )
 
 
-def _evenly(images: np.ndarray) -> np.ndarray:
-    """A sample that does not depend on the order of the images."""
-    rows = images.reshape(len(images), -1)
-    order = np.argsort(np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel())
-    return order[np.linspace(0, len(order) - 1, _STUDIED_IMAGES).astype(np.intp)]
+def _gaps(colours: np.ndarray, paper: np.ndarray) -> np.ndarray:
+    """How far the channel that differs most is from the paper."""
+    return functools.reduce(np.maximum, (np.abs(colours[..., at] - level) for at, level in enumerate(paper)))
 
 
 def ink_box(inked: np.ndarray) -> np.ndarray:
-    """[[top, bottom], [left, right]], as edges of pixels."""
-    used = [np.flatnonzero(inked.any(axis=axis)) for axis in (1, 0)]
-    return np.array([[places[0], places[-1] + 1] for places in used])
+    """[[top, bottom], [left, right]], as edges of pixels. Like the next two, it takes one plane or many."""
+    used = [np.asarray(inked.any(axis=axis)) for axis in (-1, -2)]
+    ends = [np.stack([it.argmax(axis=-1), it.shape[-1] - it[..., ::-1].argmax(axis=-1)], -1) for it in used]
+    return np.stack(ends, -2)
 
 
 def centre_of_mass(coverage: np.ndarray) -> np.ndarray:
-    profiles = [coverage.sum(axis=axis) for axis in (1, 0)]
-    return np.array([profile @ (np.arange(len(profile)) + 0.5) / profile.sum() for profile in profiles])
+    profiles = [coverage.sum(axis=axis) for axis in (-1, -2)]
+    return np.stack([np.vecdot(it, np.arange(it.shape[-1]) + 0.5) / it.sum(axis=-1) for it in profiles], -1)
 
 
-def stroke_width(coverage: np.ndarray) -> float:
+def stroke_width(coverage: np.ndarray) -> np.ndarray:
     """Twice the ink's area over the length of its outline."""
-    padded = np.zeros(np.add(coverage.shape, 2))
-    padded[1:-1, 1:-1] = coverage
-    outline = np.hypot(np.diff(padded, axis=0)[:, :-1], np.diff(padded, axis=1)[:-1]).sum()
-    return float(2 * coverage.sum() / outline)
+    padded = np.pad(coverage, [(0, 0)] * (coverage.ndim - 2) + [(1, 1)] * 2)
+    down, across = (part - padded[..., :-1, :-1] for part in (padded[..., 1:, :-1], padded[..., :-1, 1:]))
+    return 2 * coverage.sum(axis=(-2, -1)) / np.sqrt(down * down + across * across).sum(axis=(-2, -1))

@@ -91,10 +91,10 @@ class Poll:
         radii, needs = np.empty(len(positions)), np.empty(len(positions), np.int64)
         masses = self.voters.outputs[0].masses
         if not measure_lists(*found, masses, float(k), radii, needs) or width == self._others:
-            collect(_ballots(positions, found, NO_BANDS))
+            collect(as_ballots(positions, found, NO_BANDS))
             return needs
         short = needs > width
-        collect(_ballots(np.where(short, -1, positions), found, NO_BANDS))
+        collect(as_ballots(np.where(short, -1, positions), found, NO_BANDS))
         tied = short & ~np.isnan(radii) & (width >= wide)
         with watching(lambda _: None):  # these queries have been reported once
             self._gather_in_batches(positions[short & ~tied], k, max(wide, 2 * width), wide, collect)
@@ -102,7 +102,7 @@ class Poll:
             for span in spans(len(tied), max(1, _BATCH_ITEMS // self.voters.tally_width)):
                 some = tied[span]
                 lists = Neighbors(found.distances[some], found.rows[some])
-                collect(_ballots(positions[some], lists, self._bands(positions[some], radii[some])))
+                collect(as_ballots(positions[some], lists, self._bands(positions[some], radii[some])))
         return needs
 
     def _search(self, positions: np.ndarray, width: int) -> Neighbors:
@@ -141,7 +141,7 @@ class Poll:
         return bands
 
 
-def _ballots(positions: np.ndarray, found: Neighbors, bands: np.ndarray) -> Ballots:
+def as_ballots(positions: np.ndarray, found: Neighbors, bands: np.ndarray) -> Ballots:
     offsets = np.arange(0, found.rows.size + 1, found.rows.shape[1])
     return Ballots(positions, offsets, found.distances.ravel(), found.rows.ravel(), bands)
 
