@@ -11,7 +11,8 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import nearkin
-from nearkin.cli import models, updating
+from nearkin.cli import models
+from nearkin.io.output import alone_with
 
 HEADER = "id,pay,town,class\n"
 TOWNS = ["Ely", "Hull", "York"]
@@ -159,10 +160,10 @@ def test_a_second_update_waits_and_then_sees_the_first(fit):
     seen = []
 
     def second():
-        with updating.alone_with("model"):
+        with alone_with("model"):
             seen.append(nearkin.load("model").n_samples_fit_)
 
-    with updating.alone_with("model"):
+    with alone_with("model"):
         (waiting := threading.Thread(target=second)).start()
         waiting.join(0.2)
         model = models.load("model")

@@ -85,7 +85,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # As after Ctrl-C, an unfinished output is cleared away.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Importing scikit-learn and Numba makes some 300,000 lasting objects, which each collection would walk.
+    # Imports make many lasting objects, which each collection would walk, and so would the one at the exit.
     gc.set_threshold(200_000)
     try:
         app(prog_name="nearkin")

@@ -1,9 +1,10 @@
-"""What the commands read off a fitted estimator of any kind."""
+"""A fitted estimator's settings and columns, in the command line's words."""
 
 from typing import Any
 
 import numpy as np
 
+from nearkin.estimators.fitted import Fitted
 from nearkin.io.names import column_names
 from nearkin.io.schema import Column, Kind, Schema
 
@@ -36,24 +37,18 @@ def settings_of(estimator: Any) -> dict[str, tuple[Any, bool]]:
     return {name: pair for name, pair in settings.items() if pair[0] is not None}
 
 
-def kept_images(estimator: Any) -> np.ndarray | None:
-    """The training images or prototypes of an estimator that takes images as such."""
-    kept = getattr(estimator, "images_", getattr(estimator, "prototypes_", None))
-    return kept if kept is not None and kept.ndim > 2 else None
-
-
 def implied_schema(estimator: Any) -> Schema:
     """The columns of a model that was fitted in Python."""
     task = _TASKS.get(estimator.__sklearn_tags__().estimator_type)
     label = _kind(np.asarray(getattr(estimator, "classes_", [0])[0]).reshape(-1))
-    if (images := kept_images(estimator)) is not None:
+    fitted = Fitted(estimator)
+    if (images := fitted.images) is not None:
         return Schema([Column("label", label, "target")], task, image_shape=images.shape[1:])
     width, given = estimator.n_features_in_, list(getattr(estimator, "feature_names_in_", []))
     *names, target = column_names([*(given or [""] * width), "target"], width + 1)
-    if hasattr(estimator, "_table"):
-        samples = estimator._table.columns
-    else:
-        samples = getattr(estimator, "prototypes_", np.zeros((1, width))).T
+    samples = (
+        fitted.table.columns if fitted.table else getattr(estimator, "prototypes_", np.zeros((1, width))).T
+    )
     columns = [_column(name, values) for name, values in zip(names, samples, strict=True)]
     return Schema(columns + [Column(target, label, "target")] * bool(task), task, named=bool(given))
 

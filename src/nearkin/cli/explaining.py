@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from nearkin.cli import console
-from nearkin.cli.estimator_facts import kept_images
 from nearkin.cli.models import Model
 from nearkin.cli.predicting import answer_one, show_answer
 from nearkin.cli.presenting import number
@@ -102,10 +101,9 @@ def _show_images(
 ) -> None:
     from nearkin.cli.pictures import draw
 
-    estimator, rows = model.estimator, explanation.rows[: len(neighbors)]
-    if (kept := kept_images(estimator)) is not None:
-        as_seen = getattr(estimator, "prepare", estimator._query_rows)(model.inputs(case))
-        images = [as_seen[0], *kept[rows]]
+    rows = explanation.rows[: len(neighbors)]
+    if (kept := model.fitted.images) is not None:
+        images = [model.fitted.as_seen(model.inputs(case))[0], *kept[rows]]
     else:
         pixels = np.vstack([explanation.query, explanation.values[: len(rows)]])
         images = list(pixels.reshape(-1, *model.schema.image_shape or ()))

@@ -42,11 +42,14 @@ def load_cases(paths: Sequence[str], values: str | None, schema: Schema, layout:
         batches = (batch for path in paths for batch in read_batches(path, **options))
     said: set[str] = set()
     for batch in batches:
-        for note in batch.notes:
-            if note not in said:
-                said.add(note)
-                console.notice(f"{batch.name}: {note}")
+        tell_notes(batch.name, [note for note in batch.notes if note not in said])
+        said.update(batch.notes)
         yield batch
+
+
+def tell_notes(name: str, notes: list[str]) -> None:
+    for note in notes:
+        console.notice(f"{name}: {note}")
 
 
 def check_cases(paths: Sequence[str], values: str | None) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 
 import nearkin
 from nearkin.cli import console, models
-from nearkin.cli.estimators import distance_options
+from nearkin.cli.choosing import distance_options
 from nearkin.cli.options import Learning
 from nearkin.cli.presenting import number
 from nearkin.io.dataset import Dataset
@@ -18,14 +18,14 @@ _BATCH_PAIRS = 1 << 20
 _EARTH_RADIUS_KM = 6371.0088
 
 
-def measure(data: Dataset, learning: Learning, seed: int) -> models.Model:
+def measure(data: Dataset, learning: Learning) -> models.Model:
     """Settle the distance, and say which it is."""
     is_given = learning.plain or learning.metric or learning.scale
     if not is_given and data.y is not None:
         console.notice(
             f"The distance is learned, to tell {data.target} apart. --plain measures the values as they are."
         )
-        return models.fit(data, replace(learning, k=None), seed)
+        return models.fit(data, replace(learning, k=None), seed=0)
     if not is_given and not data.schema.image_shape:
         console.notice(
             "The distance is euclidean, between standardised columns. --plain leaves them as they are."
@@ -34,11 +34,11 @@ def measure(data: Dataset, learning: Learning, seed: int) -> models.Model:
         encoder = nearkin.AutoRegressor(
             1, weights="uniform", metric="euclidean", scale="standard", drop_ids=False, device=learning.device
         )
-        return models.fitted(encoder, replace(data, y=pl.zeros(len(data), eager=True)))
+        return models.fit_as_given(encoder, replace(data, y=pl.zeros(len(data), eager=True)))
     options = distance_options(data, learning)
     unit = "in kilometres" if learning.metric == "haversine" else f"with --scale {options['scale']}"
     console.notice(f"The distance is {options['metric']}, {unit}.")
-    return models.fitted(nearkin.NearestNeighbors(**options), data)
+    return models.fit_as_given(nearkin.NearestNeighbors(**options), data)
 
 
 def check_count(k: int, data: Dataset, has_queries: bool) -> None:
@@ -56,7 +56,7 @@ def pairs(
         known = known.with_columns(data.y.alias(f"neighbor_{data.target}"))
     for batch in [data] if queries is None else queries:
         asked = _identity(batch, "query_")
-        distances, rows = model.nearest(None if queries is None else model.inputs(batch), k)
+        distances, rows = model.fitted.nearest(None if queries is None else model.inputs(batch), k)
         if model.estimator.metric == "haversine":
             distances = distances * _EARTH_RADIUS_KM
         for start in range(0, rows.size, _BATCH_PAIRS):
@@ -69,7 +69,7 @@ def pairs(
 def _identity(data: Dataset, prefix: str) -> pl.DataFrame:
     positions = data.places.positions
     place = pl.Series(positions.tolist() if positions.dtype == object else positions)
-    ids = {prefix + cells.name: cells for cells in models.id_columns(data)}
+    ids = {prefix + cells.name: cells for cells in data.ids}
     return pl.DataFrame({prefix + data.places.unit: place, **ids})
 
 

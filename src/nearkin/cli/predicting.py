@@ -9,26 +9,26 @@ import polars as pl
 
 from nearkin.cli import console
 from nearkin.cli.inputs import in_batches, naming_images
-from nearkin.cli.models import Model, id_columns
+from nearkin.cli.models import Model
 from nearkin.cli.presenting import number
-from nearkin.cli.watching import InputWatch
+from nearkin.estimators.fitted import InputWatch
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
 from nearkin.tables.notices import change_notice
 
 _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given
 _LINES_AT_ONCE = 1000
-PROBABILITY = "probability_"
+_PROBABILITY = "probability_"
 
 
 def predictions(
     model: Model, batches: Iterable[Dataset], coverage: float
 ) -> Iterator[tuple[Dataset, pl.DataFrame]]:
     """Each batch with its answers. At the end, notices name the columns and rows unlike those of training."""
-    far_rows, first, watch = 0, "", InputWatch(model)
+    far_rows, first, watch = 0, "", model.watch()
     for whole in batches:
         for batch in in_batches(model.estimator, whole):
-            answers = answer(model, batch, coverage, watch)
+            answers = _answer(model, batch, coverage, watch)
             if not far_rows and answers["far"].any():
                 first = batch.places[answers["far"].arg_true()[0]]
             far_rows += int(answers["far"].sum())
@@ -42,8 +42,8 @@ def predictions(
 
 
 def answer_one(model: Model, case: Dataset, coverage: float) -> dict[str, Any]:
-    watch = InputWatch(model)
-    outcome = answer(model, case, coverage, watch).row(0, named=True)
+    watch = model.watch()
+    outcome = _answer(model, case, coverage, watch).row(0, named=True)
     _name_changes(watch)
     return outcome
 
@@ -53,24 +53,23 @@ def _name_changes(watch: InputWatch) -> None:
         console.notice(change_notice(*change))
 
 
-def answer(model: Model, data: Dataset, coverage: float, watch: InputWatch) -> pl.DataFrame:
+def _answer(model: Model, data: Dataset, coverage: float, watch: InputWatch) -> pl.DataFrame:
     X, classifying = model.inputs(data), model.schema.task == "classification"
     with naming_images(data):
         far = model.is_far(X)
     watch.see(X)
-    columns = _classes(model.estimator, X) if classifying else _amounts(model, X, coverage)
+    columns = _classes(model, X) if classifying else _amounts(model, X, coverage)
     return pl.DataFrame({**columns, "far": far}, nan_to_null=True)
 
 
-def _classes(estimator: Any, X: Any) -> dict[str, Any]:
-    (answers, (shares,)), classes = estimator._verdict(X, probabilities=True), estimator.classes_
-    labels = estimator._decode(answers)
+def _classes(model: Model, X: Any) -> dict[str, Any]:
+    (labels, numbers, shares), classes = model.fitted.classify(X), model.estimator.classes_
     # With a threshold, the answer need not be the likeliest class. A radius classifier may have no answer.
-    own = shares[np.arange(len(shares)), np.nan_to_num(answers[0]).astype(np.intp)]
-    best = np.where(np.isnan(answers[0]), shares.max(axis=1), own)
+    own = shares[np.arange(len(shares)), np.nan_to_num(numbers).astype(np.intp)]
+    best = np.where(np.isnan(numbers), shares.max(axis=1), own)
     columns = {"prediction": pl.Series(labels.tolist(), strict=False), "confidence": best}
     if len(classes) <= _MOST_PROBABILITIES:
-        columns |= {f"{PROBABILITY}{label}": shares[:, at] for at, label in enumerate(classes.tolist())}
+        columns |= {f"{_PROBABILITY}{label}": shares[:, at] for at, label in enumerate(classes.tolist())}
     return columns
 
 
@@ -118,8 +117,8 @@ def show_answers(answered: Iterable[tuple[Dataset, pl.DataFrame]]) -> None:
             lines.clear()
 
     for data, answers in answered:
-        ids = id_columns(data)
-        shown = answers.select(name for name in answers.columns if not name.startswith(PROBABILITY))
+        ids = data.ids
+        shown = answers.select(name for name in answers.columns if not name.startswith(_PROBABILITY))
         names = [data.places.unit, *(cells.name for cells in ids), *shown.columns[:-1], ""]
         if names != header:
             flush()
@@ -139,7 +138,9 @@ def show_answer(target: str, answer: dict[str, Any], coverage: float) -> None:
     console.say(f"Predicted {target}: {number(answer['prediction'])}", "bold")
     if answer.get("lower") is not None:
         console.say(f"{coverage * 100:g}% interval: {number(answer['lower'])} to {number(answer['upper'])}")
-    shares = {name.removeprefix(PROBABILITY): p for name, p in answer.items() if name.startswith(PROBABILITY)}
+    shares = {
+        name.removeprefix(_PROBABILITY): p for name, p in answer.items() if name.startswith(_PROBABILITY)
+    }
     if "confidence" in answer:
         ranked = sorted(
             (shares or {answer["prediction"]: answer["confidence"]}).items(), key=lambda pair: -pair[1]

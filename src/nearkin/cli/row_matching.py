@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.cli.models import Model, id_columns
+from nearkin.cli.models import Model, ids_of
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed, shown
 from nearkin.io.names import name_key
@@ -38,11 +38,6 @@ def ids_alone(schema: Schema, names: list[str]) -> Schema:
     return replace(schema, columns=[column for column in schema.columns if column.name in names])
 
 
-def ids_of(data: Dataset) -> dict[str, np.ndarray]:
-    """A file's ids, under the model's names for them."""
-    return {data.known_as[cells.name]: cells.cast(pl.String).to_numpy() for cells in id_columns(data)}
-
-
 def id_keys(model: Model, data: Dataset, names: list[str]) -> tuple[list[Key], list[Key]]:
     """A key for each training row, and for each row of the file. One with None in it names no row."""
     given = ids_of(data)
@@ -62,23 +57,10 @@ def _comparable(*columns: np.ndarray) -> list[list[str | None]]:
     return [ids.to_list() for ids in (loose if loose[0].n_unique() == exact[0].n_unique() else exact)]
 
 
-def value_keys(model: Model, data: Dataset) -> tuple[list[Key], list[Key]]:
-    """As `id_keys`, from the rows' values and, where the file gives them, their targets."""
-    estimator = model.estimator
-    new = estimator._new_rows(model.inputs(data))
-    if hasattr(estimator, "_table"):
-        used = estimator._used_columns()
-        sides = [list(map(tuple, it.cells(slice(None))[:, used])) for it in (estimator._table, new)]
-    else:
-        old = estimator._index.rows if model.schema.image_shape else estimator._fit_X
-        old = old.toarray() if hasattr(old, "toarray") else old
-        common = np.result_type(old, new)
-        # Adding 0 turns -0 into 0.
-        sides = [[row.tobytes() for row in rows.astype(common) + 0] for rows in (old, new)]
-    if data.y is None or data.y.has_nulls():
-        return [(row,) for row in sides[0]], [(row,) for row in sides[1]]
-    targets = estimator._decode(estimator._voters.targets).tolist()
-    return list(zip(sides[0], targets, strict=True)), list(zip(sides[1], data.y.to_list(), strict=True))
+def by_value(model: Model, data: Dataset, *, with_targets: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the training rows that the file has, and the file's rows that the model has."""
+    y = data.y.to_numpy() if with_targets and data.y is not None and not data.y.has_nulls() else None
+    return model.fitted.matches(model.inputs(data), y)
 
 
 def among(keys: list[Key], others: list[Key]) -> np.ndarray:
@@ -106,4 +88,4 @@ def refuse_doubtful_corrections(model: Model, data: Dataset, held: list[Key], as
 def only_counts_rows(model: Model, data: Dataset, asked: list[Key]) -> bool:
     """Whether the ids run 1, 2, 3... (or from 0) over rows that are mostly not those of the model."""
     counting = any(asked == [(str(first + row),) for row in range(len(asked))] for first in (0, 1))
-    return counting and among(*value_keys(model, replace(data, y=None))[::-1]).mean() < 0.5
+    return counting and by_value(model, data, with_targets=False)[1].mean() < 0.5

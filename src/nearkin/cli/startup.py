@@ -1,63 +1,45 @@
-"""On a small file, imports are nearly all of a command's time."""
+"""Loads the learning code. On a small file, that is most of a command's time."""
 
 import gc
-import importlib
-import importlib.util
 import sys
-from functools import partial
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
-# scikit-learn imports these parts of SciPy, which take a third of a second, for the names listed here.
-_DEFERRED = {
-    "scipy.stats": "rankdata",
-    "scipy.integrate": "trapezoid",
-    "scipy.optimize": "linear_sum_assignment",
-    "scipy.interpolate": "BSpline",
+# Importing the estimators would import these, which no command needs, and that would double its time.
+_SKIPPED: dict[str, Any] = {
+    # scikit-learn does without it where the import fails.
+    "pandas": None,
+    # scikit-learn names it only inside functions, and there SciPy imports the real one.
+    "scipy.stats": SimpleNamespace(),
+    # The estimators replace every method of these two, and derive from them only for other libraries' sake.
+    "sklearn.neighbors._base": SimpleNamespace(
+        KNeighborsMixin=type("KNeighborsMixin", (), {}),
+        RadiusNeighborsMixin=type("RadiusNeighborsMixin", (), {}),
+    ),
 }
-# The estimators take only two marker classes from here, but it would load most of scikit-learn and SciPy.
-_MARKERS_HOME, _MARKERS = "sklearn.neighbors._base", ("KNeighborsMixin", "RadiusNeighborsMixin")
-_stand_ins: list[str] = []
 
 
-def import_scikit_learn() -> None:
-    """Import it without pandas, which no command uses, and put parts of SciPy off until they are used."""
-    if "sklearn" in sys.modules:
-        return
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        _stand_ins.append("pandas")
-    for module, name in _DEFERRED.items():
-        if module not in sys.modules and (spec := importlib.util.find_spec(module)):
-            sys.modules[module] = stand_in = importlib.util.module_from_spec(spec)
-            vars(stand_in).update({name: _Later(module, name), "__getattr__": partial(_real, module)})
-            _stand_ins.append(module)
-    sys.modules[_MARKERS_HOME] = markers = ModuleType(_MARKERS_HOME)
-    vars(markers).update({name: type(name, (), {}) for name in _MARKERS})
-    _stand_ins.append(_MARKERS_HOME)
+@contextmanager
+def learning_code() -> Iterator[None]:
+    """Enter this before importing anything that learns, and after the checks that can fail without it."""
+    if "sklearn" not in sys.modules:
+        _import_estimators()
+    from nearkin.cli.progress import announcing_compilation
+
+    with announcing_compilation():
+        yield
+
+
+def _import_estimators() -> None:
+    skipped = {name: stand_in for name, stand_in in _SKIPPED.items() if name not in sys.modules}
+    sys.modules.update(skipped)
+    gc.disable()  # the imports make some 200,000 lasting objects, which each collection would walk
     try:
         import nearkin.estimators.base  # noqa: F401
     finally:
-        _withdraw_stand_ins()
         gc.freeze()
-
-
-def _withdraw_stand_ins() -> None:
-    while _stand_ins:
-        del sys.modules[_stand_ins.pop()]
-
-
-def _real(module: str, name: str) -> Any:
-    _withdraw_stand_ins()
-    return getattr(importlib.import_module(module), name)
-
-
-class _Later:
-    def __init__(self, module: str, name: str) -> None:
-        self._find = partial(_real, module, name)
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._find()(*arguments, **keywords)
-
-    def __getattr__(self, attribute: str) -> Any:
-        return getattr(self._find(), attribute)
+        gc.enable()
+        for name in skipped:
+            del sys.modules[name]

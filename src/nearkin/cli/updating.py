@@ -1,7 +1,5 @@
 """Changes a model's training rows, and what the commands keep of them beside the estimator."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,9 +11,9 @@ import polars as pl
 
 from nearkin.cli import console, loading
 from nearkin.cli import row_matching as matching
-from nearkin.cli.estimators import distance_options
-from nearkin.cli.models import Model
-from nearkin.cli.options import Layout, Learning
+from nearkin.cli.choosing import spread
+from nearkin.cli.models import Model, ids_of
+from nearkin.cli.options import Layout
 from nearkin.io.cells.categories import respellings, usual_spellings
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, listed
@@ -23,23 +21,6 @@ from nearkin.io.matching import UNUSED_COLUMNS
 from nearkin.io.raw import Places
 from nearkin.io.reader import read
 from nearkin.io.schema import Column
-
-
-@contextmanager
-def alone_with(path: str) -> Iterator[None]:
-    """Wait for other updates of this file. Of two at once, the later would drop the other's rows."""
-    if sys.platform == "win32":  # a file that is held open cannot be replaced there
-        yield
-        return
-    import fcntl
-
-    file = Path(path).expanduser()
-    while True:
-        with file.open("rb") as held:
-            fcntl.flock(held, fcntl.LOCK_EX)
-            if os.path.samestat(os.fstat(held.fileno()), file.stat()):  # it was not replaced meanwhile
-                yield
-                return
 
 
 def check_updatable(model: Model, path: str) -> None:
@@ -56,7 +37,7 @@ def add_or_correct(
 ) -> dict[str, int]:
     images = model.schema.image_shape and model.schema.task == "classification"
     data = _read_images(model, path, layout) if images else loading.load_test(path, model.schema, layout)
-    stale, names = np.zeros(len(model.places.positions), bool), matching.key_columns(model, named_ids)
+    stale, names = np.zeros(model.fitted.size, bool), matching.key_columns(model, named_ids)
     if names and not all_new:
         held, asked = matching.id_keys(model, data, names)
         matching.refuse_doubtful_corrections(model, data, held, asked)
@@ -66,9 +47,9 @@ def add_or_correct(
                 f"{data.name}: {listed(names)} may only count this file's rows, yet {stale.sum():,} training "
                 f"rows have the same ids. Say --id {names[0]} to replace those, or --add to keep them."
             )
-    elif not all_new and (known := matching.among(*matching.value_keys(model, data)[::-1])).all():
+    elif not all_new and matching.by_value(model, data, with_targets=True)[1].all():
         raise ValueError(
-            f"the model already holds each of the {counted(len(known), 'row')} of {data.name}, and has no "
+            f"the model already holds each of the {counted(len(data), 'row')} of {data.name}, and has no "
             "ids to tell them apart. --add takes them once more."
         )
     _add(model, data)
@@ -76,15 +57,10 @@ def add_or_correct(
     return {"added": len(data) - int(stale.sum()), "corrected": int(stale.sum())}
 
 
-def _tell_notes(data: Dataset) -> None:
-    for note in data.notes:
-        console.notice(f"{data.name}: {note}")
-
-
 def _read_images(model: Model, path: str, layout: Layout) -> Dataset:
     """Images of a single class are a usual addition. The reader cannot tell their folder from any other."""
     data = read(path, schema=model.schema, **loading.given(layout))
-    _tell_notes(data)
+    loading.tell_notes(data.name, data.notes)
     if data.layout.get("format") != "images" or data.layout["labels"] == "folder names":
         if data.y is None:
             raise DataError(f"{data.name}: the labels are missing. Name their file with --labels.")
@@ -107,11 +83,12 @@ def remove_listed(model: Model, path: str, layout: Layout, named_ids: list[str] 
     if names := matching.key_columns(model, named_ids):
         data = _read_ids(model, path, layout, names)
         held, asked = matching.id_keys(model, data, names)
+        gone, found = matching.among(held, asked), matching.among(asked, held)
     else:
         data = read(path, schema=model.schema, **loading.given(layout))
-        held, asked = matching.value_keys(model, replace(data, y=None) if data.schema.image_shape else data)
-    _tell_notes(data)
-    gone, unknown = matching.among(held, asked), np.flatnonzero(~matching.among(asked, held))
+        gone, found = matching.by_value(model, data, with_targets=not data.schema.image_shape)
+    loading.tell_notes(data.name, data.notes)
+    unknown = np.flatnonzero(~found)
     how = f"the {listed(names)}" if names else "the values"
     if not gone.any():
         raise ValueError(f"no training row has {how} of a row of {data.name}, so nothing was removed.")
@@ -138,9 +115,7 @@ def _read_ids(model: Model, path: str, layout: Layout, names: list[str]) -> Data
 def retune(model: Model) -> None:
     estimator = model.estimator
     if model.options and getattr(estimator, "metric_params", None):  # the spread of the training rows
-        held = Dataset("the model", estimator._fit_X, None, None, model.schema, model.places, {}, [])
-        spread = distance_options(held, Learning(metric=estimator.metric))["metric_params"]
-        estimator.set_params(metric_params=spread)
+        estimator.set_params(metric_params=spread(model.fitted.rows, estimator.metric))
     estimator.retune()
     model.far_limit = None
 
@@ -153,7 +128,7 @@ def _add(model: Model, data: Dataset) -> None:
         model.estimator.partial_fit(model.inputs(data), data.y.to_numpy())
     if new := [label for label in getattr(model.estimator, "classes_", []) if label not in known]:
         console.notice(f"New among the classes: {listed(new)}.")
-    positions, given = data.places.positions, matching.ids_of(data)
+    positions, given = data.places.positions, ids_of(data)
     if positions.dtype != object:  # a bare number would point into the first file
         positions = np.array([f"{at} of {Path(data.name).name}" for at in positions.tolist()], object)
     model.places = Places(model.places.unit, np.concatenate([model.places.positions, positions]))
@@ -206,6 +181,7 @@ def _without_lost_spellings(column: Column, model: Model) -> Column:
     if column.role == "target":
         present = set(model.estimator.classes_.tolist())
     else:
-        table = model.estimator._table
+        table = model.fitted.table
+        assert table  # only such a model takes text
         present = set(table.columns[table.names.index(column.name)].tolist())
     return replace(column, spellings=[name for name in column.spellings if name in present])

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MultiOutputMixin
-from sklearn.metrics import DistanceMetric
 from sklearn.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.options import effective_metric, fit_method
@@ -54,7 +53,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [str, callable, DistanceMetric],
+        "metric": [str, callable, HasMethods("pairwise")],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "scale": [StrOptions(set(SCALES))],

@@ -51,6 +51,13 @@ class Dataset:
     def target(self) -> str | None:
         return self.schema.target.name if self.schema.target else None
 
+    @property
+    def ids(self) -> list[pl.Series]:
+        """Those of the training data's id columns that this file has."""
+        names = {column.name for column in self.schema.columns if column.role == "id"}
+        aside = [] if self.aside is None else self.aside.get_columns()
+        return [cells for cells in aside if self.known_as.get(cells.name, cells.name) in names]
+
     def __len__(self) -> int:
         return len(self.X)
 

@@ -1,8 +1,9 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and never over an input or another writer's work."""
 
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike, fspath
@@ -36,6 +37,23 @@ def replacing(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def alone_with(path: str) -> Iterator[None]:
+    """Wait for other updates of this file. Of two at once, the later would drop the other's rows."""
+    if sys.platform == "win32":  # a file that is held open cannot be replaced there
+        yield
+        return
+    import fcntl
+
+    file = Path(path).expanduser()
+    while True:
+        with file.open("rb") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(held.fileno()), file.stat()):  # it was not replaced meanwhile
+                yield
+                return
 
 
 def check_output(path: str | PathLike[str], inputs: Iterable[str | None]) -> None:

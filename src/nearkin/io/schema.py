@@ -39,6 +39,10 @@ class Schema:
         return [column for column in self.columns if column.role == "feature"]
 
     @property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.features]
+
+    @property
     def target(self) -> Column | None:
         return next((column for column in self.columns if column.role == "target"), None)
 

@@ -8,7 +8,6 @@ import heapq
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from nearkin.learning.condensing import SQUARED
 from nearkin.search import build_index
@@ -102,6 +101,8 @@ def _centres(points: np.ndarray, rows: np.ndarray, count: int, random: np.random
     if count == 1:
         return points[rows].mean(axis=0, keepdims=True)
     sample = points[random.permutation(rows)[: _CLUSTERED_ROWS * count]]
+    from sklearn.cluster import KMeans  # takes half a second, which a prediction is spared
+
     return KMeans(count, max_iter=15, random_state=random.integers(2**31)).fit(sample).cluster_centers_
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
 
 _CLASS_MEASURES = ("accuracy", "balanced_accuracy")
 _VALUE_MEASURES = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
@@ -35,6 +34,8 @@ class Judge(NamedTuple):
         if scoring in measures:
             shares = np.ones(truth.shape[1]) if weights is None else weights
             return (_hit_rates if classifying else _closeness)(scoring, answers, truth, shares / shares.sum())
+        from sklearn.metrics import get_scorer  # takes half a second
+
         scorer, targets = get_scorer(scoring), self.decode(truth)
         options = {} if weights is None else {"sample_weight": weights}
         stand_in = _FinishedClassifier if classifying else _FinishedRegressor

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
+from nearkin.cli.evaluating.showing import show_evaluation
 from nearkin.cli.options import AsJson, Data, Layout, Learning, Report, Roles, Sampling, Scheduler, Testing
-from nearkin.cli.presenting import show_evaluation
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.startup import learning_code
 
 
 def evaluate(
@@ -35,7 +35,7 @@ def evaluate(
         local |= {"--group": roles.group, "--time": roles.time, "--threshold": learning.threshold}
         if option := next((name for name, value in local.items() if value), None):
             raise ValueError(f"{option} needs the training rows in one place. Drop it, or drop --scheduler.")
-        from nearkin.cli.cluster import evaluate_on_cluster
+        from nearkin.cli.evaluating.cluster import evaluate_on_cluster
 
         result = evaluate_on_cluster(scheduler, data, testing, roles, learning, sampling, layout)
         show_evaluation(result, as_json)
@@ -43,12 +43,15 @@ def evaluate(
     if report:
         check_page(report, [data, testing.test, testing.model, layout.labels, testing.test_labels])
     if testing.model:
-        import_scikit_learn()
-        from nearkin.cli import evaluation, models
+        with learning_code():
+            from nearkin.cli.evaluating.results import score_saved
+            from nearkin.cli.models import load_predictor
 
-        model = models.load_predictor(testing.model, learning.device, learning.threshold)
-        rows = splitting.at_most(loading.load_test(data, model.schema, layout), testing.max_test, sampling)
-        show_evaluation(evaluation.score_saved(model, rows, testing.show_predictions, report), as_json)
+            model = load_predictor(testing.model, learning.device, learning.threshold)
+            rows = splitting.at_most(
+                loading.load_test(data, model.schema, layout), testing.max_test, sampling
+            )
+            show_evaluation(score_saved(model, rows, testing.show_predictions, report), as_json)
         return
     train, test = loading.load_training(data, roles, layout), None
     if testing.test is not None:
@@ -59,8 +62,9 @@ def evaluate(
     plan = splitting.plan(train, test, testing, sampling)
     del train, test
 
-    # Only now, so that a mistake in a file is reported before scikit-learn and Numba load.
-    import_scikit_learn()
-    from nearkin.cli.evaluation import fit_and_score
+    with learning_code():
+        from nearkin.cli.evaluating.results import fit_and_score
 
-    show_evaluation(fit_and_score(plan, learning, sampling.seed, testing.show_predictions, report), as_json)
+        show_evaluation(
+            fit_and_score(plan, learning, sampling.seed, testing.show_predictions, report), as_json
+        )

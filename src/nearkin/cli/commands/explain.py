@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearkin.cli.options import AsJson, Layout, ModelFile, Values
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.startup import learning_code
 
 
 def explain(
@@ -31,11 +31,9 @@ def explain(
     paths = [data] if data else []
     loading.check_cases(paths, values)
 
-    import_scikit_learn()
-    from nearkin.cli import explaining, models
-    from nearkin.cli.progress import announcing_compilation
+    with learning_code():
+        from nearkin.cli import explaining, models
 
-    with announcing_compilation():
         model = models.load_predictor(model_file, "cpu")
         case = explaining.pick_row(loading.load_cases(paths, values, model.schema, layout), row)
         explaining.explain_case(model, case, as_json)

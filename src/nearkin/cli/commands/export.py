@@ -6,7 +6,8 @@ from typer import Option
 
 from nearkin.cli import console
 from nearkin.cli.options import AsJson, ModelFile
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.startup import learning_code
+from nearkin.io.errors import counted, listed
 
 
 class Target(StrEnum):
@@ -25,14 +26,11 @@ def export(
     Examples:
       nearkin export wine.nearkin --to tensorflow -o served/1
     """
-    import_scikit_learn()
-    from nearkin.cli import models
-    from nearkin.cli.progress import announcing_compilation
-    from nearkin.io.errors import counted, listed
+    with learning_code():
+        from nearkin.cli import models
 
-    with announcing_compilation():
         model = models.load(model_file)
-        columns = [column.name for column in model.schema.features]
+        columns = model.schema.feature_names
         # TensorFlow's notes on the processor and on oneDNN say nothing about this model.
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

@@ -5,7 +5,9 @@ from typer import Option
 
 from nearkin.cli import console
 from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.presenting import show_leaks, show_learned
+from nearkin.cli.startup import learning_code
+from nearkin.io.errors import counted
 
 
 def fit(
@@ -26,8 +28,6 @@ def fit(
       nearkin fit digits/ --prototypes 100 -o digits.nearkin
     """
     from nearkin.cli import loading, splitting
-    from nearkin.cli.presenting import show_leaks, show_learned
-    from nearkin.io.errors import counted
     from nearkin.io.model_files.container import is_model_file
     from nearkin.io.output import check_output
 
@@ -41,13 +41,12 @@ def fit(
         )
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
 
-    import_scikit_learn()
-    from nearkin.cli import models
-    from nearkin.cli.progress import announcing_compilation
+    with learning_code():
+        from nearkin.cli import models
 
-    with announcing_compilation():
         model = models.fit(train, learning, sampling.seed)
         model.save(output)
+    summary = model.summary()
     size = file.stat().st_size
     facts = {
         "model": output,
@@ -57,13 +56,13 @@ def fit(
         "n_train": len(train),
     }
     if as_json:
-        console.print_json(facts | model.summary())
+        console.print_json(facts | summary)
         return
     console.say(
         f"{str(train.task).capitalize()} of {train.target}, learned from {counted(len(train), 'row')}"
     )
-    show_learned(model.summary())
-    show_leaks(model.summary())
+    show_learned(summary)
+    show_leaks(summary)
     console.say(f"Saved {output} ({size / 1e3:,.0f} kB)", "bold")
     kept = "prototypes" if learning.prototypes else "the training rows"
     console.notice(f"The file holds {kept}. Next: nearkin predict {output} DATA")

@@ -4,8 +4,7 @@ from typer import Argument
 
 from nearkin.cli import console
 from nearkin.cli.options import AsJson, Layout, Roles
-from nearkin.cli.presenting import show_inspection
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.startup import learning_code
 
 DataOrModel = Annotated[str, Argument(metavar="DATA|MODEL", help="A data file, or a model file.")]
 
@@ -28,12 +27,10 @@ def inspect(data: DataOrModel, roles: Roles, layout: Layout, as_json: AsJson = F
 
 
 def _inspect_model(path: str, as_json: bool) -> None:
-    import_scikit_learn()
-    from nearkin.cli import models
-    from nearkin.cli.model_inspection import describe_model, show_model
-    from nearkin.cli.progress import announcing_compilation
+    with learning_code():
+        from nearkin.cli import models
+        from nearkin.cli.inspecting_models import describe_model, show_model
 
-    with announcing_compilation():
         report = describe_model(models.load(path))
     if as_json:
         console.print_json(report)
@@ -43,15 +40,12 @@ def _inspect_model(path: str, as_json: bool) -> None:
 
 def _inspect_data(data: str, roles: Roles, layout: Layout, as_json: bool) -> None:
     from nearkin.cli import loading
-    from nearkin.cli.inspection import describe
+    from nearkin.cli.inspecting_data import describe_data, show_data
     from nearkin.io.reader import read
 
     dataset = read(data, **loading.given(roles, layout))
-    report = describe(dataset)
+    report = describe_data(dataset)
     if as_json:
         console.print_json(report)
-        return
-    aim = f"{dataset.task.capitalize()} of {dataset.target}" if dataset.task else "No labels"
-    show_inspection(
-        report, [f"{dataset.name}: {loading.size(dataset)}", loading.layout_in_words(dataset), aim]
-    )
+    else:
+        show_data(dataset, report)

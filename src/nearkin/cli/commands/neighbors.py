@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from nearkin.cli.options import AsJsonLines, Data, Layout, Learning, Roles, TableFile
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.startup import learning_code
 
 
 def neighbors(
@@ -33,15 +33,15 @@ def neighbors(
     destination = Destination(output, as_json, [data, query, layout.labels])
     rows = loading.load_rows(data, roles, layout)
 
-    import_scikit_learn()
-    from nearkin.cli import neighboring
-    from nearkin.cli.progress import announcing_compilation
+    with learning_code():
+        from nearkin.cli import neighboring
 
-    k = learning.k or max(1, min(5, len(rows) - (query is None)))
-    neighboring.check_count(k, rows, query is not None)
-    queries = loading.load_cases([query], None, rows.schema, replace(layout, labels=None)) if query else None
-    with announcing_compilation():
-        tables = neighboring.pairs(neighboring.measure(rows, learning, seed=0), rows, queries, k)
+        k = learning.k or max(1, min(5, len(rows) - (query is None)))
+        neighboring.check_count(k, rows, query is not None)
+        queries = (
+            loading.load_cases([query], None, rows.schema, replace(layout, labels=None)) if query else None
+        )
+        tables = neighboring.pairs(neighboring.measure(rows, learning), rows, queries, k)
         if destination.is_terminal:
             for table in tables:
                 neighboring.show_pairs(table)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearkin.cli.options import AsJsonLines, Device, Layout, ModelFile, TableFile, Threshold, Values
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.startup import learning_code
 
 Files = Annotated[
     list[str] | None,
@@ -43,11 +43,10 @@ def predict(
         raise ValueError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
     destination = Destination(output, as_json, [model_file, layout.labels, *paths])
 
-    import_scikit_learn()
-    from nearkin.cli import models, predicting
-    from nearkin.cli.progress import announcing_compilation, counting_rows
+    with learning_code():
+        from nearkin.cli import models, predicting
+        from nearkin.cli.progress import counting_rows
 
-    with announcing_compilation():
         model = models.load_predictor(model_file, device, threshold)
         batches = loading.load_cases(paths, values, model.schema, layout)
         first = next(batches)

@@ -4,7 +4,10 @@ from typer import Argument, Option
 
 from nearkin.cli import console
 from nearkin.cli.options import AsJson, Layout, ModelFile
-from nearkin.cli.startup import import_scikit_learn
+from nearkin.cli.presenting import show_learned
+from nearkin.cli.startup import learning_code
+from nearkin.io.errors import counted
+from nearkin.io.output import alone_with
 
 
 def update(
@@ -33,14 +36,10 @@ def update(
     if add and (remove or ids):
         raise ValueError("--add matches no rows, so it does not go with --remove or --id.")
 
-    import_scikit_learn()
-    from nearkin.cli import models, updating
-    from nearkin.cli.presenting import show_learned
-    from nearkin.cli.progress import announcing_compilation
-    from nearkin.io.errors import counted
-
     counts = {"added": 0, "corrected": 0, "removed": 0, "not_found": 0}
-    with updating.alone_with(model_file), announcing_compilation():
+    with alone_with(model_file), learning_code():
+        from nearkin.cli import models, updating
+
         model = models.load(model_file)
         updating.check_updatable(model, model_file)
         if data and remove:
@@ -50,7 +49,7 @@ def update(
         if retune:
             updating.retune(model)
         model.save(model_file)
-    size = len(model.places.positions)
+    size = model.fitted.size
     if as_json:
         console.print_json(
             {"model": model_file, **counts, "n_train": size, "retuned": retune} | model.summary()

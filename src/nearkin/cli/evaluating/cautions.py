@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.cli import presenting
+from nearkin.cli.evaluating import showing
+from nearkin.cli.evaluating.trials import Tried, alike, class_numbers
 from nearkin.cli.splitting import Plan, of_known_groups
-from nearkin.cli.trials import Tried, alike, class_numbers
 from nearkin.io.errors import counted, listed, shown
 from nearkin.tables.notices import change_notice, leak_notice
 
@@ -18,7 +18,7 @@ _DOMINANT, _SWALLOWED, _FEWEST_SWALLOWED = 0.8, 0.25, 5
 def notices(result: dict[str, Any], trials: list[Tried]) -> list[str]:
     found = [
         *map(leak_notice, result["leaks"]),
-        presenting.repeats_in_words(result),
+        showing.repeats_in_words(result),
         *(change_notice(*change) for change in result["changed_columns"].items()),
     ]
     if result["task"] == "classification":
@@ -73,16 +73,16 @@ def cards(result: dict[str, Any]) -> list[tuple[str, str, str]]:
     """The scores for a report, which shows the others by itself."""
     classifying = result["task"] == "classification"
     name, key = ("Accuracy", "accuracy") if classifying else ("R²", "r2")
-    note = presenting.interval_in_words(result)
+    note = showing.interval_in_words(result)
     if classifying:
         note = f"{counted(result['errors'], 'mistake')} in {result['n_test']:,}" + f"; {note}" * bool(note)
-    found = [(name, presenting.headline(result), note)] if np.isfinite(result[key]) else []
+    found = [(name, showing.headline(result), note)] if np.isfinite(result[key]) else []
     if classifying:
         note = f"lower is better; the class sizes alone give {result['baseline']['log_loss']:.3f}"
         found.append(("Log loss", f"{result['log_loss']:.3f}", note))
-    if presenting.repeats_in_words(result) and (rest := result["repeats"]["without"]):
+    if showing.repeats_in_words(result) and (rest := result["repeats"]["without"]):
         note = "on the test rows that do not stand in training too"
-        found.append((f"{name} on new rows", presenting.headline(rest), note))
+        found.append((f"{name} on new rows", showing.headline(rest), note))
     if "scoring" in result:
         found.append((result["scoring"]["name"], f"{result['scoring']['value']:.4f}", "the measure given"))
     return found

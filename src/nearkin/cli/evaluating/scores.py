@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn import metrics
 
-from nearkin.cli.trials import Tried, alike
+from nearkin.cli.evaluating.trials import Tried, alike
 from nearkin.learning import assessment
 
 
@@ -17,9 +16,10 @@ def comparable(true: pl.Series, answers: np.ndarray) -> list[pl.Series]:
 
 def of_values(true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
     truth, guesses = true.to_numpy().astype(np.float64), predicted.to_numpy()
+    errors = np.abs(guesses - truth)
     return {
-        "rmse": float(metrics.root_mean_squared_error(truth, guesses)),
-        "mae": float(metrics.mean_absolute_error(truth, guesses)),
+        "rmse": float(np.sqrt(np.mean(errors**2))),
+        "mae": float(errors.mean()),
         "r2": assessment.r2(truth, guesses),
     }
 

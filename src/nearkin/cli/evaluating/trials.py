@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.cli import watching
 from nearkin.cli.inputs import in_batches, naming_images
 from nearkin.cli.models import Model
 from nearkin.cli.progress import showing_progress
+from nearkin.estimators.fitted import Classified
 from nearkin.io.dataset import Dataset
-from nearkin.learning.scoring import Judge
 
 
 class Tried(NamedTuple):
@@ -27,45 +26,42 @@ class Tried(NamedTuple):
 
 def try_out(model: Model, test: Dataset, may_have_changed: bool) -> Tried:
     assert test.y is not None
-    estimator, X = model.estimator, model.inputs(test)
-    voters, scoring = estimator._voters, getattr(estimator, "scoring", None)
-    masses = getattr(estimator, "prototype_counts_", voters.masses)
+    estimator, fitted, X = model.estimator, model.fitted, model.inputs(test)
+    scoring = isinstance(getattr(estimator, "scoring", None), str)
     with showing_progress("Predicting", len(test)), naming_images(test):
         if model.schema.task == "classification":
-            truth = class_numbers(test.y, estimator.classes_)
-            votes, own, shares = _vote(model, test, X, truth, keep_all=bool(scoring))
-            sizes = np.bincount(voters.targets[0].astype(np.intp), masses, len(estimator.classes_))
+            truth, sizes = class_numbers(test.y, estimator.classes_), fitted.class_sizes(weighted=True)
+            (answers, votes, shares), own = _classify(model, test, X, truth, keep_shares=scoring)
             chances = np.where(truth < 0, 0, [own, sizes[truth] / sizes.sum()])
-            trivial, answers = estimator.classes_.tolist()[sizes.argmax()], estimator._decode(votes[None])
+            trivial, known = estimator.classes_.tolist()[sizes.argmax()], truth >= 0
+            score = _score(model, votes[known], truth[known], shares[known]) if scoring else None
         else:
-            truth, shares, chances = test.y.to_numpy().astype(np.float64), np.empty(0), np.empty((2, 0))
-            trivial = float(np.average(voters.targets[0], weights=masses))
-            votes = answers = estimator.predict(X)
-    watch = watching.InputWatch(model)
+            answers, trivial, chances = estimator.predict(X), fitted.mean_target, np.empty((2, 0))
+            score = _score(model, answers, test.y.to_numpy().astype(float), chances) if scoring else None
+    changes = {}
     if may_have_changed:
-        watch.see(X)
-    score = _judged(estimator, votes, truth, shares) if isinstance(scoring, str) else None
-    return Tried(model, test, answers, trivial, chances, watching.repeats(model, X), watch.changes(), score)
+        (watch := model.watch()).see(X)
+        changes = watch.changes()
+    return Tried(model, test, answers, trivial, chances, fitted.repeats(X), changes, score)
 
 
-def _vote(model: Model, test: Dataset, X: Any, truth: np.ndarray, keep_all: bool) -> list[np.ndarray]:
-    """Give the winners, the probabilities of the true classes, and all of them if asked, from one search."""
+def _classify(
+    model: Model, test: Dataset, X: Any, truth: np.ndarray, keep_shares: bool
+) -> tuple[Classified, np.ndarray]:
+    """Also gives the probability of each row's true class."""
     parts, done = [], 0
     for batch in in_batches(model.estimator, test):
-        answers, (shares,) = model.estimator._verdict(X if batch is test else model.inputs(batch), True)
+        labels, numbers, shares = model.fitted.classify(X if batch is test else model.inputs(batch))
         own = shares[np.arange(len(batch)), truth[done : done + len(batch)]]
-        parts.append((answers[0], own, shares if keep_all else np.empty(0)))
+        parts.append((labels, numbers, shares if keep_shares else np.empty(0), own))
         done += len(batch)
-    return [np.concatenate(some) for some in zip(*parts, strict=True)]
+    labels, numbers, shares, own = map(np.concatenate, zip(*parts, strict=True))
+    return Classified(labels, numbers, shares), own
 
 
-def _judged(estimator: Any, votes: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> float:
-    """The measure that the user named, on the rows of classes that the model has."""
-    classes = getattr(estimator, "classes_", None)
-    rows = np.ones(len(truth), bool) if classes is None else truth >= 0
-    judge, answers = Judge(estimator.scoring, estimator._decode, classes), votes[rows].reshape(1, -1, 1)
+def _score(model: Model, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> float:
     try:
-        return float(judge.scores(answers, truth[None, rows], None, lambda _: [shares[rows]])[0])
+        return model.fitted.score(answers, truth, shares)
     except ValueError:  # some measures need each class among the test rows
         return np.nan
 

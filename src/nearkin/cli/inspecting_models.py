@@ -19,19 +19,19 @@ def describe_model(model: Model) -> dict[str, Any]:
         "task": schema.task,
         "target": schema.target.name if schema.target else None,
         "training_file": model.file,
-        "n_rows": len(model.places.positions),
+        "n_rows": model.fitted.size,
         "image_shape": schema.image_shape,
         **model.summary(),
         "columns": [{"name": c.name, "role": c.role, "kind": c.kind, "unit": c.unit} for c in schema.columns],
     }
-    if schema.task == "classification" and len(estimator._voters.outputs) == 1:
-        counts = np.bincount(estimator._voters.targets[0].astype(int)).tolist()
+    if schema.task == "classification" and model.fitted.outputs == 1:
+        counts = model.fitted.class_sizes(weighted=False).tolist()
         classes = [
-            {"class": c, "rows": rows} for c, rows in zip(estimator.classes_.tolist(), counts, strict=False)
+            {"class": c, "rows": rows} for c, rows in zip(estimator.classes_.tolist(), counts, strict=True)
         ]
         report["classes"] = sorted(classes, key=lambda entry: -entry["rows"])
-    if hasattr(estimator, "prototypes_"):
-        names = [column.name for column in schema.features]
+    if model.fitted.has_prototypes:
+        names = schema.feature_names
         report["prototypes"] = [
             {
                 "class": label,

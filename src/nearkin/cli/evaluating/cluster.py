@@ -18,9 +18,9 @@ from dask import compute, delayed
 from distributed import Client, KilledWorker
 
 from nearkin.cli import console, loading, splitting
-from nearkin.cli.cluster_files import Census, Cut, Reader, list_files, understand
-from nearkin.cli.estimators import estimator_for
-from nearkin.cli.evaluation import scored
+from nearkin.cli.choosing import estimator_for
+from nearkin.cli.evaluating.cluster_files import Census, Cut, Reader, list_files, understand
+from nearkin.cli.evaluating.results import scored
 from nearkin.cli.models import Model
 from nearkin.cli.options import Layout, Learning, Roles, Sampling, Testing
 from nearkin.io.errors import DataError, counted, shown

@@ -10,6 +10,7 @@ from nearkin.cli.inputs import plain_rows
 from nearkin.cli.options import Learning
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, shown
+from nearkin.learning.counting import WEIGHTINGS
 
 _OWN_SCALE = ("haversine", "seuclidean", "mahalanobis")
 
@@ -57,7 +58,7 @@ def _textbook(train: Dataset, learning: Learning) -> Any:
 def distance_options(train: Dataset, learning: Learning) -> dict[str, Any]:
     """For an estimator that does not learn its distance."""
     metric = learning.metric or "euclidean"
-    params = _spread(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
+    params = spread(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
     return {
         "metric": metric,
         "metric_params": params,
@@ -67,8 +68,6 @@ def distance_options(train: Dataset, learning: Learning) -> dict[str, Any]:
 
 
 def _check(train: Dataset, learning: Learning) -> None:
-    from nearkin.learning.counting import WEIGHTINGS
-
     k = learning.k or (5 if learning.plain else 1)
     if k > len(train):
         raise ValueError(
@@ -84,7 +83,7 @@ def _check(train: Dataset, learning: Learning) -> None:
         )
 
 
-def _spread(points: np.ndarray, metric: str) -> dict[str, np.ndarray]:
+def spread(points: np.ndarray, metric: str) -> dict[str, np.ndarray]:
     """Two metrics take the spread of the training rows, which in Python the caller supplies."""
     variance = points.var(axis=0, dtype=np.float64)
     variance[variance == 0] = 1

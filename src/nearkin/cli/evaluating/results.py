@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.cli import cautions, console, models, scores
+from nearkin.cli import console, models
+from nearkin.cli.evaluating import cautions, scores
+from nearkin.cli.evaluating.trials import Tried, try_out
 from nearkin.cli.options import Learning
-from nearkin.cli.progress import announcing_compilation
 from nearkin.cli.splitting import Plan, kinship
-from nearkin.cli.trials import Tried, try_out
 from nearkin.io.dataset import Dataset
 from nearkin.io.output import replacing
 from nearkin.io.raw import Places
@@ -20,24 +20,22 @@ def fit_and_score(
 ) -> dict[str, Any]:
     """Every choice is made anew from each pair's training rows."""
     may_have_changed = plan.account["method"] in ("test file", "in order")
-    with announcing_compilation():
-        trials = [
-            try_out(models.fit(train, learning, seed), test, may_have_changed) for train, test in plan.pairs
-        ]
-        result = _gathered(trials, plan.account, list_rows)
-        result["notices"] += cautions.shared_groups(plan)
-        if report:
-            _write_report(report, trials, [train for train, _ in plan.pairs], result)
+    trials = [
+        try_out(models.fit(train, learning, seed), test, may_have_changed) for train, test in plan.pairs
+    ]
+    result = _gathered(trials, plan.account, list_rows)
+    result["notices"] += cautions.shared_groups(plan)
+    if report:
+        _write_report(report, trials, [train for train, _ in plan.pairs], result)
     return result
 
 
 def score_saved(model: models.Model, test: Dataset, list_rows: bool, report: str | None) -> dict[str, Any]:
-    with announcing_compilation():
-        train = model.training_rows() if report else None
-        trials = [try_out(model, test, may_have_changed=True)]
-        result = _gathered(trials, {"method": "saved model"}, list_rows)
-        if report and train is not None:
-            _write_report(report, trials, [train], result)
+    train = model.training_rows() if report else None
+    trials = [try_out(model, test, may_have_changed=True)]
+    result = _gathered(trials, {"method": "saved model"}, list_rows)
+    if report and train is not None:
+        _write_report(report, trials, [train], result)
     return result
 
 

@@ -1,14 +1,17 @@
-"""How a file was read, as plain values."""
+"""How a file was read."""
 
 from typing import Any
 
 import polars as pl
 
+from nearkin.cli import loading
+from nearkin.cli.console import say, table
+from nearkin.cli.presenting import number, show_classes
 from nearkin.io.dataset import Dataset
 from nearkin.io.schema import Column
 
 
-def describe(data: Dataset) -> dict[str, Any]:
+def describe_data(data: Dataset) -> dict[str, Any]:
     report: dict[str, Any] = {
         "file": data.name,
         "layout": data.layout,
@@ -45,3 +48,31 @@ def _column(column: Column, values: pl.Series | None) -> dict[str, Any]:
         return {**facts, "min": values.min(), "max": values.max(), "unit": column.unit}
     counts = _by_frequency(values)
     return {**facts, "distinct": counts.height, "commonest": counts["value"].head(3).to_list()}
+
+
+def show_data(data: Dataset, report: dict[str, Any]) -> None:
+    say(f"{data.name}: {loading.size(data)}", "bold")
+    say(loading.layout_in_words(data))
+    say(f"{data.task.capitalize()} of {data.target}" if data.task else "No labels")
+    if columns := report["columns"]:
+        say()
+        rows = [
+            [c["position"], c["name"], c["role"], c["kind"] or "", c["missing"] or "", _values(c)]
+            for c in columns
+        ]
+        table(["", "column", "role", "type", "missing", "values"], rows, right=[0, 4])
+    show_classes(report.get("classes", []))
+    if report["notes"]:
+        say()
+    for note in report["notes"]:
+        say(note)
+
+
+def _values(column: dict[str, Any]) -> str:
+    if column.get("min") is not None:
+        return f"{number(column['min'])} to {number(column['max'])} {column['unit']}".rstrip()
+    return (
+        f"{column['distinct']:,}: " + ", ".join(map(str, column["commonest"]))
+        if column.get("commonest")
+        else ""
+    )

@@ -1,0 +1,1 @@
+"""The parts of `evaluate` and `demo`: trials on held-out rows, their scores, and how those are shown."""

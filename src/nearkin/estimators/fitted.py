@@ -1,0 +1,174 @@
+"""One view of a fitted estimator of any kind, so that the commands need not know how each keeps its state."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin.learning.novelty import far_limit, far_rows
+from nearkin.learning.scoring import Judge
+from nearkin.runtime.threads import lazy, thread_count
+from nearkin.search import Neighbors
+from nearkin.tables.changes import Profile, Watch
+from nearkin.tables.columns import Table
+from nearkin.tables.copies import number_values
+from nearkin.tables.repeats import repeated, repeated_in_table
+
+_SLIGHT = 0.1  # of an equal share in the distance
+_MOST_WATCHED_COLUMNS = 500  # a plain model with more has pixels or words, which mean little one by one
+
+
+class Classified(NamedTuple):
+    labels: np.ndarray
+    numbers: np.ndarray  # the labels' positions in `classes_`; NaN where a radius holds no row
+    shares: np.ndarray  # (queries, classes)
+
+
+class Fitted:
+    """Wherever a method takes X, it is what the estimator's own methods take."""
+
+    def __init__(self, estimator: Any) -> None:
+        self._estimator = estimator
+
+    @property
+    def size(self) -> int:
+        """The number of rows or prototypes that it keeps."""
+        return self._estimator._index.shape[0]
+
+    @property
+    def outputs(self) -> int:
+        voters = getattr(self._estimator, "_voters", None)
+        return len(voters.outputs) if voters else 0
+
+    @property
+    def has_prototypes(self) -> bool:
+        return hasattr(self._estimator, "prototypes_")
+
+    @property
+    def table(self) -> Table | None:
+        """The training rows of an estimator that takes raw tables."""
+        return getattr(self._estimator, "_table", None)
+
+    @property
+    def images(self) -> np.ndarray | None:
+        """The training images or prototypes of an estimator that takes images as such."""
+        kept = getattr(self._estimator, "images_", getattr(self._estimator, "prototypes_", None))
+        return kept if kept is not None and kept.ndim > 2 else None
+
+    @property
+    def rows(self) -> Any:
+        """The training rows as they were given: `table`, `images`, or a matrix. Not for prototypes."""
+        return self.table or (self._estimator._fit_X if self.images is None else self.images)
+
+    def as_seen(self, X: Any) -> Any:
+        """X in the form of `rows`."""
+        return getattr(self._estimator, "prepare", self._estimator._query_rows)(X)
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self._estimator._decode(self._estimator._voters.targets)
+
+    def class_sizes(self, *, weighted: bool) -> np.ndarray:
+        """How many of each class it keeps or, if `weighted`, how many those stand for."""
+        numbers = self._estimator._voters.targets[0].astype(np.intp)
+        return np.bincount(numbers, self._masses if weighted else None, len(self._estimator.classes_))
+
+    @property
+    def mean_target(self) -> float:
+        return float(np.average(self.targets.ravel(), weights=self._masses))
+
+    @property
+    def _masses(self) -> np.ndarray | None:
+        return getattr(self._estimator, "prototype_counts_", self._estimator._voters.masses)
+
+    def classify(self, X: Any) -> Classified:
+        """What `predict` and `predict_proba` give, from one search."""
+        answers, (shares,) = self._estimator._verdict(X, probabilities=True)
+        return Classified(self._estimator._decode(answers), answers[0], shares)
+
+    def score(self, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> float:
+        """Its own `scoring` of values, or of class numbers with their probabilities."""
+        estimator = self._estimator
+        judge = Judge(estimator.scoring, estimator._decode, getattr(estimator, "classes_", None))
+        return float(judge.scores(answers.reshape(1, -1, 1).copy(), truth[None], None, lambda _: [shares])[0])
+
+    def nearest(self, X: Any, k: int) -> Neighbors:
+        """In the distance that it votes by. None asks for each of its own rows' nearest others."""
+        estimator, threads = self._estimator, thread_count(None)
+        points = estimator._points(estimator._query_rows(X))  # first, since it may move the index to a GPU
+        index = estimator._index
+        return index.nearest_others(k, threads) if X is None else index.nearest(points, k, threads)
+
+    def far_limit(self) -> float:
+        """A row that is further than this from all training rows is unlike them. Prototypes cannot tell."""
+        return np.inf if self.has_prototypes else far_limit(self._estimator._index, thread_count(None))
+
+    def is_far(self, X: Any, limit: float) -> np.ndarray:
+        rows = self._estimator._query_rows(X)
+        far = far_rows(self._estimator._index, self._estimator._points(rows), limit, thread_count(None))
+        for at, (low, high) in self._ranges.items():
+            far |= (rows.columns[at] < low - (high - low)) | (rows.columns[at] > high + (high - low))
+        return far
+
+    @lazy
+    def _ranges(self) -> dict[int, tuple[float, float]]:
+        """Of the numbers in a learned distance, which takes a value beyond a range for that range's end."""
+        if self.table is None or self._estimator.scale_ != "learned":
+            return {}
+        shares = self._estimator.feature_importances_
+        return {
+            at: (float(np.nanmin(values)), float(np.nanmax(values)))
+            for at, values in enumerate(self.table.columns)
+            if values.dtype.kind in "fiu" and shares[at] * len(shares) >= _SLIGHT
+        }
+
+    def repeats(self, X: Any) -> np.ndarray:
+        """Mark the rows of X that equal a training row. Prototypes and sparse rows show none."""
+        if self.table:
+            return repeated_in_table(self.table, self.as_seen(X), self._estimator._used_columns())
+        if self.has_prototypes or not isinstance(self.rows, np.ndarray):
+            return np.zeros(len(X), bool)
+        return repeated(self.rows, self.as_seen(X))
+
+    def matches(self, X: Any, y: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the training rows that stand in X, and the rows of X that stand in training.
+
+        Unlike `repeats`, this compares every column that a later fit could use, and the targets if given.
+        """
+        new = self._estimator._new_rows(X)
+        if self.table:
+            pairs = ((self.table.columns[at], new.columns[at]) for at in self._estimator._used_columns())
+            both = np.column_stack([number_values(np.concatenate(pair)) for pair in pairs])
+        else:
+            old = self.rows.toarray() if issparse(self.rows) else self.rows
+            both = np.concatenate([old.reshape(self.size, -1), new]) + 0  # turns -0 into 0
+        if y is not None:
+            targets = number_values(np.concatenate([self.targets.ravel(), y], dtype=object))
+            both = np.hstack([np.ascontiguousarray(it).view(np.uint8) for it in (both, targets[:, None])])
+        held, asked = both[: self.size], both[self.size :]
+        return repeated(asked, held), repeated(held, asked)
+
+    def profile(self, names: list[str]) -> Profile | None:
+        """What is usual in each column. None for images, for radians, and where it keeps no rows."""
+        if self.table:
+            return self._estimator._profile()
+        plain = self._estimator.metric not in ("learned", "haversine") and isinstance(self.rows, np.ndarray)
+        if not plain or not 0 < len(names) <= _MOST_WATCHED_COLUMNS:
+            return None
+        return Profile(Table(names, list(self.rows.T)), list(range(len(names))))
+
+
+class InputWatch:
+    """Finds the columns in which the rows that it is shown differ from an estimator's training rows."""
+
+    def __init__(self, fitted: Fitted, names: list[str]) -> None:
+        profile = fitted.profile(names)
+        self._fitted, self._names, self._watch = fitted, names, profile and Watch(profile)
+
+    def see(self, X: Any) -> None:
+        if self._watch:
+            rows = self._fitted.as_seen(X)
+            self._watch.see(rows if isinstance(rows, Table) else Table(self._names, list(rows.T)))
+
+    def changes(self) -> dict[str, str]:
+        return self._watch.changes() if self._watch else {}
