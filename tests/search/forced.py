@@ -4,8 +4,17 @@ import math
 
 from nearkin.metrics import resolve_metric
 from nearkin.search.dense import DenseIndex
+from nearkin.search.glance import can_glance
 from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
-from nearkin.search.options import DirectOption, ScanOption, ShortlistOption, SketchOption, TreeOption
+from nearkin.search.options import (
+    DirectOption,
+    GlanceOption,
+    ScanOption,
+    ShortlistOption,
+    SketchOption,
+    TreeOption,
+)
+from nearkin.search.source import Source
 from nearkin.search.values import accept_rows
 from nearkin.simd.isa import chosen
 
@@ -15,13 +24,16 @@ WAYS = {
     "shorts": lambda source, isa: ScanOption(source, isa, SHORTS),
     "shortlist": ShortlistOption,
     "floats": lambda source, isa: ScanOption(source, isa, SINGLE),
+    "glance": GlanceOption,
     "sketch": SketchOption,
     "tree": lambda source, isa: TreeOption(source, isa, SINGLE),
     "double tree": lambda source, isa: TreeOption(source, isa, DOUBLE),
 }
 
 
-def applies(way, rows, metric):
+def applies(way, rows, metric, **params):
+    if way == "glance":
+        return can_glance(Source(rows, resolve_metric(metric, params), None, 1))
     if way == "shorts":
         return metric != "manhattan" and metric != "hamming" and rows.shape[1] <= 32_768
     return {

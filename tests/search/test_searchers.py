@@ -22,7 +22,7 @@ def assert_filters_agree(rows, queries, k, metric, ways=FILTERS, isa=None, **par
     matches = direct.within(queries, radii)
     assert np.array_equal(matches.rows[matches.offsets[:-1, None] + np.arange(k)], expected.rows)
     for way in ways:
-        if applies(way, rows, metric):
+        if applies(way, rows, metric, **params):
             index = forced_index(way, rows, metric, isa, **params)
             np.testing.assert_equal(index.nearest(queries, k, 2), expected, way)
             np.testing.assert_equal(index.within(queries, radii, 2), matches, way)
@@ -47,6 +47,14 @@ def test_hard_data(kind, metric):
 )
 def test_any_shape(kind, metric, count, queries, width, k, seed):
     assert_filters_agree(*cases.draw(kind, count, queries, width, seed), min(k, count), metric)
+
+
+@pytest.mark.parametrize("scale", [1e-42, 1e-28, 1e-20, 1e17, 1e19, 1e28, 1e37])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_glance_at_rows_near_the_ends_of_float32(scale, dtype):
+    rows, queries = (dtype(scale * part) for part in cases.draw("normal", 100, 7, 19))
+    for metric in METRICS:
+        assert_filters_agree(rows, queries, 3, metric, ["glance"])
 
 
 def test_a_shortlist_settles_ordinary_queries_itself():
@@ -91,7 +99,7 @@ def test_known_answers(name, way):
 
 
 @pytest.mark.parametrize("count", [255, 256, 257])
-@pytest.mark.parametrize("way", ["direct", "bytes", "shorts", "floats", "shortlist", "tree"])
+@pytest.mark.parametrize("way", ["direct", "bytes", "shorts", "floats", "glance", "shortlist", "tree"])
 def test_edge_sizes(count, way):
     index = forced_index(way, np.arange(count)[:, None], "euclidean")
     for k in (3, 64, 65, count):
@@ -121,7 +129,7 @@ def _covariance(width):
     ],
 )
 def test_other_metrics(metric, params):
-    ways = ["floats", "shortlist", "tree", "double tree"]
+    ways = ["floats", "glance", "shortlist", "tree", "double tree"]
     if metric != "chebyshev" and params.get("p", 1) == 1:
         ways.append("bytes")
     for kind in ("normal", "large offset", "heavy tails", "mass ties", "near duplicates", "far queries"):

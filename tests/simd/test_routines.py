@@ -8,6 +8,7 @@ from nearkin.search.scan import scan_tile
 from nearkin.simd import isa
 from nearkin.simd.networks import copy_chosen
 from nearkin.simd.routine import Routine, optimised_module
+from nearkin.simd.row_tile import RowTile
 from nearkin.simd.tile import RowScore
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
@@ -34,12 +35,14 @@ def test_tiles_compile_for_cpus_other_than_this_one(name, triple, product, gap):
     features = ",".join(f"+{feature}" for feature in chosen.features)
     machine = llvm.Target.from_triple(triple).create_target_machine(features=features)
     squared, plain = (scan_tile(chosen, Norm(p), BYTES) for p in (2.0, 1.0))
+    floats = scan_tile(chosen, Norm(2.0), SINGLE).arithmetic
     for recipe, instruction in (
         (squared, product),
         (RowScore(squared.arithmetic), product),
         (plain, gap),
         (scan_tile(chosen, Norm(2.0), SHORTS), "ret"),
         (scan_tile(chosen, Norm(2.0), SINGLE), "sub"),
+        (RowTile(floats, chosen.tile_queries, 32, chosen.tile_vectors, BYTES, scaled=True), "sub"),
     ):
         assert instruction in machine.emit_assembly(optimised_module(recipe.write, machine))
 

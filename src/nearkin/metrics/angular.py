@@ -75,7 +75,8 @@ class Cosine(CompiledMetric):
         return inverse_lengths(_lengths(rows))[:, None]
 
     def space(self, rows: np.ndarray) -> Space:
-        return Space(_EUCLIDEAN, _unit_vectors, 4 * math.sqrt(PARALLEL_BELOW), math.sqrt(2), rooted=True)
+        drift, scaled = 4 * math.sqrt(PARALLEL_BELOW), not self.formula.shifts
+        return Space(_EUCLIDEAN, _unit_vectors, drift, math.sqrt(2), rooted=True, scaled=scaled)
 
 
 class Correlation(Cosine):

@@ -15,6 +15,7 @@ class Points(NamedTuple):
     values: np.ndarray
     loose: np.ndarray | None = None  # marks points that may lie nearer to others than their rows do
     picks: np.ndarray | None = None  # int32. If given, the points are values[picks], left ungathered.
+    factors: np.ndarray | None = None  # if given, each of `values` is still to be multiplied by its own
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Space:
     drift: float = 0.0  # bounds the rounding of a point and of a distance, relative to its length
     reach: float = 1.0
     rooted: bool = False
+    scaled: bool = False  # whether `place` only multiplies a row by its one fact, and marks 0 as loose
 
 
 class Metric:

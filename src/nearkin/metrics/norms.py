@@ -49,6 +49,10 @@ class RoughSum:
 
     norm: Norm
 
+    @property
+    def combine(self) -> Callable[[Value, Value], Value]:
+        return self.norm.combine
+
     def __call__(self, total: Value, gap: Value) -> Value:
         norm = self.norm
         term = norm.term(gap) if norm.multiplies else rough_power(gap.to(F32), norm.p).to(gap.element)

@@ -53,7 +53,7 @@ class DenseIndex(CollectingIndex):
         if len(places) == 1:
             return work(searcher, places, budget), finer
         cost, left = option.cost(k or 1, len(places)), []
-        if len(places) > 8 * _SCOUTS and budget < math.inf and cost > _WORTH_SCOUTING:
+        if len(places) > 32 * _SCOUTS and budget < math.inf and cost > _WORTH_SCOUTING:
             scouts = slice(0, None, -(-len(places) // _SCOUTS))
             left.append(work(searcher, places[scouts].copy(), budget / 2))
             places = np.delete(places, scouts)

@@ -51,8 +51,17 @@ class Grid:
         out = np.empty((count, self.width), self.dtype) if out is None else out
         errors = np.empty((2, count))
         quantize = compiled(Quantize(values.dtype, self.dtype, self._error_norm))
-        picks = 0 if points.picks is None else points.picks
-        quantize(values, picks, count, self.width, self._constants, out, out.shape[1], errors)
+        quantize(
+            values,
+            points.picks,
+            points.factors,
+            count,
+            self.width,
+            self._constants,
+            out,
+            out.shape[1],
+            errors,
+        )
         if points.loose is not None:
             errors[1, points.loose] = np.inf
         return Coded(out, errors[0], errors[1])

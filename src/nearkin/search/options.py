@@ -10,12 +10,13 @@ import numpy as np
 
 from nearkin.runtime.threads import one_blas_thread
 from nearkin.search.collector import HIT_COST, Results
+from nearkin.search.glance import Glance, can_glance
 from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
 from nearkin.search.scan import WIDEST_BYTES, Scan
 from nearkin.search.searcher import Direct, Searcher, Task
 from nearkin.search.shortlist import MOST_SHORTLISTED_ROWS, SPARE_PLACES, Shortlist
 from nearkin.search.sketch import Sketcher, SketchScan, second_look_cost, sketch_axes
-from nearkin.search.source import Queries, Source
+from nearkin.search.source import Queries, Source, round_up
 from nearkin.search.tree import LEAF_ROWS, Tree
 from nearkin.simd.isa import InstructionSet
 
@@ -68,7 +69,7 @@ class Option(ABC):
 
 
 class DirectOption(Option):
-    precision, has_budget = 5, False
+    precision, has_budget = 6, False
     searcher: Direct
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
@@ -90,7 +91,7 @@ class ScanOption(Option):
     def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype) -> None:
         super().__init__(source, isa)
         self.dtype = dtype
-        self.precision = {BYTES: 1, SHORTS: 2, SINGLE: 3}[dtype]
+        self.precision = {BYTES: 1, SHORTS: 2, SINGLE: 4}[dtype]
         self.nbytes = len(source) * (source.width * dtype.itemsize + 16)
         self.axis_cost = self.float_cost() / {BYTES: isa.product.group, SHORTS: 1.9, SINGLE: 1}[dtype]
 
@@ -98,7 +99,7 @@ class ScanOption(Option):
         return Scan(self.source, self.isa, self.dtype, threads)
 
     def build_cost(self) -> float:
-        fixed, per_value = {BYTES: (400_000, 0.5), SHORTS: (300_000, 0.8), SINGLE: (50_000, 1.0)}[self.dtype]
+        fixed, per_value = {BYTES: (250_000, 0.55), SHORTS: (150_000, 0.65), SINGLE: (50_000, 0.7)}[self.dtype]
         return fixed + len(self.source) * (20 + per_value * self.source.width)
 
     def cost(self, k: int, queries: int) -> float:
@@ -113,6 +114,26 @@ class ScanOption(Option):
             return 0.0
         passing = min(len(self.source), k * math.exp(0.08 * self.source.width**0.5))
         return (passing - k) * 2 * self.source.measure_cost
+
+
+class GlanceOption(Option):
+    precision = 3  # it cannot centre the rows
+
+    def __init__(self, source: Source, isa: InstructionSet) -> None:
+        super().__init__(source, isa)
+        self.nbytes = 5 * len(source)
+
+    def build(self, threads: int) -> Searcher:
+        return Glance(self.source, self.isa)
+
+    def build_cost(self) -> float:
+        return 20_000 + len(self.source)
+
+    def cost(self, k: int, queries: int) -> float:
+        rows, lanes = len(self.source), self.isa.vector_bits // 32
+        pair = 0.5 + 1.5 * self.float_cost() * round_up(self.source.width, lanes)
+        each = rows * pair + self.collecting(k, math.log2(2 * rows / k))
+        return FILTER_CALL + 0.025 * self.source.rows.nbytes + queries * each
 
 
 class ShortlistOption(Option):
@@ -178,7 +199,7 @@ class TreeOption(Option):
     def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype) -> None:
         super().__init__(source, isa)
         self.dtype = dtype
-        self.precision = 3 if dtype == SINGLE else 4
+        self.precision = 4 if dtype == SINGLE else 5
         self.nbytes = len(source) * (source.width * dtype.itemsize * 1.07 + 16)
         # A leaf serves one query at a time, so its reading costs as much as its arithmetic.
         reading = (0.007 if self.nbytes < 32 << 20 else 0.04) * dtype.itemsize
@@ -246,6 +267,8 @@ def filter_options(source: Source, isa: InstructionSet) -> list[Option]:
         TreeOption(source, isa, SINGLE),
         TreeOption(source, isa, DOUBLE),
     ]
+    if can_glance(source):
+        options.append(GlanceOption(source, isa))
     if len(source) <= MOST_SHORTLISTED_ROWS:
         options.append(ShortlistOption(source, isa))
     if source.space.norm.p in (1, 2) and source.width <= WIDEST_BYTES:

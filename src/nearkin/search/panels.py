@@ -52,9 +52,9 @@ def pack_rows(
 ) -> tuple[Panels, float]:
     """Returns the panels, and the largest blur of a row.
 
-    `coded_at` gives the codes of some slots, from rows that are `read_width` wide if that is more.
+    `coded_at` gives some slots' codes, `code_width` wide, from rows that are `read_width` wide if more.
     """
-    kind, panel_rows, width = tile.arithmetic, tile.panel_rows, _code_width(tile, grid)
+    kind, panel_rows, width = tile.arithmetic, tile.panel_rows, code_width(tile, grid)
     steps = width * grid.dtype.itemsize // kind.row_word
     head_bytes = panel_rows * kind.starts
     data = aligned_empty(
@@ -65,14 +65,10 @@ def pack_rows(
 
     def pack(span: slice) -> None:
         codes, blur, excess, picks = coded_at(span)
-        if codes.shape[1] < width:
-            codes = padded_codes(codes, len(codes), width)
         np.greater(excess, 0, out=loose[span])
         blurs.append(float(blur.max()))
         panels = data[span.start // panel_rows : -(-span.stop // panel_rows)]
-        interleave(
-            codes, 0 if picks is None else picks, len(excess), steps, panels[0, head_bytes:], data.shape[1]
-        )
+        interleave(codes, picks, len(excess), steps, panels[0, head_bytes:], data.shape[1])
         if isinstance(kind, Integers) and kind.squared:
             starts = np.resize(row_starts(kind, codes), (len(panels), panel_rows))
             panels[:, :head_bytes].view(np.int32)[:] = starts
@@ -82,20 +78,15 @@ def pack_rows(
 
 
 def encode_queries(tile: Tile, grid: Grid, points: Points) -> tuple[Probes, Coded]:
-    shape = round_up(len(points.values), tile.queries), _code_width(tile, grid)
-    coded = grid.encode(points, np.zeros(shape, grid.dtype))
+    codes = aligned_empty((round_up(len(points.values), tile.queries), code_width(tile, grid)), grid.dtype)
+    codes[:, grid.width :] = codes[len(points.values) :] = 0
+    coded = grid.encode(points, codes)
     return as_probes(tile, coded.codes), coded
 
 
-def _code_width(tile: Tile, grid: Grid) -> int:
+def code_width(tile: Tile, grid: Grid) -> int:
     """The columns of a code, padded to whole words."""
     return round_up(grid.width, tile.arithmetic.row_word // grid.dtype.itemsize)
-
-
-def padded_codes(codes: np.ndarray, count: int, width: int) -> np.ndarray:
-    padded = np.zeros((count, width), codes.dtype)
-    padded[: len(codes), : codes.shape[1]] = codes
-    return padded
 
 
 def as_probes(tile: Tile, codes: np.ndarray) -> Probes:

@@ -1,5 +1,6 @@
 """The scan: every query meets every row, on 8-bit, 16-bit or float32 codes, a register tile at a time."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ from nearkin.search.collector import (
     review,
     to_degree,
 )
-from nearkin.search.grid import SHORTS, Coded, Grid
-from nearkin.search.panels import Panels, Probes, encode_queries, pack_rows, real_slots
+from nearkin.search.grid import BYTES, SHORTS, Coded, Grid
+from nearkin.search.panels import Panels, Probes, code_width, encode_queries, pack_rows, real_slots
 from nearkin.search.searcher import Searcher, Task, given_up, new_pool, waiting_room
 from nearkin.search.source import BLOCK_VALUES, Source
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
@@ -37,6 +38,7 @@ class Sweep(NamedTuple):
     longest_run: int
     hits: np.ndarray
     gates: np.ndarray  # the tile's: the pool's own, unless the panels hold a sketch
+    is_shuffled: bool  # only then do the first rows tell where the gate will end
 
 
 class SecondLook(NamedTuple):
@@ -62,26 +64,34 @@ def scan_tile(isa: InstructionSet, norm: Norm, dtype: np.dtype) -> Tile:
 
 def fit_grid(source: Source, dtype: np.dtype) -> Grid:
     assert source.space
-    most, values = (17, 1 << 14) if dtype.kind == "f" else (1024, BLOCK_VALUES)
-    count = min(most, max(9, values // source.width, min(256, len(source) // 32)))
+    most, values = {BYTES: (1024, BLOCK_VALUES), SHORTS: (1024, 1 << 14)}.get(dtype, (17, 1 << 14))
+    values = min(values, max(1 << 14, len(source) * source.width // 16))
+    count = min(most, max(9, values // source.width, min(256, len(source) // 64)))
     return Grid.fit(source.space, dtype, source.points(source.scattered(count)).values)
 
 
 class Scan(Searcher):
+    is_shuffled = True
+
     def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
         super().__init__(source)
         self.grid = fit_grid(source, dtype)
         self.tile = scan_tile(isa, self.grid.space.norm, dtype)
         # In a sorted table, row after row would come nearer, and each would be a hit.
         ids = source.scattered(len(source))
-        self.panels, blur = pack_rows(
-            self.tile,
-            self.grid,
-            ids,
-            lambda span: self.grid.encode(source.points_to_encode(ids[span])),
-            threads,
-        )
+        width = code_width(self.tile, self.grid)
+
+        def coded_at(span: slice) -> Coded:
+            codes = np.empty((len(ids[span]), width), dtype)
+            codes[:, source.width :] = 0
+            return self.grid.encode(source.points_to_encode(ids[span]), codes)
+
+        self.panels, blur = pack_rows(self.tile, self.grid, ids, coded_at, threads)
         self.bounds = self.grid.bounds(blur)
+
+    @property
+    def panel_bytes(self) -> int:
+        return self.panels.data.shape[1]
 
     def most_queries(self, k: int) -> int:
         query_bytes = self.panels.steps * self.tile.arithmetic.query_word + 4 * waiting_room(k) // 3
@@ -90,17 +100,17 @@ class Scan(Searcher):
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         verifier, states = self._start(task)
         pool = new_pool(task, states, self.bounds, seats=len(states))
-        tile = self.tile if len(states) > 2 else Tile(self.tile.arithmetic, 1, self.tile.panel_rows)
+        tile = self.tile if len(states) > 2 else replace(self.tile, queries=1)
         probes, coded, second_look = self._encode(task, tile)
-        longest_run = max(1, min(64, _RUN_BYTES // self.panels.data.shape[1]))
+        longest_run = max(1, min(64, _RUN_BYTES // self.panel_bytes))
         hits = np.empty(longest_run * tile.queries + 1, HIT)
         gates = pool.gates.copy() if second_look.routine else pool.gates
-        sweep = Sweep(compiled(tile).address, tile.queries, longest_run, hits, gates)
+        sweep = Sweep(compiled(tile).address, tile.queries, longest_run, hits, gates, self.is_shuffled)
         _scan(sweep, self.panels, probes, coded.blur, coded.excess, second_look, pool, verifier, task.results)
         return given_up(pool.gates, states)
 
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
-        points = self.source.place(task.queries.values, task.queries.facts)
+        points = self.source.queries_to_encode(task.queries.values, task.queries.facts)
         return *encode_queries(tile, self.grid, points), SecondLook()
 
 
@@ -152,7 +162,7 @@ def _scan(
 ) -> None:
     count, panel_count = len(pool.states), len(panels.data)
     panel_share = panels.panel_rows / (len(panels.rows) - MOST_LANES)
-    rank = likely_rank(results.k, panel_share, 0)
+    rank = likely_rank(results.k, panel_share, 0 if sweep.is_shuffled else results.k)
     for query in range(count):
         begin(pool, rank, query, blur[query], excess[query])
         if look.routine:

@@ -43,7 +43,7 @@ class Shortlist(Searcher):
 
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         verifier, states = self._start(task)
-        coded = self.grid.encode(self.source.place(task.queries.values, task.queries.facts))
+        coded = self.grid.encode(self.source.queries_to_encode(task.queries.values, task.queries.facts))
         length = min(task.results.k + SPARE_PLACES, len(self.source))
         panel = aligned_empty((self.source.width, self._panel_queries), SINGLE)
         lists = aligned_empty((length, self._panel_queries), np.int32)

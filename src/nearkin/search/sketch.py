@@ -19,7 +19,6 @@ from nearkin.search.panels import (
     encode_queries,
     marked_ids,
     pack_rows,
-    padded_codes,
     row_starts,
     squares_from,
 )
@@ -74,7 +73,7 @@ class Sketcher:
         """Up to a constant on each axis, since |x - w|² = |x|² - 2 x·w + |w|²."""
         tile, count = self._tile, len(codes)
         if count % tile.queries:
-            codes = padded_codes(codes, round_up(count, tile.queries), self.width)
+            codes = np.resize(codes, (round_up(count, tile.queries), self.width))
         projected = np.empty((len(codes), self.axes), np.float32)
         hits = np.empty(len(self._panels.data) * tile.queries + 1, HIT)
         gates = np.full(tile.queries, np.inf, np.float32)
@@ -136,7 +135,7 @@ class SketchScan(Scan):
 
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
         sketcher, grid = self.sketcher, self.sketcher.sketch_grid
-        coded = sketcher.codes(self.source.place(task.queries.values, task.queries.facts))
+        coded = sketcher.codes(self.source.queries_to_encode(task.queries.values, task.queries.facts))
         probes, sketched = encode_queries(tile, grid, sketcher.project(coded.codes))
         look = SecondLook(
             routine=self._row_score,

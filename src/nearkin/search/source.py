@@ -83,8 +83,17 @@ class Source:
         return self.place(self.rows.take(ids, axis=0), self.facts.take(ids, axis=0))
 
     def points_to_encode(self, ids: np.ndarray) -> Points:
-        """Rows that are their own points need no gathering first."""
-        return self.points(ids) if self.space and self.space.place else Points(self.rows, picks=ids)
+        return self._unplaced(self.rows, self.facts, ids) or self.points(ids)
+
+    def queries_to_encode(self, queries: np.ndarray, facts: np.ndarray) -> Points:
+        return self._unplaced(queries, facts, None) or self.place(queries, facts)
+
+    def _unplaced(self, rows: np.ndarray, facts: np.ndarray, picks: np.ndarray | None) -> Points | None:
+        """Rows that are their own points, but for a factor, are gathered and scaled as they are encoded."""
+        assert self.space
+        if self.space.scaled:
+            return Points(rows, (facts if picks is None else facts[picks])[:, 0] == 0, picks, facts)
+        return None if self.space.place else Points(rows, picks=picks)
 
     def place(self, rows: np.ndarray, facts: np.ndarray) -> Points:
         return self.space.place(rows, facts) if self.space and self.space.place else Points(rows)

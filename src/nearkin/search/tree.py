@@ -70,7 +70,7 @@ class Tree(Searcher):
         def arranged(part: np.ndarray) -> np.ndarray:
             def points_at(span: slice) -> Points:
                 block = queries.take(part[span], axis=0)
-                return self.source.place(block, self.source.metric.facts(block))
+                return self.source.queries_to_encode(block, self.source.metric.facts(block))
 
             return part[kd_order(self._encode(len(part), points_at, threads).codes, _ARRANGED_GROUP, threads)]
 
@@ -84,7 +84,7 @@ class Tree(Searcher):
         """Also returns the number of nodes and leaves visited."""
         verifier, states = self._start(task)
         pool = new_pool(task, states, self.bounds, seats=1)
-        points = self.source.place(task.queries.values, task.queries.facts)
+        points = self.source.queries_to_encode(task.queries.values, task.queries.facts)
         probes, coded = encode_queries(self.tile, self.grid, points)
         path = aligned_empty((len(self.nodes.firsts), BRANCHES), np.int32)
         visited = _descend(

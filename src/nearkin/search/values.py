@@ -11,6 +11,7 @@ import numpy as np
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.source import BLOCK_VALUES
+from nearkin.simd.magnitude import largest_magnitude
 from nearkin.simd.routine import aligned_empty
 
 MOST_ROWS = 2**31 - 128  # filters number rows in 31 bits
@@ -22,6 +23,7 @@ _LARGEST = {
     ("f", 8): math.inf,
 }
 _FEW_VALUES = 4096
+_TASK_VALUES = 1 << 22
 
 
 def is_sparse(values: Any) -> bool:
@@ -83,21 +85,33 @@ def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
     if not isinstance(values, np.ndarray):
         accepted = _accept_sparse(values, metric)
     else:
-        copy = copy or dtype != values.dtype or not values.flags.c_contiguous
-        accepted = aligned_empty(values.shape, dtype) if copy else values
-
-        def take(span: slice) -> None:
-            if copy:
-                accepted[span] = values[span]
-            if (place := _first_refused(accepted[span], metric)) is not None:
-                row, column = divmod(span.start * values.shape[1] + place, values.shape[1])
-                raise _refusal(values[row, column], row, column, metric)
-
-        if values.size <= BLOCK_VALUES:
-            take(slice(0, None))
-        else:
-            run_tasks(take, spans(len(values), BLOCK_VALUES // values.shape[1] + 1), threads)
+        accepted = _accept_dense(values, dtype, metric, threads, copy)
     metric.check(accepted)
+    return accepted
+
+
+def _accept_dense(
+    values: np.ndarray, dtype: np.dtype, metric: Metric, threads: int, copy: bool
+) -> np.ndarray:
+    readable = dtype == values.dtype and values.flags.c_contiguous
+    accepted = values if readable and not copy else aligned_empty(values.shape, dtype)
+    one_pass = readable and dtype.kind == "f" and values.size > BLOCK_VALUES
+
+    def take(span: slice) -> None:
+        if one_pass:
+            if largest_magnitude(values[span], accepted[span] if copy else None) <= _limit(dtype, metric):
+                return
+        elif accepted is not values:
+            accepted[span] = values[span]
+        if (place := _first_refused(accepted[span], metric)) is not None:
+            row, column = divmod(span.start * values.shape[1] + place, values.shape[1])
+            raise _refusal(values[row, column], row, column, metric)
+
+    if values.size <= BLOCK_VALUES:
+        take(slice(0, None))
+    else:  # threads that write near each other would each clear the same fresh huge page
+        size = min(_TASK_VALUES, max(values.size // threads, 2 * BLOCK_VALUES)) if one_pass else BLOCK_VALUES
+        run_tasks(take, spans(len(values), size // values.shape[1] + 1), threads)
     return accepted
 
 
@@ -120,11 +134,15 @@ def _stored_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype({1: np.uint8, 2: np.float32}.get(dtype.itemsize, np.float64))
 
 
+def _limit(dtype: np.dtype, metric: Metric) -> float:
+    return min(metric.largest, _LARGEST[dtype.kind, dtype.itemsize])
+
+
 def _first_refused(values: np.ndarray, metric: Metric) -> int | None:
     """The flat position of the first value that is not a number in range."""
     if not values.size or (values.dtype.kind != "f" and values.itemsize < 8):
         return None
-    limit = min(metric.largest, _LARGEST[values.dtype.kind, values.itemsize])
+    limit = _limit(values.dtype, metric)
     # Both ends are NaN if any value is. argmin starts several times as fast as min, which runs faster.
     few = values.size <= _FEW_VALUES
     low, high = (

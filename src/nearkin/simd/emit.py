@@ -195,6 +195,12 @@ class Code:
         slot = cgutils.alloca_once_value(self.builder, vector.raw)
         return Value(self, self.builder.ptrtoint(slot, I64))
 
+    def stack(self, size: int) -> Value:
+        """The address of so many bytes of scratch space."""
+        slot = cgutils.alloca_once(self.builder, ir.ArrayType(I8, size))
+        slot.align = 64
+        return Value(self, self.builder.ptrtoint(slot, I64))
+
     def prefetch(self, address: Value) -> None:
         for_reading, into_level_two, data = (self.constant(number, I32) for number in (0, 2, 1))
         pointer = self._pointer(address, I8, 0, 0)
@@ -239,6 +245,19 @@ class Code:
 def rows_ahead(row_bytes: Value) -> Value:
     """How many scattered rows early to prefetch, to keep about 2 KB on their way from memory."""
     return (row_bytes.code.constant(2048, F64) / row_bytes.to(F64)).to(I64).minimum(15) + 1
+
+
+def unzip(low: Value, high: Value) -> tuple[Value, Value]:
+    """The even lanes of two vectors, and the odd ones."""
+    return low.shuffle(range(0, 2 * low.lanes, 2), high), low.shuffle(range(1, 2 * low.lanes, 2), high)
+
+
+def transpose(vectors: Sequence[Value]) -> Sequence[Value]:
+    """Of a square, whose side is a power of two."""
+    for _ in range(len(vectors).bit_length() - 1):
+        evens, odds = zip(*map(unzip, vectors[::2], vectors[1::2]), strict=True)
+        vectors = evens + odds
+    return vectors
 
 
 def concatenate(vectors: Sequence[Value]) -> Value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -35,6 +36,7 @@ class Quantize:
         code: Code,
         points: Value,
         picks: Value,
+        factors: Value,
         count: Value,
         width: Value,
         grid: Value,
@@ -42,9 +44,9 @@ class Quantize:
         stride: Value,
         errors: Value,
     ) -> None:
-        """`grid` is the inverse step, then the origin. `picks` may be 0. `errors` is (2, count).
+        """`grid` is the inverse step, then the origin. `picks` and the points' `factors` may be 0.
 
-        Its first row takes each point's rounding error (integers) or length (floats), and its second row
+        `errors` is (2, count): each point's rounding error (integers) or length (floats), and then
         how far clamping moved the point.
         """
         low, high = (-0.49, 255.49) if self.target == np.uint8 else (-FLOAT_LIMIT, FLOAT_LIMIT)
@@ -56,40 +58,42 @@ class Quantize:
                 picked.set(code.load(picks, I32, at=number).to(I64))
                 ahead.set(code.load(picks, I32, at=(number + lead).minimum(count - 1)).to(I64))
             point, coming = (points + row.get() * row_bytes for row in (picked, ahead))
+            factor = Variable(code.constant(1, F64))
+            with code.when(factors.differs(0)):
+                factor.set(code.load(factors, F64, at=picked.get()))
             coded = out + number * stride * self.target.itemsize
 
-            def boxed(at: Value, mask: Value | None) -> tuple[Value, Value]:
-                values = code.load(point, element_of(self.source), _LANES, at, mask).to(
-                    F64, self.source.kind == "i"
-                )
-                exact = (values - code.load(grid + 8, F64, _LANES, at, mask)) * inverse_step
-                return exact, exact.maximum(low).minimum(high)
-
-            shrink = None
-            if self.target == np.int16:
-                (length,) = self._lengths(width, 1, lambda at, mask: boxed(at, mask)[1:])
-                shrink = length.like(SHORT_RADIUS) / length.maximum(SHORT_RADIUS)
-
-            def place(at: Value, mask: Value | None) -> tuple[Value, ...]:
+            def place(at: Value, mask: Value | None, shrink: Value | None = None) -> tuple[Value, ...]:
+                """Store the codes. Gives the vectors whose lengths are the errors, and then the point."""
                 code.prefetch(coming + at * self.source.itemsize)
-                exact, clamped = boxed(at, mask)
+                values = code.load(point, element_of(self.source), _LANES, at, mask)
+                values = values.to(F64, self.source.kind == "i") * factor.get()
+                exact = (values - code.load(grid + 8, F64, _LANES, at, mask)) * inverse_step
+                clamped = exact.maximum(low).minimum(high)
                 clamped = clamped if shrink is None else clamped * shrink
                 if self.target.kind == "f":
                     code.store(coded, clamped.to(element_of(self.target)), at, mask)
                     return clamped, exact - clamped
                 rounded = clamped.apply("rint")
                 code.store(coded, rounded.to(I32).to(element_of(self.target)), at, mask)
-                return clamped - rounded, exact - clamped
+                return clamped - rounded, exact - clamped, clamped
 
-            for row, error in enumerate(self._lengths(width, 2, place)):
-                code.store(errors, error, count * row + number)
+            def keep(lengths: list[Value]) -> None:
+                for row, error in enumerate(lengths[:2]):
+                    code.store(errors, error, count * row + number)
+
+            keep(lengths := self._lengths(width, 3 if self.target == np.int16 else 2, place))
+            if self.target == np.int16:
+                with code.when(lengths[2] > SHORT_RADIUS, likely=False):
+                    shrink = lengths[2].like(SHORT_RADIUS) / lengths[2]
+                    keep(self._lengths(width, 2, partial(place, shrink=shrink)))
 
     def _lengths(self, width: Value, count: int, vectors: Callable[..., tuple[Value, ...]]) -> list[Value]:
-        """The norms of `count` vectors, which `vectors(at, mask)` gives some axes at a time."""
+        """The norms of the first `count` vectors that `vectors(at, mask)` gives some axes at a time."""
         totals = [Variable(width.code.constant(0, F64, _LANES)) for _ in range(count)]
 
         def add(at: Value, mask: Value | None) -> None:
-            for total, axes in zip(totals, vectors(at, mask), strict=True):
+            for total, axes in zip(totals, vectors(at, mask), strict=False):
                 total.set(self.norm.combine(total.get(), self.norm.term(axes)))
 
         width.code.over_lanes(width, _LANES, add)

@@ -69,9 +69,9 @@ class Routine:
             self.address: int = self._engine.get_function_address("routine")
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * _arity(write))(self.address)
 
-    def __call__(self, *arguments: np.ndarray | int) -> int:
-        """Run without the GIL. An array stands for its address, and must be C-contiguous."""
-        return self._function(*[address(it) if isinstance(it, np.ndarray) else it for it in arguments])
+    def __call__(self, *arguments: np.ndarray | int | None) -> int:
+        """Run without the GIL. An array stands for its address, and must be C-contiguous. None is 0."""
+        return self._function(*[address(it) if isinstance(it, np.ndarray) else it or 0 for it in arguments])
 
 
 class Recipe(Protocol):

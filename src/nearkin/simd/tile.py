@@ -8,11 +8,12 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from llvmlite import ir
 
-from nearkin.simd.emit import F32, F64, I32, I64, Code, Value, Variable, concatenate, element_of
+from nearkin.simd.emit import F32, F64, I32, I64, Code, Value, Variable, concatenate, element_of, transpose
 from nearkin.simd.isa import IntegerStep
 from nearkin.simd.networks import LANES
 
@@ -91,11 +92,18 @@ class Integers(Arithmetic):
         return ((totals + totals + offset).maximum(0) if self.squared else totals).to(F32)
 
 
+class GapSum(Protocol):
+    @property
+    def combine(self) -> Callable[[Value, Value], Value]: ...
+
+    def __call__(self, total: Value, gap: Value) -> Value: ...
+
+
 @dataclass(frozen=True)
 class Floats(Arithmetic):
     """Rounded sums over direct differences, so that the error is relative to the distance itself."""
 
-    add_gap: Callable[[Value, Value], Value]
+    add_gap: GapSum
     vector_bits: int
     dtype: np.dtype
 
@@ -143,8 +151,6 @@ class Tile:
         code.allow_fused_multiply_add()
         kind = self.arithmetic
         vectors = range(0, self.panel_rows, kind.lanes)
-        head_bytes, step_bytes = self.panel_rows * kind.starts, self.panel_rows * kind.row_word
-        query_words = [words + steps * (query * kind.query_word) for query in range(self.queries)]
         highest = kind.highest_totals(
             code.load(gates, F32, self.queries), code.load(offsets, I32, self.queries)
         )
@@ -152,18 +158,7 @@ class Tile:
         hit_count = Variable(code.constant(0))
 
         with code.loop(panel_count) as number:
-            panel = panels + number * (steps * step_bytes + head_bytes)
-            starts = [kind.start(code, panel + first * kind.starts) for first in vectors]
-            running = [[Variable(start) for start in starts] for _ in query_words]
-            with code.loop(steps) as step:
-                column = panel + step * step_bytes + head_bytes
-                rows = [kind.rows(code, column + first * kind.row_word) for first in vectors]
-                for address, variables in zip(query_words, running, strict=True):
-                    query = kind.query(code, address + step * kind.query_word)
-                    for variable, row in zip(variables, rows, strict=True):
-                        variable.set(kind.add(variable.get(), row, query))
-
-            totals = [[total.get() for total in variables] for variables in running]
+            totals = self.totals(code, panels, number, steps, words)
             passing = [
                 functools.reduce(Value.minimum, own) <= bar for own, bar in zip(totals, bars, strict=True)
             ]
@@ -179,6 +174,26 @@ class Tile:
                     code.store(hit + 4 * MOST_LANES, number | (number_in_tile << 32), at=1)
                     hit_count.set(hit_count.get() + mask.differs(0).to(I64, signed=False))
         return hit_count.get()
+
+    def totals(
+        self, code: Code, panels: Value, number: Value, steps: Value, words: Value
+    ) -> list[list[Value]]:
+        """For each query, the vectors of its totals with the rows of one panel."""
+        kind = self.arithmetic
+        vectors = range(0, self.panel_rows, kind.lanes)
+        head_bytes, step_bytes = self.panel_rows * kind.starts, self.panel_rows * kind.row_word
+        query_words = [words + steps * (query * kind.query_word) for query in range(self.queries)]
+        panel = panels + number * (steps * step_bytes + head_bytes)
+        starts = [kind.start(code, panel + first * kind.starts) for first in vectors]
+        running = [[Variable(start) for start in starts] for _ in query_words]
+        with code.loop(steps) as step:
+            column = panel + step * step_bytes + head_bytes
+            rows = [kind.rows(code, column + first * kind.row_word) for first in vectors]
+            for address, variables in zip(query_words, running, strict=True):
+                query = kind.query(code, address + step * kind.query_word)
+                for variable, row in zip(variables, rows, strict=True):
+                    variable.set(kind.add(variable.get(), row, query))
+        return [[total.get() for total in variables] for variables in running]
 
 
 @dataclass(frozen=True)
@@ -199,16 +214,24 @@ class Interleave:
         panel_bytes: Value,
     ) -> None:
         word, panel = ir.IntType(8 * self.word_bytes), Variable(panels)
+        side = min(self.panel_rows, 16, 64 // self.word_bytes)  # a square of words turns in registers
+        squared = steps & -side
         with code.loop(count, self.panel_rows) as first:
-            with code.loop(code.constant(self.panel_rows), 8) as slot:
-                numbers = [Variable((first + slot + lane).minimum(count - 1)) for lane in range(8)]
+            with code.loop(code.constant(self.panel_rows), side) as slot:
+                numbers = [Variable((first + slot + lane).minimum(count - 1)) for lane in range(side)]
                 with code.when(picks.differs(0)):
                     for number in numbers:
                         number.set(code.load(picks, I32, at=number.get()).to(I64))
                 starts = [number.get() * steps for number in numbers]
-                with code.loop(steps) as step:
-                    words = concatenate([code.load(rows, word, 1, start + step) for start in starts])
-                    code.store(panel.get(), words, step * self.panel_rows + slot)
+                with code.loop(squared, side) as step:
+                    square = transpose([code.load(rows, word, side, start + step) for start in starts])
+                    for column, words in enumerate(square):
+                        code.store(panel.get(), words, (step + column) * self.panel_rows + slot)
+                with code.loop(steps - squared) as offset:
+                    words = concatenate(
+                        [code.load(rows, word, 1, start + squared + offset) for start in starts]
+                    )
+                    code.store(panel.get(), words, (squared + offset) * self.panel_rows + slot)
             panel.set(panel.get() + panel_bytes)
 
 

@@ -1,0 +1,78 @@
+"""The tile for rows as they lie in memory: its vectors run along the columns, so nothing is packed first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.simd.emit import F32, F64, I64, Code, Value, Variable, element_of, unzip
+from nearkin.simd.tile import Floats, Tile
+
+# What stands for a panel: the addresses of its first row and of that row's factor, and its last real slot.
+ROW_PANEL = np.dtype([("rows", "i8"), ("factors", "i8"), ("last", "i8")])
+_COLUMNS_AT_ONCE = 768  # so much of each query stays in the level-1 cache while a panel's rows pass
+
+
+@dataclass(frozen=True)
+class RowTile(Tile):
+    """Rounds each value to float32 as it reads it, with `scaled` after multiplying by its row's factor."""
+
+    arithmetic: Floats
+    rows_at_once: int
+    dtype: np.dtype
+    scaled: bool
+
+    def totals(
+        self, code: Code, panels: Value, number: Value, width: Value, words: Value
+    ) -> list[list[Value]]:
+        kind, lanes, at_once = self.arithmetic, self.arithmetic.lanes, self.rows_at_once
+        combine, groups = kind.add_gap.combine, self.panel_rows // at_once
+        rows, factors, last = (code.load(panels, I64, at=3 * number + field) for field in range(3))
+        partial_sums = code.stack(4 * lanes * groups * self.queries)
+        with code.loop(code.constant(groups * self.queries)) as at:
+            code.store(partial_sums, kind.start(code, rows), at * lanes)
+        with code.loop(width, _COLUMNS_AT_ONCE) as column, code.loop(code.constant(groups)) as group:
+            slots = [(group * at_once + offset).minimum(last) for offset in range(at_once)]
+            readers = [self._reader(code, rows, factors, width, slot) for slot in slots]
+            running = [[Variable(kind.start(code, rows)) for _ in slots] for _ in range(self.queries)]
+
+            def add(at: Value, mask: Value | None) -> None:
+                values = [read(column + at, mask) for read in readers]
+                for query, totals in enumerate(running):
+                    asked = code.load(words + width * (4 * query), F32, lanes, column + at, mask)
+                    for total, value in zip(totals, values, strict=True):
+                        total.set(kind.add(total.get(), value, asked))
+
+            code.over_lanes((width - column).minimum(_COLUMNS_AT_ONCE), lanes, add)
+            for query, totals in enumerate(running):
+                folded = _fold_side_by_side([total.get() for total in totals], combine)
+                at = (group + query * groups) * lanes
+                code.store(partial_sums, combine(code.load(partial_sums, F32, lanes, at), folded), at)
+        stored = [code.load(partial_sums, F32, lanes, at * lanes) for at in range(groups * self.queries)]
+        step = lanes // at_once
+        return [
+            [_fold_side_by_side(stored[at : at + step], combine) for at in range(first, first + groups, step)]
+            for first in range(0, len(stored), groups)
+        ]
+
+    def _reader(
+        self, code: Code, rows: Value, factors: Value, width: Value, slot: Value
+    ) -> Callable[[Value, Value | None], Value]:
+        row = rows + slot * width * self.dtype.itemsize
+        working = F64 if self.dtype.itemsize == 8 else F32  # only its factor may bring such a row into range
+        factor = code.load(factors, F64, at=slot).to(working) if self.scaled else None
+
+        def read(at: Value, mask: Value | None) -> Value:
+            values = code.load(row, element_of(self.dtype), self.arithmetic.lanes, at, mask)
+            values = values.to(working, signed=self.dtype.kind == "i")
+            return (values if factor is None else values * factor).to(F32)
+
+        return read
+
+
+def _fold_side_by_side(vectors: list[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """One vector in which each of a power of two of vectors, in turn, has a share of the lanes."""
+    if len(vectors) == 1:
+        return vectors[0]
+    half = len(vectors) // 2
+    return combine(*unzip(*(_fold_side_by_side(part, combine) for part in (vectors[:half], vectors[half:]))))
