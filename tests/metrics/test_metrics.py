@@ -5,6 +5,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from nearkin.metrics import resolve_metric
 from nearkin.metrics.norms import ROUGH_POWER_ERROR, rough_power
+from nearkin.metrics.sets import SET_FORMULAS
 from nearkin.search import build_index
 from nearkin.simd.emit import F32
 from nearkin.simd.routine import Routine
@@ -28,24 +29,43 @@ def all_distances(queries, rows, metric, **params):
         ("correlation", {}),
         ("cosine", {"w": np.arange(70.0)}),
         ("hamming", {}),
-        ("jaccard", {}),
-        ("dice", {}),
+        ("canberra", {}),
+        ("canberra", {"w": np.arange(70.0)}),
+        ("braycurtis", {}),
+        ("dice", {"w": np.arange(70.0)}),
+        *((name, {}) for name in SET_FORMULAS),
     ],
 )
 def test_metrics_mean_what_scipy_means(metric, params):
     rows, queries = cases.draw("mass ties", 30, 4, 70)
-    as_given = (queries != 0, rows != 0) if metric in ("jaccard", "dice") else (queries, rows)
+    if not params and metric != "correlation":
+        rows[3], rows[7], rows[9], queries[0], queries[1] = 0, 1, -queries[2], 0, 1
+    as_given = (queries != 0, rows != 0) if metric in SET_FORMULAS else (queries, rows)
     np.testing.assert_allclose(
         all_distances(queries, rows, metric, **params), cdist(*as_given, metric, **params), 1e-13
     )
 
 
-def test_nan_euclidean():
-    rows, queries = cases.draw("normal", 30, 4, 5)
-    rows[::3, 1] = queries[0, 2] = np.nan
+@pytest.mark.parametrize("missing", [np.nan, 0, -9])
+def test_nan_euclidean(missing):
+    rows, queries = cases.draw("normal", 30, 4, 11)
+    rows[::3, 1] = queries[0, 2] = rows[5] = missing
     np.testing.assert_allclose(
-        all_distances(queries, rows, "nan_euclidean"), nan_euclidean_distances(queries, rows)
+        all_distances(queries, rows, "nan_euclidean", missing_values=missing),
+        nan_euclidean_distances(queries, rows, missing_values=missing),
     )
+
+
+@pytest.mark.parametrize("metric", ["dice", "braycurtis"])
+@pytest.mark.parametrize("query_count", [1, 300])
+def test_undefined_distances_sort_last_and_lie_in_no_radius(metric, query_count):
+    rows = np.random.default_rng(0).random((3000, 2)) < 0.2
+    index, queries = build_index(rows, resolve_metric(metric)), np.zeros((query_count, 2))
+    defined = np.count_nonzero(rows.any(axis=1))
+    found = index.nearest(queries, defined + 40, 2)
+    assert (found.rows == np.argsort(~rows.any(axis=1), kind="stable")[: defined + 40]).all()
+    assert np.isnan(found.distances[:, defined:]).all()
+    assert (np.diff(index.within(queries, np.inf).offsets) == defined).all()
 
 
 def test_sums_run_in_eight_lanes_that_fold_by_halves():

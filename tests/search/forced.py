@@ -32,10 +32,12 @@ WAYS = {
 
 
 def applies(way, rows, metric, **params):
+    if metric == "hamming":
+        return way in ("direct", "bytes")
     if way == "glance":
         return can_glance(Source(rows, resolve_metric(metric, params), None, 1))
     if way == "shorts":
-        return metric != "manhattan" and metric != "hamming" and rows.shape[1] <= 32_768
+        return metric != "manhattan" and rows.shape[1] <= 32_768
     return {
         "sketch": 16 <= rows.shape[1] <= 32_768,
         "bytes": rows.shape[1] <= 32_768,

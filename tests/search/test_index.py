@@ -163,8 +163,10 @@ def test_sparse_rows_give_the_bits_of_dense_ones(metric, kind):
                 np.testing.assert_equal(index.within(asked, radii), dense.within(queries, radii))
 
 
-@pytest.mark.parametrize("metric", ["canberra", "braycurtis", lambda a, b: np.abs(a - b).max()])
-def test_foreign_metrics(metric):
+def test_a_function_as_the_metric():
+    def metric(a, b):
+        return np.abs(a - b).max()
+
     rows, queries = cases.draw("mass ties", 60, 5, 4)
     truth = cdist(queries + 2, rows + 2, metric)
     index = index_of(rows + 2, metric)

@@ -136,12 +136,13 @@ def test_other_metrics(metric, params):
         assert_filters_agree(*cases.draw(kind, 900, 9, 9), 6, metric, ways, **params)
 
 
+@pytest.mark.parametrize("isa", runnable())
 @pytest.mark.parametrize("levels", [2, 5])
-def test_hamming(levels):
+def test_hamming(levels, isa):
     rng = np.random.default_rng(0)
     rows, queries = rng.integers(levels, size=(3000, 21)), rng.integers(levels + 1, size=(9, 21))
     rows[1::400] = queries[:8]  # with values that the levels' sample does not see
-    assert_filters_agree(rows, queries, 6, "hamming")
+    assert_filters_agree(rows, queries, 6, "hamming", isa=runnable()[isa])
 
 
 def test_haversine():

@@ -105,26 +105,28 @@ class VotingBase(NeighborsBase):
         queries, query_points = self._fit_X if queries is None else queries, poll.points(slice(None))
         usual = take_rows(self._index, np.arange(0, count, max(1, count // _USUAL_ROWS)))
         names = getattr(self, "feature_names_in_", None)
+        names = np.char.add("x", np.arange(self.n_features_in_).astype(str)) if names is None else names
         metric = self.effective_metric_, self.effective_metric_params_
         explanations = Explanations()
         for place, votes in enumerate(list_votes(poll, self._rule())):
-            query, points = queries[place : place + 1], take_rows(self._index, votes.rows)
+            query, point = queries[place : place + 1], query_points[place : place + 1]
+            points = take_rows(self._index, votes.rows)
             values = points if self._unscaled is None else self._unscaled[votes.rows]
-            columns = np.arange(0 if self.metric == "precomputed" else self.n_features_in_)
-            if issparse(values) and len(columns):
+            columns: Any = slice(0 if self.metric == "precomputed" else None)
+            if issparse(values) and self.metric != "precomputed":
                 columns = np.union1d(query.nonzero()[1], values.indices)
-            point = _dense(query_points[place : place + 1], columns)[0]
-            terms, usual_terms = compared_terms(
-                point, _dense(points, columns), _dense(usual, columns), *metric
+            query, point, points, values, others = (
+                _dense(part, columns) for part in (query, point, points, values, usual)
             )
+            terms, usual_terms = compared_terms(point[0], points, others, *metric)
             explanations.append(
                 Explanation(
                     prediction=predictions[place],
-                    columns=[f"x{column}" for column in columns] if names is None else list(names[columns]),
-                    query=_dense(query, columns)[0],
+                    columns=names[columns].tolist(),
+                    query=query[0].copy(),
                     **votes._asdict(),
                     targets=self._decode(self._voters.targets[:, votes.rows]),
-                    values=_dense(values, columns),
+                    values=values,
                     terms=terms,
                     usual_terms=usual_terms,
                 )
@@ -132,7 +134,7 @@ class VotingBase(NeighborsBase):
         return explanations
 
 
-def _dense(rows: Any, columns: np.ndarray) -> np.ndarray:
+def _dense(rows: Any, columns: np.ndarray | slice) -> np.ndarray:
     return rows[:, columns].toarray() if issparse(rows) else rows[:, columns]
 
 

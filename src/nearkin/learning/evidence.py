@@ -1,5 +1,6 @@
 """What lies behind a vote: each voter's share, and each column's part in a distance."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from nearkin.learning.counting import Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
+from nearkin.metrics.sets import SET_FORMULAS
 
 _ANGULAR = ("cosine", "correlation")
 _SQUARED = (*_ANGULAR, "euclidean", "l2", "sqeuclidean", "nan_euclidean", "seuclidean", "mahalanobis")
@@ -32,12 +34,12 @@ def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
         shares = np.zeros(len(ballots.rows))
         results = Results(answers, NO_PROBABILITIES, shares)
         count_by_rule(ballots, poll.voters.outputs[0], rule, results, poll.threads)
-        for query in np.flatnonzero(ballots.positions >= 0):
-            start, stop = ballots.offsets[query : query + 2]
-            voted = start + np.flatnonzero(shares[start:stop] > 0)
-            listed[ballots.positions[query]] = Votes(
-                ballots.rows[voted], ballots.distances[voted], shares[voted]
-            )
+        voted = shares > 0
+        fields = ballots.rows[voted], ballots.distances[voted], shares[voted]
+        edges = np.concatenate(([0], np.cumsum(voted)))[ballots.offsets].tolist()
+        for position, start, stop in zip(ballots.positions.tolist(), edges, edges[1:], strict=False):
+            if position >= 0:
+                listed[position] = Votes(*(field[start:stop] for field in fields))
 
     gather(poll, rule, collect, list_ties=True)
     return [listed[position] for position in range(poll.size)]
@@ -50,11 +52,11 @@ def compared_terms(
 
     Where their powers would leave the range of floats, gaps are measured in units of the rows' widest.
     """
-    widest = np.abs(np.nan_to_num(np.subtract(rows, query, dtype=np.float64))).max(initial=0)
-    out_of_range = widest > 0 and abs(np.log10(widest)) * _power(metric, params) > _MOST_DIGITS
+    widest = float(np.fmax.reduce(np.abs(np.subtract(rows, query, dtype=np.float64)), None, initial=0))
+    out_of_range = widest > 0 and abs(math.log10(widest)) * _power(metric, params) > _MOST_DIGITS
     unit = widest if out_of_range and metric not in _ANGULAR else 1.0
-    terms, usual_terms = (column_terms(query, some, metric, params, unit) for some in (rows, usual))
-    return terms, usual_terms.mean(axis=0)
+    terms = column_terms(query, np.concatenate([rows, usual]), metric, params, unit)
+    return terms[: len(rows)].copy(), np.einsum("ij->j", terms[len(rows) :]) / len(usual)
 
 
 def column_terms(
@@ -64,18 +66,19 @@ def column_terms(
 
     A metric that is no sum over columns is described by its absolute differences.
     """
-    query, rows = query.astype(np.float64), rows.astype(np.float64)
-    if metric == "jaccard":
+    query, rows = query.astype(np.float64), rows.astype(np.float64, copy=False)
+    if not callable(metric) and metric in SET_FORMULAS:
         return ((rows != 0) != (query != 0)).astype(np.float64)
     if metric == "correlation":
         query, rows = query - query.mean(), rows - rows.mean(axis=1, keepdims=True)
     if metric in _ANGULAR:
         query, rows = _unit_vectors(query), _unit_vectors(rows)
-    gaps = np.nan_to_num(rows - query)
+    gaps = rows - query
+    gaps[gaps != gaps] = 0
     if metric == "hamming":
         return (gaps != 0).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        gaps /= unit
+        gaps = gaps if unit == 1 else gaps / unit
         if metric == "mahalanobis":
             terms = gaps * (gaps @ (params["VI"] if "VI" in params else np.linalg.inv(params["V"])))
         else:
@@ -84,7 +87,8 @@ def column_terms(
             terms /= params["V"]
         elif params.get("w") is not None and not callable(metric):
             terms *= params["w"]
-    return np.clip(np.nan_to_num(terms), -_LARGEST_TERM, _LARGEST_TERM)
+    in_range = np.abs(terms).max(initial=0) <= _LARGEST_TERM
+    return terms if in_range else np.clip(np.nan_to_num(terms), -_LARGEST_TERM, _LARGEST_TERM)
 
 
 def _power(metric: Any, params: Mapping[str, Any]) -> float:

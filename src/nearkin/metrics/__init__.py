@@ -7,10 +7,12 @@ from typing import Any
 
 from nearkin.metrics.angular import Correlation, Cosine, Haversine
 from nearkin.metrics.base import CompiledMetric, Metric, Points, Space
-from nearkin.metrics.discrete import Hamming, Jaccard
-from nearkin.metrics.foreign import FOREIGN_NAMES, ForeignMetric
+from nearkin.metrics.foreign import WEIGHTED_BY_SCIPY, ForeignMetric
+from nearkin.metrics.hamming import Hamming
 from nearkin.metrics.mahalanobis import Mahalanobis
 from nearkin.metrics.minkowski import Minkowski, SquaredEuclidean, StandardisedEuclidean
+from nearkin.metrics.ratios import BrayCurtis, Canberra, NanEuclidean
+from nearkin.metrics.sets import SET_FORMULAS, SetMetric
 
 __all__ = ["METRIC_NAMES", "CompiledMetric", "ForeignMetric", "Metric", "Points", "Space", "resolve_metric"]
 
@@ -26,11 +28,12 @@ _COMPILED: dict[str, Callable[..., CompiledMetric]] = {
     "correlation": Correlation,
     "haversine": Haversine,
     "hamming": Hamming,
-    "jaccard": Jaccard,
+    "canberra": Canberra,
+    "braycurtis": BrayCurtis,
+    "nan_euclidean": NanEuclidean,
+    **{name: partial(SetMetric, name) for name in SET_FORMULAS},
 }
-_WEIGHTED_BY_SCIPY = ("sqeuclidean", "cosine", "correlation", "hamming", "jaccard")
-
-METRIC_NAMES = tuple(sorted([*_COMPILED, *FOREIGN_NAMES]))
+METRIC_NAMES = tuple(sorted(_COMPILED))
 
 
 def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any] | None = None) -> Metric:
@@ -42,7 +45,7 @@ def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any]
         metric = params.pop("func")
     if metric == "sokalmichener":  # SciPy dropped this name for the same formula
         metric = "rogerstanimoto"
-    if callable(metric) or metric in FOREIGN_NAMES or (metric in _WEIGHTED_BY_SCIPY and "w" in params):
+    if callable(metric) or (metric in WEIGHTED_BY_SCIPY and params.keys() == {"w"}):
         return ForeignMetric(metric, params)
     if metric not in _COMPILED:
         raise ValueError(f"Unknown metric {metric!r}. Give a function, or one of: {', '.join(METRIC_NAMES)}.")

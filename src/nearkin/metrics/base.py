@@ -1,8 +1,8 @@
 """What the search needs to know of a metric."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,22 +31,25 @@ class Space:
     reach: float = 1.0
     rooted: bool = False
     scaled: bool = False  # whether `place` only multiplies a row by its one fact, and marks 0 as loose
+    packed: bool = False  # whether the axes are bits, eight to a byte
 
 
 class Metric:
     name: Any  # the canonical name, or the user's function
     largest = 1e300  # up to here, differences and their sums stay finite
     allows_nan = False
+    params: Mapping[str, Any] = MappingProxyType({})
 
     def check(self, rows: Any) -> None:
         """Refuse rows, already known to be in range, that the metric has no meaning for."""
 
 
-class CompiledMetric(Metric, ABC):
+class CompiledMetric(Metric):
     """A metric with a formula of ours."""
 
     formula: Formula
     constants: np.ndarray = np.empty(0)
+    is_regular = True  # no distance is undefined, and equal rows are nearest to each other
 
     def facts(self, rows: np.ndarray) -> np.ndarray:
         """Work out what the formula needs of each row alone, as a float64 table."""
@@ -56,9 +59,9 @@ class CompiledMetric(Metric, ABC):
         """Roughly the nanoseconds that the formula takes, for the planner."""
         return 2 + 0.07 * width
 
-    @abstractmethod
     def space(self, rows: np.ndarray) -> Space | None:
         """None where no filter applies."""
+        return None
 
 
 def refuse_tiny(metric: Metric, rows: Any) -> None:

@@ -27,6 +27,6 @@ def build_index(rows: Any, metric: Metric, threads: int = 1, device: str = "cpu"
         from nearkin.search.sparse import SparseIndex
 
         return SparseIndex(rows, metric)
-    if has_many_copies(rows):
+    if metric.is_regular and has_many_copies(rows):
         return CopiesIndex(rows, metric, threads)
     return DenseIndex(rows, metric, None, threads)

@@ -21,6 +21,7 @@ from nearkin.search.tree import LEAF_ROWS, Tree
 from nearkin.simd.isa import InstructionSet
 
 FILTER_CALL = 40_000  # encoding the queries of a call, however few
+_SCAN_BUILDING = {BYTES: (250_000, 0.55), SHORTS: (150_000, 0.65), SINGLE: (50_000, 0.7)}  # once; a value
 _SAMPLE_GROWTH = 8
 _MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
 _SKETCHED_WIDTHS = {1: range(128, 1601), 2: range(128, 4097)}  # by p; wider takes too much memory to learn
@@ -99,7 +100,7 @@ class ScanOption(Option):
         return Scan(self.source, self.isa, self.dtype, threads)
 
     def build_cost(self) -> float:
-        fixed, per_value = {BYTES: (250_000, 0.55), SHORTS: (150_000, 0.65), SINGLE: (50_000, 0.7)}[self.dtype]
+        fixed, per_value = _SCAN_BUILDING[self.dtype]
         return fixed + len(self.source) * (20 + per_value * self.source.width)
 
     def cost(self, k: int, queries: int) -> float:
@@ -262,6 +263,8 @@ class TreeOption(Option):
 def filter_options(source: Source, isa: InstructionSet) -> list[Option]:
     if source.space is None:
         return []
+    if source.space.packed:
+        return [ScanOption(source, isa, BYTES)]
     options = [
         ScanOption(source, isa, SINGLE),
         TreeOption(source, isa, SINGLE),

@@ -24,7 +24,7 @@ from nearkin.search.panels import Panels, Probes, code_width, encode_queries, pa
 from nearkin.search.searcher import Searcher, Task, given_up, new_pool, waiting_room
 from nearkin.search.source import BLOCK_VALUES, Source
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
-from nearkin.simd.isa import InstructionSet
+from nearkin.simd.isa import BIT_GAP, InstructionSet
 from nearkin.simd.routine import compiled
 from nearkin.simd.tile import HIT, MOST_LANES, Arithmetic, Floats, Integers, Tile
 
@@ -53,17 +53,20 @@ class SecondLook(NamedTuple):
     cost: float = 0.0
 
 
-def scan_tile(isa: InstructionSet, norm: Norm, dtype: np.dtype) -> Tile:
+def scan_tile(isa: InstructionSet, norm: Norm, dtype: np.dtype, packed: bool = False) -> Tile:
     if dtype.kind == "f":
         kind: Arithmetic = Floats(RoughSum(norm), isa.vector_bits, dtype)
     else:
-        step = isa.short_product if dtype == SHORTS else isa.product if norm.p == 2 else isa.gap
+        product, gap = isa.short_product if dtype == SHORTS else isa.product, BIT_GAP if packed else isa.gap
+        step = product if norm.p == 2 else gap
         kind = Integers(step, isa.vector_bits, squared=norm.p == 2)
     return Tile(kind, isa.tile_queries, isa.tile_vectors * kind.lanes)
 
 
 def fit_grid(source: Source, dtype: np.dtype) -> Grid:
     assert source.space
+    if source.space.packed:
+        return Grid(source.space, dtype, np.zeros(source.width), 1.0)
     most, values = {BYTES: (1024, BLOCK_VALUES), SHORTS: (1024, 1 << 14)}.get(dtype, (17, 1 << 14))
     values = min(values, max(1 << 14, len(source) * source.width // 16))
     count = min(most, max(9, values // source.width, min(256, len(source) // 64)))
@@ -76,7 +79,7 @@ class Scan(Searcher):
     def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
         super().__init__(source)
         self.grid = fit_grid(source, dtype)
-        self.tile = scan_tile(isa, self.grid.space.norm, dtype)
+        self.tile = scan_tile(isa, self.grid.space.norm, dtype, self.grid.space.packed)
         # In a sorted table, row after row would come nearer, and each would be a hit.
         ids = source.scattered(len(source))
         width = code_width(self.tile, self.grid)

@@ -15,6 +15,8 @@ from nearkin.simd.routine import address, aligned_empty
 
 _FRESH_STATE = np.zeros(1, STATE)
 _FRESH_STATE["worst"] = np.float64(np.inf).view(np.int64)
+_OPEN_STATE = np.zeros(1, STATE)  # with no gate to follow from it, this can let undefined distances in too
+_OPEN_STATE["worst"] = np.iinfo(np.int64).max
 _MOST_KEPT_SORTED = 64  # beyond this k, an insertion costs more than its share of a selection
 _NO_MEMBERS = np.empty(0, np.int32)
 
@@ -95,6 +97,7 @@ class Direct(Searcher):
 
     def search(self, task: Task) -> tuple[np.ndarray, None]:
         verifier, states = self._start(task)
+        states = _OPEN_STATE.repeat(len(states)) if task.radii is None else states
         _measure_all(tuple(verifier), tuple(task.results), states, *self._rows)
         return states, None
 
@@ -113,7 +116,7 @@ class Direct(Searcher):
             work,
         )
         results = k, found.distances.ravel().view(np.int64), found.rows.ravel(), np.arange(count)
-        _measure_all(verifier, results, _FRESH_STATE.repeat(count), *self._rows)
+        _measure_all(verifier, results, _OPEN_STATE.repeat(count), *self._rows)
 
 
 @kernel

@@ -52,6 +52,10 @@ def _portable_gap(total: Value, rows: Value, query: Value) -> Value:
     return total + (pairs & 0xFFFF) + (pairs >> 16)
 
 
+def _unequal_bits(total: Value, rows: Value, query: Value) -> Value:
+    return total + (rows ^ query).view(I32).apply("ctpop")
+
+
 def _vnni_products(bits: int) -> tuple[IntegerStep, IntegerStep]:
     def add(total: Value, rows: Value, query: Value) -> Value:
         # Older LLVMs declare the operands as int32; newer ones upgrade that form as they parse it.
@@ -106,6 +110,7 @@ def _avx2(name: str, features: tuple[str, ...], product: IntegerStep, shorts: In
 _PAIRS_512, _PAIRS_256 = _x86_product("llvm.x86.avx512.pmaddw.d.512"), _x86_product("llvm.x86.avx2.pmadd.wd")
 _PAIRS = IntegerStep(_portable_product, 2, query_dtype="int16")
 _ARM_STEPS = IntegerStep(_arm_product, 4, flip=255), _on_shorts(_PAIRS), IntegerStep(_arm_gap, 4)
+BIT_GAP = IntegerStep(_unequal_bits, 4)  # LLVM picks each CPU's best way to count
 
 # Fastest first.
 INSTRUCTION_SETS = {

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from nearkin.io.model_files.consistency import check_fields
 from nearkin.io.model_files.kinds import KINDS, kind_name
-from nearkin.metrics import ForeignMetric, Metric, resolve_metric
+from nearkin.metrics import Metric, resolve_metric
 from nearkin.metrics.mahalanobis import Mahalanobis
 from nearkin.metrics.minkowski import Minkowski
 from nearkin.runtime.threads import thread_count
@@ -108,7 +108,7 @@ def _metric_fields(metric: Metric) -> dict[str, Any]:
         return {"metric": metric.name, "params": {"p": metric.norm.p, "scales": scales}}
     if isinstance(metric, Mahalanobis):
         return {"metric": metric.name, "params": {"VI": metric.constants}}
-    return {"metric": metric.name, "params": metric.params if isinstance(metric, ForeignMetric) else {}}
+    return {"metric": metric.name, "params": dict(metric.params)}
 
 
 def _metric(name: str, params: dict[str, Any]) -> Metric:
