@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from nearkin import KernelDensity, KNeighborsDensity
+from nearkin.learning import density_bandwidth
 from tests.oracle.density import LOG_PROFILES, PROFILES, log_ball, log_density
 
 KERNELS = [*LOG_PROFILES, *PROFILES]
@@ -50,10 +51,23 @@ def test_agrees_with_a_direct_sum(kernel, count, width, bandwidth, weighted, see
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_metric_that_is_no_norm(kernel):
+@pytest.mark.parametrize("metric", ["haversine", "canberra"])
+def test_a_metric_that_is_no_norm(kernel, metric):
     rows, queries, weights = ROWS / 5, QUERIES / 3, np.arange(200.0)
-    model = KernelDensity(kernel=kernel, bandwidth=0.05, metric="haversine").fit(rows, sample_weight=weights)
-    expected = log_density(haversine_distances(queries, rows), 2, kernel, 0.05, weights)
+    model = KernelDensity(kernel=kernel, bandwidth=0.05, metric=metric).fit(rows, sample_weight=weights)
+    distances = haversine_distances(queries, rows) if metric == "haversine" else cdist(queries, rows, metric)
+    expected = log_density(distances, 2, kernel, 0.05, weights)
+    assert_agrees(model.score_samples(queries), expected)
+
+
+@pytest.mark.parametrize("bandwidth", [1e-8, 0.02, 2.5])
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_the_whole_globe_at_any_bandwidth(kernel, bandwidth):
+    rng = np.random.default_rng(3)
+    rows = rng.uniform(-1, 1, (3000, 2)) * [np.pi / 2 - 1e-6, 2 * np.pi - 1e-6]
+    queries = rows[:50] + rng.normal(size=(50, 2)) * 3e-9
+    model = KernelDensity(kernel=kernel, bandwidth=bandwidth, metric="haversine").fit(rows)
+    expected = log_density(haversine_distances(queries, rows), 2, kernel, bandwidth)
     assert_agrees(model.score_samples(queries), expected)
 
 
@@ -153,6 +167,16 @@ def test_auto_maximises_the_left_out_likelihood(kernel, metric, params):
         .bandwidth_
     )
     assert likelihood(chosen) > max(map(likelihood, np.geomspace(0.03, 3, 25))) - 1e-4
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
+def test_auto_chooses_alike_where_it_merges_crowded_rows(kernel, monkeypatch):
+    monkeypatch.setattr(density_bandwidth, "_SCORED_ROWS", 300)
+    rows = np.random.default_rng(4).normal(size=(9000, 1))
+    chosen = KernelDensity(kernel=kernel, bandwidth="auto").fit(rows).bandwidth_
+    monkeypatch.setattr(density_bandwidth, "_GRID_STEPS", 1e9)
+    unmerged = KernelDensity(kernel=kernel, bandwidth="auto").fit(rows).bandwidth_
+    assert unmerged != chosen == pytest.approx(unmerged, rel=0.02)
 
 
 def test_auto_is_not_misled_by_copies_or_a_stray_row():

@@ -145,8 +145,9 @@ class KernelDensity(_Density):
             self.bandwidth_ = float(self.bandwidth)
 
     def _log_density(self, queries: np.ndarray) -> np.ndarray:
-        windows = Parzen(self._index, self._masses, KERNELS[self.kernel], queries, thread_count(self.n_jobs))
-        return windows.log_density(self.bandwidth_, min(max(self.rtol, TOLERANCE), 1))
+        tolerance = min(max(self.rtol, TOLERANCE), 1)
+        windows = Parzen(self._index, self._masses, KERNELS[self.kernel], self.bandwidth_, tolerance)
+        return windows.log_density(queries, thread_count(self.n_jobs))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw an (n_samples, n_features) array from the density, for a gaussian or tophat kernel."""

@@ -1,16 +1,16 @@
 """Log densities of an index's rows: by Parzen windows, and by the distance to the k-th neighbour."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearkin.learning.density_balls import log_unit_volume
-from nearkin.learning.density_cells import Cells, Windows
-from nearkin.learning.density_kernels import Kernel
-from nearkin.learning.density_lists import Ruler, listed_sums
-from nearkin.metrics.minkowski import Minkowski
+from nearkin.learning.density_cells import Cells
+from nearkin.learning.density_kernels import Kernel, Windows
+from nearkin.learning.density_lists import Lists
+from nearkin.learning.distinct import find_copies
 from nearkin.runtime.threads import spans
 from nearkin.search import TIE_BAND, Index, build_index
 from nearkin.search.values import accept_queries
@@ -19,83 +19,63 @@ TOLERANCE = 1e-11  # the share of a density that all skipped rows together may h
 _BATCH_MATCHES = 1 << 21
 
 # Like an index's filters, its layout is built on first use and never saved.
-_layouts: WeakKeyDictionary[Index, tuple[np.ndarray, "_Layout"]] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[Index, tuple[np.ndarray, Cells | Lists]] = WeakKeyDictionary()
 
 
-class _Layout:
-    def __init__(self, index: Index, masses: np.ndarray, threads: int) -> None:
-        shares = masses / masses.max()
-        self.shares = shares / shares.sum()
-        self.log_volume = log_unit_volume(index.metric, index.shape[1])
-        if isinstance(index.metric, Minkowski) and index.metric.norm.multiplies:
-            self.rows: Cells | Ruler = Cells(index.rows, self.shares, index.metric, threads)
-        else:
-            self.rows = Ruler(index.rows, index.metric, threads)
+class Parzen(NamedTuple):
+    """Windows on `rows`, whose `masses` are above 0."""
 
+    rows: Index
+    masses: np.ndarray
+    kernel: Kernel
+    bandwidth: float
+    tolerance: float = TOLERANCE
 
-class Parzen:
-    """Windows on rows of `masses` above 0, seen from some queries, at any bandwidth.
-
-    With `queries=None`, the rows `own` are the queries, and each is left out of its own sum.
-    """
-
-    def __init__(
-        self,
-        index: Index,
-        masses: np.ndarray,
-        kernel: Kernel,
-        queries: Any,
-        threads: int = 1,
-        own: np.ndarray | None = None,
-    ) -> None:
-        if index not in _layouts or _layouts[index][0] is not masses:
-            _layouts[index] = masses, _Layout(index, masses, threads)
-        self.index, self.layout, self.kernel, self.threads = index, _layouts[index][1], kernel, threads
-        self.queries = accept_queries(queries, index.rows, index.metric) if own is None else index.rows[own]
-        self.own = own
-        if kernel.power:
-            found = (
-                index.nearest(self.queries, 1, threads)
-                if own is None
-                else index.nearest_others(1, threads, own)
-            )
-            self.gaps, self.nearest_shares = found.distances[:, 0], self.layout.shares[found.rows[:, 0]]
-
-    def log_density(self, bandwidth: float, tolerance: float = TOLERANCE) -> np.ndarray:
-        kernel, count, width = self.kernel, len(self.queries), self.index.shape[1]
+    def log_density(self, queries: Any, threads: int, own: np.ndarray | None = None) -> np.ndarray:
+        """With `queries=None`, the rows `own` are the queries, and each is left out of its own sum."""
+        index, kernel, bandwidth, layout = self.rows, self.kernel, self.bandwidth, self._layout(threads)
+        queries = accept_queries(queries, index.rows, index.metric) if own is None else index.rows[own]
+        count, width = queries.shape
         reach, lifts, least = np.ones(count), np.zeros(count), np.zeros(count)
         with np.errstate(divide="ignore", over="ignore"):
-            if kernel.power:
-                # Terms are relative to the nearest row's, so a far tail does not underflow.
-                lifts, least = kernel.fall(self.gaps / bandwidth), self.nearest_shares
-                reach = kernel.reach(lifts - np.log(least) - math.log(tolerance))
-            own = np.full(count, -1) if self.own is None else self.own
-            windows = Windows(reach * bandwidth * (1 + TIE_BAND), lifts, own)
-            if isinstance(self.layout.rows, Cells):
-                sums = self.layout.rows.sums(self.queries, kernel, bandwidth, windows, self.threads)
-            else:
-                sums = listed_sums(
-                    self.index,
-                    self.layout.rows,
-                    self.layout.shares,
-                    self.queries,
-                    kernel,
-                    bandwidth,
-                    windows,
-                    self.threads,
+            if kernel.power:  # terms are relative to the nearest row's, so a far tail does not underflow
+                gaps, rows = (
+                    index.nearest(queries, 1, threads)
+                    if own is None
+                    else index.nearest_others(1, threads, own)
                 )
-            logs = np.log(np.maximum(sums, least)) - lifts
-        if self.own is not None:
-            logs -= np.log1p(-np.minimum(self.layout.shares[self.own], 1 - 1e-16))
-        return logs - (self.layout.log_volume + kernel.log_integral(width) + width * math.log(bandwidth))
+                lifts, least = kernel.fall(gaps[:, 0] / bandwidth), layout.shares[rows[:, 0]]
+                reach = kernel.reach(lifts - np.log(least) - math.log(self.tolerance))
+            radii = reach * bandwidth * (1 + TIE_BAND)
+            windows = Windows(
+                kernel, bandwidth, queries, radii, lifts, np.full(count, -1) if own is None else own
+            )
+            logs = np.log(np.maximum(layout.sums(index, windows, threads), least)) - lifts
+        if own is not None:
+            logs -= np.log1p(-np.minimum(layout.shares[own], 1 - 1e-16))
+        return logs - (
+            log_unit_volume(index.metric, width) + kernel.log_integral(width) + width * math.log(bandwidth)
+        )
+
+    def _layout(self, threads: int) -> Cells | Lists:
+        index = self.rows
+        if index not in _layouts or _layouts[index][0] is not self.masses:
+            kind = Cells if Cells.take(index.metric) else Lists
+            _layouts[index] = self.masses, kind(index, as_shares(self.masses), threads)
+        return _layouts[index][1]
+
+
+def as_shares(masses: np.ndarray) -> np.ndarray:
+    shares = masses / masses.max()  # or their sum might overflow
+    return shares / shares.sum()
 
 
 def merge_copies(index: Index, masses: np.ndarray | None, threads: int) -> tuple[Index, np.ndarray]:
     """Index the distinct rows, in an order that the given one does not change, each with its copies' mass."""
-    rows = np.ascontiguousarray(index.rows + 0)  # which makes -0.0 into 0.0
-    as_bytes = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-    _, firsts, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return build_index(rows[firsts], index.metric, threads), np.bincount(copies, masses).astype(np.float64)
+    firsts, copies = find_copies(index.rows)
+    return build_index(index.rows[firsts], index.metric, threads), np.bincount(copies, masses).astype(
+        np.float64
+    )
 
 
 def neighbour_log_density(
@@ -110,11 +90,13 @@ def neighbour_log_density(
         raise ValueError(f"n_neighbors = {k} is more than the training rows' weight (n_samples = {total:g}).")
     radii, held = np.empty(len(queries)), np.full(len(queries), float(k))
     waiting, width = np.arange(len(queries)), math.ceil(k * len(masses) / total)
+    even = masses.min() == masses.max()
     while len(waiting):
         width, short = min(width, len(masses)), []
         for span in spans(len(waiting), _BATCH_MATCHES // width + 1):
             found = index.nearest(queries[waiting[span]], width, threads)
-            kth = (np.cumsum(masses[found.rows], axis=1) < k * (1 - TIE_BAND)).sum(axis=1)
+            filled = np.cumsum(masses[found.rows[:1] if even else found.rows], axis=1)
+            kth = np.broadcast_to((filled < k * (1 - TIE_BAND)).sum(axis=1), len(found.rows))
             radii[waiting[span]] = found.distances[np.arange(len(kth)), np.minimum(kth, width - 1)]
             short.append(waiting[span][(kth == width) & (width < len(masses))])
         waiting, width = np.concatenate(short), 2 * width

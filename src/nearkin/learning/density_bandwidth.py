@@ -1,25 +1,28 @@
 """Chooses a bandwidth: by a rule of thumb on the rows' spread, or by leave-one-out."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.density import Parzen, merge_copies
+from nearkin.learning.density import Parzen, as_shares, merge_copies
+from nearkin.learning.density_cells import Cells
 from nearkin.learning.density_kernels import Kernel
+from nearkin.learning.distinct import find_copies
 from nearkin.metrics import CompiledMetric
 from nearkin.search import Index, build_index
 from nearkin.search.source import scattered
 
 RULES = ("scott", "silverman")
 _SCORED_ROWS = 10_000
-_SEARCH_TOLERANCE = 1e-6  # plenty for comparing scores
+_SEARCH_TOLERANCE = 1e-3  # a bound, which the real loss stays far below
+_GRID_STEPS = 8  # to a bandwidth. Rows that share a square are summed as one, which narrows a window by 0.1%.
 _STRAY = 3  # a row this many usual distances from all others would widen every window by itself
 
 
 def rule_of_thumb(rule: str, index: Index, masses: np.ndarray) -> float:
     """The rule's factor, times the root mean variance of the columns as the metric sees them."""
-    shares, width = masses / masses.max(), index.shape[1]
-    shares /= shares.sum()
+    shares, width = as_shares(masses), index.shape[1]
     effective_rows = 1 / (shares @ shares)
     factor = (effective_rows * (1 if rule == "scott" else (width + 2) / 4)) ** (-1 / (width + 4))
     return float(factor * (_spread(index, shares) or 1.0))
@@ -58,18 +61,45 @@ def likeliest_bandwidth(index: Index, masses: np.ndarray, kernel: Kernel, thread
     own = np.sort(np.random.default_rng(0).permutation(len(merged))[:_SCORED_ROWS])
     gaps = distinct.nearest_others(1, threads, own).distances[:, 0]
     own, gaps = own[gaps <= _STRAY * usual], gaps[gaps <= _STRAY * usual]
-    windows = Parzen(distinct, merged, kernel, None, threads, own)
-    losses: dict[float, float] = {}
-
-    def loss(doublings: float) -> float:
-        logs = windows.log_density(narrowest * 2**doublings, _SEARCH_TOLERANCE)
-        losses[doublings] = -float(np.average(logs, weights=merged[own]))
-        return losses[doublings]
-
     # A bump must reach each row's nearest. An endless window narrower than this is too narrow for most rows.
     least = gaps.max() * 1.001 if kernel.bump else np.average(gaps, weights=merged[own]) / index.shape[1]
-    narrowest, best, step = float(least) or usual / len(merged), 0, 0
-    while step <= best + 2:  # from below, since wide windows cost most
-        best, step = step if loss(step) < losses[best] else best, step + 1
-    minimize_scalar(loss, bounds=(max(best - 1, 0), best + 1), method="bounded", options={"xatol": 0.01})
-    return narrowest * 2 ** float(min(losses, key=losses.__getitem__))
+    narrowest, scored = float(least) or usual / len(merged), _Scored(distinct, merged, own)
+
+    def loss(doublings: float, scored: _Scored) -> float:
+        windows = Parzen(scored.rows, scored.masses, kernel, narrowest * 2**doublings, _SEARCH_TOLERANCE)
+        return -float(np.average(windows.log_density(None, threads, scored.own), weights=merged[own]))
+
+    losses, levels = [loss(0, scored)], [scored]
+    while len(losses) <= np.argmin(losses) + 2:  # from below, since wide windows cost most
+        step = narrowest * 2 ** len(losses) / _GRID_STEPS
+        crowded = step > 2 * np.median(gaps) and not kernel.bump  # a row that moves may leave a bump
+        levels.append(levels[-1].on_grid(step, threads) if crowded else scored)
+        losses.append(loss(len(losses), levels[-1]))
+    best = int(np.argmin(losses))
+    bounds = max(best - 1, 0), best + 1
+    refined = minimize_scalar(loss, bounds=bounds, args=(levels[best],), options={"xatol": 0.01})
+    return narrowest * 2 ** float(refined.x if refined.fun < losses[best] else best)
+
+
+class _Scored(NamedTuple):
+    """Rows, of which those at the positions `own` are left out in turn."""
+
+    rows: Index
+    masses: np.ndarray
+    own: np.ndarray
+
+    def on_grid(self, step: float, threads: int) -> "_Scored":
+        """Replace the other rows in each square of a grid by their centre of mass."""
+        metric: Any = self.rows.metric
+        if len(self.masses) < 2 * len(self.own) or not Cells.take(metric):
+            return self
+        rows, masses = (np.delete(part, self.own, axis=0) for part in (self.rows.rows, self.masses))
+        _, squares = find_copies(
+            np.floor(rows * (metric.constants if len(metric.constants) else np.ones(1)) / step)
+        )
+        totals = np.bincount(squares, masses)
+        centres = np.column_stack(
+            [np.bincount(squares, column * (masses / totals[squares])) for column in rows.T]
+        )
+        index = build_index(np.vstack([self.rows.rows[self.own], centres]), metric, threads)
+        return _Scored(index, np.append(self.masses[self.own], totals), np.arange(len(self.own)))

@@ -1,4 +1,4 @@
-"""Sums a kernel over the rows near each query, for the p-norms, without listing those rows.
+"""Sums a kernel over the rows near each query, for the p-norms and haversine, without listing those rows.
 
 The rows lie in kd order, in boxed leaves of one vector each. A run of leaves that fits the cache is a cell,
 and all the queries of a task meet one cell before the next. A query's sum has one order, whatever the task.
@@ -8,54 +8,60 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
-from nearkin.learning.density_kernels import Kernel
+from nearkin.learning.density_kernels import Kernel, Windows, quarter_sine
+from nearkin.metrics import Metric
+from nearkin.metrics.angular import Haversine
 from nearkin.metrics.minkowski import Minkowski
-from nearkin.metrics.norms import Norm
+from nearkin.metrics.norms import Norm, polynomial
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search import Index
 from nearkin.search.kd_order import kd_order
 from nearkin.search.source import round_up
 from nearkin.simd.emit import F64, I32, I64, Code, Value, Variable
 from nearkin.simd.routine import aligned_empty, compiled
 
 LANES = 32  # rows of a leaf, and boxes or queries tested in one step
-_WIDEST_FOR_LONG_CELLS = 12
+_WIDEST_FOR_LONG_CELLS = 12  # columns, with which 128 leaves fit the second-level cache
 _TASK_VALUES = 1 << 28  # were nothing skipped, a tenth of a second
 _LEAST_TASK_VALUES = 1 << 20  # less is not worth waking a thread
-_FEWEST_TO_ORDER = 1024
-
-
-class Windows(NamedTuple):
-    """What each query sums."""
-
-    radii: np.ndarray  # rows beyond may be skipped
-    lifts: np.ndarray  # see Kernel.height
-    own: np.ndarray  # a row to leave out, or -1
+_FEWEST_TO_ORDER = 1024  # fewer rows are summed sooner than they are ordered
+_SPACE_AXES, _SPACE_ROUNDING = 3, 1e-14  # of points on the globe
 
 
 class Cells:
-    def __init__(self, rows: np.ndarray, masses: np.ndarray, metric: Minkowski, threads: int) -> None:
-        count, width = rows.shape
-        self.norm = metric.norm
-        self.scales = metric.constants if len(metric.constants) else np.ones(width)
-        order = _order(rows, self.scales, threads)
+    """On the globe, boxes hold points in space, since a chord is no longer than its arc."""
+
+    @staticmethod
+    def take(metric: Metric) -> bool:
+        return isinstance(metric, Haversine) or (isinstance(metric, Minkowski) and metric.norm.multiplies)
+
+    def __init__(self, index: Index, shares: np.ndarray, threads: int) -> None:
+        self.metric, self.shares = cast(Any, index.metric), shares
+        self.on_globe = isinstance(self.metric, Haversine)
+        rows, width = self._columns(index.rows), _SPACE_AXES if self.on_globe else index.shape[1]
+        count, columns = rows.shape
+        self.norm = Norm(2.0) if self.on_globe else self.metric.norm
+        self.scales = self.metric.constants if len(self.metric.constants) else np.ones(width)
+        order = _order(rows[:, :width], self.scales, threads)
         self.slots = np.append(np.empty(count, np.int64), -1)
         self.slots[order] = np.arange(count)
         self.cell_leaves = LANES * (4 if width <= _WIDEST_FOR_LONG_CELLS else 1)
         padded = np.pad(order, (0, -count % LANES), "edge")
-        self.leaves = aligned_empty((len(padded) // LANES, width + 1, LANES), np.float64)
+        self.leaves = aligned_empty((len(padded) // LANES, columns + 1, LANES), np.float64)
         # Spare boxes are inside out, so that nothing is near them.
         ends = np.empty((round_up(len(self.leaves), self.cell_leaves), width, 2))
         ends[len(self.leaves) :] = np.inf, -np.inf
 
         def pack(span: slice) -> None:
             ids, leaves = padded[span.start * LANES : span.stop * LANES], self.leaves[span]
-            leaves[:, :-1] = rows.take(ids, axis=0).reshape(-1, LANES, width).transpose(0, 2, 1)
-            leaves[:, -1] = masses[ids].reshape(-1, LANES)
-            ends[span, :, 0], ends[span, :, 1] = leaves[:, :-1].min(axis=2), leaves[:, :-1].max(axis=2)
+            leaves[:, :-1] = rows.take(ids, axis=0).reshape(-1, LANES, columns).transpose(0, 2, 1)
+            leaves[:, -1] = shares[ids].reshape(-1, LANES)
+            ends[span, :, 0], ends[span, :, 1] = leaves[:, :width].min(axis=2), leaves[:, :width].max(axis=2)
 
         run_tasks(pack, spans(len(self.leaves), 4096 // width + 1), threads)
         self.leaves[-1, -1, (count - 1) % LANES + 1 :] = 0
@@ -63,27 +69,29 @@ class Cells:
         runs = ends.reshape(-1, self.cell_leaves, width, 2)
         self.cell_boxes = np.stack([runs[..., 0].min(axis=1), runs[..., 1].max(axis=1)], axis=2)
 
-    def sums(
-        self, queries: np.ndarray, kernel: Kernel, bandwidth: float, windows: Windows, threads: int
-    ) -> np.ndarray:
-        width, totals = len(self.scales), np.zeros(len(queries))
+    def _columns(self, rows: np.ndarray) -> np.ndarray:
+        """The axes of the boxes and, on the globe, then latitude, longitude and the latitude's cosine."""
+        if not self.on_globe:
+            return rows
+        cosines = self.metric.facts(rows)
+        return np.hstack([self.metric.space(rows).place(rows, cosines).values, rows, cosines])
+
+    def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
+        queries, radii = self._columns(windows.queries), windows.radii + _SPACE_ROUNDING * self.on_globe
+        totals = np.zeros(len(queries))
         # In units of a power of two near the bandwidth, gaps stay exact and their powers stay in range.
-        mantissa, exponent = math.frexp(bandwidth)
+        mantissa, exponent = math.frexp(windows.bandwidth)
         constants = np.concatenate([[mantissa], np.ldexp(self.scales, -exponent)])
         with np.errstate(over="ignore"):
-            limits = np.minimum(np.ldexp(windows.radii, -exponent) ** self.norm.degree, np.finfo(float).max)
-        routine = compiled(_CellSums(self.norm, kernel, self.cell_leaves))
-        rows = self.leaves, self.leaf_boxes, self.cell_boxes, len(self.cell_boxes), width
+            limits = np.minimum(np.ldexp(radii, -exponent) ** self.norm.degree, np.finfo(float).max)
+        routine = compiled(_CellSums(self.norm, self.on_globe, windows.kernel, self.cell_leaves))
+        rows = self.leaves, self.leaf_boxes, self.cell_boxes, len(self.cell_boxes), len(self.scales)
         slots = self.slots[windows.own]
 
         def add(span: slice) -> None:
             count = span.stop - span.start
-            table = np.full((width + 2, round_up(count, LANES)), -1.0)
-            table[0, :count], table[1, :count], table[2:, :count] = (
-                limits[span],
-                windows.lifts[span],
-                queries[span].T,
-            )
+            table = np.full((2 + queries.shape[1], round_up(count, LANES)), -1.0)
+            table[:, :count] = np.vstack([limits[span], windows.lifts[span], queries[span].T])
             routine(*rows, constants, table, table.shape[1], slots[span], totals[span])
 
         step = min(_TASK_VALUES // self.leaves.size, -(-len(queries) // (4 * threads)), 4096)
@@ -116,9 +124,21 @@ def _each_lane(chosen: Value) -> Iterator[Value]:
         yield lane
 
 
+def _arc(here: list[Value], there: list[Value]) -> Value:
+    """The haversine formula to 1e-14, on latitudes, longitudes and the latitudes' cosines."""
+    turns = [(here[axis] - there[axis]) * (0.5 / math.pi) for axis in (0, 1)]
+    north, east = (quarter_sine((part - part.apply("rint")) * 2.0) for part in turns)
+    square = (north * north + here[2] * there[2] * east * east).maximum(0.0).minimum(1.0)
+    least = square.minimum(1.0 - square)  # past a quarter turn, measure from the opposite point
+    series = polynomial(least * 2.0, lambda x: 2 * np.arcsin(np.sqrt(x / 2)) / np.sqrt(x / 2), 0, degree=18)
+    arc = least.apply("sqrt") * series
+    return (square > 0.5).select(math.pi - arc, arc)
+
+
 @dataclass(frozen=True)
 class _CellSums:
     norm: Norm
+    on_globe: bool
     kernel: Kernel
     cell_leaves: int
 
@@ -137,7 +157,7 @@ class _CellSums:
         out: Value,
     ) -> None:
         """`table` has rows of `count` queries: limits, lifts, then axes. `constants`: bandwidth, scales."""
-        norm, zeros = self.norm, code.constant(0, F64, LANES)
+        norm, zeros, columns = self.norm, code.constant(0, F64, LANES), width + 3 * self.on_globe
         if not self.kernel.bump:  # at the edge of a bump, the last bit of a distance decides
             code.allow_fused_multiply_add()
         bandwidth = code.load(constants, F64)
@@ -167,16 +187,22 @@ class _CellSums:
             return total_of(gap)
 
         def terms(leaf: Value, query: Value) -> Value:
-            def line(axis: Value) -> Value:
-                return code.load(leaves, F64, LANES, at=(leaf * (width + 1) + axis) * LANES)
+            def line(column: Value) -> Value:
+                return code.load(leaves, F64, LANES, at=(leaf * (columns + 1) + column) * LANES)
 
-            total = total_of(lambda axis: line(axis) - point(query, axis))
-            distance, lift = norm.root(total), code.load(table, F64, at=count + query)
-            square = total if norm.p == 2 else distance * distance
-            others = code.lane_numbers(LANES).differs((code.load(own, I64, at=query) - leaf * LANES).to(I32))
-            return self.kernel.height(distance, square, bandwidth, inverse, lift) * others.select(
-                line(width), 0.0
+            if self.on_globe:
+                places = ([read(width + at) for at in range(3)] for read in (line, partial(point, query)))
+                distance = _arc(*places) * code.load(constants, F64, at=1)
+                square = distance * distance
+            else:
+                total = total_of(lambda axis: line(axis) - point(query, axis))
+                distance = norm.root(total)
+                square = total if norm.p == 2 else distance * distance
+            height = self.kernel.height(
+                distance, square, bandwidth, inverse, code.load(table, F64, at=count + query)
             )
+            others = code.lane_numbers(LANES).differs((code.load(own, I64, at=query) - leaf * LANES).to(I32))
+            return height * others.select(line(columns), 0.0)
 
         with code.loop(cells) as cell, code.loop(count, LANES) as first:
             near = to_boxes(cell_boxes, cell, 0, first) <= code.load(table, F64, LANES, at=first)

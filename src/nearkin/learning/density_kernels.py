@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,17 @@ class Kernel:
         return _exp2((fall.like(lift) - fall) * math.log2(math.e))
 
 
+class Windows(NamedTuple):
+    """What each query sums."""
+
+    kernel: Kernel
+    bandwidth: float
+    queries: np.ndarray
+    radii: np.ndarray  # rows beyond may be skipped
+    lifts: np.ndarray  # see Kernel.height
+    own: np.ndarray  # a row to leave out, or -1
+
+
 def _exp2(exponent: Value) -> Value:
     """2 ** exponent to 1e-13, with the exponent held between -1000 and 0."""
     exponent = exponent.maximum(-1000.0).minimum(0.0)
@@ -48,10 +60,9 @@ def _exp2(exponent: Value) -> Value:
     return (power.view(I64) + ((whole + _ROUNDER).view(I64) << 52)).view(F64)
 
 
-def _quarter_sine(rest: Value) -> Value:
-    return rest * polynomial(
-        rest * rest, lambda square: np.sinc(np.sqrt(square) / 2) * np.pi / 2, 0, degree=7
-    )
+def quarter_sine(x: Value) -> Value:
+    """sin(x π / 2), for x from -1 to 1."""
+    return x * polynomial(x * x, lambda square: np.sinc(np.sqrt(square) / 2) * np.pi / 2, 0, degree=7)
 
 
 def _log_cosine_integral(dimensions: int) -> float:
@@ -66,5 +77,5 @@ KERNELS = {
     "tophat": Kernel(lambda d: 0.0, bump=lambda rest: rest.like(1.0)),
     "epanechnikov": Kernel(lambda d: math.log(2 / (d + 2)), bump=lambda rest: rest * (2.0 - rest)),
     "linear": Kernel(lambda d: -math.log(d + 1), bump=lambda rest: rest),
-    "cosine": Kernel(_log_cosine_integral, bump=_quarter_sine),
+    "cosine": Kernel(_log_cosine_integral, bump=quarter_sine),
 }

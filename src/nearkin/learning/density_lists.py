@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.density_cells import LANES, Windows
-from nearkin.learning.density_kernels import Kernel
+from nearkin.learning.density_cells import LANES
+from nearkin.learning.density_kernels import Kernel, Windows
 from nearkin.metrics import CompiledMetric
 from nearkin.metrics.pair import Measure
 from nearkin.runtime.threads import run_tasks, spans
@@ -21,55 +21,51 @@ _WIDE_REACH = 0.15  # with this share of the rows in reach, measuring them all b
 _BLOCK_DISTANCES = 1 << 17
 
 
-def listed_sums(
-    index: Index,
-    ruler: "Ruler",
-    shares: np.ndarray,
-    queries: np.ndarray,
-    kernel: Kernel,
-    bandwidth: float,
-    windows: Windows,
-    threads: int,
-) -> np.ndarray:
-    sums, routine, count = np.zeros(len(queries)), compiled(_ListSums(kernel)), index.shape[0]
-    mantissa, exponent = math.frexp(bandwidth)
+class Lists:
+    """A query with a short reach gets its rows from the index. One with a long reach measures them all."""
 
-    def add(positions: np.ndarray, offsets: np.ndarray, distances: np.ndarray, weights: np.ndarray) -> None:
-        some, scaled = np.empty(len(positions)), np.ldexp(distances, -exponent)
-        routine(offsets, scaled, weights, np.array([mantissa]), windows.lifts[positions], len(some), some)
-        sums[positions] = some
-
-    def add_found(positions: np.ndarray, found: Matches) -> None:
-        add(narrow[positions], found.offsets.astype(np.int64), found.distances, shares[found.rows])
-
-    def add_all(positions: np.ndarray) -> None:
-        weights = np.where(everyone == windows.own[positions, None], 0.0, shares)
-        add(
-            positions,
-            np.arange(len(positions) + 1) * count,
-            ruler.between(queries[positions], everyone),
-            weights,
+    def __init__(self, index: Index, shares: np.ndarray, threads: int) -> None:
+        self.rows, self.shares = index.rows, shares
+        self.metric: Any = index.metric
+        self.source = (
+            Source(self.rows, self.metric, None, threads) if isinstance(self.metric, CompiledMetric) else None
         )
 
-    sample, everyone = scattered(count, _SAMPLED_ROWS).astype(np.int64), np.arange(count)
-    reached = np.empty(len(queries))
-    for span in spans(len(queries), _BLOCK_DISTANCES // _SAMPLED_ROWS):
-        reached[span] = (ruler.between(queries[span], sample) <= windows.radii[span, None]).mean(axis=1)
-    narrow, wide = np.flatnonzero(reached <= _WIDE_REACH), np.flatnonzero(reached > _WIDE_REACH)
-    run_tasks(add_all, [wide[span] for span in spans(len(wide), _BLOCK_DISTANCES // count + 1)], threads)
-    if len(narrow):
-        index.visit_within(queries[narrow], windows.radii[narrow], add_found, threads, windows.own[narrow])
-    return sums
+    def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
+        kernel, bandwidth, queries, radii, lifts, own = windows
+        sums, routine, count = np.zeros(len(queries)), compiled(_ListSums(kernel)), len(self.rows)
+        mantissa, exponent = math.frexp(bandwidth)
 
+        def add(
+            positions: np.ndarray, offsets: np.ndarray, distances: np.ndarray, weights: np.ndarray
+        ) -> None:
+            some, scaled = np.empty(len(positions)), np.ldexp(distances, -exponent)
+            routine(offsets, scaled, weights, np.array([mantissa]), lifts[positions], len(some), some)
+            sums[positions] = some
 
-class Ruler:
-    """Measures queries against chosen rows."""
+        def add_found(positions: np.ndarray, found: Matches) -> None:
+            add(narrow[positions], found.offsets.astype(np.int64), found.distances, self.shares[found.rows])
 
-    def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
-        self.rows, self.metric = rows, metric
-        self.source = Source(rows, metric, None, threads) if isinstance(metric, CompiledMetric) else None
+        def add_all(positions: np.ndarray) -> None:
+            weights = np.where(everyone == own[positions, None], 0.0, self.shares)
+            add(
+                positions,
+                np.arange(len(positions) + 1) * count,
+                self._measure(queries[positions], everyone),
+                weights,
+            )
 
-    def between(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        sample, everyone = scattered(count, _SAMPLED_ROWS).astype(np.int64), np.arange(count)
+        reached = np.empty(len(queries))
+        for span in spans(len(queries), _BLOCK_DISTANCES // _SAMPLED_ROWS):
+            reached[span] = (self._measure(queries[span], sample) <= radii[span, None]).mean(axis=1)
+        narrow, wide = np.flatnonzero(reached <= _WIDE_REACH), np.flatnonzero(reached > _WIDE_REACH)
+        run_tasks(add_all, [wide[span] for span in spans(len(wide), _BLOCK_DISTANCES // count + 1)], threads)
+        if len(narrow):
+            index.visit_within(queries[narrow], radii[narrow], add_found, threads, own[narrow])
+        return sums
+
+    def _measure(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
         if self.source is None:
             return np.ascontiguousarray(self.metric.pairwise(queries, self.rows[ids]))
         distances, facts = np.empty((len(queries), len(ids))), self.metric.facts(queries)
