@@ -94,8 +94,7 @@ def toy_package(tmp_path):
         "@kernel\ndef run(): return one()\n"
     )
 
-    def run(**settings):
-        script = "from nearkin.caller import run; print(run(), len(run.stats.cache_hits))"
+    def run(script="from nearkin.caller import run; print(run(), len(run.stats.cache_hits))", **settings):
         environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""} | settings
         return subprocess.check_output(
             [sys.executable, "-B", "-c", script], env=environment, text=True
@@ -111,8 +110,24 @@ def test_the_cache_notices_an_edit_to_a_callee(toy_package):
     assert run() == ["2", "0"]
 
 
+def test_kept_bytes_last_until_the_key_or_any_source_changes(toy_package):
+    package, run = toy_package
+
+    def kept(key, made):
+        return run(
+            f"from nearkin.runtime.jit import cached_bytes; print(cached_bytes({key}, lambda: {made}))"
+        )
+
+    assert [kept(1, 10), kept(1, 20), kept(2, 30)] == [["10"], ["10"], ["30"]]
+    (package / "runtime" / "other.py").write_text("edited = True")
+    assert kept(1, 40) == ["40"]
+
+
 def test_no_cache_folder_is_needed(toy_package):
     package, run = toy_package
     (package / "__pycache__").touch()  # a file in a folder's place stops even root
     blocked = str(package / "__pycache__")
     assert run(HOME=blocked, XDG_CACHE_HOME=blocked) == ["1", "0"]
+    (package / "runtime" / "__pycache__").touch()
+    script = "from nearkin.runtime.jit import cached_bytes; print(cached_bytes(1, lambda: 7))"
+    assert run(script, HOME=blocked, XDG_CACHE_HOME=blocked) == ["7"]

@@ -163,6 +163,17 @@ def test_sparse_rows_give_the_bits_of_dense_ones(metric, kind):
                 np.testing.assert_equal(index.within(asked, radii), dense.within(queries, radii))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_queries_that_repeat_get_the_answers_of_each_alone(metric):
+    rows, queries = cases.draw("mass ties", 2000, 400, 3)
+    index, reported = index_of(rows, metric), []
+    with watching(reported.append):
+        found = index.nearest(queries, 90, 2)
+    assert isinstance(index, CopiesIndex)
+    assert sum(reported) == len(queries)
+    np.testing.assert_equal(found, forced_index("direct", rows, metric).nearest(queries, 90))
+
+
 def test_a_function_as_the_metric():
     def metric(a, b):
         return np.abs(a - b).max()

@@ -30,7 +30,12 @@ def rule_of_thumb(rule: str, index: Index, masses: np.ndarray) -> float:
 
 def _spread(index: Index, shares: np.ndarray) -> float:
     metric, rows, width = index.metric, index.rows, index.shape[1]
-    if not isinstance(metric, CompiledMetric) or not (space := metric.space(rows)) or space.rooted:
+    if (
+        not isinstance(metric, CompiledMetric)
+        or not (space := metric.space(rows))
+        or space.rooted
+        or space.packed
+    ):
         return _usual_distance(index) / math.sqrt(2 * width)
     points = (space.place(rows, metric.facts(rows)).values if space.place else rows).astype(np.float64)
     points -= points[0].copy()

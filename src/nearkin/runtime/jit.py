@@ -1,4 +1,4 @@
-"""The decorator for every Numba kernel: lazy, free of the GIL, and cached safely."""
+"""The decorators for Numba kernels, which are lazy and free of the GIL, and the cache of compiled code."""
 
 import contextlib
 import functools
@@ -13,8 +13,10 @@ import numba
 from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 
 _PACKAGE = Path(__file__).parent.parent
+_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_PACKAGE.rglob("[!.]*.py"))))).digest()
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _IMPORT = re.compile(rb"^from nearkin\.([\w.]+) import", re.MULTILINE)
 
@@ -55,6 +57,22 @@ class _Cache(caching.FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs a recompile, not the result
             super().save_overload(signature, compiled)
+
+
+def cached_bytes(key: object, make: Callable[[], bytes]) -> bytes:
+    """Keep what `make` gives beside the kernels, until any source file changes. `key` may hold functions."""
+    try:
+        folder = _Cache(cached_bytes)._cache_path
+    except RuntimeError:  # no writable folder
+        return make()
+    file = caching.IndexDataCacheFile(folder, f"routine-{hashlib.sha256(dumps(key)).hexdigest()[:32]}", None)
+    with contextlib.suppress(OSError):
+        if (kept := file.load(0)) and kept[0] == _SOURCE:  # in the index, it could be newer than the data
+            return kept[1]
+    made = make()
+    with contextlib.suppress(OSError):
+        file.save(0, (_SOURCE, made))
+    return made
 
 
 def kernel(function: Callable[..., Any]) -> Any:

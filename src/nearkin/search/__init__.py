@@ -3,7 +3,7 @@
 from typing import Any
 
 from nearkin.metrics import CompiledMetric, Metric
-from nearkin.search.blocks import BlockIndex
+from nearkin.search.blocks import ForeignIndex
 from nearkin.search.copies import CopiesIndex, has_many_copies
 from nearkin.search.dense import DenseIndex
 from nearkin.search.index import TIE_BAND, Index, Matches, Neighbors, Tally
@@ -22,7 +22,7 @@ def build_index(rows: Any, metric: Metric, threads: int = 1, device: str = "cpu"
         raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}.")
     rows = accept_rows(rows, metric, threads)
     if not isinstance(metric, CompiledMetric):
-        return BlockIndex(rows, metric)
+        return ForeignIndex(rows, metric)
     if is_sparse(rows):
         from nearkin.search.sparse import SparseIndex
 

@@ -1,6 +1,6 @@
-"""The index for metrics that only SciPy, scikit-learn or the user can compute: whole blocks of distances."""
+"""Indexes that sort whole blocks of distances: those that SciPy or the user computes."""
 
-from collections.abc import Callable
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -9,48 +9,75 @@ from nearkin.metrics import ForeignMetric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
+from nearkin.search.values import is_sparse
 
-BLOCK_DISTANCES = 1 << 19
-_BLOCK_CALLS = 1 << 14  # of a Python function
+BLOCK_DISTANCES = 1 << 17  # they stay in the level-2 cache
+_BLOCK_CALLS = 1 << 14  # of a Python function, between looks at Ctrl-C
 
 
 class BlockIndex(Index):
-    metric: ForeignMetric
+    """Where a sparse block stores fewer than k distances, the list ends in row -1 at an infinite distance."""
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        found = Neighbors(np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64))
+        found = Neighbors(np.full((queries.shape[0], k), np.inf), np.full((queries.shape[0], k), -1))
 
         def search(span: slice) -> None:
-            distances = self.metric.pairwise(queries[span], self.rows)
-            kth = np.partition(distances, k - 1, axis=1)[:, k - 1]
-            near = _matches(distances, ~(distances > kth[:, None]))  # undefined distances sort last
-            first = near.offsets[:-1, None] + np.arange(k)
-            found.distances[span], found.rows[span] = near.distances[first], near.rows[first]
-            advance(len(distances))
+            block = self._distances(queries[span])
+            if is_sparse(block):
+                near = _matches(block, np.ones(block.nnz, bool))
+            else:  # undefined distances sort last
+                near = _matches(block, ~(block > np.partition(block, k - 1)[:, k - 1 : k]))
+            owners = near.owners()
+            ranks = np.arange(len(owners)) - near.offsets[owners]
+            first = ranks < k
+            places = owners[first] + span.start, ranks[first]
+            found.distances[places], found.rows[places] = near.distances[first], near.rows[first]
+            advance(block.shape[0])
 
-        self._run(search, queries, threads)
+        run_tasks(search, *self._tasks(queries, threads))
         return found
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
         def search(span: slice) -> None:
-            distances = self.metric.pairwise(queries[span], self.rows)
-            visit(np.arange(span.start, span.stop), _matches(distances, distances <= radii[span, None]))
+            block = self._distances(queries[span])
+            if is_sparse(block):
+                wanted = block.data <= radii[span].repeat(np.diff(block.indptr))
+            else:
+                wanted = block <= radii[span, None]
+            visit(np.arange(span.start, span.stop), _matches(block, wanted))
 
-        self._run(search, queries, threads)
+        run_tasks(search, *self._tasks(queries, threads))
 
-    def _run(self, search: Callable[[slice], None], queries: Any, threads: int) -> None:
+    @abstractmethod
+    def _distances(self, queries: Any) -> Any:
+        """To all rows, as an array, or to some, as a CSR matrix."""
+
+    @abstractmethod
+    def _tasks(self, queries: Any, threads: int) -> tuple[list[slice], int]:
+        """The blocks of queries, and the threads to run them on."""
+
+
+class ForeignIndex(BlockIndex):
+    metric: ForeignMetric
+
+    def _distances(self, queries: Any) -> np.ndarray:
+        return self.metric.pairwise(queries, self.rows)
+
+    def _tasks(self, queries: Any, threads: int) -> tuple[list[slice], int]:
         """A user's function may not be safe on several threads, and would hold the GIL anyway."""
-        size, threads = (_BLOCK_CALLS, 1) if callable(self.metric.name) else (BLOCK_DISTANCES, threads)
-        run_tasks(search, spans(queries.shape[0], max(1, size // self.shape[0])), threads)
+        size, threads = (_BLOCK_CALLS, 1) if callable(self.metric.name) else (4 * BLOCK_DISTANCES, threads)
+        return spans(queries.shape[0], max(1, size // self.shape[0])), threads
 
 
-def _matches(distances: np.ndarray, wanted: np.ndarray) -> Matches:
-    owners, rows = np.nonzero(wanted)
-    return sorted_matches(len(distances), owners, rows, distances[owners, rows])
-
-
-def sorted_matches(queries: int, owners: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> Matches:
-    """From pairs whose queries, `owners`, are in order."""
+def _matches(block: Any, wanted: np.ndarray) -> Matches:
+    """`wanted` marks some of the stored distances."""
+    places = np.flatnonzero(wanted)
+    if is_sparse(block):
+        owners, rows = block.indptr.searchsorted(places, "right") - 1, block.indices[places]
+        distances = block.data[places]
+    else:
+        owners, rows = np.divmod(places, block.shape[1])
+        distances = block[owners, rows]
     order = np.lexsort((rows, distances, owners))
-    offsets = np.searchsorted(owners, np.arange(queries + 1))
+    offsets = np.searchsorted(owners, np.arange(block.shape[0] + 1))
     return Matches(offsets, distances[order].astype(np.float64), rows[order].astype(np.int64))

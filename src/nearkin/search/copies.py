@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.jit import kernel
-from nearkin.runtime.progress import watching
+from nearkin.runtime.progress import advance, watching
 from nearkin.search.dense import DenseIndex
 from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragged_range, take_off
 from nearkin.search.tasks import MATCH_ROOM, batches_within
+from nearkin.simd.intrinsics import address_of, prefetch
 
-_FEWEST_ROWS = 2048
-_COPIES_THAT_HURT = 64  # of an average row; fewer ties cost a query less than finding them costs the fit
+_FEWEST_ROWS, _FEWEST_GROUPED_QUERIES = 1024, 128
+_COPIES_THAT_HURT = 8  # of an average row; fewer ties cost a query less than finding them costs the fit
 
 
 def has_many_copies(rows: np.ndarray) -> bool:
@@ -30,10 +31,7 @@ class CopiesIndex(Index):
 
     def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
         super().__init__(rows, metric)
-        self.members = np.sort(_hashes(rows) << 32 | np.arange(len(rows))).astype(np.int32)
-        opens = np.empty(len(rows), bool)
-        _mark_changes(_as_bytes(rows), self.members, opens)  # rows that share a hash only split a group
-        starts = np.flatnonzero(opens)
+        self.members, starts = _grouped(rows)
         firsts = self.members[starts]
         self.starts, self.sizes = np.zeros((2, len(rows)), np.int32)
         self.starts[firsts], self.sizes[firsts] = starts, np.diff(starts, append=len(rows))
@@ -41,6 +39,15 @@ class CopiesIndex(Index):
         self.distinct_count = len(firsts)
 
     def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
+        """Where rows repeat, so do queries."""
+        if len(queries) < _FEWEST_GROUPED_QUERIES:
+            return self._nearest_by_groups(queries, k, threads)
+        firsts, groups = group_copies(queries)
+        found = self._nearest_by_groups(queries.take(firsts, axis=0), k, threads)
+        advance(len(queries) - len(firsts))
+        return Neighbors(*(field.take(groups, axis=0) for field in found))
+
+    def _nearest_by_groups(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
         """A few groups usually hold k rows. Only where they do not are k groups needed."""
         found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
         enough = min(k, self.distinct_count)
@@ -111,6 +118,22 @@ class CopiesIndex(Index):
         return Matches(offsets, np.repeat(groups.distances, sizes), rows)
 
 
+def group_copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each group of equal ones, and each row's group. Now and then a group is split."""
+    members, starts = _grouped(rows)
+    groups = np.empty(len(rows), np.int64)
+    groups[members] = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
+    return members[starts], groups
+
+
+def _grouped(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' numbers with equal ones side by side, and where each group starts among them."""
+    members = np.sort(_hashes(rows) << 32 | np.arange(len(rows))).astype(np.int32)
+    opens = np.empty(len(rows), bool)
+    _mark_changes(_as_bytes(rows), members, opens)  # rows that share a hash only split a group
+    return members, np.flatnonzero(opens)
+
+
 @functools.lru_cache(maxsize=16)
 def _random_words(count: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2**32, size=count, dtype=np.uint32)
@@ -142,11 +165,11 @@ def _hash_rows(data: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> Non
 def _mark_changes(data: np.ndarray, order: np.ndarray, changes: np.ndarray) -> None:
     changes[0] = True
     for place in range(1, len(order)):
-        changes[place] = False
-        for at in range(data.shape[1]):
-            if data[order[place], at] != data[order[place - 1], at]:
-                changes[place] = True
-                break
+        prefetch(address_of(data[order[min(place + 24, len(order) - 1)]]))
+        row, before, difference = data[order[place]], data[order[place - 1]], np.uint8(0)
+        for at in range(len(row)):
+            difference = np.uint8(difference | (row[at] ^ before[at]))
+        changes[place] = difference != 0
 
 
 @kernel

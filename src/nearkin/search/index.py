@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.metrics import Metric
-from nearkin.runtime.threads import spans
+from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
@@ -134,10 +134,15 @@ class Index(ABC):
             offsets[positions + 1] = np.diff(found.offsets)
         np.cumsum(offsets, out=offsets)
         whole = Matches(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
-        while batches:
-            positions, found = batches.pop()
+
+        def put_in_place(_: int) -> None:
+            positions, found = batches.pop()  # which frees it
             places = ragged_range(offsets[positions], np.diff(found.offsets))
             whole.distances[places], whole.rows[places] = found.distances, found.rows
+
+        run_tasks(
+            put_in_place, range(len(batches)), threads if offsets[-1] > _DENSE_BLOCK_VALUES // 16 else 1
+        )
         return whole
 
     def tally(

@@ -272,7 +272,7 @@ def filter_options(source: Source, isa: InstructionSet) -> list[Option]:
     ]
     if can_glance(source):
         options.append(GlanceOption(source, isa))
-    if len(source) <= MOST_SHORTLISTED_ROWS:
+    if len(source) <= MOST_SHORTLISTED_ROWS and source.members is None:  # tables of copies are full of ties
         options.append(ShortlistOption(source, isa))
     if source.space.norm.p in (1, 2) and source.width <= WIDEST_BYTES:
         options.append(ScanOption(source, isa, BYTES))

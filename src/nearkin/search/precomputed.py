@@ -1,24 +1,22 @@
 """The index for distances that the user computed: a dense matrix, or a sparse graph of the near ones."""
 
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.metrics import Metric
-from nearkin.runtime.progress import advance
-from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.blocks import BLOCK_DISTANCES, sorted_matches
-from nearkin.search.index import Index, Matches, Neighbors, Visitor
+from nearkin.runtime.threads import spans
+from nearkin.search.blocks import BLOCK_DISTANCES, BlockIndex
 
 
-class PrecomputedIndex(Index):
-    """A query is its row of distances to the training rows.
+class _Precomputed(Metric):
+    name = "precomputed"
 
-    Where a graph stores fewer than k, the list ends in row -1 at an infinite distance.
-    """
+
+class PrecomputedIndex(BlockIndex):
+    """A query is its row of distances to the training rows."""
 
     def __init__(self, distances: Any) -> None:
         _check_values(distances)
@@ -26,7 +24,7 @@ class PrecomputedIndex(Index):
             raise ValueError(
                 "Precomputed matrix must be square. Input is a {}x{} matrix.".format(*distances.shape)
             )
-        super().__init__(distances.copy(), cast(Metric, SimpleNamespace(name="precomputed")))
+        super().__init__(distances.copy(), _Precomputed())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PrecomputedIndex, (self.rows,)
@@ -42,30 +40,12 @@ class PrecomputedIndex(Index):
         _check_values(queries)
         return queries
 
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        found = Neighbors(np.full((queries.shape[0], k), np.inf), np.full((queries.shape[0], k), -1))
+    def _distances(self, queries: Any) -> Any:
+        return queries
 
-        def search(span: slice) -> None:
-            block = queries[span]
-            limits = (
-                np.full(block.shape[0], np.inf) if issparse(block) else np.partition(block, k - 1)[:, k - 1]
-            )
-            near = _matches(block, limits)
-            owners = near.owners()
-            ranks = np.arange(len(owners)) - near.offsets[owners]
-            first = ranks < k
-            places = owners[first] + span.start, ranks[first]
-            found.distances[places], found.rows[places] = near.distances[first], near.rows[first]
-            advance(block.shape[0])
-
-        run_tasks(search, _blocks(queries), threads)
-        return found
-
-    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
-        def search(span: slice) -> None:
-            visit(np.arange(span.start, span.stop), _matches(queries[span], radii[span]))
-
-        run_tasks(search, _blocks(queries), threads)
+    def _tasks(self, queries: Any, threads: int) -> tuple[list[slice], int]:
+        count = queries.shape[0]  # a sparse matrix's size is the number that it stores
+        return spans(count, max(1, BLOCK_DISTANCES * count // max(queries.size, 1))), threads
 
 
 def fewest_stored(distances: Any) -> int:
@@ -94,19 +74,3 @@ def _check_values(distances: Any) -> None:
         raise ValueError(
             f"{fault} in data passed to precomputed distance matrix. See row {row}, column {column}."
         )
-
-
-def _blocks(queries: Any) -> list[slice]:
-    stored = queries.nnz if issparse(queries) else queries.size
-    return spans(queries.shape[0], max(1, BLOCK_DISTANCES * queries.shape[0] // max(stored, 1)))
-
-
-def _matches(block: Any, limits: np.ndarray) -> Matches:
-    if issparse(block):
-        owners = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
-        near = block.data <= limits[owners]
-        owners, rows, distances = owners[near], block.indices[near], block.data[near]
-    else:
-        owners, rows = np.nonzero(block <= limits[:, None])
-        distances = block[owners, rows]
-    return sorted_matches(block.shape[0], owners, rows, distances)

@@ -48,7 +48,18 @@ class CollectingIndex(Index):
         return found
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
-        def work(searcher: Searches, places: np.ndarray, budget: float, room: int = MATCH_ROOM) -> np.ndarray:
+        usual = 1.0  # matches of a query, in the last batch of any thread
+
+        def work(searcher: Searches, places: np.ndarray, budget: float) -> np.ndarray:
+            left = []
+            while len(places):
+                size = int(MATCH_ROOM / (2 * usual)) + 1
+                left.append(search(searcher, places[:size], budget, MATCH_ROOM))
+                places = places[size:]
+            return np.concatenate(left)
+
+        def search(searcher: Searches, places: np.ndarray, budget: float, room: int) -> np.ndarray:
+            nonlocal usual
             results = Results(
                 0, np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room + 1, np.int64)
             )
@@ -57,12 +68,13 @@ class CollectingIndex(Index):
                 Task(self._take(queries, places), results, radii[places], budget)
             )
             done = np.ones(len(places), bool) if given_up is None else ~given_up
+            usual = 1 + results.places[-1] / len(places)
             if results.places[-1] <= room:
                 visit(places[done], _group(results, states["kept"], done))
             else:  # now that the counts are known, search again in parts that fit
                 del results
                 for part, size in batches_within(places[done], states["kept"][done], MATCH_ROOM):
-                    work(searcher, part, math.inf, size)
+                    search(searcher, part, math.inf, size)
             return places[~done]
 
         self._run(queries, 0, work, threads)

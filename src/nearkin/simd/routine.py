@@ -1,7 +1,7 @@
 """Turns generated code into a machine routine that Python and kernels call by address.
 
-A routine compiles in milliseconds, so each metric, value type and instruction set gets its own, while
-the Numba kernels that drive them, which take seconds, compile once.
+A routine compiles in hundredths of a second, so each metric, value type and instruction set gets its own,
+while the Numba kernels that drive them, which take seconds, compile once.
 """
 
 import ctypes
@@ -11,12 +11,14 @@ import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba.core import codegen, config
 from numba.core.compiler_lock import global_compiler_lock
 
+from nearkin.runtime.jit import cached_bytes
 from nearkin.simd.emit import I64, Code, Value
 
 # Takes a Code and one int64 Value for each argument. May return an int64 Value.
@@ -57,14 +59,20 @@ class Routine:
     """Machine code for this CPU. It lives as long as this object."""
 
     def __init__(self, write: Writer) -> None:
+        """`write` is also the key to the code on disk, so it must pickle."""
         with global_compiler_lock:
             features = host_features()
             cpu = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
             target = llvm.Target.from_triple(llvm.get_process_triple())
             machine = target.create_target_machine(cpu, features, opt=2, jit=True)
-            self._engine = llvm.create_mcjit_compiler(
-                optimised_module(write, machine), machine, use_lmm=config.USE_LLVMLITE_MEMORY_MANAGER
+            object_code = cached_bytes(
+                (write, machine.triple, cpu, features, llvmlite.__version__),
+                lambda: machine.emit_object(optimised_module(write, machine)),
             )
+            self._engine = llvm.create_mcjit_compiler(
+                llvm.parse_assembly(""), machine, use_lmm=config.USE_LLVMLITE_MEMORY_MANAGER
+            )
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
             self._engine.finalize_object()
             self.address: int = self._engine.get_function_address("routine")
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * _arity(write))(self.address)

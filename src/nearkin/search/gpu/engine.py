@@ -152,9 +152,8 @@ class Engine:
 
 def _staged(shard: Shard, search: Search, k: int) -> Iterator[Table]:
     """Search spans that grow by a factor g. As the order is random, each brings k(g - 1) rows a query."""
-    growth = (
-        _GROWTH if k <= 32 else _GROWTH_FOR_MANY
-    )  # a stage has a fixed cost, and one for each row that it brings
+    # A stage has a fixed cost, and one for each row that it brings.
+    growth = _GROWTH if k <= 32 else _GROWTH_FOR_MANY
     stops = [len(shard)]
     while stops[-1] > growth * k:
         stops.append(-(-stops[-1] // growth))

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from nearkin.metrics import CompiledMetric
-from nearkin.search.copies import CopiesIndex, has_many_copies
-from nearkin.search.index import Index, Neighbors, Tally, Visitor, ragged_range
+from nearkin.runtime.threads import lazy
+from nearkin.search.copies import group_copies, has_many_copies
+from nearkin.search.index import Index, Neighbors, Tally, Visitor
 
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import Engine
@@ -24,7 +25,7 @@ class GpuIndex(Index):
         self._engine = _start_engine(rows, metric)
         self.shape = self._engine.shape
 
-    @functools.cached_property
+    @lazy
     def rows(self) -> np.ndarray:
         return self._engine.host_rows()
 
@@ -45,16 +46,12 @@ class GpuIndex(Index):
                 total -= (with_it - without) * itself
         return sums
 
-    @functools.cached_property
+    @lazy
     def _copies(self) -> "tuple[GpuIndex, np.ndarray] | None":
         """Where copies are many: an index of the distinct rows, and each row's number in it."""
         if not has_many_copies(self.rows):
             return None
-        copies = CopiesIndex(self.rows, self.metric, 1)
-        firsts = np.flatnonzero(copies.sizes)
-        starts, sizes = copies.starts[firsts], copies.sizes[firsts]
-        groups = np.empty(self.shape[0], np.int64)
-        groups[copies.members[ragged_range(starts, sizes)]] = np.repeat(np.arange(len(firsts)), sizes)
+        firsts, groups = group_copies(self.rows)
         return GpuIndex(self.rows[firsts], self.metric), groups
 
     def _accept(self, queries: Any) -> Any:
