@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearkin.search import dense
 from nearkin.search.source import scattered
+from nearkin.search.split import SplitSearch
 from nearkin.simd.isa import runnable
 from tests.search import cases
 from tests.search.forced import WAYS, applies, forced_index
@@ -55,6 +57,19 @@ def test_a_glance_at_rows_near_the_ends_of_float32(scale, dtype):
     rows, queries = (dtype(scale * part) for part in cases.draw("normal", 100, 7, 19))
     for metric in METRICS:
         assert_filters_agree(rows, queries, 3, metric, ["glance"])
+
+
+@pytest.mark.parametrize("way", ["bytes", "floats", "glance", "sketch"])
+@pytest.mark.parametrize("kind", ["normal", "mass ties", "sorted", "zero rows"])
+def test_threads_share_out_the_rows_for_few_queries(way, kind, monkeypatch):
+    monkeypatch.setattr(dense, "_SHORTEST_PART", 1)
+    shares = []
+    monkeypatch.setattr(dense, "SplitSearch", lambda parts: shares.append(len(parts)) or SplitSearch(parts))
+    for count, metric in ((1, "euclidean"), (7, "cosine")):
+        rows, queries = cases.draw(kind, 4001, count, 20)
+        expected = forced_index("direct", rows, metric).nearest(queries, 5)
+        np.testing.assert_equal(forced_index(way, rows, metric).nearest(queries, 5, 3), expected)
+    assert shares == [3, 3]
 
 
 def test_a_shortlist_settles_ordinary_queries_itself():

@@ -20,6 +20,8 @@ _EUCLIDEAN = Norm(2.0)
 
 def inverse_lengths(lengths: np.ndarray) -> np.ndarray:
     """0 marks a row with no direction."""
+    if lengths.min(initial=1) >= 1e-300:
+        return 1 / lengths
     if np.any((lengths > 0) & (lengths < 1e-300)):
         raise ValueError("A row is shorter than 1e-300, which is outside the range that has a direction.")
     return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)

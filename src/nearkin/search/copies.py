@@ -13,13 +13,14 @@ from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragg
 from nearkin.search.tasks import MATCH_ROOM, batches_within
 from nearkin.simd.intrinsics import address_of, prefetch
 
-_FEWEST_ROWS, _FEWEST_GROUPED_QUERIES = 1024, 128
+_FEWEST_ROWS, _FEWEST_NARROW_ROWS, _NARROW = 1024, 128, 4  # copies are likeliest in few columns
+_FEWEST_GROUPED_QUERIES = 128
 _COPIES_THAT_HURT = 8  # of an average row; fewer ties cost a query less than finding them costs the fit
 
 
 def has_many_copies(rows: np.ndarray) -> bool:
     """In a sample of 2√n rows, there are about twice as many equal pairs as an average row has copies."""
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < (_FEWEST_NARROW_ROWS if rows.shape[1] <= _NARROW else _FEWEST_ROWS):
         return False
     picks = _random_words(2 * math.isqrt(len(rows))) % len(rows)  # the two or so that repeat do no harm
     hashes = np.sort(_hashes(rows.take(picks, axis=0)))

@@ -9,11 +9,14 @@ from nearkin.runtime.progress import advance
 from nearkin.search.index import Neighbors
 from nearkin.search.planner import Planner
 from nearkin.search.source import Queries, Source
+from nearkin.search.split import SplitSearch
 from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
 from nearkin.simd.isa import chosen
 
 _SCOUTS = 12  # queries that try a filter before thousands spend their whole budget on it
 _WORTH_SCOUTING = 5e6  # nanoseconds
+_FEW_QUERIES = 24  # for each thread; so few would spend their time on reading the rows
+_SHORTEST_PART, _PART_ROWS = 3e5, 256  # in nanoseconds; and for each neighbour, as every part collects k
 
 
 class DenseIndex(CollectingIndex):
@@ -50,9 +53,13 @@ class DenseIndex(CollectingIndex):
         """Returns the queries that were given up, and the precision that they need."""
         option, searcher = self.planner.choose(queries, places, k, threads, precision)
         budget, finer = self.planner.budget(option, k), option.precision + 1
+        cost, left = option.cost(k or 1, len(places)), []
+        if k and len(places) <= _FEW_QUERIES * threads:
+            wanted = min(threads, int(cost / _SHORTEST_PART), len(searcher.source) // (_PART_ROWS * k))
+            if wanted > 1 and len(parts := searcher.parts(wanted)) > 1:
+                return work(SplitSearch(parts), places, budget), finer
         if len(places) == 1:
             return work(searcher, places, budget), finer
-        cost, left = option.cost(k or 1, len(places)), []
         if len(places) > 32 * _SCOUTS and budget < math.inf and cost > _WORTH_SCOUTING:
             scouts = slice(0, None, -(-len(places) // _SCOUTS))
             left.append(work(searcher, places[scouts].copy(), budget / 2))

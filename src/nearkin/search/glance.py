@@ -26,8 +26,8 @@ def can_glance(source: Source) -> bool:
         return False
     if not source.space.scaled:
         return source.space.place is None
-    factors = source.facts[source.facts > 0]
-    return bool(_FACTORS[0] < factors.min(initial=1) and factors.max(initial=1) < _FACTORS[1])
+    lowest = source.facts.min() or source.facts.min(initial=1, where=source.facts > 0)
+    return bool(_FACTORS[0] < lowest and source.facts.max() < _FACTORS[1])
 
 
 class Glance(Scan):

@@ -1,12 +1,14 @@
 """The scan: every query meets every row, on 8-bit, 16-bit or float32 codes, a register tile at a time."""
 
+import copy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin.metrics.norms import Norm, RoughSum
 from nearkin.runtime.jit import inlined, kernel
+from nearkin.runtime.threads import spans
 from nearkin.search.collector import (
     Pool,
     Results,
@@ -99,6 +101,16 @@ class Scan(Searcher):
     def most_queries(self, k: int) -> int:
         query_bytes = self.panels.steps * self.tile.arithmetic.query_word + 4 * waiting_room(k) // 3
         return max(48, min(super().most_queries(k), (600 << 10) // query_bytes))
+
+    def parts(self, count: int) -> list[Searcher]:
+        return [self.part(span) for span in spans(len(self.panels.data), -(-len(self.panels.data) // count))]
+
+    def part(self, span: slice) -> Self:
+        """A scan of some of the panels."""
+        part, (data, steps, panel_rows, rows) = copy.copy(self), self.panels
+        rows = rows[span.start * panel_rows : span.stop * panel_rows + MOST_LANES]
+        part.panels = Panels(data[span], steps, panel_rows, rows)
+        return part
 
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         verifier, states = self._start(task)

@@ -40,9 +40,13 @@ class Searcher(ABC):
         """Put the queries `places` in the order that is fastest to search."""
         return places
 
+    def parts(self, count: int) -> list["Searcher"]:
+        """Up to `count` searchers, each of about the same share of the rows."""
+        return [self]
+
     @abstractmethod
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
-        """Fill the task's results. Returns each query's STATE, and which were given up as over budget."""
+        """Fill the task's results. Returns each query's number of rows, and which went over budget."""
 
     def _start(self, task: Task) -> tuple[Verifier, np.ndarray]:
         source = self.source
@@ -84,7 +88,7 @@ def new_pool(task: Task, states: np.ndarray, bounds: Bounds, seats: int) -> Pool
 
 
 def given_up(gates: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return states, gates[: len(states)] < 0
+    return states["kept"], gates[: len(states)] < 0
 
 
 class Direct(Searcher):
@@ -99,7 +103,7 @@ class Direct(Searcher):
         verifier, states = self._start(task)
         states = _OPEN_STATE.repeat(len(states)) if task.radii is None else states
         _measure_all(tuple(verifier), tuple(task.results), states, *self._rows)
-        return states, None
+        return states["kept"], None
 
     def search_few(self, queries: np.ndarray, found: Neighbors) -> None:
         """The same with no task, planning or named tuple, each of which would cost as much as the search."""

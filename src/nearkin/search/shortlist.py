@@ -49,7 +49,7 @@ class Shortlist(Searcher):
         lists = aligned_empty((length, self._panel_queries), np.int32)
         given_up = np.empty(len(states), bool)
         _search(self._lister, *coded[:3], panel, lists, self.bounds, verifier, task.results, states, given_up)
-        return states, given_up
+        return states["kept"], given_up
 
 
 @kernel

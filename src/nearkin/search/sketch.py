@@ -5,6 +5,7 @@ farther apart than a known gain and slack, so a far sketch proves a far code.
 """
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -132,6 +133,11 @@ class SketchScan(Scan):
 
     def most_queries(self, k: int) -> int:
         return max(48, (3 << 19) // (self.sketcher.width + 12 * k))  # the whole codes pass once a task
+
+    def part(self, span: slice) -> Self:
+        part, first = super().part(span), span.start * self.panels.panel_rows
+        part._codes, part._starts = self._codes[first:], self._starts[first:]
+        return part
 
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
         sketcher, grid = self.sketcher, self.sketcher.sketch_grid

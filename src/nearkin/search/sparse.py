@@ -104,7 +104,7 @@ class SparseIndex(CollectingIndex):
             verifier,
             task.results,
         )
-        return states, None
+        return states["kept"], None
 
     def _points(self, rows: Any, facts: np.ndarray) -> tuple[SparsePoints, np.ndarray]:
         """Also marks the loose ones: those clamped to the filter's range, or with no direction."""

@@ -64,16 +64,16 @@ class CollectingIndex(Index):
                 0, np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room + 1, np.int64)
             )
             results.places[-1] = 0
-            states, given_up = searcher.search(
+            counts, given_up = searcher.search(
                 Task(self._take(queries, places), results, radii[places], budget)
             )
             done = np.ones(len(places), bool) if given_up is None else ~given_up
             usual = 1 + results.places[-1] / len(places)
             if results.places[-1] <= room:
-                visit(places[done], _group(results, states["kept"], done))
+                visit(places[done], _group(results, counts, done))
             else:  # now that the counts are known, search again in parts that fit
                 del results
-                for part, size in batches_within(places[done], states["kept"][done], MATCH_ROOM):
+                for part, size in batches_within(places[done], counts[done], MATCH_ROOM):
                     search(searcher, part, math.inf, size)
             return places[~done]
 

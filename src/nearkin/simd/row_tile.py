@@ -59,10 +59,13 @@ class RowTile(Tile):
         self, code: Code, rows: Value, factors: Value, width: Value, slot: Value
     ) -> Callable[[Value, Value | None], Value]:
         row = rows + slot * width * self.dtype.itemsize
+        coming = row + (width * (2 * self.rows_at_once * self.dtype.itemsize)).maximum(4096)
         working = F64 if self.dtype.itemsize == 8 else F32  # only its factor may bring such a row into range
         factor = code.load(factors, F64, at=slot).to(working) if self.scaled else None
 
         def read(at: Value, mask: Value | None) -> Value:
+            for line in range(0, self.arithmetic.lanes * self.dtype.itemsize, 64):
+                code.prefetch(coming + at * self.dtype.itemsize + line)
             values = code.load(row, element_of(self.dtype), self.arithmetic.lanes, at, mask)
             values = values.to(working, signed=self.dtype.kind == "i")
             return (values if factor is None else values * factor).to(F32)

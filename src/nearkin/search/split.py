@@ -1,0 +1,32 @@
+"""Shares out the rows among threads, where the queries are too few to share out."""
+
+import numpy as np
+
+from nearkin.runtime.threads import run_tasks
+from nearkin.search.collector import Results
+from nearkin.search.index import Neighbors
+from nearkin.search.merge import merge
+from nearkin.search.searcher import Searcher, Task
+
+
+class SplitSearch:
+    """Finds the k nearest rows in each part, which must have that many, on a thread of its own."""
+
+    def __init__(self, parts: list[Searcher]) -> None:
+        self._parts = parts
+
+    def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        k, count = task.results.k, len(task.results.places)
+        lists = [Neighbors(np.zeros((count, k)), np.zeros((count, k), np.int64)) for _ in self._parts]
+        given_up = np.zeros((len(lists), count), bool)
+
+        def search_part(number: int) -> None:
+            distances, rows = lists[number]
+            results = Results(k, distances.ravel().view(np.int64), rows.ravel(), np.arange(count))
+            given_up[number] = self._parts[number].search(task._replace(results=results))[1]
+
+        run_tasks(search_part, range(len(lists)), len(lists))
+        found, _ = merge(lists)
+        task.results.keys.reshape(-1, k)[task.results.places] = found.distances[:, :k].view(np.int64)
+        task.results.rows.reshape(-1, k)[task.results.places] = found.rows[:, :k]
+        return np.full(count, k), given_up.max(axis=0)
