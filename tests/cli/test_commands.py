@@ -1,8 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
 
+import polars as pl
 import pytest
 from numba.core import event
 
@@ -176,3 +178,15 @@ def test_help_loads_nothing_heavy(arguments):
     assert "evaluate" in outcome.stdout
     assert "typer" in imported
     assert not imported & {"numba", "sklearn", "numpy", "polars"}
+
+
+def test_a_panic_of_the_parquet_library_is_not_printed(run, tmp_path, capfd, monkeypatch):
+    def panic(_):
+        os.write(2, b"thread 'polars-0' panicked")
+        raise pl.exceptions.PanicException("assertion failed")
+
+    pl.DataFrame({"a": [1]}).write_parquet(path := tmp_path / "table.parquet")
+    monkeypatch.setattr(pl, "scan_parquet", panic)
+    assert "cut off or damaged. Fetch" in run("inspect", path).stderr
+    os.write(2, b"later")
+    assert capfd.readouterr().err == "later"

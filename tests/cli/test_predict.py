@@ -272,3 +272,13 @@ def test_ids_with_a_hash_are_kept_and_comments_are_told_in_every_command(run, ok
         assert "Not in the training data" not in outcome.stderr
         assert outcome.stderr.count("Skipped as comments: 2 lines, the first at line") == 1
     assert len(ok("predict", "model", "old.csv").splitlines()) == 21
+
+
+@pytest.mark.parametrize("empty", ["", ",,", "  "])
+def test_an_empty_row_that_shifts_the_others_is_told(run, ok, files, empty):
+    files(
+        train="a,b,y\n1.5,2,u\n2.5,3,v\n", gap=f"a,b,y\n1,2,\n{empty}\n3,4,\n", end=f"a,b,y\n1,2,\n{empty}\n"
+    )
+    ok("fit", "train.csv", "--plain", "-k", 1, "-o", "model")
+    assert "Empty rows are skipped, the first at line 3." in run("predict", "model", "gap.csv").stderr
+    assert "Empty" not in run("predict", "model", "end.csv").stderr

@@ -13,7 +13,8 @@ import polars as pl
 from PIL import Image
 
 import nearkin
-from tests.io.archives import workbook_parts, written, zipped
+from tests.io import archives
+from tests.io.archives import written, zipped
 
 TEXT = 'Report\n\nid,size,"price, net",day,kind\n' + "".join(
     f'{n},{n * 1.5},"$1,{n:03}.50",{n + 10}/01/2024,{"ab"[n % 2]}\n' for n in range(12)
@@ -21,6 +22,7 @@ TEXT = 'Report\n\nid,size,"price, net",day,kind\n' + "".join(
 ARFF = (
     "@relation r\n@attribute 'a b' numeric\n@attribute c {x,'y z'}\n@data\n1,x\n2.5,'y z'\n{0 3, 1 x}\n?,x\n"
 )
+ROWS = {n: [n * 1.5, "ab"[n % 2]] for n in range(5)}
 PIXELS = np.arange(3 * 8 * 8, dtype=np.uint8).reshape(3, 8, 8)
 TOKENS = [
     b"\0",
@@ -57,7 +59,12 @@ def samples():
         "pair.npz": {"X.npy": npy, "y.npy": written(np.save, np.array(list("abababab")))},
         "images.idx": b"\0\0\x08\x03" + struct.pack(">3I", *PIXELS.shape) + PIXELS.tobytes(),
         "table.parquet": written(pl.DataFrame({"a": [1.5, 2, None], "b": list("xyx")}).write_parquet),
-        "book.xlsx": workbook_parts(data={n: {"A": n * 1.5, "B": "ab"[n % 2]} for n in range(1, 6)}),
+        "book.xlsx": archives.workbook_parts(
+            data={n + 1: dict(zip("AB", ROWS[n], strict=True)) for n in ROWS}
+        ),
+        "book.xlsb": archives.binary_workbook_parts(ROWS),
+        "book.xls": archives.old_workbook(ROWS),
+        "book.ods": archives.open_document_parts("".join(archives.open_document_row(*ROWS[n]) for n in ROWS)),
         "classes.zip": {"a/1.png": pictures["png"], "b/2.bmp": pictures["bmp"]},
         "bitmap.txt": b"01100110\n" * 8,
         **{f"picture.{suffix}": content for suffix, content in pictures.items()},

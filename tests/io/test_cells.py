@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin import DataError
-from nearkin.io.cells import numbers
+from nearkin.io.cells import dates, numbers
 
 
 @pytest.fixture
@@ -106,3 +106,29 @@ def test_numbers_survive_any_convention(values, marks):
     written = pl.Series([f"{value:,f}".translate(str.maketrans(",.", marks)) for value in values])
     assert numbers.fits(written, marks[1]).all()
     assert numbers.parse_plain(numbers.to_plain(written, marks[1])).to_list() == list(map(float, values))
+
+
+@given(
+    st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)), min_size=1, max_size=5),
+    st.sampled_from([dates.YEAR_FIRST, dates.DAY_FIRST, dates.MONTH_FIRST]),
+    st.sampled_from("-/."),
+    st.sampled_from(["", " %H:%M", " %H:%M:%S", "T%H:%M:%S.%f", "T%H:%M:%SZ"]),
+)
+def test_dates_in_digits_are_parsed_as_python_parses_them(moments, day, mark, time):
+    form = day.replace("-", mark) + time
+    written = [moment.strftime(form) for moment in moments]
+    for parse in (dates.parse, dates.parse_like_first):
+        parsed = parse(pl.Series(written), day).cast(pl.Datetime).to_list()
+        assert parsed == [datetime.strptime(text, form) for text in written]
+
+
+def test_long_columns_are_read_alike_and_the_first_fault_is_named(load, monkeypatch):
+    rows = "".join(f"{at}.5,{at % 9},{at % 28 + 1}/1/2024,k{at % 50},{'ab'[at % 2]}\n" for at in range(99))
+    content = "a,b,day,code,y\n" + rows + "NA,(3),2/1/24, k1,b\n"
+    usual = load(content)
+    monkeypatch.setattr("nearkin.io.cells.column._THREADED_ROWS", 10)
+    monkeypatch.setattr("nearkin.io.cells.column._MOST_COUNTED", 10)
+    assert load(content).X.equals(usual.X)
+    assert usual.X.row(-1) == (None, -3, date(2024, 1, 2), "k1")
+    with pytest.raises(DataError, match="line 102: column 'a' holds 'x'"):
+        load(content + "x,y,32/1/2024,k1,a\n")

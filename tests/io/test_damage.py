@@ -1,4 +1,4 @@
-import struct
+import sys
 
 import numpy as np
 import pytest
@@ -7,16 +7,24 @@ from PIL import Image
 import nearkin
 from nearkin.io.model_files.container import read_container, write_container
 from tests.io import forging, fuzzing
-from tests.io.archives import workbook_parts, written, zipped
+from tests.io.archives import (
+    binary_workbook_parts,
+    open_document_parts,
+    open_document_row,
+    workbook_parts,
+    written,
+    zipped,
+)
 from tests.io.saved_models import make
 
 SAMPLES = fuzzing.samples()
+TRIED_APART = ("book.xls", "book.xlsb", "book.ods")  # each seed starts a process
 MODELS = make.HERE / "format-1"
 
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_damaged_file_is_read_or_refused(tmp_path, name):
-    assert fuzzing.outcomes(tmp_path, name, SAMPLES[name], range(30))["refused"]
+    assert fuzzing.outcomes(tmp_path, name, SAMPLES[name], range(6 if name in TRIED_APART else 30))["refused"]
 
 
 @pytest.mark.parametrize("name", ["classifier-sparse", "regressor", "auto-classifier", "kernel-density"])
@@ -28,11 +36,6 @@ ZIP = zipped({"a/1.png": SAMPLES["picture.png"]})
 UNREADABLE = {
     "its text is damaged": written(np.save, np.array([[97, 0x110000]], np.uint32).view("U1")),
     "index points outside": ZIP[:40] + ZIP[43:],
-    "claims more texts": zipped({"xl/sharedStrings.xml": '<sst uniqueCount="9000000000"/>'}),
-    "spans 900,000 rows x 702": zipped({"xl/worksheets/1.xml": '<c r="zz1"/><c r="B900000"/>'}),
-    "spans 900,000 rows x 500": zipped(
-        {"xl/worksheets/1.bin": b"\x94\x01\x10" + struct.pack("<4I", 0, 899_999, 0, 499)}
-    ),
     "has no sheets": zipped(workbook_parts()),
     "no value means white": written(Image.fromarray(np.eye(8, dtype=np.float32) / 2).save, "TIFF"),
     "signed or 32-bit": written(Image.fromarray(np.eye(8, dtype=np.int32) * 200).save, "TIFF"),
@@ -43,6 +46,52 @@ UNREADABLE = {
 def test_the_cause_is_named(load, message):
     with pytest.raises(nearkin.DataError, match=message):
         load(UNREADABLE[message])
+
+
+@pytest.mark.parametrize("name", TRIED_APART)
+def test_each_kind_of_spreadsheet_is_read(load, name):
+    data = load(zipped(SAMPLES[name]) if isinstance(SAMPLES[name], dict) else SAMPLES[name])
+    assert [[*row, label] for row, label in zip(data.X.rows(), data.y, strict=True)] == [
+        *fuzzing.ROWS.values()
+    ]
+
+
+BOMBS = {
+    "repeats": open_document_parts(open_document_row(1.5, rows=90_000, columns=1000)),
+    "long texts": open_document_parts(open_document_row("abc" * 10_000, rows=1000, columns=100)),
+    "far corners": workbook_parts(data={1: {"ZZ": 1}, 90_000: {"A": 2}}),
+    "far corners, binary": binary_workbook_parts({0: [1.5] * 100, 900_000: [2.5]}),
+    "claimed texts": {**SAMPLES["book.xlsx"], "xl/sharedStrings.xml": '<sst uniqueCount="9000000000"/>'},
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the trial really takes the memory")
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_small_spreadsheet_cannot_take_much_memory(save, name):
+    with pytest.raises(nearkin.DataError, match=r"limit of 51\d MiB"):
+        nearkin.read(save(zipped(BOMBS[name]), "book.xlsx"))
+
+
+def test_formatted_cells_far_from_a_table_are_no_obstacle(load):
+    parts, far = dict(SAMPLES["book.xlsx"]), '<row r="1048576"><c r="XFD1048576" s="0"/></row></sheetData>'
+    parts["xl/worksheets/data.xml"] = parts["xl/worksheets/data.xml"].replace("</sheetData>", far)
+    assert len(load(zipped(parts))) == 5
+
+
+def test_the_empty_rows_that_fill_an_open_document_are_no_obstacle(load):
+    rows = (
+        open_document_row(1.5, "a")
+        + open_document_row(2.5, "b")
+        + open_document_row(None, rows=1_048_000, columns=1024)
+    )
+    assert len(load(zipped(open_document_parts(rows)))) == 2
+
+
+def test_a_panic_of_the_spreadsheet_library_is_an_error_and_prints_nothing(load, capfd):
+    parts = SAMPLES["book.xlsb"]
+    with pytest.raises(nearkin.DataError, match="is damaged"):
+        load(zipped({**parts, "xl/workbook.bin": parts["xl/workbook.bin"].replace(b"d\0", b"x\0")}))
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize(

@@ -207,7 +207,7 @@ def test_splitting_undoes_writing_wherever_the_blocks_end(rows, lines_in_block):
     written = io.StringIO()
     csv.writer(written, lineterminator="\n").writerows(rows)
     lines = written.getvalue().encode().splitlines(keepends=True)
-    splitter = Splitter(",", len(rows[0]), 1)
+    splitter = Splitter(",", list("abcd")[: len(rows[0])], 1)
     parts = [
         splitter.split(b"".join(lines[at : at + lines_in_block]))
         for at in range(0, len(lines), lines_in_block)

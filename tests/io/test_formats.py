@@ -160,7 +160,7 @@ REFUSED = {
     "line 10 has 2 fields, but the file declares 3": ARFF + "1,2",
     "no @data line": ARFF.split("@data")[0],
     "Parquet file is cut off": written(pl.DataFrame({"a": [1]}).write_parquet)[:-9],
-    "spans 1,048,576 rows x 16,384 columns": workbook(A={1: {"A": 1}, 1048576: {"XFD": 1}}),
+    "limit of 512 MiB. Delete any stray cells": workbook(A={1: {"A": 1}, 1048576: {"XFD": 1}}),
     "the file is cut off or damaged": workbook(A={1: {"A": 1}})[:-40],
     "1_1.txt, line 2": zipped({"1_0.txt": "01\n10", "1_1.txt": "01\n1"}),
     "1_2.txt has 1 lines": zipped({"1_0.txt": "01\n10", "1_1.txt": "01\n10", "1_2.txt": "01"}),

@@ -1,15 +1,19 @@
 """Read the user's files, and say how they were understood."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 from nearkin.cli import console
 from nearkin.cli.options import Layout, Roles
+from nearkin.io import reader
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, shown
-from nearkin.io.reader import read, read_batches, read_values
 from nearkin.io.schema import Schema
+
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 def given(*groups: Roles | Layout) -> dict[str, Any]:
@@ -17,12 +21,41 @@ def given(*groups: Roles | Layout) -> dict[str, Any]:
     return {name: value for group in groups for name, value in asdict(group).items() if value is not None}
 
 
+def read(path: str, *groups: Roles | Layout, **options: Any) -> Dataset:
+    with _without_panics(path):
+        return reader.read(path, **given(*groups), **options)
+
+
+def _read_batches(path: str, **options: Any) -> Iterator[Dataset]:
+    batches = reader.read_batches(path, **options)
+    while True:
+        with _without_panics(path):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield batch
+
+
+@contextmanager
+def _without_panics(path: str) -> Iterator[None]:
+    """Before it raises an error on some damaged Parquet files, Polars prints a Rust backtrace."""
+    if not path.lower().endswith(PARQUET_SUFFIXES):
+        yield
+        return
+    with os.fdopen(os.dup(2), "wb") as kept, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
+
+
 def load_training(path: str, roles: Roles, layout: Layout) -> Dataset:
-    return _announced(_with_target(read(path, **given(roles, layout))))
+    return _announced(_with_target(read(path, roles, layout)))
 
 
 def load_test(path: str, schema: Schema, layout: Layout) -> Dataset:
-    data = _with_target(read(path, schema=schema, **given(layout))).labelled()
+    data = _with_target(read(path, layout, schema=schema)).labelled()
     if not len(data):
         raise DataError(f"{data.name}: no row has a target, so nothing can be scored.")
     return _announced(data)
@@ -30,16 +63,16 @@ def load_test(path: str, schema: Schema, layout: Layout) -> Dataset:
 
 def load_rows(path: str, roles: Roles, layout: Layout) -> Dataset:
     """A file that need not have a target."""
-    return _announced(read(path, needs_target=False, **given(roles, layout)))
+    return _announced(read(path, roles, layout, needs_target=False))
 
 
 def load_cases(paths: Sequence[str], values: str | None, schema: Schema, layout: Layout) -> Iterator[Dataset]:
     """The rows to predict on, in batches."""
     options = {"schema": schema, "needs_target": False, **given(layout)}
     if values is not None:
-        batches: Iterable[Dataset] = [read_values(values, **options)]
+        batches: Iterable[Dataset] = [reader.read_values(values, **options)]
     else:
-        batches = (batch for path in paths for batch in read_batches(path, **options))
+        batches = (batch for path in paths for batch in _read_batches(path, **options))
     said: set[str] = set()
     for batch in batches:
         tell_notes(batch.name, [note for note in batch.notes if note not in said])

@@ -1,5 +1,6 @@
 """Changes a model's training rows, and what the commands keep of them beside the estimator."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +20,6 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, listed
 from nearkin.io.matching import UNUSED_COLUMNS
 from nearkin.io.raw import Places
-from nearkin.io.reader import read
 from nearkin.io.schema import Column
 
 
@@ -59,7 +59,7 @@ def add_or_correct(
 
 def _read_images(model: Model, path: str, layout: Layout) -> Dataset:
     """Images of a single class are a usual addition. The reader cannot tell their folder from any other."""
-    data = read(path, schema=model.schema, **loading.given(layout))
+    data = loading.read(path, layout, schema=model.schema)
     loading.tell_notes(data.name, data.notes)
     if data.layout.get("format") != "images" or data.layout["labels"] == "folder names":
         if data.y is None:
@@ -85,7 +85,7 @@ def remove_listed(model: Model, path: str, layout: Layout, named_ids: list[str] 
         held, asked = matching.id_keys(model, data, names)
         gone, found = matching.among(held, asked), matching.among(asked, held)
     else:
-        data = read(path, schema=model.schema, **loading.given(layout))
+        data = loading.read(path, layout, schema=model.schema)
         gone, found = matching.by_value(model, data, with_targets=not data.schema.image_shape)
     loading.tell_notes(data.name, data.notes)
     unknown = np.flatnonzero(~found)
@@ -104,12 +104,12 @@ def remove_listed(model: Model, path: str, layout: Layout, named_ids: list[str] 
 def _read_ids(model: Model, path: str, layout: Layout, names: list[str]) -> Dataset:
     """The file has the ids alone, or names its columns, or is laid out as the training file was."""
     try:
-        data = read(path, schema=matching.ids_alone(model.schema, names), **loading.given(layout))
+        data = loading.read(path, layout, schema=matching.ids_alone(model.schema, names))
         return replace(data, notes=[note for note in data.notes if not note.startswith(UNUSED_COLUMNS)])
     except DataError:
         if path == "-":  # it can be read only once
             raise
-        return read(path, schema=model.schema, **loading.given(layout))
+        return loading.read(path, layout, schema=model.schema)
 
 
 def retune(model: Model) -> None:
@@ -164,8 +164,8 @@ def _with_new_spellings(data: Dataset) -> Dataset:
     for column in data.schema.columns:
         if column.spellings and column.role in ("feature", "target"):
             cells: Any = data.y if column.role == "target" else data.X[column.name]
-            unseen = cells.filter(~cells.is_in(column.spellings)).rename("value")
-            column = replace(column, spellings=column.spellings + usual_spellings(unseen.value_counts()))
+            unseen = cells.filter(~cells.is_in(column.spellings))
+            column = replace(column, spellings=column.spellings + usual_spellings(Counter(unseen)))
             cells = cells.replace(respellings(unseen, column.spellings))
             if column.role == "target":
                 data = replace(data, y=cells)

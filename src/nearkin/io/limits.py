@@ -14,6 +14,11 @@ ROW_BYTES = 16 << 20
 FILES = 2_000_000
 
 
+def spreadsheet_memory(unpacked: int) -> int:
+    """A full sheet takes up to 25 times its size. The rest allows for 10 million cells, empty or not."""
+    return (512 << 20) + 30 * unpacked
+
+
 def check_unpacked(unpacked: int, packed: int, *, whole: bool = True) -> None:
     """Refuse what unpacks too far. A stream that is not held `whole` may be of any length."""
     if whole and unpacked > UNPACKED_BYTES:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from nearkin.io.cells.convert import convert
-from nearkin.io.cells.infer import settle_conventions
+from nearkin.io.cells.column import Cells, columns_of
+from nearkin.io.cells.conventions import settle_conventions
+from nearkin.io.cells.convert import convert_all
 from nearkin.io.cells.markers import blank_markers
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, listed
@@ -30,13 +31,13 @@ class Matcher:
 
     def __call__(self, raw: RawTable) -> Dataset:
         table = replace(raw, cells=blank_markers(raw.cells, [*self._schema.missing, *self._options.missing]))
-        notes = list(table.notes)
+        cells, notes = columns_of(table), list(table.notes)
         if not self._columns:
-            self._match(table, notes)
+            self._match(table, cells, notes)
         roles = ("feature", "target") if self._options.needs_target else ("feature",)
         used = [column for column in self._columns if column.role in roles]
-        values = {self._known_as[column.name]: convert(table, column, notes) for column in used}
-        X = pl.DataFrame({column.name: _steady(values[column.name]) for column in self._schema.features})
+        values = {self._known_as[name]: some for name, some in convert_all(cells, used, notes).items()}
+        X = pl.DataFrame({name: _steady(values[name]) for name in self._schema.feature_names})
         y = None
         if self._schema.target and (name := self._schema.target.name) in values:
             y = as_target(values[name], self._schema.task).alias(name)
@@ -44,19 +45,19 @@ class Matcher:
         described = self._schema, raw.places, raw.layout, notes
         return Dataset(self._name, X, y, aside, *described, cells=raw.cells, known_as=self._known_as)
 
-    def _match(self, table: RawTable, notes: list[str]) -> None:
+    def _match(self, table: RawTable, cells: dict[str, Cells], notes: list[str]) -> None:
         by_name = table.named and self._schema.named
         matched = self._by_name(table, notes) if by_name else self._by_position(table)
         self._known_as = {name: column.name for name, column in matched.items()}
-        self._columns = self._settled(table, matched)
+        self._columns = self._settled(table, cells, matched)
 
-    def _settled(self, table: RawTable, matched: dict[str, Column]) -> list[Column]:
+    def _settled(self, table: RawTable, cells: dict[str, Cells], matched: dict[str, Column]) -> list[Column]:
         columns = [
             replace(matched[name], name=name) if name in matched else Column(name, role="ignored")
             for name in table.cells.columns
         ]
         columns = [replace(c, kind="text") if c.role in ("id", "ignored") else c for c in columns]
-        return settle_conventions(table, columns, self._options)
+        return settle_conventions(table, cells, columns, self._options)
 
     def _by_name(self, table: RawTable, notes: list[str]) -> dict[str, Column]:
         exact = {column.name: column for column in self._schema.columns}
@@ -66,7 +67,7 @@ class Matcher:
             if name not in matched and name_key(name) in loose:
                 matched[name] = loose.pop(name_key(name))
         found = {column.name for column in matched.values()}
-        if absent := [column.name for column in self._schema.features if column.name not in found]:
+        if absent := [name for name in self._schema.feature_names if name not in found]:
             raise DataError(
                 f"it lacks {counted(len(absent), 'column')} of the training data: {listed(absent)}. "
                 f"It has {listed(table.cells.columns)}. Add or rename them."
@@ -92,7 +93,7 @@ class Matcher:
         if not layouts:
             raise DataError(
                 f"it has {counted(len(names), 'column')}, but the training data has {len(columns)}, of which "
-                f"{len(self._schema.features)} are features: {listed(c.name for c in self._schema.features)}."
+                f"{len(self._schema.features)} are features: {listed(self._schema.feature_names)}."
             )
         if len(layouts) > 1:
             layouts = [layout for layout in layouts if self._fits(table, layout)] or layouts[:1]
@@ -105,14 +106,14 @@ class Matcher:
         return layouts[0]
 
     def _fits(self, table: RawTable, layout: dict[str, Column]) -> bool:
+        cells = columns_of(table)
         try:
-            for column in self._settled(table, layout):
-                values = convert(table, column, [])
-                if column.role == "target" and column.spellings and not values.is_in(column.spellings).any():
-                    return False
+            columns = self._settled(table, cells, layout)
+            values = convert_all(cells, columns, [])
         except DataError:
             return False
-        return True
+        labels = [column for column in columns if column.role == "target" and column.spellings]
+        return all(values[column.name].is_in(column.spellings).any() for column in labels)
 
 
 def _steady(values: pl.Series) -> pl.Series:

@@ -7,9 +7,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from nearkin.io import limits
-from nearkin.io.errors import shown
-
 
 @dataclass(frozen=True)
 class Places:
@@ -45,9 +42,11 @@ class RawTable:
     # Columns that are meant even if they are empty.
     declared: Sequence[str] = ()
 
-    def cell(self, column: str, row: int) -> str:
-        """The opening of a message on one cell."""
-        return f"{self.places[row]}: column {shown(column)} holds {shown(self.cells[column][row])}"
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, cells=self.cells[rows], places=self.places.take(rows))
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=[*self.notes, *notes])
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,9 @@ class RawImages:
 
 def join_batches(batches: list[RawTable]) -> RawTable:
     first = batches[0]
+    if len(batches) == 1:
+        return first
     positions = np.concatenate([batch.places.positions for batch in batches])
-    limits.check_table(len(positions), first.cells.width)
     return replace(
         first,
         cells=pl.concat([batch.cells for batch in batches]),

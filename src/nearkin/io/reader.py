@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from nearkin.io import limits
+from nearkin.io.cells.column import Cells
 from nearkin.io.cells.convert import convert
 from nearkin.io.cells.infer import infer_column
 from nearkin.io.dataset import Dataset
@@ -126,11 +127,11 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
         raise DataError(f"it holds images of shape {shape}, but the training data holds {expected}.")
     y, learning = None, schema is None
     if images.labels is not None:
-        labels = RawTable(pl.DataFrame({"label": images.labels}), images.places)
+        labels = Cells(images.labels.alias("label"), images.places)
         if schema is None:
-            column = replace(infer_column(labels.cells["label"]), role="target")
+            column = replace(infer_column(labels), role="target")
             # Folders named 1, 2 and "other" are three classes, and "cat" and "Cat" may be two.
-            if images.labels.dtype == pl.String and images.labels.cast(pl.Int64, strict=False).has_nulls():
+            if labels.is_text and images.labels.cast(pl.Int64, strict=False).has_nulls():
                 column = replace(column, kind="text", spellings=[], keeps_na=True)
             y, task = settle_task(convert(labels, column, notes), options.task, [])
             schema = Schema([column], task, image_shape=shape)
@@ -142,7 +143,7 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
     return dataset.labelled() if learning else dataset
 
 
-def _known_labels(labels: RawTable, schema: Schema, notes: list[str]) -> pl.Series | None:
+def _known_labels(labels: Cells, schema: Schema, notes: list[str]) -> pl.Series | None:
     """Files to predict on may have any names, so names that are no labels are no error."""
     assert schema.target
     try:

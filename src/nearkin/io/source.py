@@ -44,7 +44,7 @@ class Source:
         self.gzipped = magic == b"\x1f\x8b"
         self._stream = gzip.GzipFile(fileobj=self._packed) if self.gzipped else self._packed
         self._unpacked, self.is_spent = 0, False
-        self._unread = b""
+        self._unread, self.block_bytes = b"", BLOCK_BYTES
         self.encoding, self.ends_in_mid_line = "utf_8", False
         self.head = self._unread = self.read(HEAD_BYTES)
 
@@ -61,7 +61,7 @@ class Source:
         parts, self._unread = [self._unread[:size]], self._unread[size:]
         size -= len(parts[0])
         try:
-            while size and (part := self._stream.read(min(size, BLOCK_BYTES))):
+            while size and (part := self._stream.read(min(size, self.block_bytes))):
                 parts.append(part)
                 size -= len(part)
                 self._unpacked += len(part)
@@ -71,7 +71,7 @@ class Source:
                 f"the gzip data is cut off or damaged ({error}). Fetch the file again."
             ) from error
         self.is_spent = size > 0
-        return b"".join(parts)
+        return b"".join(filter(None, parts))  # a lone part is not copied
 
     def seekable(self) -> IO[bytes]:
         """The whole content, for formats that keep their index at the end."""
@@ -104,7 +104,7 @@ class Source:
         decoder = None
         self.is_spent = False
         while not self.is_spent:
-            block = self.read(BLOCK_BYTES)
+            block = self.read(self.block_bytes)
             if decoder is None and encoding is None and block.isascii():
                 yield block
                 continue
@@ -138,7 +138,7 @@ def _guess_encoding(block: bytes, code_page: str | None) -> str:
             if code_page:
                 return code_page
             # It samples what it is given, so a table of numbers would hide the few lines that tell.
-            lines = block.splitlines()[: -1 if len(block) == BLOCK_BYTES else None]
+            lines = block.splitlines()[: -1 if len(block) >= BLOCK_BYTES else None]
             block = b"\n".join([line for line in lines if not line.isascii()][:500]) or block
         match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()
         if match:

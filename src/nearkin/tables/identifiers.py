@@ -32,7 +32,7 @@ def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     whole = values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
     if len(values) < 2 or not (whole or values.dtype == pl.String):
         return None
-    rows, distinct = len(values), values.n_unique()
+    rows, distinct = len(values), (values if whole else values.hash()).n_unique()  # far quicker on text
     if whole and distinct == rows and (counter or _counts_rows(values)):
         return "it numbers the rows"
     # An id that groups many rows, such as a shop's, is a category.

@@ -41,9 +41,8 @@ def _inspect_model(path: str, as_json: bool) -> None:
 def _inspect_data(data: str, roles: Roles, layout: Layout, as_json: bool) -> None:
     from nearkin.cli import loading
     from nearkin.cli.inspecting_data import describe_data, show_data
-    from nearkin.io.reader import read
 
-    dataset = read(data, **loading.given(roles, layout))
+    dataset = loading.read(data, roles, layout)
     report = describe_data(dataset)
     if as_json:
         console.print_json(report)

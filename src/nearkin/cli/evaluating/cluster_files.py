@@ -12,6 +12,7 @@ import polars as pl
 
 from nearkin.cli import splitting
 from nearkin.cli.inputs import plain_rows
+from nearkin.cli.loading import PARQUET_SUFFIXES
 from nearkin.cli.options import Sampling, Testing
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, shown
@@ -32,7 +33,7 @@ def list_files(path: str) -> list[str]:
     files = [
         str(file)
         for file in (root.rglob("*") if root.is_dir() else [root])
-        if file.suffix.lower() in (".parquet", ".parq", ".pq")
+        if file.suffix.lower() in PARQUET_SUFFIXES
         and file.is_file()
         # Spark keeps checksums and unfinished files under such names.
         and not any(name.startswith((".", "_")) for name in file.relative_to(root).parts)

@@ -1,19 +1,21 @@
 """Text that names categories: one category however it was typed."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
 # A column with more values than this holds free text or ids, where each letter counts.
 _MOST_CATEGORIES = 1000
+_CODE = re.compile("[A-Z]{2}")
 
 
-def holds_codes(distinct: pl.Series) -> bool:
+def holds_codes(distinct: Iterable[str]) -> bool:
     """Whether "NA" would be at home among these values, as Namibia is among country codes."""
-    others = distinct.filter(distinct != "NA")
-    return len(others) > 0 and bool(others.str.contains(r"^[A-Z]{2}$").sum() >= 0.8 * len(others))
+    codes = [bool(_CODE.fullmatch(value)) for value in distinct if value != "NA"]
+    return sum(codes) >= 0.8 * len(codes) > 0
 
 
 def _key(value: str) -> str:
@@ -38,14 +40,12 @@ def _is_formula(spellings: list[str]) -> bool:
     )
 
 
-def usual_spellings(counts: pl.DataFrame) -> list[str]:
-    """The commonest spelling of each category, from a frame of values and their counts."""
-    if counts.height > _MOST_CATEGORIES:
+def usual_spellings(counts: Mapping[str, int]) -> list[str]:
+    """The commonest spelling of each category."""
+    if len(counts) > _MOST_CATEGORIES:
         return []
-    groups = _grouped(
-        value for value, _ in sorted(counts.iter_rows(), key=lambda row: (-row[1], row[0]))
-    ).values()
-    if any(map(_is_formula, groups)):
+    groups = _grouped(sorted(counts, key=lambda value: (-counts[value], value))).values()
+    if any(_is_formula(group) for group in groups if len(group) > 1):
         return []
     return sorted(group[0] for group in groups)
 
@@ -54,6 +54,6 @@ def respellings(values: pl.Series, spellings: list[str]) -> dict[str, str]:
     """The values that are other spellings of a known category, each with that category."""
     if not spellings:
         return {}
-    usual = _grouped(spellings)
-    others = sorted(set(values.drop_nulls().unique()) - set(spellings))
+    others = sorted(set(values.unique().to_list()) - {None, *spellings})
+    usual = _grouped(spellings if others else [])
     return {value: usual[_key(value)][0] for value in others if _key(value) in usual}

@@ -3,12 +3,13 @@
 import math
 from typing import NoReturn
 
+import numpy as np
 import polars as pl
 
 from nearkin.io.cells import categories, dates, numbers
+from nearkin.io.cells.column import Cells, for_each
 from nearkin.io.cells.markers import present_text, present_values
 from nearkin.io.errors import DataError, shown
-from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column, Kind
 
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
@@ -23,96 +24,139 @@ def native_kind(values: pl.Series) -> Kind | None:
     return "date" if values.dtype in (pl.Date, pl.Datetime) else None
 
 
-def convert(table: RawTable, column: Column, notes: list[str]) -> pl.Series:
-    cells = table.cells[column.name]
-    if cells.dtype != pl.String:
-        if native_kind(cells) == column.kind:
-            return _tidy_native(table, cells)
-        if native_kind(cells) is None:
-            raise DataError(
-                f"column {shown(column.name)} is of type {cells.dtype}, which has no distance. "
-                "Leave it out with --ignore."
-            )
-        if cells.dtype.is_float():
-            cells = numbers.parse_plain(cells.fill_nan(None).cast(pl.String))
-        cells = cells.cast(pl.String)
+def convert_all(cells: dict[str, Cells], columns: list[Column], notes: list[str]) -> dict[str, pl.Series]:
+    own_notes: dict[str, list[str]] = {column.name: [] for column in columns}
+    rows = len(next(iter(cells.values())).values)
+    values = for_each(lambda it: convert(cells[it.name], it, own_notes[it.name]), columns, rows)
+    notes += [note for some in own_notes.values() for note in some]
+    return dict(zip(own_notes, values, strict=True))
+
+
+def convert(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
+    if not cells.is_text:
+        if native_kind(cells.values) == column.kind:
+            return _tidy_native(cells)
+        cells = _as_text(cells)
     if column.kind == "text":
         return _to_text(cells, column, notes)
     if column.kind == "number":
-        return _finite(table, _to_numbers(table, cells, column))
-    values = present_values(cells)
-    if column.kind == "boolean":
-        parsed = values.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
-        return _all_parsed(table, values, parsed, "which is neither true nor false")
-    day_format = column.date_format or dates.YEAR_FIRST
-    order = {dates.DAY_FIRST: " with the day first", dates.MONTH_FIRST: " with the month first"}
-    parsed = dates.parse(values, day_format)
-    return _all_parsed(table, values, parsed, f"which is not a date{order.get(day_format, '')}")
+        return _finite(cells, _to_numbers(cells, column))
+    if column.kind == "date":
+        return _to_dates(cells, column.date_format or dates.YEAR_FIRST)
+    values = present_values(cells.values)
+    parsed = values.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
+    return _all_parsed(cells, values, parsed, "which is neither true nor false")
 
 
-def _tidy_native(table: RawTable, values: pl.Series) -> pl.Series:
+def _tidy_native(cells: Cells) -> pl.Series:
+    values = cells.values
     if isinstance(values.dtype, pl.Datetime):
-        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.cast_time_unit("us")
+        if values.dtype.time_zone:
+            values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return values.cast(pl.Datetime("us"))
     if values.dtype.is_decimal() or values.dtype == pl.Null:
         values = values.cast(pl.Float64)
-    return _finite(table, values.fill_nan(None)) if values.dtype.is_float() else values
+    return _finite(cells, values)
 
 
-def _to_text(cells: pl.Series, column: Column, notes: list[str]) -> pl.Series:
-    values = present_text(cells, keeps_na=column.keeps_na)
-    if others := categories.respellings(values, column.spellings):
+def _as_text(cells: Cells) -> Cells:
+    values = cells.values
+    if native_kind(values) is None:
+        raise DataError(
+            f"column {shown(cells.name)} is of type {values.dtype}, which has no distance. "
+            "Leave it out with --ignore."
+        )
+    if values.dtype.is_float():  # so that 7.0 is the category "7"
+        values = numbers.parse_plain(values.cast(pl.String))
+    return Cells(values.cast(pl.String), cells.places)
+
+
+def _to_text(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
+    written = cells.values if cells.counts is None else cells.counts["value"]
+    tidy = present_text(written, keeps_na=column.keeps_na)
+    if others := categories.respellings(tidy, column.spellings):
         other, usual = next(iter(others.items()))
         notes.append(
             f"In {shown(column.name)}, other spellings such as {shown(other)} count as {shown(usual)}. "
             "--text keeps them apart."
         )
-        return values.replace(others)
-    return values
+        tidy = tidy.replace(others)
+    if cells.counts is None:
+        return tidy
+    return cells.values if tidy.equals(written) else cells.values.replace_strict(written, tidy)
 
 
-def _to_numbers(table: RawTable, cells: pl.Series, column: Column) -> pl.Series:
-    if (plain := numbers.parse_plain(cells)).null_count() == cells.null_count() and column.decimal != ",":
-        return plain
-    values = present_values(cells)
+def _odd_rows(cells: Cells, quick: pl.Series) -> np.ndarray | None:
+    """The rows that a quick parse has left to a careful one."""
+    if quick.null_count() == cells.values.null_count():
+        return None
+    return (quick.is_null() & cells.values.is_not_null()).arg_true().to_numpy()
+
+
+def _to_numbers(cells: Cells, column: Column) -> pl.Series:
+    text = numbers.comma_to_point(cells.values) if column.decimal == "," else cells.values
+    quick = numbers.parse_plain(text) if column.decimal == "," else cells.plain
+    if (odd := _odd_rows(cells, quick)) is None:
+        return quick
+    return numbers.parse_plain(text.clone().scatter(odd, _written_plainly(cells.take(odd), column)))
+
+
+def _written_plainly(cells: Cells, column: Column) -> pl.Series:
+    values = present_values(cells.values)
+    if not values.count():
+        return values
     bare, units = numbers.split_unit(values)
     if (wrong := units != column.unit).any():
         expected = f"the column's unit is {shown(column.unit)}" if column.unit else "the column has no unit"
-        _refuse(table, column.name, wrong, f"but {expected}")
+        _refuse(cells, wrong, f"but {expected}")
     decimal = column.decimal or "."
     if (wrong := ~numbers.fits(bare, decimal)).any():
-        mark = " with a decimal comma" if decimal == "," else ""
-        _refuse(table, column.name, wrong, f"which is not a number{mark}")
-    if (
-        column.decimal is None
-        and (unsure := bare.str.contains(",", literal=True) & numbers.fits(bare, ",")).any()
-    ):
-        refuse_unsure_mark(table, column.name, unsure)
-    parsed = numbers.parse_plain(numbers.to_plain(bare, decimal))
-    return _all_parsed(table, values, parsed, "which is not a number")
+        _refuse(cells, wrong, "which is not a number" + " with a decimal comma" * (decimal == ","))
+    if column.decimal is None:
+        refuse_unsure_marks(cells, bare.str.contains(",", literal=True) & numbers.fits(bare, ","))
+    plain = numbers.to_plain(bare, decimal)
+    _all_parsed(cells, values, plain.cast(pl.Float64, strict=False), "which is not a number")
+    return plain
 
 
-def refuse_unsure_mark(table: RawTable, name: str, unsure: pl.Series) -> NoReturn:
-    raise DataError(
-        f"{table.cell(name, unsure.arg_true()[0])}, where the mark could set off decimals or thousands. "
-        "Name the decimal mark with --decimal . or --decimal ,"
-    )
+def _to_dates(cells: Cells, day_format: str) -> pl.Series:
+    quick = dates.parse_like_first(cells.values, day_format)
+    if (odd := _odd_rows(cells, quick)) is None:
+        return quick
+    values = present_values((cells := cells.take(odd)).values)
+    order = {dates.DAY_FIRST: " with the day first", dates.MONTH_FIRST: " with the month first"}
+    cause = f"which is not a date{order.get(day_format, '')}"
+    rest = _all_parsed(cells, values, dates.parse(values, day_format), cause)
+    both = rest.dtype if quick.dtype == pl.Date else quick.dtype
+    return quick.cast(both).scatter(odd, rest.cast(both))
 
 
-def _finite(table: RawTable, values: pl.Series) -> pl.Series:
-    if values.dtype.is_float() and not math.isfinite(values.sum()) and values.is_infinite().any():
-        _refuse(table, values.name, values.is_infinite(), "which is not a finite number")
-    return values
+def refuse_unsure_marks(cells: Cells, unsure: pl.Series) -> None:
+    if unsure.any():
+        raise DataError(
+            f"{cells.quote(unsure.arg_true()[0])}, where the mark could set off decimals or thousands. "
+            "Name the decimal mark with --decimal . or --decimal ,"
+        )
 
 
-def _all_parsed(table: RawTable, values: pl.Series, parsed: pl.Series, cause: str) -> pl.Series:
+def _finite(cells: Cells, values: pl.Series) -> pl.Series:
+    """NaN is a missing value, and an infinity an error."""
+    if not values.dtype.is_float() or math.isfinite(values.sum()):
+        return values
+    if (infinite := values.is_infinite()).any():
+        _refuse(cells, infinite, "which is not a finite number")
+    return values.fill_nan(None)
+
+
+def _all_parsed(cells: Cells, values: pl.Series, parsed: pl.Series, cause: str) -> pl.Series:
     if parsed.null_count() > values.null_count():
-        _refuse(table, values.name, parsed.is_null() & values.is_not_null(), cause)
+        _refuse(cells, parsed.is_null() & values.is_not_null(), cause)
     return parsed
 
 
-def _refuse(table: RawTable, name: str, wrong: pl.Series, cause: str) -> NoReturn:
+def _refuse(cells: Cells, wrong: pl.Series, cause: str) -> NoReturn:
     more = f" ({wrong.sum() - 1:,} more like it)" if wrong.sum() > 1 else ""
     raise DataError(
-        f"{table.cell(name, wrong.arg_true()[0])}, {cause}{more}. Correct it, or name it as a missing "
+        f"{cells.quote(wrong.arg_true()[0])}, {cause}{more}. Correct it, or name it as a missing "
         "value with --missing. A column of categories is named with --text."
     )

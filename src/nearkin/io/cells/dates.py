@@ -1,15 +1,20 @@
 """Dates and times, in the spellings that spreadsheets and databases export."""
 
 import re
+from datetime import date
 
 import polars as pl
 
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-_NAMED = rf"\d\d?[ -]{_MONTH}[ -](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}}"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_NAMED = rf"\d\d?[ -]{MONTH}[ -](?:\d\d)?\d\d|{MONTH} \d\d?,? \d{{4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?(?:Z|UTC|[+-]\d\d:?(?:\d\d)?))?"
 PATTERN = rf"^({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})(?:[T ]({_TIME}))?$"
+_DATE = re.compile(PATTERN)
+_IN_DIGITS = re.compile(
+    r"\d+(?P<mark>[-/.])\d+[-/.]\d+(?:(?P<gap>[T ])\d+:\d+(?P<seconds>:\d+(?P<part>\.\d+)?)?(?P<utc>Z?))?"
+)
 
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y"
 _DAY_FORMATS = [YEAR_FIRST, DAY_FIRST, MONTH_FIRST, "%d-%B-%Y", "%B-%d-%Y"]
@@ -17,7 +22,7 @@ _TIME_FORMATS = ["%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%H:%M%#z", "%I:%M:%S
 
 
 def looks_like_date(cell: str) -> bool:
-    return re.match(PATTERN, cell) is not None
+    return _DATE.match(cell) is not None
 
 
 def _split(values: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -39,6 +44,8 @@ def _parse_day(day: pl.Series, day_format: str) -> pl.Series:
 
 def best_formats(values: pl.Series) -> list[str]:
     """The day formats that read the most values. Two, where day and month could be swapped."""
+    if values.count() and values.str.contains(r"^\d{4}").all():
+        return [YEAR_FIRST]
     day = _split(values)[0].unique()
     read = {form: _parse_day(day, form).count() for form in _DAY_FORMATS}
     best = [form for form in _DAY_FORMATS if read[form] == max(read.values())]
@@ -46,6 +53,28 @@ def best_formats(values: pl.Series) -> list[str]:
     if DAY_FIRST in best and values.str.contains(r"^\d\d?\.").any():
         return [DAY_FIRST]
     return best
+
+
+def parse_like_first(values: pl.Series, day_format: str) -> pl.Series:
+    """As `parse`, many times faster, but only for values that are written in digits just as the first is."""
+    none = pl.repeat(None, len(values), dtype=pl.Date, eager=True).alias(values.name)
+    first = _IN_DIGITS.fullmatch(values.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
+    if not first or "%B" in day_format:
+        return none
+    form = day_format.replace("-", first["mark"])
+    if first["gap"]:
+        form += (
+            first["gap"]
+            + "%H:%M"
+            + ":%S" * bool(first["seconds"])
+            + "%.f" * bool(first["part"])
+            + first["utc"]
+        )
+        parsed = values.str.to_datetime(form, strict=False, time_unit="us", cache=False)
+    else:
+        parsed = values.str.to_date(form, strict=False, cache=False)
+    # Polars would take the 24 of 1/2/24 for the year 24.
+    return none if (parsed.cast(pl.Date) < date(1000, 1, 1)).any() else parsed
 
 
 def parse(values: pl.Series, day_format: str) -> pl.Series:

@@ -57,18 +57,27 @@ def to_plain(numbers: pl.Series, decimal: str) -> pl.Series:
     return numbers.str.replace_all(_GROUPS[decimal], "").str.replace(",", ".", literal=True)
 
 
+def comma_to_point(numbers: pl.Series) -> pl.Series:
+    """Make 1,5 plain, and 1.500 not."""
+    return numbers.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
+
+
+def are_plain(numbers: pl.Series) -> bool:
+    return numbers.cast(pl.Float64, strict=False).count() == numbers.count()
+
+
 def parse_plain(numbers: pl.Series) -> pl.Series:
     """Int64 where every value is whole, so that 12 and 12.0 are one thing, and else Float64.
 
     Whatever a program would not write as a number is null.
     """
-    if not (len(numbers) and "." in (numbers[0] or "")):
+    if "." not in (numbers[0] or ""):
         integers = numbers.cast(pl.Int64, strict=False)
         if integers.null_count() == numbers.null_count():
             return integers
     floats = numbers.cast(pl.Float64, strict=False)
     if math.isnan(floats.sum()):
         floats = floats.fill_nan(None)
-    if len(floats) and (floats[0] or 0) % 1:
+    if (floats[0] or 0) % 1:
         return floats
     return floats.cast(pl.Int64) if ((floats == floats.floor()) & (floats.abs() < 2.0**53)).all() else floats

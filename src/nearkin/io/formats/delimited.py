@@ -6,10 +6,12 @@ from dataclasses import replace
 from itertools import chain, pairwise
 
 from nearkin.io import limits
+from nearkin.io.cells.column import Cells
 from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
 from nearkin.io.formats.records import SPACES, Splitter, to_lines
+from nearkin.io.formats.trimming import EmptyRows, drop_total_row
 from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable, join_batches
@@ -17,6 +19,9 @@ from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
 _SAMPLE_BYTES = 1 << 17
+# Each column of each block costs some calls, so a wide table is read in larger blocks.
+_WIDE, _WIDE_BLOCK_BYTES = 500, 24 << 20
+_CONTROLS = bytes([*range(9), *range(14, 26)])
 _FOREIGN = rb"\s*(?:\{\s*\"|\[\s*[\[{]|<[?!]|<html|%PDF|BZh\d|SQLite format|ARROW1)"
 
 
@@ -43,48 +48,53 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
     layout, notes = top.describe("line")
     layout = {"separator": separators.NAMES.get(separator, separator), **layout}
 
-    splitter = Splitter(separator, len(names), top.first_data.number)
+    if len(names) > _WIDE:
+        source.block_bytes = _WIDE_BLOCK_BYTES
     block = block.split(b"\n", top.first_data.number - first_line)[-1]
-    # The last block may be tiny. Joined to the one before, it has rows enough to show totals or a cut.
-    held = None
-    for text in chain([block], blocks):
-        cells, numbers = splitter.split(text)
-        cells.columns = names
-        described = {**layout, "encoding": source.encoding.replace("_", "-")}
+    splitter = Splitter(separator, names, top.first_data.number)
+    for table in _batches(source, splitter, chain([block], blocks)):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
-            notes.append(
-                f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
-            )
-        table = heading.drop_blank_rows(RawTable(cells, Places("line", numbers), bool(top.header), described))
+            guess = f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
+            table = table.noting(guess)
+        described = {**layout, "encoding": source.encoding.replace("_", "-")}
+        yield replace(table, named=bool(top.header), layout=described, notes=notes + table.notes)
+
+
+def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes]) -> Iterator[RawTable]:
+    held, empty = None, EmptyRows()
+    for block in blocks:
+        cells, lines = splitter.split(block)
+        table = empty.drop(RawTable(cells, Places("line", lines)))
+        # The last block may be tiny. Joined to the one before, it has rows enough to show totals or a cut.
         if held and source.is_spent:
-            held = join_batches([held, replace(table, notes=notes)])
+            held = join_batches([held, table])
         elif table.cells.height:
             if held:
                 yield held
-            held, notes = replace(table, notes=notes), []
+            held = table
     splitter.finish()
     if held:
         if source.ends_in_mid_line:
-            _check_last_cell(held)
-        yield heading.drop_total_row(replace(held, notes=held.notes + splitter.notes))
+            _check_last_cell(Cells(held.cells[:, -1], held.places))
+        yield drop_total_row(held.noting(*splitter.notes))
 
 
-def _check_last_cell(table: RawTable) -> None:
+def _check_last_cell(cells: Cells) -> None:
     """A file that is cut off in its last field has the right width, but ends in the stump of a category."""
-    cells = table.cells[:, -1]
-    stump = cells[-1]
-    if stump and not heading.is_value(stump.strip()) and (cells == stump).sum() == 1:
-        longer = cells.filter(cells.str.starts_with(stump))[:-1]
+    values = cells.values
+    stump = values[-1]
+    if stump and not heading.is_value(stump.strip()) and (values == stump).sum() == 1:
+        longer = values.filter(values.str.starts_with(stump))[:-1]
         if (repeated := longer.filter(longer.is_duplicated())).len() >= 5:
             raise DataError(
-                f"{table.cell(cells.name, -1)}, where other rows have {shown(repeated[0])}. The file seems "
+                f"{cells.quote(-1)}, where other rows have {shown(repeated[0])}. The file seems "
                 "cut off. If it is whole, end its last line."
             )
 
 
 def _check_is_table(source: Source, options: ReadOptions) -> None:
     wide = options.encoding or source.head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    controls = len(re.findall(rb"[\0-\x08\x0e-\x19]", source.head))
+    controls = len(source.head) - len(source.head.translate(None, _CONTROLS))
     binary = not wide and controls > max(4, len(source.head) / 20)
     if not options.format and (binary or re.match(_FOREIGN, source.head)):
         raise DataError(

@@ -1,91 +1,57 @@
 """Spreadsheets: .xlsx, .xls, .xlsb and .ods."""
 
-import io
-import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats import heading
-from nearkin.io.formats.archives import open_zip, read_member
+from nearkin.io.formats.excel_guard import check_spreadsheet
+from nearkin.io.formats.trimming import EmptyRows, drop_total_row, empty_rows
 from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
-
-# The library holds a sheet as a full rectangle, at 32 bytes a cell.
-_MOST_CELLS = 100_000_000
+from nearkin.runtime.threads import run_tasks, thread_count
 
 
 def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     with source.seekable() as file:
         content = file.read()
-    if content.startswith(b"PK"):
-        _check_size(content)
+    check_spreadsheet(content)
     try:
         book = fastexcel.read_excel(content)
-        sheet, cells = _pick_sheet(book, options.sheet)
+        sheet = _pick_sheet(book, options.sheet)
+        cells = _cells(content, sheet)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"the spreadsheet is damaged, or has a password ({cause}). Save it again.") from error
-    table = RawTable(cells, Places.counting("row", cells.height))
-    skip = options.skip_rows or 0
-    table = heading.drop_blank_rows(
-        replace(table, cells=cells[skip:], places=table.places.take(slice(skip, None)))
-    )
-    if table.cells.is_empty():
+    table = RawTable(cells, Places.counting("row", cells.height)).take(slice(options.skip_rows, None))
+    table = replace(table, cells=pl.DataFrame([column for column in table.cells if column.count()]))
+    if table.cells.is_empty() or not len(filled := np.flatnonzero(~empty_rows(table))):
         return
-    cells = pl.DataFrame([column for column in table.cells if column.count()])
-    first = zip(
-        table.places.positions, cells.head(heading.SAMPLE_ROWS).fill_null("").iter_rows(), strict=False
-    )
-    rows = [heading.Row.trimmed(int(number), list(row)) for number, row in first]
+    head = table.take(filled[: heading.SAMPLE_ROWS])
+    numbered = zip(head.places.positions.tolist(), head.cells.fill_null("").rows(), strict=True)
+    rows = [heading.Row.trimmed(number, row) for number, row in numbered]
     top = heading.find_heading(rows, "row", options, schema)
     if top.first_data is None:
         raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
-    start = rows.index(top.first_data)
-    cells.columns = column_names(top.header.cells if top.header else [], cells.width)
+    table = table.take(slice(filled[rows.index(top.first_data)], None))
+    table.cells.columns = column_names(top.header.cells if top.header else [], table.cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:
         notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")
-    places = table.places.take(slice(start, None))
-    yield heading.drop_total_row(
-        RawTable(cells[start:], places, bool(top.header), {"sheet": sheet, **layout}, notes)
-    )
+    table = replace(table, named=bool(top.header), layout={"sheet": sheet, **layout}, notes=notes)
+    yield drop_total_row(EmptyRows().drop(table))
 
 
-def _check_size(content: bytes) -> None:
-    """The library sets aside what a file claims, and ends the process if it cannot."""
-    with open_zip(io.BytesIO(content)) as archive:
-        for member in archive.infolist():
-            part = read_member(archive, member)
-            if "worksheets/" in member.filename.lower():
-                rows, columns = _extent(part)
-                if rows * columns > _MOST_CELLS:
-                    raise DataError(
-                        f"a sheet spans {rows:,} rows x {columns:,} columns, above the limit of "
-                        f"{_MOST_CELLS:,} cells. Delete any stray cells far from the table."
-                    )
-            elif (texts := re.search(rb"uniqueCount=.(\d{1,30})", part)) and int(texts[1]) > len(part):
-                raise DataError("the spreadsheet claims more texts than it can hold. Save it again.")
-
-
-def _extent(sheet: bytes) -> tuple[int, int]:
-    """The last row and column. A binary sheet states them in a record near its start."""
-    if stated := re.search(rb"\x94\x01\x10.{4}(.{4}).{4}(.{4})", sheet[:256], re.DOTALL):
-        return int.from_bytes(stated[1], "little") + 1, int.from_bytes(stated[2], "little") + 1
-    names = {name.upper() for name in set(re.findall(rb"\sr=[\"']([A-Za-z]{1,9})\d", sheet))}
-    last = max(names, key=lambda name: (len(name), name), default=b"A")
-    rows = max(map(int, set(re.findall(rb"\sr=[\"'][A-Za-z]*(\d{1,18})", sheet))), default=0)
-    return rows, sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
-
-
-def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> tuple[str, pl.DataFrame]:
+def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:
     """The sheet asked for, or else the visible one with the most cells."""
     names = book.sheet_names
     if not names:
@@ -95,16 +61,26 @@ def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> tuple[str, p
         if not alike:
             raise DataError(f"--sheet {shown(wanted)} is not one of {listed(names)}.")
         names = alike
-    sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names]
-    sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
-    if not sheet.height * sheet.width:
-        return sheet.name, pl.DataFrame()
-    limits.check_table(sheet.height, sheet.width)
-    amounts = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    return sheet.name, pl.DataFrame([_exact(*pair) for pair in zip(sheet.to_polars(), amounts, strict=True)])
+    if len(names) == 1:
+        return names[0]
+    sheets = (book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names)
+    return max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width)).name
+
+
+def _cells(content: bytes, name: str) -> pl.DataFrame:
+    """The library gives a column one type, so the sheet is loaded twice, side by side."""
+    loaded: dict[str, pl.DataFrame] = {}
+
+    def load(kind: Any) -> None:
+        sheet = fastexcel.read_excel(content).load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+        limits.check_table(sheet.height, sheet.width)
+        loaded[kind] = sheet.to_polars() if sheet.height * sheet.width else pl.DataFrame()
+
+    run_tasks(load, ["string", "float"], thread_count(None))
+    return pl.DataFrame([_exact(*pair) for pair in zip(loaded["string"], loaded["float"], strict=True)])
 
 
 def _exact(text: pl.Series, amounts: pl.Series) -> pl.Series:
     """The library rounds a number to nine decimals when it writes it as text."""
     rounded = text.cast(pl.Float64, strict=False) != amounts
-    return amounts.cast(pl.String).zip_with(rounded.fill_null(False), text)
+    return amounts.cast(pl.String).zip_with(rounded.fill_null(False), text) if rounded.any() else text

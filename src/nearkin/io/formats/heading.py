@@ -1,13 +1,10 @@
-"""Where the data starts and ends in a grid that a person laid out: titles, header, units and totals."""
+"""Where the data starts in a grid that a person laid out: below titles, a header and units."""
 
-import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
-
-import numpy as np
-import polars as pl
 
 from nearkin.io.cells.dates import looks_like_date
 from nearkin.io.cells.markers import MISSING, PADDING
@@ -15,14 +12,13 @@ from nearkin.io.cells.numbers import looks_like_number
 from nearkin.io.errors import DataError, shown
 from nearkin.io.names import name_key
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import RawTable
 from nearkin.io.schema import Schema
 
 SAMPLE_ROWS = 200
 # Wide tables show their layout in their first columns.
 SAMPLE_COLUMNS = 60
+_JUDGED_CELLS = 25  # of a column, to tell whether it mostly holds values
 _VALUE_WORDS = ("true", "false", "inf", "-inf", "infinity", "-infinity")
-_TOTAL = r"(?i)^(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal|suma|合计|总计|итого):?$"
 
 
 @dataclass(frozen=True)
@@ -33,12 +29,12 @@ class Row:
     cells: list[str]
 
     @classmethod
-    def trimmed(cls, number: int, cells: list[str]) -> "Row":
+    def trimmed(cls, number: int, cells: Iterable[str]) -> "Row":
         return cls(number, [cell.strip(PADDING) for cell in cells])
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ def find_heading(
 def _names_match(row: Row, schema: Schema | None) -> bool:
     if not (schema and schema.named and schema.features):
         return False
-    names = {name_key(column.name) for column in schema.features}
+    names = set(map(name_key, schema.feature_names))
     return len(names & set(map(name_key, row.cells))) > len(names) / 2
 
 
@@ -116,7 +112,7 @@ class _Grid:
 
     @staticmethod
     def _is_typed(body: list[Row], at: int) -> bool:
-        cells = [row.cells[at] for row in body if row.cells[at].lower() not in MISSING]
+        cells = [row.cells[at] for row in body if row.cells[at].lower() not in MISSING][-_JUDGED_CELLS:]
         return sum(map(is_value, cells)) > len(cells) / 2
 
     def _typed_cells(self, row: Row) -> list[str]:
@@ -243,27 +239,3 @@ def _ascending(cells: list[str]) -> bool:
     except ValueError:
         return False
     return len(amounts) > 1 and all(before < after for before, after in pairwise(amounts))
-
-
-def drop_blank_rows(table: RawTable) -> RawTable:
-    rows = pl.int_range(table.cells.height, eager=True)
-    for cells in table.cells:
-        rows = rows.filter(cells.gather(rows).str.strip_chars(PADDING).fill_null("") == "")
-        if rows.is_empty():
-            return table
-    kept = np.delete(np.arange(table.cells.height), rows.to_numpy())
-    return replace(table, cells=table.cells[kept], places=table.places.take(kept))
-
-
-def drop_total_row(table: RawTable) -> RawTable:
-    """Leave out a last row that opens with a word such as "Total", which no other row has there."""
-    if table.cells.height < 3:
-        return table
-    last = [(cell or "").strip(PADDING) for cell in table.cells.row(-1)]
-    at = next((at for at, cell in enumerate(last) if cell and not is_value(cell)), None)
-    if at is None or not re.match(_TOTAL, last[at]) or table.cells[:, at].str.contains(_TOTAL).sum() > 1:
-        return table
-    note = f"Left out as a row of totals: {table.places[-1]}."
-    return replace(
-        table, cells=table.cells[:-1], places=table.places.take(slice(-1)), notes=[*table.notes, note]
-    )

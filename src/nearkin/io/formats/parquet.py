@@ -34,7 +34,4 @@ def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) ->
                 cells = scan.slice(start, step).collect()
                 yield RawTable(cells, Places.counting("row", cells.height, start + 1), categories=categories)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).splitlines()[0]
-        raise DataError(
-            f"the Parquet file is cut off or damaged ({cause}). Fetch or save it again."
-        ) from error
+        raise DataError("the Parquet file is cut off or damaged. Fetch or save it again.") from error

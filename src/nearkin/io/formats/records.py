@@ -46,9 +46,10 @@ def to_lines(block: bytes) -> list[str]:
 class Splitter:
     """Splits one block after another. A quoted cell may run on from one block into the next."""
 
-    def __init__(self, separator: str, width: int, first_line: int) -> None:
-        self._separator, self._width, self._line = separator, width, first_line
-        self._schema = {str(position): pl.String for position in range(width)}
+    def __init__(self, separator: str, names: list[str], first_line: int) -> None:
+        self._separator, self._names, self._width, self._line = separator, names, len(names), first_line
+        # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
+        self._header = separator.join(f'"{at}"' for at in range(len(names))).encode() + b"\n"
         self._rest = b""
         self._comments, self._first_comment = 0, ""
 
@@ -65,11 +66,9 @@ class Splitter:
         block, self._rest = self._rest + block, b""
         if self._separator == SPACES and b'"' not in block:
             block = _single_spaced(block)
-        first_line = self._line
-        cells, offsets = self._split_regular(block) or self._split_carefully(block)
-        self._line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE)) - self._rest.count(
-            b"\n"
-        )
+        first_line, lines = self._line, int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
+        cells, offsets = self._split_regular(block, lines) or self._split_carefully(block)
+        self._line += lines - self._rest.count(b"\n")
         if len(self._rest) > limits.ROW_BYTES:
             self.finish()
         return cells, offsets + first_line
@@ -80,30 +79,32 @@ class Splitter:
                 f"line {self._line}: a quote opens and never closes. It is a stray, or the file is cut off."
             )
 
-    def _split_regular(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray] | None:
+    def _split_regular(self, block: bytes, lines: int) -> tuple[pl.DataFrame, np.ndarray] | None:
         data, separator = np.frombuffer(block, np.uint8), ord(self._separator)
-        ends = np.flatnonzero(data == _NEWLINE)
-        offsets, is_separator = np.arange(len(ends)), data == separator
-        if b'"' in block:
-            quotes = np.flatnonzero(data == _QUOTE)
+        quotes = np.flatnonzero(data == _QUOTE) if b'"' in block else np.empty(0, np.intp)
+        if len(quotes):
             neighbours = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-            stray = len(quotes) % 2 or not np.isin(neighbours, [separator, _NEWLINE, _QUOTE]).all()
-            if stray or self._separator == SPACES:
+            fitting = (neighbours == separator) | (neighbours == _NEWLINE) | (neighbours == _QUOTE)
+            if len(quotes) % 2 or not fitting.all() or self._separator == SPACES:
                 return None
-            is_separator &= ~np.bitwise_xor.accumulate(data == _QUOTE)
-            last_lines = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
-            ends, offsets = ends[last_lines], np.concatenate([[0], last_lines[:-1] + 1])
-        # Polars refuses a long row, so with the right total no row is short. Blank lines are dropped later.
-        filled_rows = np.count_nonzero(np.diff(ends, prepend=-1) > 1)
-        if np.count_nonzero(is_separator) != filled_rows * (self._width - 1):
-            return None
-        # A header of our own also stops Polars from taking a first cell such as "x^2" for compressed data.
-        header = self._separator.join(self._schema).encode() + b"\n"
         try:
-            cells = pl.read_csv(header + block, separator=self._separator, infer_schema=False)
+            cells = pl.read_csv(self._header + block, separator=self._separator, infer_schema=False)
         except pl.exceptions.PolarsError:
             return None
-        return (cells, offsets) if cells.height == len(offsets) else None
+        cells.columns = self._names
+        # Polars refuses a long row, and pads a short one.
+        if cells.height == lines and not cells.to_series(-1).has_nulls():
+            return cells, np.arange(lines)
+        ends, is_separator = np.flatnonzero(data == _NEWLINE), data == separator
+        last_lines = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
+        if len(quotes):
+            is_separator &= ~np.bitwise_xor.accumulate(data == _QUOTE)
+        filled_rows = np.count_nonzero(np.diff(ends[last_lines], prepend=-1) > 1)
+        if np.count_nonzero(is_separator) != filled_rows * (self._width - 1) or cells.height != len(
+            last_lines
+        ):
+            return None
+        return cells, np.concatenate([[0], last_lines + 1])[:-1]
 
     def _split_carefully(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray]:
         lines, rows, offsets = to_lines(block), [], []
@@ -118,7 +119,7 @@ class Splitter:
             for offset, cells in split_lines(feed(), self._separator, strict=True):
                 done = taken
                 if len(cells) == self._width or self._is_row(cells, offset):
-                    rows.append(cells[: self._width])
+                    rows.append(cells[: self._width] + [""] * (self._width - len(cells)))
                     offsets.append(offset)
         except csv.Error as error:
             if "unexpected end of data" not in str(error):
@@ -129,15 +130,15 @@ class Splitter:
             self._rest = "".join(lines[done:]).encode()
         columns = zip(*rows, strict=True) if rows else [()] * self._width
         frame = pl.DataFrame(
-            [pl.Series(name, cells, pl.String) for name, cells in zip(self._schema, columns, strict=True)]
+            [pl.Series(name, cells, pl.String) for name, cells in zip(self._names, columns, strict=True)]
         )
         return frame.with_columns(pl.all().replace("", None)), np.array(offsets, np.int64)
 
     def _is_row(self, cells: list[str], offset: int) -> bool:
-        """For a record of another width: True if only separators trail it, False if blank or a comment."""
+        """For a record of another width: True if it is empty or separators trail it, False for a comment."""
         filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
         if not filled:
-            return False
+            return True
         if filled[-1] < self._width < len(cells) and (len(filled) > 1 or not is_comment(cells)):
             return True
         if is_comment(cells):

@@ -52,6 +52,8 @@ def guess_separator(lines: list[str]) -> str:
     present = [
         separator for separator in NAMES if separator in text or (separator == SPACES and "\t" in text)
     ]
+    if present == [","]:
+        return ","
     tables = {separator: first_rows(lines, separator, 0) for separator in present}
     tables = {separator: rows for separator, rows in tables.items() if rows and usual_width(rows) > 1}
     spaced = tables.pop(SPACES, None)
@@ -83,15 +85,18 @@ def _spaces_win(spaced: list[Row], marked: list[Row], mark: str, trial: _Trial) 
     by_spaces = _trial(spaced)
     if not by_spaces.regular:
         return False
-    cells = [cell for row in marked for cell in row.cells[:SAMPLE_COLUMNS] if not is_value(cell)]
     if mark == "\t":
         # Uneven runs of tabs, or aligned numbers between two tabs.
-        glued = sum(bool(re.match(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", cell)) for cell in cells)
-        return by_spaces.rows > trial.rows + 2 or glued > len(marked) / 2
+        return by_spaces.rows > trial.rows + 2 or _glues(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", marked)
     if not trial.regular:
         return by_spaces.value_characters >= trial.value_characters
     # The mark is a decimal comma, unless a header splits at it and not at spaces.
     words = [cell for row in _usual_rows(spaced)[-40:] for cell in row.cells if mark in cell]
     in_numbers = sum(looks_like_number(word) and word[-1] != mark for word in words) >= 0.9 * len(words)
-    glued = sum(bool(re.fullmatch(r"\d+\s+[-+]?\d+", cell)) for cell in cells)
-    return in_numbers and (by_spaces.rows >= trial.rows or glued > len(marked) / 2)
+    return in_numbers and (by_spaces.rows >= trial.rows or _glues(r"\d+\s+[-+]?\d+$", marked))
+
+
+def _glues(two_numbers: str, rows: list[Row]) -> bool:
+    """Whether a separator leaves two numbers in one cell in most rows."""
+    cells = (cell for row in rows for cell in row.cells[:SAMPLE_COLUMNS])
+    return sum(not is_value(cell) for cell in filter(re.compile(two_numbers).match, cells)) > len(rows) / 2

@@ -18,7 +18,7 @@ def typed_row(text: str, schema: Schema) -> RawTable:
     separator = next((mark for mark in "\t;" if mark in "".join(text.split('"')[::2])), ",")
     values = next(csv.reader([" ".join(text.splitlines())], delimiter=separator, skipinitialspace=True), [])
     if not values:
-        raise DataError(f"give a value for each of {listed(column.name for column in schema.features)}.")
+        raise DataError(f"give a value for each of {listed(schema.feature_names)}.")
     known = {name_key(column.name) for column in schema.columns}
     pairs = [value.partition("=") for value in values]
     named = any(mark and name_key(name) in known for name, mark, _ in pairs)
@@ -28,7 +28,7 @@ def typed_row(text: str, schema: Schema) -> RawTable:
     if named:
         given, values = [name for name, _, _ in pairs], [value for _, _, value in pairs]
     elif len(values) == len(schema.features):
-        given = [column.name for column in schema.features]
+        given = schema.feature_names
     names = column_names(given, len(values))
     cells = pl.DataFrame([pl.Series(n, [v or None], pl.String) for n, v in zip(names, values, strict=True)])
     return RawTable(cells, Places.counting("row", 1), bool(given), {"separator": NAMES[separator]})

@@ -1,0 +1,112 @@
+"""Work out a file's way of writing numbers and dates."""
+
+import re
+from dataclasses import replace
+
+import polars as pl
+
+from nearkin.io.cells import dates, numbers
+from nearkin.io.cells.column import Cells
+from nearkin.io.cells.convert import refuse_unsure_marks
+from nearkin.io.cells.markers import present_values
+from nearkin.io.errors import DataError
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import RawTable
+from nearkin.io.schema import Column
+
+_SURE_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
+_GLANCE = 10  # cells, among which most columns of fractions have a sure point
+_ORDERS = {"day-first": dates.DAY_FIRST, "month-first": dates.MONTH_FIRST}
+
+
+def settle_conventions(
+    table: RawTable, cells: dict[str, Cells], columns: list[Column], options: ReadOptions
+) -> list[Column]:
+    """Give each column of numbers its decimal mark, and each column of dates its format.
+
+    An option wins; then what the column's own cells prove; then what the other columns prove; then what the
+    column already has from an earlier file.
+    """
+    written = [column for column in columns if cells[column.name].is_text]
+    settled = [
+        *_settle_decimals(table, cells, [column for column in written if column.kind == "number"], options),
+        *_settle_dates(cells, [column for column in written if column.kind == "date"], options),
+    ]
+    return list({column.name: column for column in columns + settled}.values())
+
+
+def _proven_decimals(columns: list[Cells]) -> dict[str, str | None]:
+    """The mark that each column's own cells prove, if any. Columns of bare integers are left out."""
+    proven: dict[str, str | None] = {}
+    for cells in columns:
+        first = cells.values.head(_GLANCE).to_list()
+        # Most columns show it at once, which spares a wide table several searches for each.
+        if any(_SURE_POINT.fullmatch(cell or "") for cell in first) and cells.is_plain:
+            proven[cells.name] = "."
+        elif cells.sample.cast(pl.Int64, strict=False).has_nulls():
+            values = numbers.split_unit(present_values(cells.sample))[0]
+            point, comma = numbers.fits(values, ".").sum(), numbers.fits(values, ",").sum()
+            proven[cells.name] = None if point == comma else "." if point > comma else ","
+    return proven
+
+
+def _settle_decimals(
+    table: RawTable, cells: dict[str, Cells], columns: list[Column], options: ReadOptions
+) -> list[Column]:
+    if stated := options.decimal or table.decimal:
+        return [replace(column, decimal=stated) for column in columns]
+    proven = _proven_decimals([cells[column.name] for column in columns])
+    marks = {mark for mark in proven.values() if mark}
+    common = next(iter(marks)) if len(marks) == 1 else None
+    # A spreadsheet's own numbers come with a point, whatever its owner sees.
+    if table.layout.get("format") == "excel":
+        unsure = [name for name, mark in proven.items() if mark != "."]
+        proven |= {name: "." for name in unsure if numbers.are_plain(present_values(cells[name].values))}
+    # Semicolons are how places with a decimal comma save tables, so 1.234 could be either there.
+    separator = table.layout.get("separator")
+    suspect = "," in marks or separator == "semicolon"
+    settled = []
+    for column in columns:
+        decimal, own = proven.get(column.name) or common, cells[column.name]
+        if decimal is None and column.name in proven:
+            if column.decimal is None and own.sample.str.contains(r"\d\.|\.\d").any():
+                if suspect:
+                    _refuse_any(own, ".")
+                decimal = "."
+            # The separator speaks against the mark that the training data had.
+            if (column.decimal, separator) in ((".", "semicolon"), (",", "comma")):
+                _refuse_any(own, "," if column.decimal == "." else ".")
+        settled.append(replace(column, decimal=decimal or column.decimal))
+    return settled
+
+
+def _refuse_any(cells: Cells, mark: str) -> None:
+    refuse_unsure_marks(cells, cells.values.str.contains(rf"\d[{mark}]\d"))
+
+
+def _settle_dates(cells: dict[str, Cells], columns: list[Column], options: ReadOptions) -> list[Column]:
+    possible = {column.name: _possible_formats(cells[column.name]) for column in columns}
+    orders = set(_ORDERS.values())
+    proven = {formats[0] for formats in possible.values() if len(formats) == 1} & orders
+    settled = []
+    for column in columns:
+        formats, own = possible[column.name], cells[column.name]
+        if options.dates and set(formats) <= orders:
+            formats = [_ORDERS[options.dates]]
+        elif len(formats) > 1 and set(formats) <= orders:
+            known = proven or {column.date_format} & orders
+            if len(known) != 1:
+                raise DataError(
+                    f"{own.quote(present_values(own.values).is_not_null().arg_true()[0])}, and no date shows "
+                    "whether the day or the month comes first. Say --dates day-first or --dates month-first."
+                )
+            formats = [form for form in formats if form in known]
+        chosen = column.date_format if column.date_format in formats else formats[0]
+        settled.append(replace(column, date_format=chosen))
+    return settled
+
+
+def _possible_formats(cells: Cells) -> list[str]:
+    """One date anywhere in the file may show the order."""
+    formats = dates.best_formats(present_values(cells.sample))
+    return formats if len(formats) == 1 else dates.best_formats(present_values(cells.values.unique()))

@@ -1,0 +1,67 @@
+"""Refuse a spreadsheet that the library could not load safely."""
+
+import io
+import os
+import subprocess
+import sys
+
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.errors import DataError
+from nearkin.io.formats import excel_trial
+from nearkin.io.formats.archives import open_zip, read_member
+
+# The library reads some 50 MB a second, so only an endless loop takes this long.
+_SECONDS, _BYTES_A_SECOND = 3, 1 << 20
+_PATIENCE = (
+    20  # times that, by the clock: for a busy machine, and for systems that do not count processor time
+)
+# A cell that does not open with its place, or more texts than a usual file has.
+_UNUSUAL = r"<(?:\w+:)?c(?:[/>]|\s[^r])|uniqueCount=.\d{8}"
+_PLACE = r"""\sr\s*=\s*["']"""
+
+
+def check_spreadsheet(content: bytes) -> None:
+    """A usual .xlsx file is judged by its text, which is quick. Any other is tried in another process."""
+    if not content.startswith(b"PK"):
+        _try_apart(content, len(content))
+        return
+    with open_zip(io.BytesIO(content)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        cells = limits.spreadsheet_memory(size) // excel_trial.CELL_BYTES
+        is_xlsx = not any(name.endswith(("content.xml", "workbook.bin")) for name in archive.namelist())
+        usual = is_xlsx and all(_is_within(read_member(archive, it), cells) for it in archive.infolist())
+    if not usual:
+        _try_apart(content, size)
+
+
+def _is_within(part: bytes, cells: int) -> bool:
+    """Whether the part surely spans no more cells, by the most letters and digits in a place such as AB12."""
+    text = pl.Series([part.decode("latin-1")])
+
+    def has(pattern: str) -> bool:
+        return bool(text.str.contains(pattern).item())
+
+    letters = next((count for count in (1, 2, 3) if not has(rf"{_PLACE}[A-Za-z]{{{count + 1}}}")), None)
+    if letters is None:
+        return False
+    digits = len(str(cells // 27**letters))
+    return not has(rf"{_UNUSUAL}|{_PLACE}[A-Za-z]*[0-9]{{{digits}}}")
+
+
+def _try_apart(content: bytes, size: int) -> None:
+    memory, seconds = limits.spreadsheet_memory(size), _SECONDS + size // _BYTES_A_SECOND
+    command = [sys.executable, "-P", excel_trial.__file__, str(memory), str(seconds)]
+    brief = {**os.environ, "RUST_BACKTRACE": "0"}
+    try:
+        subprocess.run(
+            command, input=content, capture_output=True, env=brief, timeout=_PATIENCE * seconds, check=True
+        )
+    except subprocess.SubprocessError as error:
+        if excel_trial.TOO_LARGE.encode() in (getattr(error, "stderr", None) or b""):
+            raise DataError(
+                f"the spreadsheet is damaged, or its cells would pass the limit of {memory >> 20:,} MiB. "
+                "Delete any stray cells far from the table, or save it as CSV."
+            ) from error
+        raise DataError("the spreadsheet is damaged. Save it again, as .xlsx or CSV.") from error
