@@ -71,6 +71,15 @@ def test_the_whole_globe_at_any_bandwidth(kernel, bandwidth):
     assert_agrees(model.score_samples(queries), expected)
 
 
+def test_mahalanobis_windows_far_from_the_middle():
+    rng, inverse = np.random.default_rng(5), np.array([[2.0, 1, 0], [1, 1, 0], [0, 0, 1]])  # of determinant 1
+    rows = rng.normal(size=(3000, 3)) + rng.choice([0, 1e9], (3000, 1))
+    queries = rows[:40] + 1e-3
+    model = KernelDensity(bandwidth=0.2, metric="mahalanobis", metric_params={"VI": inverse}).fit(rows)
+    expected = log_density(cdist(queries, rows, "mahalanobis", VI=inverse), 3, "gaussian", 0.2)
+    assert_agrees(model.score_samples(queries), expected)
+
+
 def test_a_users_own_metric():
     model = KernelDensity(bandwidth=0.1, metric=lambda a, b: np.hypot(*(a - b))).fit(ROWS)
     assert_agrees(model.score_samples(QUERIES[:9]), log_density(cdist(QUERIES[:9], ROWS), 2, "gaussian", 0.1))

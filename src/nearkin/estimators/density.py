@@ -44,9 +44,9 @@ class _Density(NeighborsBase):
         rows = self._training_rows(X)
         metric, threads = resolve_metric(self.metric, self.metric_params), thread_count(self.n_jobs)
         index = build_index(rows, metric, threads)
-        masses = np.array(
-            _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
-        )
+        masses = np.ones(len(rows))
+        if sample_weight is not None:
+            masses *= _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
         if not masses.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
         if not masses.all():

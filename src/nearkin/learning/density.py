@@ -60,7 +60,7 @@ class Parzen(NamedTuple):
     def _layout(self, threads: int) -> Cells | Lists:
         index = self.rows
         if index not in _layouts or _layouts[index][0] is not self.masses:
-            kind = Cells if Cells.take(index.metric) else Lists
+            kind = Cells if Cells.take(index) else Lists
             _layouts[index] = self.masses, kind(index, as_shares(self.masses), threads)
         return _layouts[index][1]
 

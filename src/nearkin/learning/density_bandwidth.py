@@ -37,7 +37,7 @@ def _spread(index: Index, shares: np.ndarray) -> float:
         or space.packed
     ):
         return _usual_distance(index) / math.sqrt(2 * width)
-    points = (space.place(rows, metric.facts(rows)).values if space.place else rows).astype(np.float64)
+    points = _place(rows, metric)
     points -= points[0].copy()
     unit, correction = np.abs(points).max(), 1 - shares @ shares
     if not unit or correction <= 0:
@@ -45,6 +45,12 @@ def _spread(index: Index, shares: np.ndarray) -> float:
     points /= unit  # so that squares stay in range
     points -= shares @ points
     return unit * math.sqrt((shares @ np.square(points, out=points)).sum() / (width * correction))
+
+
+def _place(rows: np.ndarray, metric: Any) -> np.ndarray:
+    """A copy of the rows, as the metric sees them."""
+    place = metric.space(rows).place
+    return (place(rows, metric.facts(rows)).values if place else rows).astype(np.float64)
 
 
 def _usual_distance(index: Index) -> float:
@@ -96,12 +102,10 @@ class _Scored(NamedTuple):
     def on_grid(self, step: float, threads: int) -> "_Scored":
         """Replace the other rows in each square of a grid by their centre of mass."""
         metric: Any = self.rows.metric
-        if len(self.masses) < 2 * len(self.own) or not Cells.take(metric):
+        if len(self.masses) < 2 * len(self.own) or not Cells.take(self.rows):
             return self
         rows, masses = (np.delete(part, self.own, axis=0) for part in (self.rows.rows, self.masses))
-        _, squares = find_copies(
-            np.floor(rows * (metric.constants if len(metric.constants) else np.ones(1)) / step)
-        )
+        _, squares = find_copies(np.floor(_place(rows, metric) / step))
         totals = np.bincount(squares, masses)
         centres = np.column_stack(
             [np.bincount(squares, column * (masses / totals[squares])) for column in rows.T]

@@ -1,4 +1,4 @@
-"""Sums a kernel over the rows near each query, for the p-norms and haversine, without listing those rows.
+"""Sums a kernel over the rows near each query, without listing those rows.
 
 The rows lie in kd order, in boxed leaves of one vector each. A run of leaves that fits the cache is a cell,
 and all the queries of a task meet one cell before the next. A query's sum has one order, whatever the task.
@@ -8,16 +8,14 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from nearkin.learning.density_kernels import Kernel, Windows, quarter_sine
-from nearkin.metrics import Metric
-from nearkin.metrics.angular import Haversine
+from nearkin.learning.density_formulas import FORMULAS, Formula
+from nearkin.learning.density_kernels import Kernel, Windows
 from nearkin.metrics.minkowski import Minkowski
-from nearkin.metrics.norms import Norm, polynomial
+from nearkin.metrics.norms import Norm
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import Index
 from nearkin.search.kd_order import kd_order
@@ -30,23 +28,26 @@ _WIDEST_FOR_LONG_CELLS = 12  # columns, with which 128 leaves fit the second-lev
 _TASK_VALUES = 1 << 28  # were nothing skipped, a tenth of a second
 _LEAST_TASK_VALUES = 1 << 20  # less is not worth waking a thread
 _FEWEST_TO_ORDER = 1024  # fewer rows are summed sooner than they are ordered
-_SPACE_AXES, _SPACE_ROUNDING = 3, 1e-14  # of points on the globe
 
 
 class Cells:
-    """On the globe, boxes hold points in space, since a chord is no longer than its arc."""
+    """With one of FORMULAS, the boxes lie in the metric's space, and the formula measures the rows inside."""
 
     @staticmethod
-    def take(metric: Metric) -> bool:
-        return isinstance(metric, Haversine) or (isinstance(metric, Minkowski) and metric.norm.multiplies)
+    def take(index: Index) -> bool:
+        metric: Any = index.metric
+        if isinstance(metric, Minkowski):
+            return metric.norm.multiplies
+        return type(metric) in FORMULAS and metric.space(index.rows) is not None
 
     def __init__(self, index: Index, shares: np.ndarray, threads: int) -> None:
         self.metric, self.shares = cast(Any, index.metric), shares
-        self.on_globe = isinstance(self.metric, Haversine)
-        rows, width = self._columns(index.rows), _SPACE_AXES if self.on_globe else index.shape[1]
+        self.formula, self.space = FORMULAS.get(type(self.metric)), self.metric.space(index.rows)
+        rows, width = self._columns(index.rows)
         count, columns = rows.shape
-        self.norm = Norm(2.0) if self.on_globe else self.metric.norm
-        self.scales = self.metric.constants if len(self.metric.constants) else np.ones(width)
+        self.scales = (
+            np.ones(width) if self.formula or not len(self.metric.constants) else self.metric.constants
+        )
         order = _order(rows[:, :width], self.scales, threads)
         self.slots = np.append(np.empty(count, np.int64), -1)
         self.slots[order] = np.arange(count)
@@ -69,23 +70,31 @@ class Cells:
         runs = ends.reshape(-1, self.cell_leaves, width, 2)
         self.cell_boxes = np.stack([runs[..., 0].min(axis=1), runs[..., 1].max(axis=1)], axis=2)
 
-    def _columns(self, rows: np.ndarray) -> np.ndarray:
-        """The axes of the boxes and, on the globe, then latitude, longitude and the latitude's cosine."""
-        if not self.on_globe:
-            return rows
-        cosines = self.metric.facts(rows)
-        return np.hstack([self.metric.space(rows).place(rows, cosines).values, rows, cosines])
+    def _columns(self, rows: np.ndarray) -> tuple[np.ndarray, int]:
+        """The axes of the boxes, then what a formula reads. Also the number of those axes."""
+        if self.formula is None:
+            return rows, rows.shape[1]
+        facts = self.metric.facts(rows)
+        points = self.space.place(rows, facts).values
+        return np.hstack([points, rows, facts]), points.shape[1]
 
     def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
-        queries, radii = self._columns(windows.queries), windows.radii + _SPACE_ROUNDING * self.on_globe
-        totals = np.zeros(len(queries))
+        (queries, width), radii, totals = (
+            self._columns(windows.queries),
+            windows.radii,
+            np.zeros(len(windows.own)),
+        )
+        if self.formula:
+            radii = radii + 4 * self.space.drift * (radii + np.abs(queries[:, :width]).sum(axis=1))
         # In units of a power of two near the bandwidth, gaps stay exact and their powers stay in range.
         mantissa, exponent = math.frexp(windows.bandwidth)
-        constants = np.concatenate([[mantissa], np.ldexp(self.scales, -exponent)])
+        constants = np.concatenate(
+            [[mantissa], np.ldexp(self.scales, -exponent), self.metric.constants.ravel()]
+        )
         with np.errstate(over="ignore"):
-            limits = np.minimum(np.ldexp(radii, -exponent) ** self.norm.degree, np.finfo(float).max)
-        routine = compiled(_CellSums(self.norm, self.on_globe, windows.kernel, self.cell_leaves))
-        rows = self.leaves, self.leaf_boxes, self.cell_boxes, len(self.cell_boxes), len(self.scales)
+            limits = np.minimum(np.ldexp(radii, -exponent) ** self.space.norm.degree, np.finfo(float).max)
+        routine = compiled(_CellSums(self.space.norm, self.formula, windows.kernel, self.cell_leaves))
+        rows = self.leaves, self.leaf_boxes, self.cell_boxes, len(self.cell_boxes), width, queries.shape[1]
         slots = self.slots[windows.own]
 
         def add(span: slice) -> None:
@@ -124,21 +133,10 @@ def _each_lane(chosen: Value) -> Iterator[Value]:
         yield lane
 
 
-def _arc(here: list[Value], there: list[Value]) -> Value:
-    """The haversine formula to 1e-14, on latitudes, longitudes and the latitudes' cosines."""
-    turns = [(here[axis] - there[axis]) * (0.5 / math.pi) for axis in (0, 1)]
-    north, east = (quarter_sine((part - part.apply("rint")) * 2.0) for part in turns)
-    square = (north * north + here[2] * there[2] * east * east).maximum(0.0).minimum(1.0)
-    least = square.minimum(1.0 - square)  # past a quarter turn, measure from the opposite point
-    series = polynomial(least * 2.0, lambda x: 2 * np.arcsin(np.sqrt(x / 2)) / np.sqrt(x / 2), 0, degree=18)
-    arc = least.apply("sqrt") * series
-    return (square > 0.5).select(math.pi - arc, arc)
-
-
 @dataclass(frozen=True)
 class _CellSums:
     norm: Norm
-    on_globe: bool
+    formula: Formula | None
     kernel: Kernel
     cell_leaves: int
 
@@ -150,14 +148,18 @@ class _CellSums:
         cell_boxes: Value,
         cells: Value,
         width: Value,
+        columns: Value,
         constants: Value,
         table: Value,
         count: Value,
         own: Value,
         out: Value,
     ) -> None:
-        """`table` has rows of `count` queries: limits, lifts, then axes. `constants`: bandwidth, scales."""
-        norm, zeros, columns = self.norm, code.constant(0, F64, LANES), width + 3 * self.on_globe
+        """`table` has rows of `count` queries: their limits, their lifts, then each column.
+
+        `constants` has the bandwidth, a scale for each axis, then the metric's own.
+        """
+        norm, zeros = self.norm, code.constant(0, F64, LANES)
         if not self.kernel.bump:  # at the edge of a bump, the last bit of a distance decides
             code.allow_fused_multiply_add()
         bandwidth = code.load(constants, F64)
@@ -190,9 +192,14 @@ class _CellSums:
             def line(column: Value) -> Value:
                 return code.load(leaves, F64, LANES, at=(leaf * (columns + 1) + column) * LANES)
 
-            if self.on_globe:
-                places = ([read(width + at) for at in range(3)] for read in (line, partial(point, query)))
-                distance = _arc(*places) * code.load(constants, F64, at=1)
+            if self.formula:
+                distance = self.formula(
+                    lambda at: line(width + at),
+                    lambda at: point(query, width + at),
+                    width,
+                    constants + 8 * (width + 1),
+                    code.load(constants, F64, at=1),
+                )
                 square = distance * distance
             else:
                 total = total_of(lambda axis: line(axis) - point(query, axis))
