@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
-from threadpoolctl import threadpool_limits
 
 from nearkin.learning import prototypes
 from nearkin.learning.condensing import condense, edit
 from nearkin.learning.prototypes_axes import learn_axes
+from nearkin.learning.prototypes_descent import BATCH, MARGIN, find_pushes
 
 
 @given(st.lists(st.integers(1, 500), min_size=1, max_size=8), st.integers(0, 300))
@@ -22,16 +22,18 @@ def test_shares_follow_the_root_of_the_size():
 
 
 def test_the_gradient_is_that_of_the_log_loss():
-    owners, labels = np.array([0, 0, 1, 2, 2, 2]), np.array([2, 0, 1])
-    scores, own = np.random.default_rng(0).normal(size=(3, 6)), labels[:, None] == owners
+    rng, owners = np.random.default_rng(0), np.array([0, 0, 1, 2, 2, 2], np.int32)
+    labels, offsets = rng.integers(3, size=BATCH, dtype=np.int32), rng.normal(size=6).astype(np.float32)
+    scores = (rng.normal(size=(6, BATCH)) * np.geomspace(0.1, 100, BATCH)).astype(np.float32)
+    own = owners[:, None] == labels
 
-    def loss(scores):
-        scores = scores - prototypes._MARGIN * own
-        return np.sum(logsumexp(scores, axis=1) - logsumexp(scores, axis=1, b=own))
+    def losses(shifts):
+        shifted = scores + (offsets + shifts)[:, None] - MARGIN * own
+        return logsumexp(shifted, axis=0) - logsumexp(np.where(own, shifted, -np.inf), axis=0)
 
-    expected = [(loss(scores + 1e-6 * step.reshape(3, 6)) - loss(scores)) / 1e-6 for step in np.eye(18)]
-    gradient = prototypes._score_gradient(scores.copy(), labels, owners, np.zeros(6, bool))
-    np.testing.assert_allclose(gradient.ravel(), expected, atol=1e-5)
+    expected = [(losses(1e-6 * step) - losses(0 * step)) / 1e-6 for step in np.eye(6)]
+    find_pushes(scores, offsets, owners, labels)
+    np.testing.assert_allclose(scores, expected, atol=3e-5)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -57,8 +59,7 @@ def test_fewer_axes_keep_a_quiet_direction_that_tells_classes_apart():
     labels = np.arange(600) % 2
     rows = rng.normal(size=(600, 70)) @ rng.normal(size=(70, 400))
     rows[:, 0] = 5 * labels
-    with threadpool_limits(1):
-        axes = learn_axes(rows, labels, rng)
+    axes = learn_axes(rows, labels, rng)
     gaps = np.diff(axes.apply(np.vstack([np.zeros(400), np.eye(400)[0]])), axis=0)
     unit = np.abs(rows - rows.mean(axis=0)).max()
     assert gaps.shape[1] < 100

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from nearkin.estimators.base import COUNT
 from nearkin.estimators.explanation import Explanation, Explanations
@@ -100,8 +99,7 @@ class PrototypeClassifier(LearnedClassifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the prototypes. The training rows are not kept."""
-        # One BLAS thread gives the same result on any number of cores, and the products are small.
-        with threadpool_limits(1), watching(lambda _: None):
+        with watching(lambda _: None):
             return self._fit_or_keep(self._learn, X, y)
 
     def _training_rows(self, X: Any) -> Any:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-MOST_OWN_AXES = 320
+from nearkin.runtime.threads import one_blas_thread
+
+MOST_OWN_AXES = 320  # more columns are pixels or embeddings, which few axes describe well
 _FEWEST_AXES, _MOST_AXES = 64, 160
 _KEPT_VARIANCE = 0.88
 _EXACT_BITS = 53 - 7  # those of a float, less those of a direction
@@ -45,13 +47,14 @@ def learn_axes(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator
     centred = (centred / unit).astype(np.float32)
     if rows.shape[1] <= MOST_OWN_AXES:
         return Axes(centre, None, np.full(rows.shape[1], 1 / unit))
-    _, lengths, principal = randomized_svd(
-        centred, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=random.integers(2**31)
-    )
-    enough = np.searchsorted(np.cumsum(np.square(lengths)), _KEPT_VARIANCE * np.square(centred).sum())
     # What tells the classes apart need not be what varies most.
     means = [centred[labels == label].mean(axis=0) for label in np.unique(labels)[1:_FEWEST_AXES]]
-    directions = np.linalg.qr(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], *means]).T)[0]
+    with one_blas_thread():  # which gives the same result on any number of cores
+        _, lengths, principal = randomized_svd(
+            centred, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=random.integers(2**31)
+        )
+        enough = np.searchsorted(np.cumsum(np.square(lengths)), _KEPT_VARIANCE * np.square(centred).sum())
+        directions = np.linalg.qr(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], *means]).T)[0]
     # Kept as bytes, since as floats they would take more room than the prototypes.
     steps = np.abs(directions).max(axis=0).astype(np.float64) / 127
     return Axes(centre, np.rint(directions / steps).astype(np.int8), steps / unit)
