@@ -2,13 +2,25 @@ import numpy as np
 import pytest
 
 from nearkin.learning.crossfit import CrossFitted
-from nearkin.learning.metric import CurveFamily, Examples, Knots, Parameters, embed
-from nearkin.learning.metric_kernels import add_distances, add_pulls, add_slopes
+from nearkin.learning.curves import Layout, carry_to_parameters, draw_curves, embed
+from nearkin.learning.levels import lay_out_levels
+from nearkin.learning.metric_routines import (
+    ANSWER,
+    FACTOR,
+    QUERIES,
+    CarryBack,
+    Distances,
+    Embed,
+    Pull,
+    SoftVote,
+    point_width,
+)
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import Rule, vote
 from nearkin.learning.voters import Voters
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
+from nearkin.simd.routine import compiled
 
 
 @pytest.fixture
@@ -23,37 +35,68 @@ def test_points_are_read_off_the_curves(random):
     np.testing.assert_allclose(embed(places, curves), np.hstack([read[:, :, 0], read[:, :, 1:].sum(axis=1)]))
 
 
-def test_slopes_are_the_transpose_of_points(random):
-    curves, places = random.normal(size=(9, 4)), random.uniform(0, 8, size=(20, 3))
-    pulls, slopes = random.normal(size=(20, 6)).astype(np.float32), np.zeros((9, 4))
-    add_slopes(places, pulls, slopes)
-    assert (slopes * curves).sum() == pytest.approx((pulls * embed(places, curves)).sum())
+@pytest.mark.parametrize(("features", "lanes"), [(1, 8), (8, 8), (11, 24)])
+def test_float32_points_and_their_transpose(random, features, lanes):
+    curves, places = (
+        random.normal(size=(10, lanes)).astype("f4"),
+        random.uniform(0, 8, (20, features)).astype("f4"),
+    )
+    places[0] = 8
+    points, slopes = np.zeros((20, point_width(features, lanes)), "f4"), np.zeros_like(curves)
+    compiled(Embed(lanes))(places, 20, features, curves, points)
+    exact = embed(places.astype(float), curves.astype(float))
+    np.testing.assert_allclose(
+        points, np.pad(exact, [(0, 0), (0, points.shape[1] - exact.shape[1])]), atol=1e-5
+    )
+    pulls = random.normal(size=points.shape).astype("f4")
+    compiled(CarryBack(lanes))(places, 20, features, slopes, pulls)
+    assert (slopes * curves).sum() == pytest.approx((pulls * points).sum(), abs=1e-3)
 
 
-def test_distances_and_their_slopes(random):
-    points = random.normal(size=(30, 8)).astype(np.float32)
-    gaps, distances = points[:5, None] - points, np.zeros((5, 30), np.float32)
-    add_distances(np.ascontiguousarray(points.T), distances)
-    np.testing.assert_allclose(distances, np.abs(gaps).sum(axis=2), rtol=1e-5)
-    pairs, slopes = random.normal(size=(5, 30)).astype(np.float32), np.zeros((2, 30, 8), np.float32)
-    add_pulls(points, pairs, 1e-5, slopes)
-    exact = pairs[:, :, None] * np.sign(gaps)
-    np.testing.assert_allclose(slopes[0, :5], exact.sum(axis=1), atol=1e-3)
-    np.testing.assert_allclose(slopes[1], -exact.sum(axis=0), atol=1e-3)
+@pytest.mark.parametrize("classifying", [False, True])
+def test_soft_votes_and_their_slopes(random, classifying):
+    rows, axes, width = 31, 19, 32
+    points = np.zeros((rows + QUERIES, width), "f4")
+    points[:, :axes] = random.normal(size=(len(points), axes)).round(1) / 3
+    facts = random.integers(1, 4, (len(points), 3)).astype("f4")
+    votes, asked = np.empty((rows, QUERIES), "f4"), np.zeros((5, QUERIES), "f4")
+    asked[:3] = facts[rows:].T
+    compiled(Distances())(points[rows:, :axes].T.copy(), axes, points, rows, width, votes)
+    compiled(SoftVote(classifying))(votes, facts, rows, asked)
+    gaps, (targets, masses, groups) = points[rows:] - points[:rows, None], facts[:rows].T[:, :, None]
+    shares = np.exp(-np.abs(gaps).sum(axis=2)) * masses * (groups != asked[2])
+    shares /= shares.sum(axis=0)
+    offers = targets == asked[0] if classifying else targets
+    np.testing.assert_allclose(votes * asked[FACTOR], shares, rtol=0.01, atol=1e-9)
+    np.testing.assert_allclose(asked[ANSWER], (shares * offers).sum(axis=0), atol=0.01)
+
+    asked[FACTOR] *= 1e5
+    pulls = np.zeros_like(points)
+    compiled(Pull(classifying))(votes, facts, rows, asked, points, width, pulls)
+    exact = (votes * asked[FACTOR] * (asked[ANSWER] - offers))[:, :, None] * np.sign(gaps)
+    np.testing.assert_allclose(pulls, np.vstack([-exact.sum(axis=1), exact.sum(axis=0)]), atol=QUERIES / 2)
 
 
 def test_parameter_slopes_match_finite_differences(random):
-    knots = [Knots(np.array([-1, 0, 0.5, 2]), ordered=True), Knots(np.zeros(3), ordered=False)]
-    places = np.column_stack([random.uniform(0, 3, 30), random.integers(4, 7, 30)])
-    examples = Examples(places, random.normal(size=30), np.ones(30))
-    family = CurveFamily(knots, examples, 0, random)
-    now = Parameters(*(part + random.normal(size=part.shape) for part in family.start(examples)))
-    pull = random.normal(size=family.curves(now).shape)
-    for number, slope in enumerate(family.slopes(now, now, pull, rows=10**12)):
-        step = 1e-7 * random.normal(size=slope.shape)
-        moved = now._replace(**{now._fields[number]: now[number] + step})
-        change = ((family.curves(moved) - family.curves(now)) * pull).sum()
-        assert change == pytest.approx((slope * step).sum(), rel=1e-4)
+    layout = Layout(np.array([0, 4, 7]), np.array([True, False]), np.array([0, 1, 0.5, 1.5, 0, 0, 0]))
+    table, gates, pull = random.normal(size=(7, 3)), random.normal(size=3), random.normal(size=(7, 3))
+
+    def drawn(table, gates):
+        draw_curves.py_func(layout, table, gates, curves := np.zeros((7, 3)))
+        return curves
+
+    slopes, gate_slopes = pull.copy(), np.empty(3)
+    carry_to_parameters.py_func(layout, drawn(table, gates), gates, slopes, gate_slopes)
+    step, gate_step = 1e-7 * random.normal(size=(7, 3)), 1e-7 * random.normal(size=3)
+    change = ((drawn(table + step, gates + gate_step) - drawn(table, gates)) * pull).sum()
+    assert change == pytest.approx((slopes * step).sum() + gate_slopes @ gate_step, rel=1e-4)
+
+
+def test_a_folds_own_targets_do_not_order_its_levels():
+    sums = np.array([[9, 0, -9], [9, 0, -9], [-10, 20, -10]])[:, :, None]
+    positions = lay_out_levels(np.full((3, 3), 20.0), sums)
+    positions *= np.sign(positions[2, 0])
+    np.testing.assert_allclose(positions[2], np.sqrt(1.5) * np.array([1, 0, -1]), atol=1e-6)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(300) // 2])

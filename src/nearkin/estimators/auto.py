@@ -4,7 +4,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
 
@@ -12,31 +11,30 @@ from nearkin.estimators.auto_checks import CheckedTable
 from nearkin.estimators.auto_summary import summarise
 from nearkin.estimators.base import COUNT, KNeighborsBase
 from nearkin.estimators.explanation import Explanation, Explanations
+from nearkin.estimators.learned import LearnedVote
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
 from nearkin.estimators.voting import THRESHOLD, VotingClassifier
 from nearkin.learning.chances import learn_tempering
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.crossfit import CrossFitted
+from nearkin.learning.curves import embed
 from nearkin.learning.evidence import list_votes
-from nearkin.learning.intervals import calibration_from, estimate, require_squarable
+from nearkin.learning.intervals import calibration_from, require_squarable
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
+from nearkin.learning.smooth_tuning import choose_smooth_rule, peak_for_copies, smooth_ks
 from nearkin.learning.sweep import Sweep
 from nearkin.learning.tuning import (
-    Choice,
     choose_rule,
-    choose_smooth_rule,
-    peak_for_copies,
-    sample_rows,
     scored_rows,
 )
-from nearkin.learning.vote import Rule, Weighting
+from nearkin.learning.vote import Weighting
 from nearkin.learning.voters import Voters
-from nearkin.metrics import resolve_metric
+from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, build_index
 from nearkin.tables.columns import Table, has_names, is_missing, read_table, read_targets
-from nearkin.tables.features import columns_of
+from nearkin.tables.features import columns_of, place_rows
 from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
 from nearkin.tables.scaling import SCALES
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
@@ -60,8 +58,9 @@ _CONSTRAINTS = {
 }
 
 
-class _AutoVote(KNeighborsBase, CheckedTable):
+class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
     _space: LearnedSpace | ScaledSpace
+    _fewest_scored: ClassVar[int]  # left-out rows. A large table scores a tenth of its own.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the metric and the vote, and keep a copy of the training rows.
@@ -105,65 +104,67 @@ class _AutoVote(KNeighborsBase, CheckedTable):
         return table
 
     def _fit_index(self, rows: Table, masses: np.ndarray | None = None) -> None:
-        voters, threads = self._voters, thread_count(self.n_jobs)
+        voters, random = self._voters, self._random()
         self._mass_unit = voters.usual_mass if self.n_neighbors == "auto" else 1.0
         if masses is not None and self.n_neighbors == "auto":  # only their proportions can matter
             voters = self._voters = Voters(voters.targets, voters.class_weights, masses / self._mass_unit)
         voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors)
-        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self._table = rows
         named = hasattr(self, "feature_names_in_")
         self.ignored_columns_ = find_identifiers(rows, named) if self.drop_ids else {}
-        columns = [place for place, name in enumerate(rows.names) if name not in self.ignored_columns_]
-        sample = draw_sample(rows, columns, voters, self._groups, random)
+        sample = draw_sample(rows, self._used_columns(), voters, self._groups, random)
         self.n_copies_ = int(voters.size - 1 - sample.copies.max())
         self._name_leaks(sample.rows)
-        self.effective_metric_ = "manhattan" if self.metric == "auto" else self.metric
-        self.effective_metric_params_ = dict(self.metric_params or {})
-        if self.metric == "minkowski":
-            self.effective_metric_params_ = {"p": 2, "w": None, **self.effective_metric_params_}
-        metric = resolve_metric(self.effective_metric_, self.effective_metric_params_)
-        self.scale_ = (
-            self.scale if self.scale != "auto" else "minmax" if self.metric in _LEARNABLE else "none"
-        )
-        learning = self.scale == "auto" and self.metric in _LEARNABLE
-        if learning and (fit := learn_space(rows, columns, voters, sample, random, threads)):
-            self._space, self.scale_ = fit.space, "learned"
-            indexes = [build_index(space.points(rows), metric, threads) for space in fit.fold_spaces]
-            self._tune(CrossFitted(indexes, fit.folds), sample)
-            del indexes
-            self._build(self._space.points(rows), metric)
-        else:
-            self._space = scale_space(rows, columns, voters, self.scale_)
-            self._build(self._space.points(rows), metric)
-            self._tune(self._index, sample)
+        self._fit_space(sample, self._settle_metric(), random)
         spreads = self._space.spreads(rows.take(_spread_out(sample.rows, _MEASURED_ROWS)))
         self.feature_importances_ = spreads / (spreads.sum() or 1)
 
+    def _settle_metric(self) -> Metric:
+        self.effective_metric_ = "manhattan" if self.metric == "auto" else self.metric
+        defaults = {"p": 2, "w": None} if self.metric == "minkowski" else {}
+        self.effective_metric_params_ = {**defaults, **(self.metric_params or {})}
+        return resolve_metric(self.effective_metric_, self.effective_metric_params_)
+
+    def _fit_space(self, sample: Sample, metric: Metric, random: np.random.Generator) -> None:
+        table, columns, threads = self._table, self._used_columns(), thread_count(self.n_jobs)
+        learning = self.scale == "auto" and self.metric in _LEARNABLE
+        if learning and (fit := learn_space(table, columns, self._voters, sample, random, threads)):
+            self._space, self.scale_, places = fit.space, "learned", place_rows(fit.space.features, table)
+            indexes = [build_index(embed(places, curves), metric, threads) for curves in fit.fold_curves]
+            self._tune(CrossFitted(indexes, fit.folds), sample)
+            del indexes
+            self._build(embed(places, fit.space.curves), metric)
+        else:
+            self.scale_ = self.scale if self.scale != "auto" else "minmax" if learning else "none"
+            self._space = scale_space(table, columns, self._voters, self.scale_)
+            self._build(self._space.points(table), metric)
+            self._tune(self._index, sample)
+
     def _tune(self, index: Index, sample: Sample) -> None:
         """Settle the vote on `index`, in which no row has had a say in its own neighbours."""
-        choice = self._choose(index, sample)
-        self.n_neighbors_, (self.weights_, self.bandwidth_) = choice.rule.k, choice.rule.weighting
+        voters, groups, threads = self._voters, sample.left_out_together, thread_count(self.n_jobs)
+        k, tie_break = None if self.n_neighbors == "auto" else self.n_neighbors, self._tie_break()
+        own, weights = scored_rows(voters, Judge(), max(sample.cases // 10, self._fewest_scored))
+        poll, sweep = Poll(index, voters, None, threads, own, groups), None
+        as_learned = self.scale_ == "learned" and self.effective_metric_ == "manhattan"
+        smooth = as_learned and self.weights in ("auto", "exponential") and self.scoring is None
+        if smooth and (ks := smooth_ks(poll, k, sample.cases)):
+            sweep = Sweep(poll, ks[-1], tie_break)
+            choice = choose_smooth_rule(sweep, ks, weights)
+            if self.n_copies_ and sample.groups is None and self.weights == "auto":
+                choice = choice._replace(rule=peak_for_copies(index, voters, own, choice.rule, threads))
+        else:
+            judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
+            weighting = None if self.weights == "auto" else Weighting(self.weights)
+            choice = choose_rule(index, voters, judge, k, weighting, tie_break, threads, groups=groups)
+        self._keep_rule(choice.rule)
         self.best_score_, self.cv_results_ = choice.score, choice.results
+        if not np.isnan(choice.score):
+            self._calibrate(sweep or Sweep(poll, self._k(), tie_break), weights, sample)
 
-    def _choose(self, index: Index, sample: Sample) -> Choice:
-        k, groups = None if self.n_neighbors == "auto" else self.n_neighbors, sample.left_out_together
-        how = self._tie_break(), thread_count(self.n_jobs)
-        smooth = self.weights in ("auto", "exponential") and self.scoring is None
-        if smooth and self.scale_ == "learned" and self.effective_metric_ == "manhattan":
-            unit = self._voters.total_mass / sample.cases
-            choice = choose_smooth_rule(index, self._voters, k, *how, groups, unit)
-            if (
-                not self.n_copies_
-                or sample.groups is not None
-                or self.weights != "auto"
-                or np.isnan(choice.score)
-            ):
-                return choice
-            return choice._replace(rule=peak_for_copies(index, self._voters, choice.rule, how[1]))
-        judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
-        weighting = None if self.weights == "auto" else Weighting(self.weights)
-        return choose_rule(index, self._voters, judge, k, weighting, *how, groups=groups)
+    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
+        """Learn how far the chosen vote can be trusted."""
+        raise NotImplementedError
 
     def _terms(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
         metric = self.effective_metric_, self.effective_metric_params_
@@ -171,9 +172,6 @@ class _AutoVote(KNeighborsBase, CheckedTable):
 
     def _k(self) -> int:
         return self.n_neighbors_ or 1
-
-    def _rule(self) -> Rule:
-        return Rule(self._k(), Weighting(self.weights_, self.bandwidth_), self._tie_break())
 
     def _query_rows(self, X: Any) -> Table | None:
         check_is_fitted(self)
@@ -285,6 +283,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "threshold": THRESHOLD,
     }
+    _fewest_scored = 2000
 
     def __init__(
         self,
@@ -314,15 +313,13 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         super()._learn(X, y, sample_weight, groups)
 
     def _tune(self, index: Index, sample: Sample) -> None:
-        super()._tune(index, sample)
         self._tempering = None
-        if not np.isnan(self.best_score_):
-            voters, rule = self._voters, self._rule()
-            own, weights = scored_rows(voters, Judge())
-            poll = Poll(index, voters, None, thread_count(self.n_jobs), own, sample.left_out_together)
-            (shares,) = Sweep(poll, self._k(), rule.tie_break).probabilities(self._k(), rule.weighting)
-            truth, cases = voters.targets[0, own].astype(np.intp), len(np.unique(sample.copies[own]))
-            self._tempering = learn_tempering(shares, truth, weights, cases)
+        super()._tune(index, sample)
+
+    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
+        (shares,), own = left_out.probabilities(self._k(), self._rule().weighting), left_out.poll.own
+        truth, cases = self._voters.targets[0, own].astype(np.intp), len(np.unique(sample.copies[own]))
+        self._tempering = learn_tempering(shares, truth, weights, cases)
 
 
 class AutoRegressor(_AutoVote, UpdatableRegressor):
@@ -332,6 +329,7 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
     """
 
     _parameter_constraints: ClassVar = _CONSTRAINTS
+    _fewest_scored = 4000  # an interval's coverage is then known to half a point
 
     def __init__(
         self,
@@ -351,13 +349,13 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
 
     def _tune(self, index: Index, sample: Sample) -> None:
         require_squarable(self._voters.targets)
+        self._calibration = None
         super()._tune(index, sample)
-        if not np.isnan(self.best_score_):
-            voters, rule = self._voters, self._rule()
-            own, weights = sample_rows(voters)
-            poll = Poll(index, voters, None, thread_count(self.n_jobs), own, sample.left_out_together)
-            left_out = estimate(poll, rule)
-            self._calibration = rule, calibration_from(left_out, voters.targets[:, own], weights, own)
+
+    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
+        rule = self._rule()
+        predictions = left_out.answers((self._k(),), (rule.weighting,))[:, :, 0]
+        self._calibration = rule, calibration_from(left_out.poll, predictions, weights)
 
     def _keep(self, kept: np.ndarray) -> None:
         if self._calibration:  # a row's residual would give its target away

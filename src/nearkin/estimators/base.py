@@ -19,7 +19,8 @@ from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import TIE_BAND, Index, Matches, build_index
 from nearkin.search.precomputed import PrecomputedIndex, require_stored
-from nearkin.tables.scaling import EXACT_INTEGERS, SCALES, learn_scaling
+from nearkin.search.values import EXACT_INTEGERS
+from nearkin.tables.scaling import SCALES, learn_scaling
 
 COUNT = Interval(Integral, 1, None, closed="left")
 RADIUS = Interval(Real, 0, None, closed="both")

@@ -1,44 +1,11 @@
-"""Learns a metric once for each fold, so that every row can be scored under one that never saw it."""
+"""Searches each training row's neighbours under a metric that was learned without it."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from nearkin.learning.metric import CurveFamily, Examples, Knots, descend
-from nearkin.runtime.threads import run_tasks
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
-
-FOLDS = 4
-_STEPS_IN_A_TASK = 25
-
-
-def learn_curves(
-    knots: list[Knots],
-    examples: Examples,
-    folds: np.ndarray,
-    classes: int,
-    random: np.random.Generator,
-    threads: int,
-) -> list[np.ndarray]:
-    """For each fold, learn curves from the examples of the others. `classes` is 0 for regression."""
-    family = CurveFamily(knots, examples, classes, random)
-    curves = [np.empty(0)] * FOLDS
-    running: dict[int, Iterator[np.ndarray]] = {
-        fold: descend(family, examples.take(folds != fold), own_random)
-        for fold, own_random in enumerate(random.spawn(FOLDS))
-    }
-
-    def advance(fold: int) -> None:
-        if steps := list(islice(running[fold], _STEPS_IN_A_TASK)):
-            curves[fold] = steps[-1]
-        else:
-            del running[fold]
-
-    while running:
-        run_tasks(advance, list(running), threads)
-    return curves
 
 
 class CrossFitted(Index):

@@ -36,9 +36,12 @@ class WithoutGroups(Index):
                 found = self._index.nearest(self.rows[own[some]], width, threads)
                 strangers = self._groups[found.rows] != self._groups[own[some], None]
                 ranks = np.cumsum(strangers, axis=1)
-                queries, places = np.nonzero(strangers & (ranks <= k))
+                picked = strangers & (ranks <= k)
+                filled = np.arange(k) < ranks[:, -1:]
                 for whole, part in zip(others, found, strict=True):
-                    whole[some[queries], ranks[queries, places] - 1] = part[queries, places]
+                    lists = whole[some]
+                    lists[filled] = part[picked]
+                    whole[some] = lists
                 short.append(some[(ranks[:, -1] < k) & (width < count)])
             waiting, spare = self._answer_large(np.concatenate(short), own, others, threads), 4 * spare + k
         return others

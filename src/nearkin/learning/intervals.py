@@ -44,23 +44,22 @@ def calibrate(
 ) -> Calibration:
     """Calibrate by leave-one-out, on all training rows or a large sample."""
     own, weights = sample_rows(voters)
-    estimates = estimate(Poll(index, voters, None, threads, own, groups), rule)
-    return calibration_from(estimates, voters.targets[:, own], weights, own)
+    poll = Poll(index, voters, None, threads, own, groups)
+    return calibration_from(poll, vote(poll, rule).answers, weights)
 
 
-def calibration_from(
-    left_out: Estimates, truth: np.ndarray, weights: np.ndarray | None = None, rows: np.ndarray | None = None
-) -> Calibration:
-    """Measure the residuals of left-out rows, whose targets are `truth`, against their spreads."""
-    answered = ~np.isnan(left_out.predictions).any(axis=0)
+def calibration_from(left_out: Poll, predictions: np.ndarray, weights: np.ndarray | None) -> Calibration:
+    """Measure the residuals of the left-out rows' predictions against their spreads."""
+    answered = ~np.isnan(predictions).any(axis=0)
     if not answered.any():
         raise ValueError("No training row has a neighbour, so there are no residuals to base intervals on.")
-    residuals, spreads = np.abs(truth - left_out.predictions)[:, answered], left_out.spreads[:, answered]
+    spreads = _spreads(left_out, predictions)[:, answered]
+    rows, predictions = np.asarray(left_out.own)[answered], predictions[:, answered]
+    residuals = np.abs(left_out.voters.targets[:, rows] - predictions)
     usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
     floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
-    weights = np.ones(answered.sum()) if weights is None else weights[answered]
-    ratios, rows = residuals / (spreads + floors), None if rows is None else rows[answered]
-    return Calibration(floors, left_out.predictions[:, answered], ratios, weights, rows)
+    weights = np.ones(len(rows)) if weights is None else weights[answered]
+    return Calibration(floors, predictions, residuals / (spreads + floors), weights, rows)
 
 
 def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> np.ndarray:
@@ -102,9 +101,13 @@ def require_squarable(targets: np.ndarray) -> None:
 
 
 def estimate(poll: Poll, rule: Rule) -> Estimates:
+    predictions = vote(poll, rule).answers
+    return Estimates(predictions, _spreads(poll, predictions))
+
+
+def _spreads(poll: Poll, predictions: np.ndarray) -> np.ndarray:
     voters = poll.voters
     require_squarable(voters.targets)
-    predictions = vote(poll, rule).answers
     centres = np.median(voters.targets, axis=1, keepdims=True)  # keeps the squares small
     centred = voters.targets - centres
     moments = Voters(np.concatenate([centred, centred**2]), None, voters.masses)
@@ -113,4 +116,4 @@ def estimate(poll: Poll, rule: Rule) -> Estimates:
     nearby = Poll(poll.index, moments, poll.queries, poll.threads, poll.own, poll.groups)
     means, squares = np.split(vote(nearby, around).answers, 2)
     variances = np.maximum(squares - means**2, 0)
-    return Estimates(predictions, np.sqrt(variances + (means + centres - predictions) ** 2))
+    return np.sqrt(variances + (means + centres - predictions) ** 2)

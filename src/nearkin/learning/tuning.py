@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.counting import PEAKED, WEIGHTINGS
+from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
 from nearkin.learning.sweep import Sweep
@@ -14,14 +14,11 @@ from nearkin.learning.voters import Voters
 from nearkin.search.index import TIE_BAND, Index
 
 _SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
-_SCORED_TWINS = 2000
 _FEWEST_OF_A_CLASS = 50
 _RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the upper half of the one before
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
 _SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
 _FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
-_SMOOTH_KS, _SMOOTH_BANDWIDTHS = (12, 25, 50, 100, 200), (0.25, 0.4, 0.6, 0.8, 1.1, 1.6, 3)
-_NEAR_ENOUGH = 0.002  # a loss this much above the least is worth the shorter list of neighbours
 
 
 class Choice(NamedTuple):
@@ -52,9 +49,9 @@ def choose_rule(
     return choose_by_poll(poll, weights, judge, k, weighting, tie_break, most, voters.usual_mass)
 
 
-def scored_rows(voters: Voters, judge: Judge) -> tuple[np.ndarray, np.ndarray | None]:
+def scored_rows(voters: Voters, judge: Judge, most: float = math.inf) -> tuple[np.ndarray, np.ndarray | None]:
     """Pick the rows to leave out, and their weights in the score."""
-    own, weights = sample_rows(voters, favour_rare=not callable(judge.scoring))
+    own, weights = sample_rows(voters, most, favour_rare=not callable(judge.scoring))
     if judge.scoring is None and voters.class_weights is not None:  # or the choice would undo class weights
         for output in voters.outputs:
             by_class = output.class_weights[output.targets[own].astype(np.intp)]
@@ -82,7 +79,7 @@ def choose_by_poll(
     if most < (k or 1):
         name, bandwidth = weighting or Weighting()
         rule = Rule(k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break)
-        return Choice(rule, math.nan, _table([], np.empty(0)))
+        return Choice(rule, math.nan, results_table([], np.empty(0)))
     rules: list[Rule] = []
     scores, weightings, last = np.empty(0), None, 0
     for limit in [k] if k else sorted({min(most, math.ceil(rows * usual_mass)) for rows in _RANGES}):
@@ -96,71 +93,16 @@ def choose_by_poll(
         best, last = int(np.argmin(_ranks(scores))), limit
         if (rules[best].k or 0) <= limit / 2:  # scores are noisy, so the edge is wide
             break
-    return Choice(rules[best], float(scores[best]), _table(rules, scores))
+    return Choice(rules[best], float(scores[best]), results_table(rules, scores))
 
 
-def choose_smooth_rule(
-    index: Index,
-    voters: Voters,
-    k: int | None,
-    tie_break: str,
-    threads: int,
-    groups: np.ndarray | None,
-    unit: float,
-) -> Choice:
-    """Choose exponential weights for distances that were learned with a bandwidth of 1, and k if it is None.
-
-    The score is minus the squared error, of the probabilities where there are classes. It is far steadier
-    than accuracy, and keeps the probabilities honest. A row with its copies fills `unit` places.
-    """
-    own, weights = scored_rows(voters, Judge())
-    most = math.floor(voters.places_without_one(groups) * (1 + TIE_BAND))
-    if most < (k or 1):
-        return Choice(
-            Rule(k or 1, Weighting("exponential", 1.0), tie_break), math.nan, _table([], np.empty(0))
-        )
-    ks = (k,) if k else tuple(sorted({min(most, math.ceil(rows * unit)) for rows in _SMOOTH_KS}))
-    weightings = tuple(Weighting("exponential", float(bandwidth)) for bandwidth in _SMOOTH_BANDWIDTHS)
-    rules = [Rule(each, option, tie_break) for each in ks for option in weightings]
-    sweep = Sweep(Poll(index, voters, None, threads, own, groups), ks[-1], tie_break)
-    scores = np.array([-np.average(_squared_errors(sweep, rule), weights=weights) for rule in rules])
-    by_k = scores.reshape(len(ks), -1)
-    step = int(np.argmax(by_k.max(axis=1) >= scores.max() * (1 + _NEAR_ENOUGH)))
-    best = step * len(weightings) + int(np.argmax(by_k[step]))
-    return Choice(rules[best], float(scores[best]), _table(rules, scores))
-
-
-def peak_for_copies(index: Index, voters: Voters, rule: Rule, threads: int) -> Rule:
-    """Let equal rows outvote the rest, if that clearly helps the training rows that have such twins.
-
-    A table that repeats its rows will meet repeats among its queries too. No other answer changes.
-    """
-    own = sample_rows(voters)[0]
-    own = own[index.nearest_others(1, threads, own).distances[:, 0] == 0][:_SCORED_TWINS]
-    if len(own) < 2:
-        return rule
-    sweep = Sweep(Poll(index, voters, None, threads, own), rule.k or 1, rule.tie_break)
-    peaked = rule._replace(weighting=rule.weighting._replace(name=PEAKED))
-    gains = _squared_errors(sweep, rule) - _squared_errors(sweep, peaked)
-    return peaked if gains.mean() > 2 * gains.std(ddof=1) / math.sqrt(len(own)) else rule
-
-
-def _squared_errors(sweep: Sweep, rule: Rule) -> np.ndarray:
-    """For each left-out row: of its prediction, or summed over its probabilities."""
-    voters, k = sweep.poll.voters, rule.k or 1
-    truth = voters.targets[0, sweep.poll.own]
-    if voters.class_weights is None:
-        return (sweep.answers((k,), (rule.weighting,))[0, :, 0] - truth) ** 2
-    misses = sweep.probabilities(k, rule.weighting)[0]
-    misses[np.arange(len(truth)), truth.astype(np.intp)] -= 1
-    return np.einsum("rc,rc->r", misses, misses)
-
-
-def sample_rows(voters: Voters, favour_rare: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
+def sample_rows(
+    voters: Voters, most: float = math.inf, favour_rare: bool = False
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Pick the training rows to score (all, if they are few), and the weight that each stands for."""
     masses = voters.masses
     rows = np.arange(voters.size) if masses is None else np.flatnonzero(masses)
-    wanted = max(_SCORED_ROWS // len(voters.outputs), _SCORED_ROWS // 10)
+    wanted = int(min(most, max(_SCORED_ROWS // len(voters.outputs), _SCORED_ROWS // 10)))
     if len(rows) <= wanted:
         return rows, None if masses is None else masses[rows]
     rows = np.random.default_rng(0).permutation(rows)
@@ -216,7 +158,7 @@ def _ranks(scores: np.ndarray) -> np.ndarray:
     return 1 + np.searchsorted(np.sort(losses), losses * (1 - 1e-12 * np.sign(losses)))
 
 
-def _table(rules: list[Rule], scores: np.ndarray) -> dict[str, Any]:
+def results_table(rules: list[Rule], scores: np.ndarray) -> dict[str, Any]:
     params = [
         {"n_neighbors": rule.k, "weights": rule.weighting.name, "bandwidth": rule.weighting.bandwidth}
         for rule in rules

@@ -1,9 +1,11 @@
 """Any data frame or array, as typed NumPy columns: numbers, dates or text."""
 
+import functools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, time, timedelta
+from itertools import filterfalse, islice
 from numbers import Integral, Number
 from typing import Any, NamedTuple
 
@@ -11,11 +13,14 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from nearkin.tables.scaling import EXACT_INTEGERS, refuse_blurred_integers
+from nearkin.search.values import EXACT_INTEGERS
+from nearkin.tables.scaling import refuse_blurred_integers
 
 NUMBER, DATE, TEXT = "number", "date", "text"
 _MOMENT = "datetime64[us]"
 _GAPS = {"", "?", "-", "na", "n/a", "null", "none"}  # among numbers or dates that are written as text
+_GUESSED_CELLS = 1000  # enough to tell codes from numbers
+_REMEMBERED = 1 << 14  # distinct cells. A column with more gains little from a look-up.
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 
@@ -114,12 +119,27 @@ def read_targets(y: Any) -> np.ndarray:
 def is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "O":
         return values != values
-    return np.fromiter(map(_is_gap, values), bool, len(values))
+    return _for_each(_is_gap, values, bool)
+
+
+def _for_each(function: Callable[[Any], Any], column: np.ndarray, dtype: type) -> np.ndarray:
+    """Cells repeat, and looking an answer up is several times as fast as calling Python."""
+    cells = column.tolist()
+    try:
+        return np.fromiter(
+            map(functools.lru_cache(_REMEMBERED, typed=True)(function), cells), dtype, len(cells)
+        )
+    except TypeError:  # a cell has no hash
+        return np.fromiter(map(function, cells), dtype, len(cells))
 
 
 def _is_gap(value: Any) -> bool:
     same = value == value  # False for NaN and NaT, and neither true nor false for pandas' NA
     return value is None or not (same is True or same is np.True_)
+
+
+def _is_blank(value: Any) -> bool:
+    return value.strip().lower() in _GAPS if isinstance(value, str) else _is_gap(value)
 
 
 def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.ndarray], set[str]]:
@@ -134,6 +154,7 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
             array = np.array(X, object)
         if array.ndim != 2 or not array.size or array.dtype.kind == "c":
             check_array(array, dtype=None, ensure_all_finite=False)
+        array = np.char.decode(array) if array.dtype.kind == "S" else array
         return [f"x{place}" for place in range(array.shape[1])], list(array.T), set()
     import narwhals as nw
 
@@ -166,35 +187,34 @@ def _is_nested(value: Any) -> bool:
 
 def _guess_kind(column: np.ndarray, typed: bool) -> str:
     """Numbers and ISO dates are known in text too. In a `typed` frame, text of digits alone is a code."""
-    if column.dtype.kind not in "OSUT":
+    if column.dtype.kind not in "OUT":
         return kind_of(column)
-    sample = column[~is_missing(column)][:1000].tolist()
-    if typed and sample and all(isinstance(value, str) and value.isdigit() for value in sample):
+    first = next((row for row, value in enumerate(column) if not _is_blank(value)), None)
+    if first is None:
+        return TEXT
+    kind = DATE if _is_moment(column[first]) else NUMBER
+    try:
+        _convert(column[first : first + 1], kind, "")  # most text fails at once
+        converted = _convert(column, kind, "")
+    except ValueError:
+        return TEXT
+    sample = list(islice(filterfalse(_is_gap, column), _GUESSED_CELLS))
+    if typed and all(isinstance(value, str) and value.isdigit() for value in sample):
         return TEXT
     if any(isinstance(value, str) and "_" in value for value in sample):  # Python reads "1_2" as 12
         return TEXT
-    try:
-        converted = _convert(column, DATE if any(map(_is_moment, sample)) else NUMBER, "")
-    except ValueError:
-        return TEXT
-    return TEXT if is_missing(converted).all() else kind_of(converted)
+    return TEXT if is_missing(converted).all() else kind
 
 
 def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
     code = column.dtype.kind
     if kind == NUMBER and code in "fiub":
         return column
-    if code == "S":
-        column = np.char.decode(column)
     if kind == TEXT:
-        return np.fromiter(map(_as_text, column.tolist()), object, len(column))
+        return _for_each(_as_text, column, object)
     if kind == NUMBER and code == "m":
         return column / np.timedelta64(1, "s")
-    known = ~is_missing(column)
-    if code in "OSUT":
-        known[known] = [
-            not isinstance(value, str) or value.strip().lower() not in _GAPS for value in column[known]
-        ]
+    known = ~(_for_each(_is_blank, column, bool) if code in "OUT" else is_missing(column))
     converted = np.full(
         len(column), np.nan if kind == NUMBER else "NaT", float if kind == NUMBER else _MOMENT
     )

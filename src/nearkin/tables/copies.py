@@ -1,5 +1,8 @@
 """Finds the rows that are copies of one another, as opposed to rows that are alike by chance."""
 
+from collections import defaultdict
+from itertools import count
+
 import numpy as np
 
 from nearkin.tables.columns import TEXT, kind_of
@@ -15,14 +18,17 @@ def group_copies(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
     explains them, or where the table has little else.
     """
     rows = len(targets)
-    groups, varying = np.zeros(rows, np.int64), []
+    groups, most, varying = np.zeros(rows, np.int64), 1, []
     for column in columns:
         codes = number_values(column)
-        if codes.any():
+        if (size := int(codes.max()) + 1) > 1:
             varying.append(codes)
-            groups = number_values(groups * rows + codes)
-        if groups.max() == rows - 1:
-            return np.arange(rows)
+            groups, most = groups * size + codes, most * size
+        if most >= rows**2 or most >= 2**31:  # the rows may all differ by now, or the next product overflow
+            groups = number_values(groups)
+            if (most := int(groups.max()) + 1) == rows:
+                return np.arange(rows)
+    groups = number_values(groups)
     twins = np.bincount(groups)[groups]
     others = np.maximum(rows - twins, 1)
     expected = others.astype(float)
@@ -38,5 +44,5 @@ def group_copies(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
 def number_values(column: np.ndarray) -> np.ndarray:
     if kind_of(column) != TEXT:
         return np.unique(column, return_inverse=True)[1]
-    numbers: dict[str | None, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in column.tolist()])
+    numbers: dict[str | None, int] = defaultdict(count().__next__)
+    return np.fromiter(map(numbers.__getitem__, column.tolist()), np.intp, len(column))

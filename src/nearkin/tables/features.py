@@ -1,11 +1,13 @@
 """Turns columns into features: a few knots each, between which every value has a place."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learning.metric import Knots
+from nearkin.learning.curves import Layout
+from nearkin.runtime.threads import lazy
 from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
 from nearkin.tables.scaling import refuse_blurred_integers
 
@@ -30,6 +32,11 @@ class Feature(NamedTuple):
     def is_ordered(self) -> bool:
         return self.aspect not in (MISSING, LEVEL)
 
+    @property
+    def size(self) -> int:
+        """Its rows in a curve table."""
+        return len(self.knots) + (not self.is_ordered)
+
     def numbers(self, table: Table) -> np.ndarray:
         numbers = _numbers(table.columns[self.column], self.aspect)
         return np.where(np.isnan(numbers), self.fill, numbers)
@@ -41,12 +48,22 @@ class Feature(NamedTuple):
         column = table.columns[self.column]
         if self.aspect == MISSING:
             return is_missing(column).astype(float)
-        values, levels = column.tolist(), self.knots.tolist()
-        numbers = {level: number for number, level in enumerate(levels)}
-        if unseen := set(values).difference(numbers):
-            folded = {level and level.casefold(): number for level, number in numbers.items()}
-            numbers |= {value: folded.get(value and value.casefold(), len(levels)) for value in unseen}
-        return np.fromiter(map(numbers.__getitem__, values), float, len(values))
+        return np.fromiter(map(_LevelPlaces(self.knots).__getitem__, column.tolist()), float, len(column))
+
+
+class _LevelPlaces(dict[str | None, int]):
+    """Finds a level in another letter case too, and puts any other value past the last level."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        super().__init__(zip(levels.tolist(), range(len(levels)), strict=True))
+        self._levels = levels
+
+    @lazy
+    def _folded(self) -> dict[str | None, int]:
+        return {level and level.casefold(): place for place, level in enumerate(self._levels)}
+
+    def __missing__(self, value: str | None) -> int:
+        return self.setdefault(value, self._folded.get(value and value.casefold(), len(self._levels)))
 
 
 def find_features(table: Table, columns: list[int]) -> list[Feature]:
@@ -100,22 +117,28 @@ def place_rows(features: list[Feature], table: Table) -> np.ndarray:
     places, first = np.empty((table.shape[0], len(features))), 0
     for number, feature in enumerate(features):
         places[:, number] = feature.places(table) + first
-        first += len(feature.knots) + (not feature.is_ordered)
+        first += feature.size
     return places
 
 
-def starting_knots(feature: Feature, table: Table) -> Knots:
+def lay_out(features: list[Feature], places: np.ndarray) -> Layout:
+    firsts = np.cumsum([0, *(feature.size for feature in features)])
+    counts = np.bincount(np.rint(places).astype(np.intp).ravel(), minlength=firsts[-1])
+    steps = np.concatenate(list(map(_starting_steps, features, np.split(counts / len(places), firsts[1:-1]))))
+    return Layout(firsts, np.array([feature.is_ordered for feature in features]), steps)
+
+
+def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:
     """Start a number halfway between its own scale and its ranks, which tames skew and outliers."""
     if not feature.is_ordered:
-        return Knots(np.zeros(len(feature.knots) + 1), ordered=False)
-    places, ranks = feature.places(table), np.arange(len(feature.knots))
+        return np.zeros(feature.size)
 
     def standardised(heights: np.ndarray) -> np.ndarray:
-        values = np.interp(places, ranks, heights)
-        return (heights - values.mean()) / values.std()
+        return heights / math.sqrt(shares @ (heights - shares @ heights) ** 2)
 
-    own_scale = standardised(feature.knots / np.abs(feature.knots).max())
-    return Knots(standardised(own_scale + standardised(ranks)), ordered=True)
+    own_scale = feature.knots / np.abs(feature.knots).max()
+    heights = standardised(standardised(own_scale - own_scale[0]) + standardised(np.arange(feature.size)))
+    return np.diff(heights, prepend=0)
 
 
 def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:

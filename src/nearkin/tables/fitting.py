@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learning.crossfit import FOLDS, learn_curves
-from nearkin.learning.metric import Examples
+from nearkin.learning.metric import FOLDS, Examples, learn_curves
 from nearkin.learning.splits import group_folds
 from nearkin.learning.voters import Voters
 from nearkin.tables.columns import TEXT, Table, kind_of
 from nearkin.tables.copies import group_copies, number_values
-from nearkin.tables.features import find_features, place_rows, plain_features, starting_knots
+from nearkin.tables.features import find_features, lay_out, place_rows, plain_features
 from nearkin.tables.scaling import learn_scaling
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
@@ -36,7 +35,7 @@ class Sample(NamedTuple):
 
 class CrossFit(NamedTuple):
     space: LearnedSpace
-    fold_spaces: list[LearnedSpace]  # each learned without the rows of its fold
+    fold_curves: list[np.ndarray]  # each learned without the rows of its fold
     folds: np.ndarray  # for every training row
 
 
@@ -116,11 +115,9 @@ def learn_space(
         masses, classes = masses * voters.class_weights[0][targets.astype(int)], len(voters.class_weights[0])
     folds = _deal_folds(sample, targets, random)
     groups = None if sample.groups is None else sample.groups[sample.rows]
-    examples = Examples(place_rows(features, rows), targets, masses, groups)
-    knots = [starting_knots(feature, rows) for feature in features]
-    curves = learn_curves(knots, examples, folds[sample.rows], classes, random, threads)
-    spaces = [LearnedSpace(features, some) for some in curves]
-    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), spaces, folds)
+    examples = Examples(place_rows(features, rows), targets, classes, masses, groups, folds[sample.rows])
+    curves = learn_curves(lay_out(features, examples.places), examples, random, threads)
+    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds)
 
 
 def _deal_folds(sample: Sample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -11,8 +11,7 @@ def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
     """The same curves, on knots that are all values of `table`. Gives `space` itself if they already are."""
     features, curves, first = [], [], 0
     for feature in space.features:
-        size = len(feature.knots) + (not feature.is_ordered)
-        curve, first = space.curves[first : first + size], first + size
+        curve, first = space.curves[first : first + feature.size], first + feature.size
         if feature.is_ordered:
             feature, curve = _on_known_numbers(feature, curve, table)
         elif feature.aspect == LEVEL:

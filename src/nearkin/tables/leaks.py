@@ -33,7 +33,7 @@ def find_leaks(
 
 def _explained(column: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> float:
     """Compare the targets of rows that are next to each other in the column's order with those of any two."""
-    values = number_values(column)
+    values = number_values(column).astype(np.int16)  # which NumPy sorts by radix
     order = np.argsort(values, kind="stable")
     pairs = np.stack([order[:-1], order[1:]])
     pairs = pairs[:, groups[pairs[0]] != groups[pairs[1]]]

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin.search.index import TIE_BAND
+from nearkin.search.values import EXACT_INTEGERS
+
 SCALES = ("none", "minmax", "standard")
-EXACT_INTEGERS = 2**53
 
 
 class Scaling(NamedTuple):
@@ -62,7 +64,7 @@ def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Sc
 def refuse_blurred_integers(column: int | str, low: int, high: int) -> None:
     """Integers beyond 2**53 round as floats. That is harmless only beside a much wider spread."""
     largest = max(high, -low)
-    if largest > EXACT_INTEGERS and 0 < high - low < math.ulp(largest) * 1e9:
+    if largest > EXACT_INTEGERS and 0 < (high - low) * TIE_BAND < math.ulp(largest):
         raise ValueError(
             f"Column {column!r} has close integers outside the range -2**53 to 2**53, in which distances "
             "are exact. Subtract an offset from it, or leave it out."

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.learning.curves import embed
 from nearkin.learning.evidence import column_terms
-from nearkin.learning.metric import embed
 from nearkin.runtime.threads import spans
 from nearkin.tables.columns import Table
 from nearkin.tables.features import Feature, place_rows
