@@ -12,8 +12,9 @@ from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
 from nearkin.search import build_index, tasks
 from nearkin.search.copies import CopiesIndex
+from nearkin.search.glance import Glance
 from nearkin.search.grid import DOUBLE
-from nearkin.search.scan import Scan
+from nearkin.search.scan import CodeScan
 from nearkin.search.sketch import SketchScan
 from nearkin.search.tree import Tree
 from tests.oracle import search as oracle
@@ -26,7 +27,9 @@ def index_of(rows, metric="euclidean", **params):
 
 
 def built(index):
-    return [option.searcher for option in index.planner.options()[:-1] if option.searcher]
+    """The searchers that hold codes. A glance, like direct search, only takes the odd query that is left."""
+    searchers = [option.searcher for option in index.planner.options()[:-1]]
+    return [searcher for searcher in searchers if searcher and not isinstance(searcher, Glance)]
 
 
 @pytest.mark.parametrize("kind", cases.KINDS)
@@ -50,13 +53,21 @@ def test_answers_do_not_depend_on_batch_or_threads():
 
 
 @pytest.mark.parametrize(
-    ("kind", "width", "expected"), [("normal", 3, Tree), ("normal", 48, Scan), ("few directions", 48, Tree)]
+    ("kind", "width", "expected"),
+    [("normal", 3, Tree), ("normal", 48, CodeScan), ("few directions", 48, Tree)],
 )
 def test_the_planner_follows_the_data(kind, width, expected):
     rows, queries = cases.draw(kind, 60_000, 20_000, width)
     index = index_of(rows)
     index.nearest(queries, 1, 2)
     assert [type(searcher) for searcher in built(index)] == [expected]
+
+
+def test_a_few_queries_build_no_codes():
+    rows, queries = cases.draw("float32", 20_000, 6, 40)
+    index = index_of(rows)
+    cases.assert_matches_oracle(index.nearest(queries, 3, 2), queries, rows, "euclidean")
+    assert [type(option.searcher) for option in index.planner.options()[:-1] if option.searcher] == [Glance]
 
 
 def test_wide_rows_with_structure_are_sketched():

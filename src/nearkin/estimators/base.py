@@ -24,7 +24,7 @@ from nearkin.tables.scaling import SCALES, learn_scaling
 
 COUNT = Interval(Integral, 1, None, closed="left")
 RADIUS = Interval(Real, 0, None, closed="both")
-_SIMPLE_TYPES = {int, float, str, type(None)}
+_SIMPLE_TYPES = {bool, int, float, str, type(None)}
 
 
 def is_plain(X: Any) -> bool:

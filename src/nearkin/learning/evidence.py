@@ -10,6 +10,7 @@ from nearkin.learning.counting import Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
 from nearkin.metrics.sets import SET_FORMULAS
+from nearkin.search.index import offsets_of
 
 _ANGULAR = ("cosine", "correlation")
 _SQUARED = (*_ANGULAR, "euclidean", "l2", "sqeuclidean", "nan_euclidean", "seuclidean", "mahalanobis")
@@ -36,7 +37,7 @@ def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
         count_by_rule(ballots, poll.voters.outputs[0], rule, results, poll.threads)
         voted = shares > 0
         fields = ballots.rows[voted], ballots.distances[voted], shares[voted]
-        edges = np.concatenate(([0], np.cumsum(voted)))[ballots.offsets].tolist()
+        edges = offsets_of(voted)[ballots.offsets].tolist()
         for position, start, stop in zip(ballots.positions.tolist(), edges, edges[1:], strict=False):
             if position >= 0:
                 listed[position] = Votes(*(field[start:stop] for field in fields))

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.learning.counting import Ballots, measure_lists
 from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
-from nearkin.runtime.progress import watching
+from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
 from nearkin.search.index import Index, Matches, Neighbors, take_off
 from nearkin.search.segments import take_rows
@@ -96,7 +96,7 @@ class Poll:
         short = needs > width
         collect(as_ballots(np.where(short, -1, positions), found, NO_BANDS))
         tied = short & ~np.isnan(radii) & (width >= wide)
-        with watching(lambda _: None):  # these queries have been reported once
+        with unreported():
             self._gather_in_batches(positions[short & ~tied], k, max(wide, 2 * width), wide, collect)
             tied = np.flatnonzero(tied)
             for span in spans(len(tied), max(1, _BATCH_ITEMS // self.voters.tally_width)):

@@ -24,7 +24,7 @@ from nearkin.learning.counting import (
 )
 from nearkin.learning.poll import NO_BANDS, Collector, Poll
 from nearkin.learning.voters import NOTHING, Voters
-from nearkin.runtime.progress import watching
+from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.index import TIE_BAND, Index
 
@@ -83,7 +83,7 @@ def vote_alone(
         spare.append(scratch)
         if not silent:
             return Verdict(answers, [chances])
-    with watching(lambda _: None):  # the query has been reported once
+    with unreported():
         return _vote_in_batches(Poll(index, voters, query, threads), rule, probabilities, expect_ties=True)
 
 

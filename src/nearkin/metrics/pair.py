@@ -58,9 +58,8 @@ class Pair:
 
     def facts(self, number: int) -> tuple[Value, Value]:
         """The row's and the query's."""
-        return self.code.load(self.row_facts, F64, at=number), self.code.load(
-            self.query_facts, F64, at=number
-        )
+        row, query = (self.code.load(facts, F64, at=number) for facts in (self.row_facts, self.query_facts))
+        return row, query
 
     def axis(self, number: Value | int) -> Axes:
         return Axes(self, self.width.like(number), None, 0)

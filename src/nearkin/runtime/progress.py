@@ -1,7 +1,7 @@
 """Lets a caller watch long searches, without a callback in every signature."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 _listener: ContextVar[Callable[[int], object] | None] = ContextVar("listener", default=None)
@@ -15,6 +15,11 @@ def watching(listener: Callable[[int], object]) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def unreported() -> AbstractContextManager[None]:
+    """For a second search of queries that have been reported once."""
+    return watching(lambda _: None)
 
 
 def advance(queries: int) -> None:

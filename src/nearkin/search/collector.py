@@ -32,6 +32,8 @@ STATE = np.dtype(
         ("review_at", "i4"),
         ("kept", "i8"),  # of verified rows
         ("worst", "i8"),  # the key that a verified row must not exceed
+        ("blur", "f8"),  # the query's own, as `Coded` has them
+        ("excess", "f8"),
         ("slack_below", "f8"),  # a true distance is at most this far under that of the codes
         ("slack_above", "f8"),
         ("linear", "f4"),  # for degrees 1 and 2, the gate in terms of the k-th score, multiplied out
@@ -103,8 +105,8 @@ def from_degree(score: float, degree: float) -> float:
 
 
 @inlined
-def slack_below(bounds: Bounds, blur: float, excess: float) -> float:
-    return bounds.slack + bounds.blur_weight * blur + bounds.drift * min(excess, 1e300)
+def slack_below(bounds: Bounds, state: Any) -> float:
+    return bounds.slack + bounds.blur_weight * state.blur + bounds.drift * min(state.excess, 1e300)
 
 
 @inlined
@@ -142,10 +144,10 @@ def _lower_gate_to_worst(pool: Pool, query: int) -> None:
 
 
 @inlined
-def begin(pool: Pool, rank: int, query: int, blur: float, excess: float) -> None:
+def begin(pool: Pool, rank: int, query: int) -> None:
     bounds, state = pool.bounds, pool.states[query]
-    state.slack_below = slack_below(bounds, blur, excess)
-    state.slack_above = state.slack_below + excess
+    state.slack_below = slack_below(bounds, state)
+    state.slack_above = state.slack_below + state.excess
     if bounds.degree == 1 or bounds.degree == 2:
         slope = bounds.stretch * bounds.stretch * (1 + 1e-6)  # the last for the rounding of these terms
         reach = slope * (from_degree(bounds.floor, bounds.degree) + state.slack_above + state.slack_below)

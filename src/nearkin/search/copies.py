@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.jit import kernel
-from nearkin.runtime.progress import advance, watching
+from nearkin.runtime.progress import advance, unreported
 from nearkin.search.dense import DenseIndex
-from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, ragged_range, take_off
+from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
 from nearkin.search.tasks import MATCH_ROOM, batches_within
 from nearkin.simd.intrinsics import address_of, prefetch
 
@@ -50,7 +50,7 @@ class CopiesIndex(Index):
 
     def _nearest_by_groups(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
         """A few groups usually hold k rows. Only where they do not are k groups needed."""
-        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        found = Neighbors.empty(len(queries), k)
         enough = min(k, self.distinct_count)
         asked = min(enough, 3 + 3 * k * self.distinct_count // len(self.rows))
         groups, places = self.distinct._nearest(queries, asked, threads), np.arange(len(queries))
@@ -59,7 +59,7 @@ class CopiesIndex(Index):
             done = (self.sizes[groups.rows] * nearer).sum(axis=1) >= k
             self._spell_out(Neighbors(groups.distances[done], groups.rows[done]), places[done], found)
             places = places[~done]
-            with watching(lambda _: None):  # these queries have been reported once
+            with unreported():
                 groups = self.distinct._nearest(queries[places], enough, threads)
         self._spell_out(groups, places, found)
         return found
@@ -70,7 +70,7 @@ class CopiesIndex(Index):
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:
         def spell_out(positions: np.ndarray, groups: Matches) -> None:
-            ends = np.concatenate(([0], np.cumsum(self.sizes[groups.rows])))
+            ends = offsets_of(self.sizes[groups.rows])
             for part, _ in batches_within(
                 np.arange(len(positions)), np.diff(ends[groups.offsets]), MATCH_ROOM
             ):
@@ -86,7 +86,7 @@ class CopiesIndex(Index):
 
         if own is not None and not self._are_at_zero(queries, own):
             return super().tally(queries, radii, payload, threads, own)
-        offsets = np.concatenate(([0], np.cumsum(self.sizes)))
+        offsets = offsets_of(self.sizes)
         groups = (np.ones(len(self.rows)), self.members[ragged_range(self.starts, self.sizes)], offsets)
         sums = self.distinct.tally(
             queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads
@@ -115,7 +115,7 @@ class CopiesIndex(Index):
             (np.diff(groups.distances, prepend=-1) != 0) | (np.diff(groups.owners(), prepend=-1) != 0)
         )
         rows = np.sort(np.repeat(ties, sizes) << 32 | rows) & 0xFFFFFFFF
-        offsets = np.concatenate(([0], np.cumsum(sizes)))[groups.offsets]
+        offsets = offsets_of(sizes)[groups.offsets]
         return Matches(offsets, np.repeat(groups.distances, sizes), rows)
 
 

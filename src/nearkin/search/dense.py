@@ -31,7 +31,7 @@ class DenseIndex(CollectingIndex):
     def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
         if not self.planner.is_trivial(len(queries)):
             return super()._nearest(queries, k, threads)
-        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        found = Neighbors.empty(len(queries), k)
         self.planner.direct.searcher.search_few(queries, found)
         advance(len(queries))
         return found

@@ -35,7 +35,8 @@ class Glance(Scan):
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         assert source.space
-        self.source, rows, scaled = source, source.rows, source.space.scaled
+        super().__init__(source)
+        rows, scaled = source.rows, source.space.scaled
         space = replace(source.space, drift=source.space.drift + _FACTOR_DRIFT * scaled)
         self.grid = Grid(space, SINGLE, np.zeros(source.width), 1.0)
         self.bounds = self.grid.bounds(0.0)

@@ -16,6 +16,11 @@ TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
 _DENSE_BLOCK_VALUES = 1 << 21
 
 
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Where each of some lists starts when they are joined, and where the last ends."""
+    return np.concatenate(([0], np.cumsum(counts)))
+
+
 def ragged_range(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The ranges from each start, joined."""
     ends = np.cumsum(counts)
@@ -36,6 +41,10 @@ class Neighbors(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
 
+    @classmethod
+    def empty(cls, queries: int, k: int) -> "Neighbors":
+        return cls(np.empty((queries, k)), np.empty((queries, k), np.int64))
+
 
 class Matches(NamedTuple):
     """Ragged lists: query i owns offsets[i]:offsets[i + 1], sorted by (distance, row)."""
@@ -51,11 +60,10 @@ class Matches(NamedTuple):
     def of(self, queries: np.ndarray) -> "Matches":
         counts = np.diff(self.offsets)[queries]
         places = ragged_range(self.offsets[queries], counts)
-        return Matches(np.concatenate(([0], np.cumsum(counts))), self.distances[places], self.rows[places])
+        return Matches(offsets_of(counts), self.distances[places], self.rows[places])
 
     def keep(self, wanted: np.ndarray) -> "Matches":
-        kept_before = np.concatenate(([0], np.cumsum(wanted)))
-        return Matches(kept_before[self.offsets], self.distances[wanted], self.rows[wanted])
+        return Matches(offsets_of(wanted)[self.offsets], self.distances[wanted], self.rows[wanted])
 
 
 class Tally(NamedTuple):

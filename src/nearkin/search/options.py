@@ -12,7 +12,7 @@ from nearkin.runtime.threads import one_blas_thread
 from nearkin.search.collector import HIT_COST, Results
 from nearkin.search.glance import Glance, can_glance
 from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
-from nearkin.search.scan import WIDEST_BYTES, Scan
+from nearkin.search.scan import WIDEST_BYTES, CodeScan
 from nearkin.search.searcher import Direct, Searcher, Task
 from nearkin.search.shortlist import MOST_SHORTLISTED_ROWS, SPARE_PLACES, Shortlist
 from nearkin.search.sketch import Sketcher, SketchScan, second_look_cost, sketch_axes
@@ -22,6 +22,7 @@ from nearkin.simd.isa import InstructionSet
 
 FILTER_CALL = 40_000  # encoding the queries of a call, however few
 _SCAN_BUILDING = {BYTES: (250_000, 0.55), SHORTS: (150_000, 0.65), SINGLE: (50_000, 0.7)}  # once; a value
+_CACHED_BYTES = 8 << 20
 _SAMPLE_GROWTH = 8
 _MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
 _SKETCHED_WIDTHS = {1: range(128, 1601), 2: range(128, 4097)}  # by p; wider takes too much memory to learn
@@ -85,7 +86,8 @@ class DirectOption(Option):
 
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
-        return queries * (rows * (self.source.measure_cost + 1) + 15 * k * math.log2(2 * rows / k))
+        reading = 0.025 * self.source.rows.nbytes * (self.source.rows.nbytes > _CACHED_BYTES)
+        return reading + queries * (rows * (self.source.measure_cost + 1) + 15 * k * math.log2(2 * rows / k))
 
 
 class ScanOption(Option):
@@ -97,7 +99,7 @@ class ScanOption(Option):
         self.axis_cost = self.float_cost() / {BYTES: isa.product.group, SHORTS: 1.9, SINGLE: 1}[dtype]
 
     def build(self, threads: int) -> Searcher:
-        return Scan(self.source, self.isa, self.dtype, threads)
+        return CodeScan(self.source, self.isa, self.dtype, threads)
 
     def build_cost(self) -> float:
         fixed, per_value = _SCAN_BUILDING[self.dtype]

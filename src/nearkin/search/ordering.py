@@ -69,9 +69,8 @@ def _merge_sort(work: np.ndarray, first: int, last: int) -> None:
             middle, stop = min(start + run, last), min(start + 2 * run, last)
             left, right = start, middle
             for place in range(start, stop):
-                ahead = comes_first(
-                    work[0, left], work[1, left], work[0, right], work[1, right]
-                )  # may read one past
+                # This may read one past the end.
+                ahead = comes_first(work[0, left], work[1, left], work[0, right], work[1, right])
                 from_left = (right == stop) | ((left < middle) & ahead)
                 taken = left if from_left else right
                 work[2, place], work[3, place] = work[0, taken], work[1, taken]

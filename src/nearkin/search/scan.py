@@ -10,6 +10,7 @@ from nearkin.metrics.norms import Norm, RoughSum
 from nearkin.runtime.jit import inlined, kernel
 from nearkin.runtime.threads import spans
 from nearkin.search.collector import (
+    Bounds,
     Pool,
     Results,
     Verifier,
@@ -76,23 +77,13 @@ def fit_grid(source: Source, dtype: np.dtype) -> Grid:
 
 
 class Scan(Searcher):
+    """Sweeps a tile over panels. A subclass builds them."""
+
+    grid: Grid
+    tile: Tile
+    panels: Panels
+    bounds: Bounds
     is_shuffled = True
-
-    def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
-        super().__init__(source)
-        self.grid = fit_grid(source, dtype)
-        self.tile = scan_tile(isa, self.grid.space.norm, dtype, self.grid.space.packed)
-        # In a sorted table, row after row would come nearer, and each would be a hit.
-        ids = source.scattered(len(source))
-        width = code_width(self.tile, self.grid)
-
-        def coded_at(span: slice) -> Coded:
-            codes = np.empty((len(ids[span]), width), dtype)
-            codes[:, source.width :] = 0
-            return self.grid.encode(source.points_to_encode(ids[span]), codes)
-
-        self.panels, blur = pack_rows(self.tile, self.grid, ids, coded_at, threads)
-        self.bounds = self.grid.bounds(blur)
 
     @property
     def panel_bytes(self) -> int:
@@ -114,19 +105,39 @@ class Scan(Searcher):
 
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         verifier, states = self._start(task)
-        pool = new_pool(task, states, self.bounds, seats=len(states))
         tile = self.tile if len(states) > 2 else replace(self.tile, queries=1)
         probes, coded, second_look = self._encode(task, tile)
+        states["blur"], states["excess"] = coded.blur, coded.excess
+        pool = new_pool(task, states, self.bounds, seats=len(states))
         longest_run = max(1, min(64, _RUN_BYTES // self.panel_bytes))
         hits = np.empty(longest_run * tile.queries + 1, HIT)
         gates = pool.gates.copy() if second_look.routine else pool.gates
         sweep = Sweep(compiled(tile).address, tile.queries, longest_run, hits, gates, self.is_shuffled)
-        _scan(sweep, self.panels, probes, coded.blur, coded.excess, second_look, pool, verifier, task.results)
+        _scan(sweep, self.panels, probes, second_look, pool, verifier, task.results)
         return given_up(pool.gates, states)
 
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
         points = self.source.queries_to_encode(task.queries.values, task.queries.facts)
         return *encode_queries(tile, self.grid, points), SecondLook()
+
+
+class CodeScan(Scan):
+    """Packs every row's whole code."""
+
+    def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
+        super().__init__(source)
+        self.grid = fit_grid(source, dtype)
+        self.tile = scan_tile(isa, self.grid.space.norm, dtype, self.grid.space.packed)
+        # In a sorted table, row after row would come nearer, and each would be a hit.
+        ids, width = source.scattered(len(source)), code_width(self.tile, self.grid)
+
+        def coded_at(span: slice) -> Coded:
+            codes = np.empty((len(ids[span]), width), dtype)
+            codes[:, source.width :] = 0
+            return self.grid.encode(source.points_to_encode(ids[span]), codes)
+
+        self.panels, blur = pack_rows(self.tile, self.grid, ids, coded_at, threads)
+        self.bounds = self.grid.bounds(blur)
 
 
 @inlined
@@ -168,8 +179,6 @@ def _scan(
     sweep: Sweep,
     panels: Panels,
     probes: Probes,
-    blur: np.ndarray,
-    excess: np.ndarray,
     look: SecondLook,
     pool: Pool,
     verifier: Verifier,
@@ -179,7 +188,7 @@ def _scan(
     panel_share = panels.panel_rows / (len(panels.rows) - MOST_LANES)
     rank = likely_rank(results.k, panel_share, 0 if sweep.is_shuffled else results.k)
     for query in range(count):
-        begin(pool, rank, query, blur[query], excess[query])
+        begin(pool, rank, query)
         if look.routine:
             _open_sketch_gate(sweep, look, pool, query)
     start = 0

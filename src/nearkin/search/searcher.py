@@ -63,9 +63,8 @@ def start_verifying(
     if task.radii is not None:
         states["worst"] = (task.radii + 0.0).view(np.int64)  # the sum turns -0 into 0
     work = np.empty((WORK_LINES, waiting_room(task.results.k) + 1), np.int64)
-    return Verifier(
-        routine, table, cost, address(queries), queries.strides[0], task.queries.facts, work
-    ), states
+    verifier = Verifier(routine, table, cost, address(queries), queries.strides[0], task.queries.facts, work)
+    return verifier, states
 
 
 def waiting_room(k: int) -> int:

@@ -3,19 +3,18 @@
 No index is ever changed: each call returns a new one, which shares what it can with the old.
 """
 
-import mmap
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from nearkin.runtime.progress import watching
+from nearkin.runtime.progress import unreported
 from nearkin.search import build_index
 from nearkin.search.copies import CopiesIndex
 from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor
 from nearkin.search.merge import merge
-from nearkin.search.values import is_sparse
+from nearkin.search.values import is_read_only_map, is_sparse
 
 _SMALL_VALUES = 1 << 15  # copying this many takes less time than one search of a further segment
 # In nanoseconds: what a further segment adds to a search, and what folding and new filters cost.
@@ -111,7 +110,7 @@ class SegmentedIndex(Index):
         (first, _), *later = _placed(self.segments)
         found = first.nearest(queries, min(k, first.shape[0]), threads)
         for segment, start in later:
-            with watching(lambda _: None):  # these queries have been reported once
+            with unreported():
                 distances, rows = segment.nearest(queries, min(k, segment.shape[0]), threads)
             if found.rows.shape[1] < k:
                 merged, _ = merge([found, Neighbors(distances, rows + start)])
@@ -185,10 +184,7 @@ def _in_form(rows: Any, sparse: bool) -> Any:
 
 
 def _is_mapped(segment: Index, device: str) -> bool:
-    holder = segment.rows if device == "cpu" else None
-    while isinstance(holder, np.ndarray):
-        holder = holder.base
-    return isinstance(holder, mmap.mmap)
+    return device == "cpu" and is_read_only_map(segment.rows)
 
 
 def _interleaved(early: Matches, late: Matches) -> Matches:

@@ -47,24 +47,21 @@ class Shortlist(Searcher):
         length = min(task.results.k + SPARE_PLACES, len(self.source))
         panel = aligned_empty((self.source.width, self._panel_queries), SINGLE)
         lists = aligned_empty((length, self._panel_queries), np.int32)
-        given_up = np.empty(len(states), bool)
-        _search(self._lister, *coded[:3], panel, lists, self.bounds, verifier, task.results, states, given_up)
-        return states["kept"], given_up
+        states["blur"], states["excess"] = coded.blur, coded.excess
+        _search(self._lister, coded.codes, panel, lists, self.bounds, verifier, task.results, states)
+        return states["kept"], states["count"] > 0
 
 
 @kernel
 def _search(
     lister: Lister,
     queries: np.ndarray,
-    blur: np.ndarray,
-    excess: np.ndarray,
     panel: np.ndarray,
     lists: np.ndarray,
     bounds: Bounds,
     verifier: Verifier,
     results: Results,
     states: np.ndarray,
-    given_up: np.ndarray,
 ) -> None:
     """Verify each list from the top, until its next score shows that all other rows are farther."""
     (length, lanes), width, mask = lists.shape, queries.shape[1], lister.row_mask
@@ -74,7 +71,7 @@ def _search(
         call(lister.routine, lister.codes, len(lister.codes), width, panel, mask, length, lists)
         for lane in range(count):
             query, start, stop = first + lane, 0, results.k
-            slack = slack_below(bounds, blur[query], excess[query])
+            slack = slack_below(bounds, states[query])
             while start < stop:
                 for place in range(start, stop):
                     verifier.work[1, place - start] = lister.ids[lists[place, lane] & mask]
@@ -82,4 +79,4 @@ def _search(
                 start, gate = stop, gate_for_worst(bounds, slack, states[query].worst)
                 while stop < length and float_from_bits(lists[stop, lane] & ~mask) <= gate:
                     stop += 1
-            given_up[query] = stop == length < len(lister.ids)
+            states[query].count = len(lister.ids) - length if stop == length else 0  # rows still in doubt

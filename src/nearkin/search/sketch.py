@@ -107,13 +107,14 @@ def _distances(queries: np.ndarray, rows: np.ndarray, p: float) -> np.ndarray:
 
 class SketchScan(Scan):
     def __init__(self, source: Source, isa: InstructionSet, sketcher: Sketcher, threads: int) -> None:
-        self.source, self.sketcher = source, sketcher
+        super().__init__(source)
+        self.sketcher, self.grid = sketcher, sketcher.sketch_grid
         self.tile = scan_tile(isa, sketcher.norm, BYTES)
         kind = self.tile.arithmetic
         assert isinstance(kind, Integers)
         self._row_score = compiled(RowScore(kind)).address
         ids = source.scattered(len(source))
-        grid, loose, blurs = sketcher.sketch_grid, np.empty(len(ids), bool), []
+        grid, loose, blurs = self.grid, np.empty(len(ids), bool), []
         self._codes = aligned_empty((len(ids), sketcher.width), np.uint8)
         self._starts = np.zeros(len(ids), np.int32)
 
@@ -140,7 +141,7 @@ class SketchScan(Scan):
         return part
 
     def _encode(self, task: Task, tile: Tile) -> tuple[Probes, Coded, SecondLook]:
-        sketcher, grid = self.sketcher, self.sketcher.sketch_grid
+        sketcher, grid = self.sketcher, self.grid
         coded = sketcher.codes(self.source.queries_to_encode(task.queries.values, task.queries.facts))
         probes, sketched = encode_queries(tile, grid, sketcher.project(coded.codes))
         look = SecondLook(

@@ -89,21 +89,12 @@ class SparseIndex(CollectingIndex):
         verifier, states = start_verifying(task, self._measure, self._table, 0.0, lines)
         # The estimate errs by this share of |row|^p + |query|^p, and |row| <= |query| + distance.
         rounding = 8 * (self._most_entries + np.diff(points.starts).max() + 8) * np.finfo(float).eps
-        blur = (3 * rounding * points.sizes) ** (1 / self._bounds.degree)
+        states["blur"] = (3 * rounding * points.sizes) ** (1 / self._bounds.degree)
+        states["excess"][loose] = np.inf
         pool = new_pool(task, states, self._bounds, seats=len(states))
         cursors = self._postings.starts[points.columns]
         scratch = aligned_empty((_BLOCK_ROWS,), np.float64), aligned_empty((_BLOCK_ROWS,), np.float32)
-        _search(
-            self._postings,
-            points,
-            cursors,
-            blur,
-            np.where(loose, np.inf, 0.0),
-            *scratch,
-            pool,
-            verifier,
-            task.results,
-        )
+        _search(self._postings, points, cursors, *scratch, pool, verifier, task.results)
         return states["kept"], None
 
     def _points(self, rows: Any, facts: np.ndarray) -> tuple[SparsePoints, np.ndarray]:
@@ -159,8 +150,6 @@ def _search(
     postings: Postings,
     queries: SparsePoints,
     cursors: np.ndarray,
-    blur: np.ndarray,
-    excess: np.ndarray,
     sums: np.ndarray,
     scores: np.ndarray,
     pool: Pool,
@@ -169,7 +158,7 @@ def _search(
 ) -> None:
     k, squared, row_count = results.k, pool.bounds.degree == 2, len(postings.sizes)
     for query in range(len(pool.states)):
-        begin(pool, k, query, blur[query], excess[query])
+        begin(pool, k, query)
     for first in range(0, row_count, len(sums)):
         count, sizes = min(len(sums), row_count - first), postings.sizes[first:]
         for query in range(len(pool.states)):

@@ -17,7 +17,7 @@ class SplitSearch:
 
     def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         k, count = task.results.k, len(task.results.places)
-        lists = [Neighbors(np.zeros((count, k)), np.zeros((count, k), np.int64)) for _ in self._parts]
+        lists = [Neighbors.empty(count, k) for _ in self._parts]
         given_up = np.zeros((len(lists), count), bool)
 
         def search_part(number: int) -> None:
@@ -26,7 +26,7 @@ class SplitSearch:
             given_up[number] = self._parts[number].search(task._replace(results=results))[1]
 
         run_tasks(search_part, range(len(lists)), len(lists))
-        found, _ = merge(lists)
+        found, _ = merge(lists)  # those of a query that was given up are written again later
         task.results.keys.reshape(-1, k)[task.results.places] = found.distances[:, :k].view(np.int64)
         task.results.rows.reshape(-1, k)[task.results.places] = found.rows[:, :k]
         return np.full(count, k), given_up.max(axis=0)

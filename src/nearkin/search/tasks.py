@@ -12,7 +12,7 @@ from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.collector import Results
-from nearkin.search.index import Index, Matches, Neighbors, Visitor
+from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of
 from nearkin.search.ordering import WORK_LINES, sort_pairs
 from nearkin.search.searcher import Task
 from nearkin.search.source import Queries, round_up
@@ -34,7 +34,7 @@ class CollectingIndex(Index):
     metric: CompiledMetric
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        found = Neighbors(np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64))
+        found = Neighbors.empty(queries.shape[0], k)
         keys, rows = found.distances.ravel().view(np.int64), found.rows.ravel()
 
         def work(searcher: Searches, places: np.ndarray, budget: float) -> np.ndarray:
@@ -102,7 +102,7 @@ def run_in_tasks(
 
 def batches_within(items: np.ndarray, sizes: np.ndarray, room: int) -> list[tuple[np.ndarray, int]]:
     """Cut items into runs, each with its total size: at most `room`, unless it is one item."""
-    ends, batches, start = np.concatenate(([0], np.cumsum(sizes))), [], 0
+    ends, batches, start = offsets_of(sizes), [], 0
     while start < len(items):
         stop = max(start + 1, int(np.searchsorted(ends, ends[start] + room, side="right")) - 1)
         batches.append((items[start:stop], int(ends[stop] - ends[start])))
@@ -111,7 +111,7 @@ def batches_within(items: np.ndarray, sizes: np.ndarray, room: int) -> list[tupl
 
 
 def _group(results: Results, counts: np.ndarray, done: np.ndarray) -> Matches:
-    offsets = np.concatenate(([0], np.cumsum(counts)))
+    offsets = offsets_of(counts)
     found = Matches(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
     work = np.empty((WORK_LINES, counts.max() + 1), np.int64)
     _sort_by_query(results, offsets[:-1].copy(), found.distances.view(np.int64), found.rows, work)

@@ -87,17 +87,9 @@ class Tree(Searcher):
         points = self.source.queries_to_encode(task.queries.values, task.queries.facts)
         probes, coded = encode_queries(self.tile, self.grid, points)
         path = aligned_empty((len(self.nodes.firsts), BRANCHES), np.int32)
+        states["blur"], states["excess"] = coded.blur, coded.excess
         visited = _descend(
-            self.nodes,
-            self.panels,
-            probes,
-            coded.blur,
-            coded.excess,
-            path,
-            np.empty(2, HIT),
-            pool,
-            verifier,
-            task.results,
+            self.nodes, self.panels, probes, path, np.empty(2, HIT), pool, verifier, task.results
         )
         return *given_up(pool.gates, states), visited
 
@@ -131,8 +123,6 @@ def _descend(
     nodes: Nodes,
     panels: Panels,
     probes: Probes,
-    blur: np.ndarray,
-    excess: np.ndarray,
     path: np.ndarray,
     hits: np.ndarray,
     pool: Pool,
@@ -146,7 +136,7 @@ def _descend(
             for offset in range(0, min(8 * results.k + 56, 256), 64):
                 prefetch(address_of(results.keys) + results.places[query] * results.k * 8 + offset)
                 prefetch(address_of(results.rows) + results.places[query] * results.k * 8 + offset)
-        begin(pool, results.k, query, blur[query], excess[query])
+        begin(pool, results.k, query)
         words = probes.words[query]
         level, node, entering = top, 0, True
         while level <= top:

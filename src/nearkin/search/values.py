@@ -39,7 +39,7 @@ def accept_rows(rows: Any, metric: Metric, threads: int = 1) -> Any:
         raise ValueError(
             f"Training data needs 1 to {MOST_ROWS:,} rows and 1 or more columns, not shape {rows.shape}."
         )
-    return _accept(rows, metric, threads, copy=not _is_read_only_map(rows))
+    return _accept(rows, metric, threads, copy=not is_read_only_map(rows))
 
 
 def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
@@ -174,7 +174,7 @@ def _refusal(value: Any, row: int, column: int, metric: Metric) -> ValueError:
     )
 
 
-def _is_read_only_map(values: Any) -> bool:
+def is_read_only_map(values: Any) -> bool:
     while isinstance(values, np.ndarray):
         values = values.base
     return isinstance(values, mmap.mmap) and memoryview(values).readonly

@@ -65,7 +65,7 @@ class Engine:
         return queries
 
     def nearest(self, queries: Any, k: int) -> Neighbors:
-        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        found = Neighbors.empty(len(queries), k)
         for batch in spans(len(queries), self._batch_size(k)):
             with self._on_card():
                 distances, rows = self._nearest(self._points(queries, batch), k)
