@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedClassifier
-from nearkin.estimators.upkeep_images import UpdatableImages
+from nearkin.estimators.upkeep import UpdatableClassifier
 from nearkin.images.choosing import choose_settings, choose_vote
-from nearkin.images.index import SHORT_LIST, ImageIndex
+from nearkin.images.index import MOST_VOTERS, ImageIndex, learn_index
 from nearkin.images.intake import learn_intake
 from nearkin.images.pixels import without_lone_channel
 from nearkin.images.regions import REGIONS, means_by_region, sums_by_region
@@ -23,7 +23,7 @@ from nearkin.tables.columns import is_frame
 _USUAL_IMAGES = 32  # training images that show how far apart images usually are in each region
 
 
-class ImageClassifier(UpdatableImages):
+class ImageClassifier(LearnedClassifier, UpdatableClassifier):
     """Classifies images by a vote of the nearest training images, forgiving slant and small deformations.
 
     How images are compared is chosen on the training images, by leaving some out.
@@ -61,7 +61,7 @@ class ImageClassifier(UpdatableImages):
 
     _parameter_constraints: ClassVar = {
         **LearnedClassifier._parameter_constraints,
-        "n_neighbors": [Interval(Integral, 1, SHORT_LIST * 3 // 4, closed="both"), StrOptions({"auto"})],
+        "n_neighbors": [Interval(Integral, 1, MOST_VOTERS, closed="both"), StrOptions({"auto"})],
         "straighten": ["boolean", StrOptions({"auto"})],
     }
     _index: ImageIndex
@@ -103,8 +103,7 @@ class ImageClassifier(UpdatableImages):
         straighten = None if self.straighten == "auto" else bool(self.straighten)
         labels, on_paper = self._voters.targets[0], self._intake.style is not None
         settings = choose_settings(rows, labels, straighten, on_paper, random, threads)
-        index = ImageIndex(rows, settings, threads=threads)
-        index.learn_crowding(random, threads)
+        index = learn_index(rows, settings, k, random, threads)
         rule, self.best_score_ = choose_vote(index, self._voters, k, random, threads)
         self._keep_rule(rule)
         self.n_samples_fit_, self.settings_, self._index = len(rows), settings._asdict(), index
@@ -161,6 +160,25 @@ class ImageClassifier(UpdatableImages):
                 )
             )
         return explanations
+
+    def _relearn(self) -> None:
+        self._fit_index(self._index.images)
+
+    def _add_rows(self, rows: np.ndarray, masses: np.ndarray | None) -> None:
+        images = self._index.images
+        self._hold_images(np.concatenate([images, rows.reshape(-1, *images.shape[1:])]))
+
+    def _keep_rows(self, kept: np.ndarray, masses: np.ndarray | None) -> None:
+        self._hold_images(self._index.images[kept])
+
+    def _hold_images(self, images: np.ndarray) -> None:
+        """An image's crowding depends on all others, so the index is built anew, with the same settings."""
+        settings, threads = self._index.settings, thread_count(self.n_jobs)
+        self._index = learn_index(images, settings, self.n_neighbors_, self._random(), threads)
+        self.n_samples_fit_ = len(images)
+
+    def _settle_change(self) -> None:
+        self._hold_k()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

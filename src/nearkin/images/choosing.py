@@ -22,6 +22,8 @@ from nearkin.search.merge import merge
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
 _TRIAL_LIST, _TRIAL_K = 23, 6  # among so few images, the nearest seldom lie further down the list
 _CONVINCING = 1.5  # standard errors by which a setting must beat the one in hand
+_MISTAKEN = 0.5  # the least Brier score of a wrong answer
+_FEW_MISTAKES = 3  # with fewer, not even a setting that makes none is convincing
 _SCORED_IMAGES = 6000  # for the vote, whose rivals differ less
 _KS = (1, 2, 3, 5, 8, 12, 16, 24)
 _BANDWIDTHS = (0.125, 0.25, 0.5, 1)  # as multiples of the usual gap between the nearest row and the tenth
@@ -106,6 +108,8 @@ def choose_settings(
         "side": [SIDE, max(SIDE, *images.shape[1:3])],
     }
     for _ in range(3):
+        if np.sum(losses(rough) >= _MISTAKEN) < min(_FEW_MISTAKES, len(rows) / 100):
+            break
         before = rough
         for name, values in options.items():
             rough = improve(rough, [rough._replace(**{name: value}) for value in values])

@@ -15,6 +15,8 @@ from nearkin.search import build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor, ragged_range
 
 SHORT_LIST = 64
+MOST_VOTERS = SHORT_LIST * 3 // 4
+_FEW_IMAGES = 10_000  # among so few, a list of half the length is as accurate
 _BATCH_QUERIES = 16_384  # their gradients take 40 MB
 _BATCH_MATCHES = 1 << 21
 _PROBES, _VISITORS = 20_000, 6  # an image's crowding comes from its nearest few among so many others
@@ -138,3 +140,13 @@ class ImageIndex(Index):
             lists = self._short_lists(queries[span], threads)
             counts = self._copies[lists.rows] * (lists.distances <= radii[span, None])
             visit(np.arange(span.start, span.stop), self._spell_out(lists, counts))
+
+
+def learn_index(
+    images: np.ndarray, settings: Settings, k: int | None, random: np.random.Generator, threads: int
+) -> ImageIndex:
+    """Index training images, for a vote of k or, if that is None, of up to half of MOST_VOTERS."""
+    halved = len(images) <= _FEW_IMAGES and (k or 0) <= MOST_VOTERS // 2
+    index = ImageIndex(images, settings, None, SHORT_LIST // 2 if halved else SHORT_LIST, threads)
+    index.learn_crowding(random, threads)
+    return index
