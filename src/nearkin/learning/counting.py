@@ -226,7 +226,7 @@ def count_votes(job: tuple, given: np.ndarray, scratch: tuple, start: int, stop:
                 answers[candidate] = np.nan
             silent += 1
             continue
-        kth = weighed = start - start  # for a literal 0, Numba would compile `_weigh` twice
+        kth = weighed = 0
         for step in range(len(candidates.ks)):
             # Voters before `first` fill their places whole; those from `first` to `end` share the rest.
             k = candidates.ks[step]

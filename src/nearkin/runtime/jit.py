@@ -14,6 +14,7 @@ from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.core.types import unliteral
 
 _PACKAGE = Path(__file__).parent.parent
 _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_PACKAGE.rglob("[!.]*.py"))))).digest()
@@ -86,11 +87,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
+def subroutine(function: Callable[..., Any], **options: bool) -> Any:
     """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    dispatcher = numba.njit(function, no_cpython_wrapper=True, **options, **_OPTIONS)
+    # Left alone, Numba compiles it again for each constant that it is called with.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(unliteral, kinds)), named)
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a subroutine of a hot loop, where passing its arrays would cost more than its work."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return subroutine(function, forceinline=True)

@@ -15,6 +15,7 @@ from nearkin.simd.intrinsics import address_of, prefetch
 
 _FEWEST_ROWS, _FEWEST_NARROW_ROWS, _NARROW = 1024, 128, 4  # copies are likeliest in few columns
 _FEWEST_GROUPED_QUERIES = 128
+_SEARCH_COST = 4000  # a second search costs about as much as fetching this many more groups
 _COPIES_THAT_HURT = 8  # of an average row; fewer ties cost a query less than finding them costs the fit
 
 
@@ -53,6 +54,8 @@ class CopiesIndex(Index):
         found = Neighbors.empty(len(queries), k)
         enough = min(k, self.distinct_count)
         asked = min(enough, 3 + 3 * k * self.distinct_count // len(self.rows))
+        if (enough - asked) * len(queries) < _SEARCH_COST:
+            asked = enough
         groups, places = self.distinct._nearest(queries, asked, threads), np.arange(len(queries))
         if asked < enough:
             nearer = groups.distances < groups.distances[:, -1:]  # unseen groups may tie with the last
