@@ -1,3 +1,4 @@
+import contextlib
 import sys
 
 import numpy as np
@@ -105,6 +106,11 @@ def test_a_panic_of_the_spreadsheet_library_is_an_error_and_prints_nothing(load,
         ("classifier", "classes_", lambda classes: classes | 128, "unknown characters"),
         ("classifier", "_voters.targets", lambda targets: targets[:, :9], "numbers of rows"),
         ("classifier", "_voters.class_weights.0", np.negative, "no weights"),
+        ("classifier", "_scaling.spread", lambda spread: spread[:2], "scaling does not fit"),
+        ("classifier", "_scaling", lambda _: 1, "_scaling is of the wrong type"),
+        ("classifier", "weights", lambda _: 1, "'weights' parameter"),
+        ("regressor", "n_features_in_", lambda _: 2, "numbers of columns"),
+        ("auto-regressor", "_table.names", lambda names: names[1:], "do not fit their names"),
         ("transformer", "n_samples_fit_", lambda _: 2, "numbers of rows"),
         ("kernel-density", "_masses", lambda masses: masses[:9], "numbers of rows"),
         ("images", "_index.settings.tone", lambda _: 1.5, "out of range"),
@@ -123,3 +129,17 @@ def test_parts_that_do_not_fit_never_reach_a_kernel(tmp_path, name, place, chang
     write_container(path := tmp_path / "model", structure, tensors)
     with pytest.raises(nearkin.DataError, match=message):
         nearkin.load(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["classifier", "radius-regressor", "kernel-density", "auto-regressor", "prototypes"]
+)
+def test_a_model_without_one_of_its_fields_is_refused_or_answers_alike(tmp_path, name):
+    structure, tensors = read_container(MODELS / f"{name}.nearkin")
+    stored, form = structure["estimator"]["object"], make.recipes()[name][1]
+    fields, expected = stored["fields"], make.answers(nearkin.load(MODELS / f"{name}.nearkin"), form)
+    for field in fields.keys() - {"feature_names_in_"}:  # a model need have no names
+        stored["fields"] = {key: value for key, value in fields.items() if key != field}
+        write_container(path := tmp_path / "model", structure, tensors)
+        with contextlib.suppress(nearkin.DataError):
+            assert make.answers(nearkin.load(path), form) == expected

@@ -138,6 +138,7 @@ def test_what_cannot_be_saved_is_named_and_costs_no_file(saved):
         (nearkin.KNeighborsClassifier(weights=np.exp).fit(X, y), "model.weights is a function"),
         (nearkin.NearestNeighbors(metric=lambda a, b: 0).fit(X), "model.metric is a function"),
         (nearkin.KNeighborsClassifier(), "not fitted"),
+        (nearkin.KNeighborsClassifier().fit(X, y).set_params(weights="odd"), "'weights' parameter"),
         (Mine().fit(X, y), "model is a Mine"),
         (TheirClassifier().fit(X, y), "nearkin's own"),
     ]:

@@ -42,6 +42,7 @@ def save_with_origin(estimator: Any, origin: dict[str, Any] | None, path: str | 
     check_is_fitted(estimator)
     encoder = Encoder()
     structure = {"estimator": encoder.encode(estimator, "model"), "origin": encoder.encode(origin, "origin")}
+    estimator._validate_params()  # as loading will, since set_params checks nothing
     write_container(path, structure, encoder.tensors)
 
 
@@ -53,7 +54,7 @@ def load_with_origin(path: str | PathLike[str]) -> tuple[Any, dict[str, Any] | N
     decoder = Decoder(tensors)
     try:
         estimator = decoder.decode(structure["estimator"])
-        estimator.get_params()  # fails for what is no estimator, or lacks a parameter
+        estimator._validate_params()  # also fails for what is no estimator, or lacks a parameter
         return estimator, decoder.decode(structure["origin"])
     except FAULTS as error:
         raise damaged(fspath(path), f"its content makes no model: {error}") from error

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.io.model_files.kinds import kind_name
+from nearkin.io.model_files.states import STATES
+
 _LONGEST_CANVAS = 256
 _PER_ROW = ("_masses", "_groups", "_unscaled", "prototypes_", "prototype_labels_", "prototype_counts_")
 
@@ -12,8 +15,15 @@ def check_fields(kind: str, fields: dict[str, Any]) -> None:
     """Raise a ValueError before an object is built from fields that contradict each other."""
     if kind in _CHECKS:
         _CHECKS[kind](**fields)
-    elif kind[0].isupper():
+    elif kind in STATES:
+        for name, types in STATES[kind].items():
+            _require(name in fields, f"{kind} lacks {name}")
+            _require(_is_one_of(fields[name], types), f"{name} is of the wrong type")
         _check_estimator(fields)
+
+
+def _is_one_of(value: Any, types: tuple[Any, ...]) -> bool:
+    return any(kind_name(value) == it if isinstance(it, str) else isinstance(value, it) for it in types)
 
 
 def _require(condition: Any, fault: str) -> None:
@@ -42,11 +52,42 @@ def _check_estimator(fields: dict[str, Any]) -> None:
         listed = [len(labels) for labels in (classes if isinstance(classes, list) else [classes])]
         _require(listed == list(map(len, voters.class_weights or ())), "the numbers of classes differ")
     _require(all(count == rows for count in counts), "the numbers of rows differ")
+    _check_widths(fields)
     if "_intake" in fields:
         _require(
             fields["_intake"].kept_shape == fields["_index"].images.shape[1:], "the images' shapes differ"
         )
     _require("_masses" not in fields or _are_weights(fields["_masses"]), "the rows' weights are no weights")
+
+
+def _check_widths(fields: dict[str, Any]) -> None:
+    widths = [len(fields["feature_names_in_"])] if "feature_names_in_" in fields else []
+    if "_table" in fields:
+        widths += [fields["_table"].shape[1], len(fields["feature_importances_"])]
+    elif "_intake" not in fields and "_input" not in fields:  # the index holds the columns as they are
+        widths.append(fields["_index"].shape[1])
+    if scaling := fields.get("_scaling"):
+        widths.append(len(scaling.offset))
+    _require(all(width == fields["n_features_in_"] for width in widths), "the numbers of columns differ")
+
+
+def _check_table(names: Any, columns: Any) -> None:
+    _require(len(names) == len(columns) > 0, "the columns do not fit their names")
+    for column in columns:
+        text = set(map(type, column.tolist())) if column.dtype.kind == "O" else set()
+        _require(
+            column.ndim == 1 and all(issubclass(it, str | None) for it in text),
+            "a column is of no known type",
+        )
+
+
+def _check_scaling(offset: Any, spread: Any) -> None:
+    _require(offset.ndim == 1 and offset.shape == spread.shape, "the scaling does not fit the columns")
+
+
+def _check_calibration(floors: Any, predictions: Any, ratios: Any, weights: Any, **_: Any) -> None:
+    shape = len(floors), len(weights)
+    _require(floors.ndim == 2 and predictions.shape == ratios.shape == shape, "the residuals' shapes differ")
 
 
 def _check_voters(targets: Any, class_weights: Any, masses: Any) -> None:
@@ -60,7 +101,7 @@ def _check_voters(targets: Any, class_weights: Any, masses: Any) -> None:
         _require(0 <= numbers.min() <= numbers.max() < len(weights), "a row has a class that is not listed")
 
 
-def _check_learned_space(features: Any, curves: Any) -> None:
+def _check_learned_space(features: Any, curves: Any, **_: Any) -> None:
     places = 0
     for feature in features:
         places += len(feature.knots) + (not feature.is_ordered)
@@ -89,8 +130,11 @@ def _check_image_index(images: Any, crowding: Any, **_: Any) -> None:
 
 
 _CHECKS: dict[str, Any] = {
+    "calibration": _check_calibration,
     "image index": _check_image_index,
     "image settings": _check_image_settings,
     "learned space": _check_learned_space,
+    "scaling": _check_scaling,
+    "table": _check_table,
     "voters": _check_voters,
 }
