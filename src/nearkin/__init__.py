@@ -36,7 +36,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
-    return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+    return globals().setdefault(name, getattr(import_module(f"nearkin.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

@@ -49,10 +49,10 @@ def test_tiles_compile_for_cpus_other_than_this_one(name, triple, product, gap):
 
 def test_an_instruction_set_can_be_forced(monkeypatch):
     monkeypatch.setenv("NEARKIN_SIMD", "portable")
-    assert isa.chosen().name == "portable"
+    assert isa.chosen.__wrapped__().name == "portable"
     monkeypatch.setenv("NEARKIN_SIMD", "mmx")
     with pytest.raises(ValueError, match=r"runs only .*portable"):
-        isa.chosen()
+        isa.chosen.__wrapped__()
 
 
 @pytest.mark.parametrize("compress", [False, True] if "avx512" in isa.runnable() else [False])

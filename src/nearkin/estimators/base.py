@@ -1,6 +1,7 @@
 """What the estimators share: checking input, building the index, and the two kinds of search."""
 
 import functools
+import math
 from collections.abc import Callable, Hashable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, cast
@@ -24,6 +25,7 @@ from nearkin.tables.scaling import SCALES, learn_scaling
 
 COUNT = Interval(Integral, 1, None, closed="left")
 RADIUS = Interval(Real, 0, None, closed="both")
+_SMALL_FRAME = 1 << 17  # values
 _SIMPLE_TYPES = {bool, int, float, str, type(None)}
 
 
@@ -32,6 +34,11 @@ def is_plain(X: Any) -> bool:
     if (kind := type(X)) is np.ndarray or kind is np.memmap:
         return X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
     return kind.__module__ == "torch" and X.ndim == 2 and X.is_cuda  # the GPU index reads it where it lies
+
+
+def _is_small_frame(X: Any) -> bool:
+    library, kind = type(X).__module__.partition(".")[0], type(X).__name__
+    return kind == "DataFrame" and library in ("pandas", "polars") and 0 < math.prod(X.shape) <= _SMALL_FRAME
 
 
 def on_host(values: Any) -> Any:
@@ -113,11 +120,22 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             raise TypeError(
                 f"The sparse {X.format} format is not supported due to its handling of explicit zeros."
             )
-        # The index checks the values, and names the place of a bad one.
-        rows = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        rows = self._small_frame_rows(X, reset)
+        if rows is None:  # the index checks the values, and names the place of a bad one
+            rows = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
         if hasattr(X, "columns") and rows.dtype.kind == "f" and (reset or self.scale == "none"):
             _refuse_rounded_integers(X, rows, self.scale != "none")
         return rows
+
+    def _small_frame_rows(self, X: Any, reset: bool) -> np.ndarray | None:
+        """A frame of numbers with the right names. scikit-learn takes longer over it than a small search."""
+        if not _is_small_frame(X) or (rows := X.to_numpy()).dtype.kind not in "fiu":
+            return None
+        names = X.columns if isinstance(X.columns, list) else X.columns.tolist()
+        if reset and set(map(type, names)) == {str} and len(set(names)) == len(names):
+            self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
+            return rows
+        return rows if not reset and names == list(self.__dict__.get("feature_names_in_", ())) else None
 
     def _fit_index(self, rows: Any, masses: np.ndarray | None = None) -> None:
         metric, params = effective_metric(self.metric, self.p, self.metric_params)

@@ -75,7 +75,8 @@ def column_terms(
     if metric in _ANGULAR:
         query, rows = _unit_vectors(query), _unit_vectors(rows)
     gaps = rows - query
-    gaps[gaps != gaps] = 0
+    if metric == "nan_euclidean":
+        gaps[gaps != gaps] = 0
     if metric == "hamming":
         return (gaps != 0).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -83,7 +84,7 @@ def column_terms(
         if metric == "mahalanobis":
             terms = gaps * (gaps @ (params["VI"] if "VI" in params else np.linalg.inv(params["V"])))
         else:
-            terms = np.abs(gaps) ** _power(metric, params)
+            terms = gaps * gaps if (power := _power(metric, params)) == 2 else np.abs(gaps) ** power
         if metric == "seuclidean":
             terms /= params["V"]
         elif params.get("w") is not None and not callable(metric):

@@ -22,6 +22,7 @@ from nearkin.simd.isa import InstructionSet
 
 FILTER_CALL = 40_000  # encoding the queries of a call, however few
 _SCAN_BUILDING = {BYTES: (250_000, 0.55), SHORTS: (150_000, 0.65), SINGLE: (50_000, 0.7)}  # once; a value
+_COLUMN_FITTING = 80  # of a grid
 _CACHED_BYTES = 8 << 20
 _SAMPLE_GROWTH = 8
 _MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
@@ -87,7 +88,9 @@ class DirectOption(Option):
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
         reading = 0.025 * self.source.rows.nbytes * (self.source.rows.nbytes > _CACHED_BYTES)
-        return reading + queries * (rows * (self.source.measure_cost + 1) + 15 * k * math.log2(2 * rows / k))
+        return reading + queries * (
+            rows * (1.3 * self.source.measure_cost + 1) + 15 * k * math.log2(2 * rows / k)
+        )
 
 
 class ScanOption(Option):
@@ -103,7 +106,11 @@ class ScanOption(Option):
 
     def build_cost(self) -> float:
         fixed, per_value = _SCAN_BUILDING[self.dtype]
-        return fixed + len(self.source) * (20 + per_value * self.source.width)
+        return (
+            fixed
+            + _COLUMN_FITTING * self.source.width
+            + len(self.source) * (20 + per_value * self.source.width)
+        )
 
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
@@ -146,12 +153,14 @@ class ShortlistOption(Option):
         return Shortlist(self.source, self.isa)
 
     def build_cost(self) -> float:
-        return 25_000 + len(self.source) * (10 + 0.3 * self.source.width)
+        return (
+            25_000 + _COLUMN_FITTING * self.source.width + len(self.source) * (10 + 0.4 * self.source.width)
+        )
 
     def cost(self, k: int, queries: int) -> float:
         ranking = 0.012 * 512 / self.isa.vector_bits * (k + SPARE_PLACES + 1)
         sweep = len(self.source) * (1.15 * self.float_cost() * self.source.width + ranking)
-        return 0.6 * FILTER_CALL + max(32, queries) * sweep + queries * (self.collecting(k, 0) - 160)
+        return 0.6 * FILTER_CALL + round_up(queries, 32) * sweep + queries * (self.collecting(k, 0) - 160)
 
     def serves(self, precision: int, k: int) -> bool:
         return k > 0 and not precision

@@ -24,7 +24,7 @@ class Planner:
         self.source, self.isa = source, isa
         self.direct = DirectOption(source, isa)
         self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
-        self._trivial_queries = FILTER_CALL // self.direct.cost(1, 1)
+        self._trivial_queries = 1.25 * FILTER_CALL // self.direct.cost(1, 1)
         self._filters: list[Option] | None = None
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
 

@@ -50,6 +50,8 @@ class Source:
     @lazy
     def width(self) -> int:
         """The number of axes of a point."""
+        if self.space and (self.space.scaled or not self.space.place):
+            return self.rows.shape[1]
         return self.points(np.zeros(1, np.int32)).values.shape[1]
 
     @lazy
@@ -67,8 +69,11 @@ class Source:
     @lazy
     def has_few_values(self) -> bool:
         """Whether the first points, at least, take so few values that bytes may hold them exactly."""
+        if self.width <= 128:
+            return True
         values = self.points(self.ids(np.arange(min(2, len(self)), dtype=np.int32))).values
-        return values.size <= 256 or len(np.unique(values)) <= 256
+        values = values[:, :: self.width // 400 + 1]
+        return len(np.unique(values)) <= 256
 
     def measure(self, queries: np.ndarray) -> int:
         """The address of the routine for queries of this type."""

@@ -95,7 +95,7 @@ def _accept_dense(
 ) -> np.ndarray:
     readable = dtype == values.dtype and values.flags.c_contiguous
     accepted = values if readable and not copy else aligned_empty(values.shape, dtype)
-    one_pass = readable and dtype.kind == "f" and values.size > BLOCK_VALUES
+    one_pass = readable and dtype.kind == "f" and values.size > _FEW_VALUES
 
     def take(span: slice) -> None:
         if one_pass:
@@ -110,7 +110,7 @@ def _accept_dense(
     if values.size <= BLOCK_VALUES:
         take(slice(0, None))
     else:  # threads that write near each other would each clear the same fresh huge page
-        size = min(_TASK_VALUES, max(values.size // threads, 2 * BLOCK_VALUES)) if one_pass else BLOCK_VALUES
+        size = min(_TASK_VALUES, max(values.size // threads, 8 * BLOCK_VALUES)) if one_pass else BLOCK_VALUES
         run_tasks(take, spans(len(values), size // values.shape[1] + 1), threads)
     return accepted
 

@@ -132,6 +132,7 @@ def runnable() -> dict[str, InstructionSet]:
     return {name: isa for name, isa in INSTRUCTION_SETS.items() if present.issuperset(isa.features)}
 
 
+@functools.cache
 def chosen() -> InstructionSet:
     """The fastest set that this CPU runs, or the one that NEARKIN_SIMD names."""
     name = os.environ.get("NEARKIN_SIMD") or next(iter(runnable()))
