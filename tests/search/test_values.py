@@ -60,6 +60,18 @@ def test_a_refused_value_is_named_with_its_place(value, message, form):
         index.nearest(form(rows), 1)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, -np.inf])
+def test_the_pass_that_copies_many_floats_misses_none(dtype, value):
+    metric, rows = resolve_metric("euclidean"), np.random.default_rng(0).normal(size=(701, 7)).astype(dtype)
+    assert np.array_equal(build_index(rows, metric, 2).rows, rows)
+    for row, column in ((0, 0), (350, 3), (700, 6)):
+        spoilt = rows.copy()
+        spoilt[row, column] = value
+        with pytest.raises(ValueError, match=f"row {row}, column {column}"):
+            build_index(spoilt, metric, 2)
+
+
 def test_a_masked_value_is_missing():
     with pytest.raises(ValueError, match="NaN at row 1, column 0"):
         build_index(np.ma.masked_equal([[1], [-99]], -99), EUCLIDEAN)
