@@ -43,6 +43,12 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def sharded(monkeypatch):
+    """Or each worker would get a copy of rows so few and narrow."""
+    monkeypatch.setattr("nearkin.dask.placement._WIDEST_COPIED", 0)
+
+
 @pytest.fixture
 def small_shards(monkeypatch):
     """About ten, so that lists merge in two levels and k can exceed a shard."""
@@ -96,6 +102,17 @@ def test_regressor_with_two_outputs(client, rows, weights):
     local, remote = fit_both("KNeighborsRegressor", rows, np.c_[VALUES, VALUES**2], weights)
     for queries in (rows[300:], None):
         assert_allclose(remote.predict(queries).compute(), local.predict(queries), rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "weights"), [(SMOOTH, None), (TIED, None), (TIED, WEIGHTS)])
+def test_each_worker_holds_a_copy_of_few_narrow_rows(client, monkeypatch, rows, weights):
+    monkeypatch.undo()
+    local, remote = fit_both("KNeighborsClassifier", rows, NAMES, weights, n_neighbors="auto")
+    assert [len(team) for team in remote._teams] == [1, 1]
+    for queries, lazy in [(rows, blocks(rows, 150)), (None, None)]:
+        chances, found = da.compute(remote.predict_proba(lazy), remote.kneighbors(lazy))
+        assert_allclose(chances, local.predict_proba(queries), atol=1e-12)
+        assert_array_equal(found, local.kneighbors(queries))
 
 
 def test_classifier_with_two_outputs(client):
@@ -182,10 +199,10 @@ def test_bad_input(client, call, message):
 
 def test_shards_stay_on_their_workers(client):
     model = on_cluster.KNeighborsRegressor().fit(blocks(TIED, 400), VALUES)
-    homes = client.who_has(model._shards)
+    homes = client.who_has(model._teams[0])
     assert len({worker for workers in homes.values() for worker in workers}) == 2
     model.predict(blocks(TIED, 10)).compute()
-    assert client.who_has(model._shards) == homes
+    assert client.who_has(model._teams[0]) == homes
     with pytest.raises(TypeError, match="cannot be saved"):
         pickle.dumps(model)
 
@@ -261,7 +278,7 @@ def test_a_worker_killed_in_the_middle_of_a_job(client):
 
     local, remote = fit_both("KNeighborsClassifier", TIED, NAMES)
     lazy = remote.predict_proba(blocks(TIED, 10).map_blocks(slowly, dtype=float))
-    [holder] = client.who_has(remote._shards)[remote._shards[0].key]
+    [holder] = client.who_has(remote._teams[0])[remote._teams[0][0].key]
     victim = client.run(os.getpid)[holder]
     running = client.persist(lazy)
     futures = distributed.futures_of(running)

@@ -12,7 +12,7 @@ placement = pytest.importorskip("nearkin.dask.placement", exc_type=ImportError)
 def test_each_row_lies_in_one_shard_and_workers_get_their_shares(parts, threads):
     sizes, holders = zip(*parts, strict=True)
     workers = {
-        name: {"nthreads": count, "memory_limit": 16_000} for name, count in zip("abc", threads, strict=True)
+        name: {"nthreads": count, "memory_limit": 32_000} for name, count in zip("abc", threads, strict=True)
     }
     shards = placement.plan_shards(sizes, holders, workers, row_bytes=1)
     reached = [0] * len(sizes)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from functools import partial
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dask.blocks import as_collection, row_blocks
-from nearkin.dask.graph import Graph
+from nearkin.dask.graph import Graph, Team
 from nearkin.dask.lists import Lists, Queries, Ties, as_poll
 from nearkin.dask.parts import Summary, read_rows
 from nearkin.dask.shard import Recipe, Shard
@@ -27,7 +28,6 @@ from nearkin.learning.scoring import Judge
 from nearkin.learning.tuning import Choice, choose_by_poll
 from nearkin.learning.vote import Rule, Weighting, vote
 from nearkin.metrics import resolve_metric
-from nearkin.runtime.threads import spans
 from nearkin.search import TIE_BAND
 from nearkin.tables.scaling import learn_scaling
 
@@ -74,7 +74,7 @@ class _OnCluster(KNeighborsBase):
             masses = np.repeat([summary.mass / 2 for summary in summaries], 2)
             scaling = learn_scaling(np.vstack([summary.rows for summary in summaries]), self.scale, masses)
         self._recipe = Recipe(metric, scaling, class_weights)
-        self._shards, self._runs = build_shards(self._client, parts, summaries, self._recipe, classes)
+        self._teams, self._runs = build_shards(self._client, parts, summaries, self._recipe, classes)
 
     def _learn_summaries(self, summaries: list[Summary]) -> tuple[Any, list[Any]]:
         """Returns the class weights, and for each block the class numbers of its labels."""
@@ -90,27 +90,24 @@ class _OnCluster(KNeighborsBase):
             validate_data(self, like, reset=reset, skip_check_array=True)
         return table
 
-    def _queries(self, X: Any, k: int) -> tuple[Graph, list[TaskRef], tuple[float, ...]]:
-        """A graph, its blocks of queries, and their lengths."""
-        most = _BLOCK_MATCHES // (k + 1) + 1
+    def _queries(self, X: Any, k: int) -> tuple[Graph, list[tuple[Team, TaskRef]], tuple[float, ...]]:
+        """A graph, its blocks of queries with the team that answers each, and their lengths."""
+        most, teams = _BLOCK_MATCHES // (k + 1) + 1, cycle(self._teams)
         if X is None:
-            graph = Graph(self._shards)
+            graph = Graph()
             runs = [
-                run._replace(start=run.start + span.start, stop=run.start + span.stop)
-                for run in self._runs
-                for span in spans(run.stop - run.start, most)
+                (next(teams), shard, range(first, min(first + most, stop)))
+                for start, stop, shard in self._runs
+                for first in range(start, stop, most)
             ]
-            tasks = [graph.add(Shard.rows_between, self._shards[at], start, stop) for start, stop, at in runs]
-            return graph, tasks, tuple(run.stop - run.start for run in runs)
-        blocks = row_blocks(self._table(X, reset=False), most)
-        graph, read = (
-            Graph(self._shards, blocks.parts),
-            partial(_read_queries, clone(self), self._recipe),
-        )
+            tasks = [(team, graph.add(Shard.pick, team[shard], rows)) for team, shard, rows in runs]
+            return graph, tasks, tuple(len(rows) for *_, rows in runs)
+        blocks, sizes = row_blocks(self._table(X, reset=False), most)
+        graph, read = Graph(blocks), partial(_read_queries, clone(self), self._recipe)
         return (
             graph,
-            [graph.add(read, *pair) for pair in enumerate(TaskRef(it.key) for it in blocks.parts)],
-            blocks.sizes,
+            [(next(teams), graph.add(read, at, TaskRef(it.key))) for at, it in enumerate(blocks)],
+            sizes,
         )
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -121,7 +118,7 @@ class _OnCluster(KNeighborsBase):
         if not isinstance(k, int | np.integer) or not 1 <= k <= most:
             raise ValueError(f"n_neighbors must be a whole number from 1 to {most}, not {k!r}.")
         graph, queries, sizes = self._queries(X, int(k))
-        lists = [graph.nearest(block, int(k)) for block in queries]
+        lists = [graph.nearest(*block, int(k)) for block in queries]
         distances, rows = ([graph.add(getattr, it, field) for it in lists] for field in ("distances", "rows"))
         found = (
             graph.array(distances, sizes, np.empty((0, k))),
@@ -130,7 +127,7 @@ class _OnCluster(KNeighborsBase):
         return found if return_distance else found[1]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_shards" in self.__dict__
+        return "_teams" in self.__dict__
 
     def __getstate__(self) -> dict[str, Any]:
         if self.__sklearn_is_fitted__():
@@ -169,7 +166,7 @@ class _Voting(_OnCluster):
 
     def _choose(self, judge: Judge, k: int | None, weighting: Weighting | None) -> Choice:
         poll = LeftOutPoll(
-            self._client, self._shards, self.n_samples_fit_, self._recipe.class_weights, self.scoring
+            self._client, self._teams[0], self.n_samples_fit_, self._recipe.class_weights, self.scoring
         )
         return choose_by_poll(
             poll,
@@ -191,7 +188,7 @@ class _Voting(_OnCluster):
             )
         graph, queries, sizes = self._queries(X, rule.k)
         count = partial(_count, rule, self._recipe.class_weights, probabilities)
-        return graph, [graph.add(count, *graph.ballot(block, rule.k)) for block in queries], sizes
+        return graph, [graph.add(count, *graph.ballot(*block, rule.k)) for block in queries], sizes
 
     def predict(self, X: Any) -> Any:
         """Give a lazy Dask array of predictions. None predicts each training row from the others."""

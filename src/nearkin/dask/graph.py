@@ -20,6 +20,8 @@ from nearkin.dask.shard import Shard
 
 _FAN_IN = 8
 
+Team = list[Future]  # shards that hold each training row once
+
 
 class Ballot(NamedTuple):
     """The tasks that hold all that a vote on one block needs."""
@@ -30,9 +32,9 @@ class Ballot(NamedTuple):
 
 
 class Graph:
-    def __init__(self, shards: Sequence[Future], inputs: Sequence[Any] = ()) -> None:
+    def __init__(self, inputs: Sequence[Any] = ()) -> None:
         """`inputs` are the Delayed blocks that tasks may refer to."""
-        self._shards, self._token = shards, uuid.uuid4().hex
+        self._token = uuid.uuid4().hex
         self._inputs = inputs[:1]  # the blocks of one collection share one graph
         self._tasks: dict[Any, Any] = {}
 
@@ -42,14 +44,14 @@ class Graph:
         self._tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def nearest(self, queries: TaskRef, k: int, voting: bool = False) -> TaskRef:
-        found = [self.add(Shard.search, shard, k, voting, queries) for shard in self._shards]
+    def nearest(self, team: Team, queries: TaskRef, k: int, voting: bool = False) -> TaskRef:
+        found = [self.add(Shard.search, shard, k, voting, queries) for shard in team]
         return self._reduce(partial(merge_lists, k, voting), found)
 
-    def ballot(self, queries: TaskRef, k: int) -> Ballot:
-        lists = self.nearest(queries, k, voting=True)
+    def ballot(self, team: Team, queries: TaskRef, k: int) -> Ballot:
+        lists = self.nearest(team, queries, k, voting=True)
         ties = self.add(find_ties, k, queries, lists)
-        return Ballot(lists, ties, self._reduce(_add, [self.add(Shard.tally, s, ties) for s in self._shards]))
+        return Ballot(lists, ties, self._reduce(_add, [self.add(Shard.tally, s, ties) for s in team]))
 
     def array(self, blocks: list[TaskRef], sizes: Sequence[float], meta: np.ndarray) -> da.Array:
         """Stack blocks, whose rows are like those of `meta`."""

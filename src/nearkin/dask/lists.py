@@ -45,6 +45,8 @@ class Lists(NamedTuple):
 
 def merge_lists(k: int, voting: bool, *parts: Lists) -> Lists:
     """Keep k rows or, for a vote, those that fill k places and one more."""
+    if len(parts) == 1 and parts[0].masses is None and parts[0].rows.shape[1] <= k + voting:
+        return parts[0]
     found, order = merge([Neighbors(part.distances, part.rows) for part in parts])
     horizons = np.fmin.reduce([part.horizons for part in parts])
     masses, width = None, k + voting

@@ -7,6 +7,7 @@ from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_array
 
+from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric
 from nearkin.search.values import accept_queries
 from nearkin.tables.scaling import learn_scaling
@@ -83,8 +84,10 @@ def _read_targets(
         return model._learn_targets(y, None).targets, y[:1].copy(), None
     model.class_weight = None  # it may name classes that this block lacks
     numbers = model._learn_targets(y[:, 0] if y.shape[1:] == (1,) else y, None).targets
-    _, firsts, places = np.unique(numbers, True, True, axis=1 if len(numbers) > 1 else None)
-    return places.reshape(1, -1), y[firsts], np.bincount(places.ravel(), masses).astype(np.float64)
+    places = numbers[0].astype(np.intp) if len(numbers) == 1 else find_copies(numbers.T)[1]
+    examples = np.empty(places.max() + 1, np.intp)
+    examples[places] = np.arange(len(places))
+    return places[None], y[examples], np.bincount(places, masses).astype(np.float64)
 
 
 def _scaling_rows(rows: np.ndarray, scale: str, masses: np.ndarray | None) -> np.ndarray:

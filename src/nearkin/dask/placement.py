@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 _LARGEST_SHARD = 1 << 30
-_SHARDS_IN_MEMORY = 16  # building a shard takes three times its size, and spilling must be able to make room
+_SHARDS_IN_MEMORY = 32  # building a shard takes three times its size, and spilling must be able to make room
+_WIDEST_COPIED = 8  # columns. With so few, a search of all rows takes hardly longer than one of a share.
 _SLACK = 0.02  # of a share: a smaller surplus is not worth moving
 
 
@@ -37,12 +38,22 @@ def plan_shards(
     shards = []
     for name, pieces in held.items():
         pieces = sorted(pieces + _take(surplus, shares[name] - _rows(pieces)))
-        largest = min(_LARGEST_SHARD, (workers[name]["memory_limit"] or math.inf) / _SHARDS_IN_MEMORY)
-        rounds = math.ceil(_rows(pieces) * row_bytes / largest / workers[name]["nthreads"])
+        rounds = math.ceil(
+            _rows(pieces) * row_bytes / _largest_shard(workers[name]) / workers[name]["nthreads"]
+        )
         for left in range(rounds * workers[name]["nthreads"], 0, -1):
             if pieces:
                 shards.append((name, _take(pieces, math.ceil(_rows(pieces) / left))))
     return shards
+
+
+def is_worth_copying(width: int, nbytes: int, workers: Mapping[str, Any]) -> bool:
+    """Whether every worker should hold all rows, so that a query visits only one."""
+    return width <= _WIDEST_COPIED and all(nbytes <= _largest_shard(worker) for worker in workers.values())
+
+
+def _largest_shard(worker: Mapping[str, Any]) -> float:
+    return min(_LARGEST_SHARD, (worker["memory_limit"] or math.inf) / _SHARDS_IN_MEMORY)
 
 
 def _rows(pieces: list[Piece]) -> int:

@@ -16,6 +16,7 @@ from nearkin.runtime.threads import lazy
 from nearkin.search import Neighbors, build_index
 from nearkin.search.index import ragged_range
 from nearkin.search.merge import merge
+from nearkin.simd.routine import aligned_empty
 from nearkin.tables.scaling import Scaling
 
 _NO_ROW = 2**53  # with an undefined distance, this sorts after every row
@@ -37,9 +38,10 @@ class Shard:
 
     def __init__(self, recipe: Recipe, firsts: list[int], classes: list[np.ndarray], *parts: Part) -> None:
         """Each part has the number of its first row and, in `classes`, the class numbers of its labels."""
-        rows = parts[0].rows if len(parts) == 1 else np.concatenate([part.rows for part in parts])
-        self.index = build_index(recipe.points(rows), recipe.metric)
-        self.numbers = ragged_range(np.array(firsts), np.array([len(part.rows) for part in parts]))
+        blocks = [part.rows for part in parts]
+        rows = aligned_empty((sum(map(len, blocks)), blocks[0].shape[1]), np.result_type(*blocks))
+        self.index = build_index(recipe.points(np.concatenate(blocks, out=rows)), recipe.metric, copy=False)
+        self.numbers = ragged_range(np.array(firsts), np.array(list(map(len, blocks))))
         targets = [part.targets for part in parts]
         if recipe.class_weights is not None:
             targets = [table[:, places[0]] for table, places in zip(classes, targets, strict=True)]
@@ -96,12 +98,9 @@ class Shard:
                 ).band
         return bands
 
-    def rows_between(self, start: int, stop: int) -> Queries:
-        """As `pick`, for a run of rows."""
-        return self.pick(np.arange(start, stop))
-
-    def pick(self, numbers: np.ndarray) -> Queries:
+    def pick(self, numbers: np.ndarray | range) -> Queries:
         """Those of the rows `numbers` that lie here, as queries that leave themselves out."""
+        numbers = np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
         here, places = self._find(numbers)
         return Queries(self.index.rows[places], numbers[here])
 

@@ -1,8 +1,8 @@
 """Puts a training set on the workers, as shards. Only summaries come to the client."""
 
-import operator
 import uuid
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +10,16 @@ from dask import delayed
 from distributed import Client, Future, wait
 
 from nearkin.dask.blocks import aligned, row_blocks
+from nearkin.dask.graph import Team
 from nearkin.dask.parts import Part, Summary, read_part
 from nearkin.dask.pinning import SHARD_PREFIX, PinShards
-from nearkin.dask.placement import plan_shards
+from nearkin.dask.placement import Piece, is_worth_copying, plan_shards
 from nearkin.dask.shard import Recipe, Shard
 from nearkin.metrics import Metric
 
 
 class Run(NamedTuple):
-    """Rows that follow one another, in the whole table and in one shard."""
+    """Rows that follow one another, in the whole table and in one shard of a team."""
 
     start: int
     stop: int
@@ -47,31 +48,45 @@ def read_parts(
 
 def build_shards(
     client: Client, parts: list[Future], summaries: list[Summary], recipe: Recipe, classes: list[np.ndarray]
-) -> tuple[list[Future], list[Run]]:
-    """Empties `parts`, so that each is freed once its rows are in shards."""
-    sizes, holders = [summary.size for summary in summaries], client.who_has(parts)
-    firsts = np.cumsum([0, *sizes]).tolist()
-    plan = plan_shards(
-        sizes,
-        [next(iter(holders.get(part.key, ())), "") for part in parts],
-        client.scheduler_info(n_workers=-1)["workers"],
-        sum(summary.nbytes for summary in summaries) / firsts[-1],
-    )
+) -> tuple[list[Team], list[Run]]:
+    """The runs hold for any team. Empties `parts`, so that each is freed once its rows are in shards."""
+    sizes, nbytes = [summary.size for summary in summaries], sum(summary.nbytes for summary in summaries)
+    firsts, workers = np.cumsum([0, *sizes]).tolist(), client.scheduler_info(n_workers=-1)["workers"]
     client.register_plugin(PinShards())
-    shards: list[Future] = []
-    runs = []
-    for worker, pieces in plan:
+
+    def build(worker: str, pieces: list[Piece]) -> Future:
         inputs = [
             parts[part] if stop - start == sizes[part] else client.submit(Part.cut, parts[part], start, stop)
             for part, start, stop in pieces
         ]
-        runs += [Run(firsts[part] + start, firsts[part] + stop, len(shards)) for part, start, stop in pieces]
         starts = [firsts[piece.part] + piece.start for piece in pieces]
-        build = partial(Shard, recipe, starts, [classes[piece.part] for piece in pieces])
-        shards.append(
-            client.submit(build, *inputs, key=f"{SHARD_PREFIX}-{uuid.uuid4().hex}", workers=[worker])
+        shard = partial(Shard, recipe, starts, [classes[piece.part] for piece in pieces])
+        return client.submit(shard, *inputs, key=f"{SHARD_PREFIX}-{uuid.uuid4().hex}", workers=[worker])
+
+    if is_worth_copying(summaries[0].rows.shape[1], nbytes, workers):
+        shards = [
+            build(worker, [Piece(part, 0, size) for part, size in enumerate(sizes)]) for worker in workers
+        ]
+        threads = [worker["nthreads"] for worker in workers.values()]
+        teams = [
+            [shard]
+            for turn in range(max(threads))
+            for shard, count in zip(shards, threads, strict=True)
+            if turn < count
+        ]
+        runs = [Run(start, stop, 0) for start, stop in pairwise(firsts)]
+    else:
+        holders = client.who_has(parts)
+        plan = plan_shards(
+            sizes, [next(iter(holders.get(part.key, ())), "") for part in parts], workers, nbytes / firsts[-1]
+        )
+        teams = [shards := [build(worker, pieces) for worker, pieces in plan]]
+        runs = sorted(
+            Run(firsts[part] + start, firsts[part] + stop, shard)
+            for shard, (_, pieces) in enumerate(plan)
+            for part, start, stop in pieces
         )
     parts.clear()
-    del inputs
-    client.gather(client.map(operator.not_, shards))  # raises what a build raised
-    return shards, sorted(runs)
+    wait(shards)
+    client.gather([shard for shard in shards if shard.status == "error"])  # raises what a build raised
+    return teams, runs

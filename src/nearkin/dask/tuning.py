@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import Client, Future
+from distributed import Client
 
-from nearkin.dask.graph import Graph
+from nearkin.dask.graph import Graph, Team
 from nearkin.dask.lists import Queries, as_poll
 from nearkin.dask.shard import Shard
 from nearkin.learning.poll import Collector, Poll
@@ -24,21 +24,23 @@ class LeftOutPoll(Poll):
     def __init__(
         self,
         client: Client,
-        shards: Sequence[Future],
+        shards: Team,
         size: int,
         class_weights: Sequence[np.ndarray] | None,
         scoring: Any,
     ) -> None:
         self._client, self._shards, self._class_weights = client, shards, class_weights
-        graph = Graph(shards)
+        graph = Graph()
         thinned = [graph.add(Shard.thinned, shard, _MOST_CANDIDATES / size) for shard in shards]
         sample = graph.add(partial(_sample, class_weights, scoring), *thinned)
         [(self._numbers, self.weights, self._truth)] = graph.compute(client, [sample])
 
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
-        graph = Graph(self._shards)
+        graph = Graph()
         picked = [graph.add(Shard.pick, shard, self._numbers) for shard in self._shards]
-        lists, ties, bands = graph.compute(self._client, graph.ballot(graph.add(_join, *picked), k))
+        lists, ties, bands = graph.compute(
+            self._client, graph.ballot(self._shards, graph.add(_join, *picked), k)
+        )
         listed = as_poll(lists, ties, bands, self._class_weights, self._truth)
         self.voters, self.size, self.own, self.threads = listed.voters, listed.size, listed.own, 1
         listed.nearest(k, collect)

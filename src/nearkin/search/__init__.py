@@ -12,15 +12,18 @@ from nearkin.search.values import accept_rows, is_sparse
 __all__ = ["TIE_BAND", "Index", "Matches", "Neighbors", "Tally", "build_index"]
 
 
-def build_index(rows: Any, metric: Metric, threads: int = 1, device: str = "cpu") -> Index:
-    """Index a 2-d array or a SciPy sparse matrix. The index checks the values and keeps its own copy."""
+def build_index(rows: Any, metric: Metric, threads: int = 1, device: str = "cpu", copy: bool = True) -> Index:
+    """Index a 2-d array or a SciPy sparse matrix. The index checks the values and keeps its own copy.
+
+    Without `copy`, it may keep the array itself, which nobody must then change.
+    """
     if device == "cuda":
         from nearkin.search.gpu import build_gpu_index
 
         return build_gpu_index(rows, metric)
     if device != "cpu":
         raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}.")
-    rows = accept_rows(rows, metric, threads)
+    rows = accept_rows(rows, metric, threads, copy)
     if not isinstance(metric, CompiledMetric):
         return ForeignIndex(rows, metric)
     if is_sparse(rows):

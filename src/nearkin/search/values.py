@@ -31,7 +31,7 @@ def is_sparse(values: Any) -> bool:
     return sparse is not None and sparse.issparse(values)
 
 
-def accept_rows(rows: Any, metric: Metric, threads: int = 1) -> Any:
+def accept_rows(rows: Any, metric: Metric, threads: int = 1, copy: bool = True) -> Any:
     """Check training rows and copy them, unless they are a read-only memory map."""
     if not is_sparse(rows):
         rows = _unmasked(rows)
@@ -39,7 +39,7 @@ def accept_rows(rows: Any, metric: Metric, threads: int = 1) -> Any:
         raise ValueError(
             f"Training data needs 1 to {MOST_ROWS:,} rows and 1 or more columns, not shape {rows.shape}."
         )
-    return _accept(rows, metric, threads, copy=not is_read_only_map(rows))
+    return _accept(rows, metric, threads, copy=copy and not is_read_only_map(rows))
 
 
 def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
