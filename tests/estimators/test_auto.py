@@ -156,8 +156,8 @@ def test_copies_do_not_fool_the_tuning():
     np.testing.assert_allclose(twice.predict_proba(X[200:]), once.predict_proba(X[200:]), atol=1e-9)
     assert once.score(X[:200], y[:200]) < 0.9
     assert twice.score(X[:200], y[:200]) == 1  # repeats in training promise repeats among the queries
-    ours, plain = (model.explain(X[:1])[0] for model in (twice, once))
-    assert ours.shares[2] / ours.shares[0] == pytest.approx(1e-3 * plain.shares[1] / plain.shares[0])
+    assert (once.weights_, twice.weights_) == ("centred exponential", "centred peaked exponential")
+    assert twice.explain(X[:1])[0].shares[:2].sum() > 0.9 > once.explain(X[:1])[0].shares[0]
 
 
 def test_a_table_of_few_distinct_rows_is_learned():

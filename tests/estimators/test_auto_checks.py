@@ -93,15 +93,18 @@ def test_what_counts_as_changed_follows_the_rows():
 
 
 def test_credit_risks_are_calibrated_and_copies_fool_nothing(data_folder):
-    frame = pd.read_csv(data_folder / "tables/credit_g.csv").sample(frac=1, random_state=0)
-    y = frame.pop("class").to_numpy()
-    scores = []
+    table, scores = pd.read_csv(data_folder / "tables/credit_g.csv"), []
     for rows in (np.arange(500), np.tile(np.arange(500), 2)):
-        model = AutoClassifier().fit(frame.iloc[rows], y[rows])
-        claimed, right = model.predict_proba(frame[500:]).max(axis=1), model.predict(frame[500:]) == y[500:]
-        assert claimed[claimed > 0.85].mean() == pytest.approx(right[claimed > 0.85].mean(), abs=0.05)
-        assert model.n_neighbors_ > 10
-        scores.append(right.mean())
+        claimed, right = [], []
+        for seed in range(8):  # one split has too few confident answers to judge them by
+            frame = table.sample(frac=1, random_state=seed)
+            y = frame.pop("class").to_numpy()
+            model = AutoClassifier().fit(frame.iloc[rows], y[rows])
+            claimed.extend(model.predict_proba(frame[500:]).max(axis=1))
+            right.extend(model.predict(frame[500:]) == y[500:])
+            assert model.n_neighbors_ > 10
+        assert abs(np.subtract(claimed, right)[np.greater(claimed, 0.85)].mean()) < 0.04
+        scores.append(np.mean(right))
     assert scores[1] >= scores[0] - 0.01 > 0.7
 
 

@@ -6,8 +6,10 @@ from nearkin.learning.curves import Layout, carry_to_parameters, draw_curves, em
 from nearkin.learning.levels import lay_out_levels
 from nearkin.learning.metric_routines import (
     ANSWER,
+    ERROR,
     FACTOR,
     QUERIES,
+    UNIT,
     CarryBack,
     Distances,
     Embed,
@@ -49,7 +51,8 @@ def test_float32_points_and_their_transpose(random, features, lanes):
         points, np.pad(exact, [(0, 0), (0, points.shape[1] - exact.shape[1])]), atol=1e-5
     )
     pulls = random.normal(size=points.shape).astype("f4")
-    compiled(CarryBack(lanes))(places, 20, features, slopes, pulls)
+    compiled(CarryBack(lanes))(places, 20, features, slopes, spent := pulls.copy())
+    assert not spent.any()
     assert (slopes * curves).sum() == pytest.approx((pulls * points).sum(), abs=1e-3)
 
 
@@ -59,18 +62,21 @@ def test_soft_votes_and_their_slopes(random, classifying):
     points = np.zeros((rows + QUERIES, width), "f4")
     points[:, :axes] = random.normal(size=(len(points), axes)).round(1) / 3
     facts = random.integers(1, 4, (len(points), 3)).astype("f4")
-    votes, asked = np.empty((rows, QUERIES), "f4"), np.zeros((5, QUERIES), "f4")
+    votes, asked = np.empty((rows, QUERIES), "f4"), np.ones((6, QUERIES), "f4")
     asked[:3] = facts[rows:].T
-    compiled(Distances())(points[rows:, :axes].T.copy(), axes, points, rows, width, votes)
+    compiled(Distances())(np.empty((axes, QUERIES), "f4"), axes, points, rows, width, votes)
     compiled(SoftVote(classifying))(votes, facts, rows, asked)
     gaps, (targets, masses, groups) = points[rows:] - points[:rows, None], facts[:rows].T[:, :, None]
     shares = np.exp(-np.abs(gaps).sum(axis=2)) * masses * (groups != asked[2])
     shares /= shares.sum(axis=0)
     offers = targets == asked[0] if classifying else targets
-    np.testing.assert_allclose(votes * asked[FACTOR], shares, rtol=0.01, atol=1e-9)
+    np.testing.assert_allclose(votes / votes.sum(axis=0), shares, rtol=0.01, atol=1e-9)
     np.testing.assert_allclose(asked[ANSWER], (shares * offers).sum(axis=0), atol=0.01)
+    misses = asked[ANSWER] - asked[0]
+    slopes = -1 / (asked[ANSWER] + 0.01) if classifying else misses / (asked[ERROR] + 1e-3)
+    np.testing.assert_allclose(asked[FACTOR] * votes.sum(axis=0) * UNIT, slopes * asked[1], rtol=1e-4)
 
-    asked[FACTOR] *= 1e5
+    asked[FACTOR] *= 100
     pulls = np.zeros_like(points)
     compiled(Pull(classifying))(votes, facts, rows, asked, points, width, pulls)
     exact = (votes * asked[FACTOR] * (asked[ANSWER] - offers))[:, :, None] * np.sign(gaps)

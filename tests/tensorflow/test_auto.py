@@ -52,7 +52,7 @@ def test_a_learned_regressor_agrees(assert_agrees, table):
 def test_a_table_of_copies_agrees(assert_agrees, table):
     rows, target, queries = table
     model = AutoRegressor().fit(np.tile(rows[:150], (2, 1)), np.tile(target[:150], 2))
-    assert model.weights_ == "peaked exponential"
+    assert model.weights_ == "centred peaked exponential"
     assert_agrees(model, np.vstack([queries, rows[:50]]))
 
 

@@ -14,6 +14,7 @@ from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedVote
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
 from nearkin.estimators.voting import THRESHOLD, VotingClassifier
+from nearkin.learning.centring import CENTRED
 from nearkin.learning.chances import learn_tempering
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.crossfit import CrossFitted
@@ -151,8 +152,12 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
         if smooth and (ks := smooth_ks(poll, k, sample.cases)):
             sweep = Sweep(poll, ks[-1], tie_break)
             choice = choose_smooth_rule(sweep, ks, weights)
-            if self.n_copies_ and sample.groups is None and self.weights == "auto":
-                choice = choice._replace(rule=peak_for_copies(index, voters, own, choice.rule, threads))
+            if self.weights == "auto":
+                rule = choice.rule
+                if self.n_copies_ and sample.groups is None:
+                    rule = peak_for_copies(index, voters, own, rule, threads)
+                centred = rule.weighting._replace(name=CENTRED[rule.weighting.name])
+                choice = choice._replace(rule=rule._replace(weighting=centred))
         else:
             judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
             weighting = None if self.weights == "auto" else Weighting(self.weights)
@@ -268,7 +273,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         Training rows that repeat an earlier one, and that have no target.
     best_score_, cv_results_
         The left-out score of the chosen vote, and of each candidate. With a learned metric and no
-        `scoring`, this is minus the squared error of the probabilities.
+        `scoring`, this is minus the squared error of the probabilities, before the weights are centred.
 
     Examples
     --------
@@ -326,6 +331,12 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
     """Predicts a weighted mean of the nearest training rows of a raw table, under a learned metric.
 
     The parameters and attributes are those of `AutoClassifier`, less those about classes.
+
+    Examples
+    --------
+    >>> rows = [[50, "flat"], [60, "flat"], [120, "house"], [None, "house"]]
+    >>> AutoRegressor(1).fit(rows, [200, 230, 500, 450]).predict([[58, "flat"]])
+    array([230.])
     """
 
     _parameter_constraints: ClassVar = _CONSTRAINTS

@@ -15,10 +15,18 @@ class CrossFitted(Index):
         super().__init__(np.arange(len(folds))[:, None], indexes[0].metric)
         self._indexes, self._folds = indexes, folds
         self._points = [index.rows for index in indexes]
+        self.axes = indexes[0].shape[1]
 
     def points_for(self, row: int) -> np.ndarray:
         """The points of all rows, in the space where this one is a query."""
         return self._points[self._folds[row]]
+
+    def points_around(self, own: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points of the queries `own`, and of their (queries, matches) rows, in each query's space."""
+        queries, points = np.empty((len(own), self.axes)), np.empty((*rows.shape, self.axes))
+        for positions, index, own_points in self._by_fold(own[:, None]):
+            queries[positions], points[positions] = own_points, index.rows.take(rows[positions], axis=0)
+        return queries, points
 
     def _accept(self, queries: Any) -> Any:
         return queries

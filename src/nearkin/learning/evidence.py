@@ -34,7 +34,7 @@ def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
     def collect(ballots: Ballots) -> None:
         shares = np.zeros(len(ballots.rows))
         results = Results(answers, NO_PROBABILITIES, shares)
-        count_by_rule(ballots, poll.voters.outputs[0], rule, results, poll.threads)
+        count_by_rule(poll, ballots, poll.voters.outputs[0], rule, results)
         voted = shares > 0
         fields = ballots.rows[voted], ballots.distances[voted], shares[voted]
         edges = offsets_of(voted)[ballots.offsets].tolist()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.learning.crossfit import CrossFitted
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.threads import spans
 from nearkin.search import build_index
@@ -18,7 +19,7 @@ class WithoutGroups(Index):
 
     def __init__(self, index: Index, groups: np.ndarray) -> None:
         super().__init__(index.rows, index.metric)
-        self._index, self._groups, self._sizes = index, groups, np.bincount(groups)
+        self.whole, self._groups, self._sizes = index, groups, np.bincount(groups)
 
     def nearest_others(self, k: int, threads: int = 1, own: np.ndarray | None = None) -> Neighbors:
         """Where other groups have fewer than k rows, a list ends in row -1 at an infinite distance."""
@@ -33,7 +34,7 @@ class WithoutGroups(Index):
             width, short = min(k + spare, count), []
             for span in spans(len(waiting), max(1, _BATCH_MATCHES // width)):
                 some = waiting[span]
-                found = self._index.nearest(self.rows[own[some]], width, threads)
+                found = self.whole.nearest(self.rows[own[some]], width, threads)
                 strangers = self._groups[found.rows] != self._groups[own[some], None]
                 ranks = np.cumsum(strangers, axis=1)
                 picked = strangers & (ranks <= k)
@@ -58,8 +59,8 @@ class WithoutGroups(Index):
         for group in large:
             some, outside = waiting[groups == group], np.flatnonzero(self._groups != group)
             points = self.rows
-            if hasattr(self._index, "points_for"):  # a `CrossFitted`, whose folds keep groups whole
-                points = self._index.points_for(own[some[0]])
+            if isinstance(self.whole, CrossFitted):  # whose folds keep groups whole
+                points = self.whole.points_for(own[some[0]])
             k = min(others.rows.shape[1], len(outside))
             found = build_index(points[outside], self.metric, threads).nearest(points[own[some]], k, threads)
             others.distances[some, :k], others.rows[some, :k] = found.distances, outside[found.rows]
@@ -73,10 +74,10 @@ class WithoutGroups(Index):
                 found = found.keep(self._groups[found.rows] != self._groups[own[positions]][found.owners()])
             visit(positions, found)
 
-        self._index.visit_within(queries, radii, visit_strangers, threads)
+        self.whole.visit_within(queries, radii, visit_strangers, threads)
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        return self._index.nearest(queries, k, threads)
+        return self.whole.nearest(queries, k, threads)
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
-        self._index.visit_within(queries, radii, visit, threads)
+        self.whole.visit_within(queries, radii, visit, threads)

@@ -14,18 +14,27 @@ import numpy as np
 
 from nearkin.learning.curves import Layout
 from nearkin.learning.levels import chance_levels, lay_out_levels
-from nearkin.learning.metric_routines import GROUP, MASS, QUERIES, TARGET, point_width, step_routines
-from nearkin.learning.metric_steps import (
+from nearkin.learning.metric_routines import (
+    ANCHOR,
+    COST,
+    ERROR,
+    GROUP,
+    MASS,
     MEAN_GAIN,
+    QUERIES,
+    RATE,
+    SLOPE,
+    SQUARE,
     SQUARE_GAIN,
+    TARGET,
     UNIT,
-    Batches,
-    Descent,
-    Parameters,
-    Room,
-    take_steps,
+    VALUE,
+    point_width,
+    step_routines,
 )
+from nearkin.learning.metric_steps import Batches, Parameters, Room, take_steps
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.simd.networks import LANES
 from nearkin.simd.routine import aligned_empty
 
 FOLDS = 4
@@ -113,21 +122,20 @@ def _descend(
     batches = _batches(examples, random.permutation(rows), neighbours, lanes)
     width = point_width(features, lanes)
     room = Room(
-        curves=_zeros(len(start) + 1, lanes),
         query_places=_zeros(QUERIES, features),
         query_axes=_zeros(features + start.shape[1] - 1, QUERIES),
-        asked=_zeros(5, QUERIES),
+        asked=_zeros(ERROR + 1, QUERIES),
         votes=_zeros(neighbours, QUERIES),
         points=_zeros(neighbours + QUERIES, width),
         pulls=_zeros(neighbours + QUERIES, width),
         counters=np.array([random.integers(2**62), 0]),
-        squared_error=np.array([0.5]),
     )
-    descent = _descent(start, doubts, lanes, row_loss=QUERIES * batches.blocks / (UNIT * len(rows)))
+    room.asked[ERROR] = 0.5  # a guess
+    now = _parameters(start, doubts, lanes, row_loss=QUERIES * batches.blocks / (UNIT * len(rows)))
     paces = _paces(len(rows))
     for span in spans(len(paces), 1 + _TASK_CELLS // (neighbours * width)):
-        take_steps(layout, batches, room, descent, paces[span])
-        yield room.curves[:-1, : start.shape[1]].astype(np.float64)
+        take_steps(layout, batches, room, now, paces[span, None])
+        yield now.curves[:-1, : start.shape[1]].astype(np.float64)
 
 
 def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) -> Batches:
@@ -145,30 +153,24 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
         places=examples.places.astype(np.float32)[rows],
         facts=facts,
         rows=count,
-        classifying=classifying,
         blocks=1 if count < _FEW_ROWS else 2,
         swaps=round(swapped * features * QUERIES),
         routines=step_routines(lanes, classifying),
     )
 
 
-def _descent(start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float) -> Descent:
+def _parameters(start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float) -> Parameters:
     (knots, columns), features = start.shape, len(doubts)
     size = (knots + 1) * lanes
-
-    def parameters() -> Parameters:
-        flat = _zeros(size + features + 1)
-        return Parameters(flat, flat[:size].reshape(-1, lanes), flat[size:])
-
-    now, slopes, anchors, costs, rates, means, squares = (parameters() for _ in range(7))
-    now.table[:-1, :columns], anchors.table[:-1, 0] = start, start[:, 0]
-    now.gates[-1] = math.log(_FIRST_WEIGHT / math.sqrt(features))
-    costs.table[:, 0], costs.table[:, 1:] = _SHAPE_COST * row_loss, _SHARED_COST * row_loss
-    rates.flat[:], rates.table[:, 1:] = 1, _SHARED_RATE * math.sqrt(16 / max(features, 16))
-    gate_costs = (
-        np.column_stack(np.broadcast_arrays(_LEVEL_COST * doubts, _GATE_COST, _WEIGHT_COST)) * row_loss
-    )
-    return Descent(now, slopes, anchors.flat, costs.flat, rates.flat, means.flat, squares.flat, gate_costs)
+    flat = _zeros(SQUARE + 1, -(-(size + features + 1) // LANES) * LANES)
+    table, gates = flat[:, :size].reshape(len(flat), -1, lanes), flat[:, size : size + features + 1]
+    table[VALUE, :-1, :columns], table[ANCHOR, :-1, 0] = start, start[:, 0]
+    gates[VALUE, -1] = math.log(_FIRST_WEIGHT / math.sqrt(features))
+    table[COST, :, 0], table[COST, :, 1:] = _SHAPE_COST * row_loss, _SHARED_COST * row_loss
+    flat[RATE], table[RATE, :, 1:] = 1, _SHARED_RATE * math.sqrt(16 / max(features, 16))
+    gate_costs = np.column_stack(np.broadcast_arrays(_LEVEL_COST * doubts, _GATE_COST, _WEIGHT_COST))
+    views = table[VALUE], gates[VALUE], table[SLOPE], gates[SLOPE]
+    return Parameters(flat, *views, gate_costs * row_loss, _zeros(knots + 1, lanes))
 
 
 def _paces(rows: int) -> np.ndarray:

@@ -14,13 +14,18 @@ from nearkin.simd.networks import LANES, each_set_bit
 from nearkin.simd.routine import compiled
 
 QUERIES = 64  # in a block: each has a lane of one wide vector, and a bit of one mask
-TARGET, MASS, GROUP, ANSWER, FACTOR = range(5)  # a row's three facts, and two more of a query
+UNIT = 0.02  # of slopes. Pairs pull in whole units, so at most about a hundred a query do.
+TARGET, MASS, GROUP, ANSWER, FACTOR, ERROR = range(6)  # a row's three facts, and three more of a query
+VALUE, SLOPE, ANCHOR, COST, RATE, MEAN, SQUARE = range(7)  # of a parameter
+MEAN_GAIN, SQUARE_GAIN = 0.15, 0.02  # how fast Adam's averages follow: a descent has few steps
+_HOPELESS = 0.01  # a row with a smaller vote for its class is left to be wrong
+_ERROR_GAIN, _LEAST_ERROR = 0.05, 1e-3  # for the running mean of the squared error
 _SAME_GROUP = 1000.0  # added to a distance, it leaves no vote
 
 
 def step_routines(lanes: int, classifying: bool) -> tuple[int, ...]:
     """Their addresses, in the order of their use."""
-    recipes = Embed(lanes), Distances(), SoftVote(classifying), Pull(classifying), CarryBack(lanes)
+    recipes = Embed(lanes), Distances(), SoftVote(classifying), Pull(classifying), CarryBack(lanes), Adam()
     return tuple(compiled(recipe).address for recipe in recipes)
 
 
@@ -61,7 +66,7 @@ class Embed(_OnCurves):
 
 
 class CarryBack(_OnCurves):
-    """Adds slopes at points to the slopes of the curves: the transpose of `Embed`."""
+    """Moves the slopes at points to those of the curves: the transpose of `Embed`."""
 
     def write(
         self, code: Code, places: Value, rows: Value, features: Value, slopes: Value, pulls: Value
@@ -76,11 +81,13 @@ class CarryBack(_OnCurves):
                 upper = part * whole
                 for at, share in ((0, whole - upper), (lanes, upper)):
                     code.store(knot, code.load(knot, F32, lanes, at) + share, at)
+            with code.loop(point_width(features, lanes), LANES) as axis:
+                code.store(pull, code.constant(0, F32, LANES), axis)
 
 
 @dataclass(frozen=True)
 class Distances:
-    """From a block of queries, given axis by axis, to each point. Each query's are off by one constant.
+    """To the first points, from the block of queries that follows them. Each query's are off by one constant.
 
     Since |a - b| = 2 max(a, b) - a - b, an axis takes two steps and not three.
     """
@@ -88,6 +95,10 @@ class Distances:
     def write(
         self, code: Code, block: Value, axes: Value, points: Value, rows: Value, width: Value, out: Value
     ) -> None:
+        with code.loop(code.constant(QUERIES)) as query, code.loop(axes) as axis:
+            code.store(
+                block, code.load(points, F32, at=(rows + query) * width + axis), axis * QUERIES + query
+            )
         with code.loop(rows, 2) as first:  # two rows share each load of the queries
             pair = (first, (first + 1).minimum(rows - 1))
             highs = [Variable(code.constant(0, F32, QUERIES)) for _ in pair]
@@ -120,7 +131,10 @@ class _OnVotes:
 
 
 class SoftVote(_OnVotes):
-    """Turns distances into votes. Writes the answers and, as factors, the inverse of the votes' sums."""
+    """Turns distances into votes. A query's FACTOR is the slope of its loss, over the sum of its votes.
+
+    The loss is the log loss or, for values, the logarithm of the mean squared error.
+    """
 
     def write(self, code: Code, votes: Value, facts: Value, rows: Value, asked: Value) -> None:
         code.allow_fused_multiply_add()
@@ -138,8 +152,19 @@ class SoftVote(_OnVotes):
             code.store(votes, vote, row * QUERIES)
             totals.set(totals.get() + vote)
             answers.set(answers.get() + vote * self._offers(_fact(facts, row, TARGET), truth))
-        code.store(asked, answers.get() / totals.get(), ANSWER * QUERIES)
-        code.store(asked, truth.like(1) / totals.get(), FACTOR * QUERIES)
+        answer, (masses, error) = answers.get() / totals.get(), _of_queries(asked, MASS, ERROR)
+        if self.classifying:
+            slope = truth.like(-1) / (answer + _HOPELESS)
+        else:
+            miss = answer - truth
+            error += _ERROR_GAIN * (error.like((masses * miss * miss).fold() / QUERIES) - error)
+            slope = miss / (error + _LEAST_ERROR)
+        for fact, values in (
+            (ANSWER, answer),
+            (FACTOR, slope * masses / (UNIT * totals.get())),
+            (ERROR, error),
+        ):
+            code.store(asked, values, fact * QUERIES)
 
 
 def _rough_exp(exponent: Value) -> Value:
@@ -185,3 +210,20 @@ class Pull(_OnVotes):
                     slope = (here > there).select(pull, (here < there).select(0 - pull, 0))
                     code.store(pulls, code.load(pulls, F32, LANES, ends[0]) + slope, ends[0])
                     code.store(pulls, code.load(pulls, F32, LANES, ends[1]) - slope, ends[1])
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Moves `size` parameters down their slopes, which it clears. A COST draws each to its ANCHOR."""
+
+    def write(self, code: Code, parameters: Value, size: Value, pace: Value) -> None:
+        with code.loop(size, LANES) as at:
+            value, slope, anchor, cost, rate, mean, square = (
+                code.load(parameters, F32, LANES, size * part + at) for part in range(SQUARE + 1)
+            )
+            slope += cost * (value - anchor)
+            mean += MEAN_GAIN * (slope - mean)
+            square += SQUARE_GAIN * (slope * slope - square)
+            value -= rate * code.load(pace, F32) * mean / (square.apply("sqrt") + 1e-4)
+            for part, values in ((VALUE, value), (SLOPE, value.like(0)), (MEAN, mean), (SQUARE, square)):
+                code.store(parameters, values, size * part + at)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.learning.counting import Ballots, Results
+from nearkin.learning.counting import KINDS, Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Weighting, count
 from nearkin.learning.voters import NOTHING
@@ -19,9 +19,9 @@ class Sweep:
     def answers(self, ks: tuple[int, ...], weightings: tuple[Weighting, ...]) -> np.ndarray:
         """Give (outputs, queries, candidates): each of the rising `ks` in turn, with each weighting.
 
-        A function as the weighting must come alone.
+        A weighting that is not in KINDS must come alone.
         """
-        groups = [(k,) for k in ks] if callable(weightings[0].name) else [ks]
+        groups = [ks] if weightings[0].name in KINDS else [(k,) for k in ks]
         nothing = [NO_PROBABILITIES] * len(self.poll.voters.outputs)
         parts = [self._count(group, weightings, nothing) for group in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
@@ -52,5 +52,5 @@ class Sweep:
         for number, output in enumerate(poll.voters.outputs):
             results = Results(answers[number], chances[number], NOTHING)
             for ballots in self._batches:
-                count(ballots, output, ks, weightings, self.tie_break, results, poll.threads)
+                count(poll, ballots, output, ks, weightings, self.tie_break, results)
         return answers

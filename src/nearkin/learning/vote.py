@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.learning.centring import CENTRED, centred_weights
 from nearkin.learning.counting import (
     GIVEN,
     KINDS,
@@ -33,7 +34,7 @@ _TASK_VOTES = 1 << 17  # a millisecond or less of counting
 
 
 class Weighting(NamedTuple):
-    """A name in KINDS or a function of distances. Only the exponential kinds have a bandwidth."""
+    """A name in KINDS or CENTRED, or a function of distances. Only the exponential kinds have a bandwidth."""
 
     name: str | Callable[[np.ndarray], Any] = "uniform"
     bandwidth: float | None = None
@@ -65,7 +66,7 @@ def vote_alone(
 ) -> Verdict:
     """Answer one query. Setting up a poll and its batches would take as long as a small search."""
     k, outputs = rule.k, voters.outputs
-    simple = len(outputs) == 1 and voters.masses is None and type(rule.weighting.name) is str
+    simple = len(outputs) == 1 and voters.masses is None and rule.weighting.name in KINDS
     if not simple or k is None or k >= voters.size:
         return _vote_in_batches(Poll(index, voters, query, threads), rule, probabilities, expect_ties=False)
     distances, rows = index.nearest(query, k + 1, threads)
@@ -103,9 +104,7 @@ def _vote_in_batches(poll: Poll, rule: Rule, probabilities: bool, expect_ties: b
 
     def collect(ballots: Ballots) -> None:
         for number, output in enumerate(outputs):
-            count_by_rule(
-                ballots, output, rule, Results(answers[number], chances[number], NOTHING), poll.threads
-            )
+            count_by_rule(poll, ballots, output, rule, Results(answers[number], chances[number], NOTHING))
 
     gather(poll, rule, collect, list_ties=expect_ties)
     return Verdict(answers[:, :, 0], chances)
@@ -118,10 +117,10 @@ def gather(poll: Poll, rule: Rule, collect: Collector, list_ties: bool = False) 
         poll.nearest(rule.k, collect, list_ties)
 
 
-def count_by_rule(ballots: Ballots, output: Output, rule: Rule, results: Results, threads: int) -> None:
+def count_by_rule(poll: Poll, ballots: Ballots, output: Output, rule: Rule, results: Results) -> None:
     """Count one batch for one output."""
     k, weighting = math.inf if rule.k is None else rule.k, rule.weighting
-    if count(ballots, output, (k,), (weighting,), rule.tie_break, results, threads) and rule.k is not None:
+    if count(poll, ballots, output, (k,), (weighting,), rule.tie_break, results) and rule.k is not None:
         raise ValueError(
             "All neighbors of some sample is getting zero weights. Please modify 'weights' to avoid this "
             "case if you are using a user-defined function. A class_weight of 0, or distances that are all "
@@ -130,23 +129,25 @@ def count_by_rule(ballots: Ballots, output: Output, rule: Rule, results: Results
 
 
 def count(
+    poll: Poll,
     ballots: Ballots,
     output: Output,
     ks: tuple[float, ...],
     weightings: tuple[Weighting, ...],
     tie_break: str,
     results: Results,
-    threads: int,
 ) -> int:
     """Count one batch for each k with each weighting. Returns how many answers nobody voted for.
 
-    A function as the weighting must come alone, and with one k.
+    A weighting that is not in KINDS must come alone, and with one k.
     """
     queries, given = len(ballots.positions), NOTHING
     if callable(function := weightings[0].name):
         given, weightings = _call_weights(function, ballots, output, ks[0]), ()
         if len(output.class_weights) and (given < 0).any():
             raise ValueError("The weights function gave a negative weight, which has no meaning in a vote.")
+    elif weightings[0].name in CENTRED.values():
+        given, weightings = centred_weights(poll, ballots, ks[0], *weightings[0]), ()
     candidates = _candidates(ks, weightings, tie_break)
     longest = int(np.diff(ballots.offsets).max(initial=0) if ks[0] == math.inf else ballots.offsets[1])
     size = max(longest, len(output.class_weights), 1)
@@ -161,7 +162,7 @@ def count(
         scratch = make_scratch(size, len(candidates.kinds))
         silent.append(count_votes(job, given, scratch, span.start, span.stop))
 
-    run_tasks(work, spans(queries, step), threads)
+    run_tasks(work, spans(queries, step), poll.threads)
     return sum(silent)
 
 

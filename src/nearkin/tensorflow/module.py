@@ -45,7 +45,8 @@ class Predictor(tf.Module):
         self.columns = kept(list(names if columns is None else columns))
         if self.columns.shape != [width]:
             raise ValueError(f"it has {width} columns, but {self.columns.shape[0]} names are given.")
-        self.block = max(1, _BLOCK_PAIRS // max(*index.shape, width, self.inputs.values_per_row))
+        centred = rule.k * index.shape[1] * self.ballot.centred
+        self.block = max(1, _BLOCK_PAIRS // max(*index.shape, width, self.inputs.values_per_row, centred))
         batch = tf.TensorSpec([None, width], tf.float64, "rows")
         self.predict = tf.function(self._predict, input_signature=[batch], autograph=False)
         self.describe = tf.function(self._describe, input_signature=[], autograph=False)
@@ -67,8 +68,11 @@ class Predictor(tf.Module):
         return in_blocks(lambda span: self._answer(rows[span]), tf.shape(rows)[0], self.block, item)
 
     def _answer(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        found = self.search(self.inputs(rows))
-        listed, votes = nearest(found, self.search.listed), self.ballot(found)
+        found = self.search(queries := self.inputs(rows))
+        listed, votes = (
+            nearest(found, self.search.listed),
+            self.ballot(found, queries, self.search.distance.rows),
+        )
         results = {"neighbors": tf.cast(listed.rows, tf.int64), "distances": listed.distances}
         answers = [count(votes) for count in self.counts]
         for output, labels in enumerate(self.labels):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from nearkin.learning.centring import CENTRED, RIDGE, SOLVED, STEPS
 from nearkin.learning.chances import Tempering
 from nearkin.learning.counting import OFF_PEAK, PEAKED, REACH
 from nearkin.learning.vote import Rule
@@ -40,6 +41,25 @@ _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "exponential": _exponential,
     PEAKED: _peaked,
 }
+_WEIGHTINGS |= {centred: _WEIGHTINGS[plain] for plain, centred in CENTRED.items()}
+
+
+def _tilts(gaps: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """See `nearkin.learning.centring`. `gaps` lead from each query to its candidates."""
+    shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights, axis=1, keepdims=True))
+    way = left = -tf.einsum("qr,qra->qa", shares, gaps)
+    gaps, tilts = gaps + left[:, None], tf.ones_like(shares)
+
+    def dot(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(first * second, axis=1, keepdims=True)
+
+    for _ in range(STEPS):
+        along, before = tf.einsum("qra,qa->qr", gaps, way), dot(left, left)
+        pushed = tf.einsum("qr,qra->qa", shares * along, gaps) + RIDGE * way
+        step = before / (dot(pushed, way) + SOLVED)
+        tilts, left = tilts + step * along, left - step * pushed
+        way = left + dot(left, left) / (before + SOLVED) * way
+    return tf.maximum(tilts, 0)
 
 
 class Votes(NamedTuple):
@@ -60,10 +80,10 @@ class Ballot(tf.Module):
         if weights not in _WEIGHTINGS:
             named = "a Python function" if callable(weights) else repr(weights)
             raise ValueError(f"its weights are {named}. The graph has {', '.join(_WEIGHTINGS)}.")
-        self.weigh = _WEIGHTINGS[weights]
+        self.weigh, self.centred = _WEIGHTINGS[weights], weights in CENTRED.values()
         self.masses, self.bandwidth = kept(masses), kept(bandwidth or 1.0, tf.float64)
 
-    def __call__(self, found: Found) -> Votes:
+    def __call__(self, found: Found, queries: tf.Tensor, points: tf.Variable) -> Votes:
         masses = tf.gather(self.masses, found.rows)
         distances = tf.where(masses > 0, found.distances, np.inf)
         first = nearest(Found(distances, found.rows), self.most_voters)
@@ -75,6 +95,11 @@ class Ballot(tf.Module):
         left = self.k - tf.reduce_sum(whole, axis=1, keepdims=True)
         places = whole + tied * tf.minimum(left / tf.reduce_sum(tied, axis=1, keepdims=True), 1)
         strengths = self.weigh(tf.where(inside, distances, kth), first.distances[:, :1], kth, self.bandwidth)
+        if self.centred:
+            tilts = _tilts(
+                tf.gather(points, found.rows) - queries[:, None], tf.where(inside, masses * strengths, 0)
+            )
+            strengths = tf.where(inside, strengths * tilts, strengths)
         return Votes(found.rows, places * strengths, tf.where(voting, tf.minimum(distances, kth), np.inf))
 
 
