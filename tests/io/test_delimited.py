@@ -2,13 +2,16 @@ import csv
 import gzip
 import io
 import random
+from unittest import mock
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import DataError, read
+from nearkin.io import source
+from nearkin.io.formats import delimited
 from nearkin.io.formats.records import Splitter
 
 _random = random.Random(0)
@@ -207,7 +210,7 @@ def test_splitting_undoes_writing_wherever_the_blocks_end(rows, lines_in_block):
     written = io.StringIO()
     csv.writer(written, lineterminator="\n").writerows(rows)
     lines = written.getvalue().encode().splitlines(keepends=True)
-    splitter = Splitter(",", list("abcd")[: len(rows[0])], 1)
+    splitter = Splitter(",", dict.fromkeys("abcd"[: len(rows[0])], pl.String), 1)
     parts = [
         splitter.split(b"".join(lines[at : at + lines_in_block]))
         for at in range(0, len(lines), lines_in_block)
@@ -233,3 +236,52 @@ def test_rows_that_all_open_with_a_hash_show_their_separator(load):
     rows = "".join(f"#a{number};{number},5;{'ab'[number % 2]}\n" for number in range(8))
     data = load("tag, short;size, cm, wet;kind, true\n" + rows)
     assert (data.layout["separator"], len(data)) == ("semicolon", 8)
+
+
+ODD_CELLS = [
+    "",
+    " ",
+    " 7",
+    "7 ",
+    "+7",
+    "007",
+    "2.0",
+    "1.234",
+    "1e3",
+    "NA",
+    "nan",
+    "inf",
+    "x",
+    "1.5x",
+    "1,5",
+    '"3"',
+    '""',
+    "9" * 20,
+    "(4)",
+    "Total",
+]
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(st.integers(4, 39), st.integers(0, 2), st.sampled_from(ODD_CELLS)), max_size=3),
+    st.sampled_from(";\t"),
+)
+def test_parsing_numbers_early_changes_nothing(tmp_path_factory, changes, separator):
+    rows = [[f"{at}.25", str(at % 3), str(at % 2)] for at in range(40)]
+    for row, column, cell in changes:
+        rows[row][column] = cell
+    path = tmp_path_factory.getbasetemp() / "early.csv"
+    path.write_text("".join(separator.join(row) + "\n" for row in [["a", "b", "y"], *rows]))
+
+    def outcome():
+        try:
+            data = read(path)
+        except DataError as error:
+            return str(error)
+        return data.X.schema, data.X.rows(), data.y.to_list(), data.schema, data.notes
+
+    with mock.patch.object(source, "BLOCK_BYTES", 100):
+        early = outcome()
+        with mock.patch.object(delimited, "evident_type", return_value=pl.String):
+            assert early == outcome()

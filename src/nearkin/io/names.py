@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from nearkin.io.errors import DataError, listed, shown
-from nearkin.io.options import ColumnRef
+from nearkin.io.options import ColumnRef, ReadOptions
 
 
 def unnamed(position: int) -> str:
@@ -53,3 +53,10 @@ def find_columns(names: list[str], references: Sequence[ColumnRef], option: str)
         parts = reference.split(",") if isinstance(reference, str) and reference not in names else [reference]
         found |= {find_column(names, part, option) for part in parts}
     return found
+
+
+def verbatim_columns(names: list[str], options: ReadOptions) -> set[str]:
+    """Those whose cells the options want as they are written."""
+    group = () if options.group is None else [options.group]
+    given = {"id": options.id, "ignore": options.ignore, "text": options.text, "group": group}
+    return {name for option, references in given.items() for name in find_columns(names, references, option)}

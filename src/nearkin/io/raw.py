@@ -67,7 +67,9 @@ def join_batches(batches: list[RawTable]) -> RawTable:
     positions = np.concatenate([batch.places.positions for batch in batches])
     return replace(
         first,
-        cells=pl.concat([batch.cells for batch in batches]),
+        cells=pl.concat(
+            [batch.cells for batch in batches], how="vertical_relaxed"
+        ),  # numbers may turn out text
         places=Places(first.places.unit, positions),
         layout={key: value for batch in batches for key, value in batch.layout.items()},
         notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),

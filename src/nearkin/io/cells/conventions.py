@@ -1,6 +1,5 @@
 """Work out a file's way of writing numbers and dates."""
 
-import re
 from dataclasses import replace
 
 import polars as pl
@@ -14,7 +13,6 @@ from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column
 
-_SURE_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
 _GLANCE = 10  # cells, among which most columns of fractions have a sure point
 _ORDERS = {"day-first": dates.DAY_FIRST, "month-first": dates.MONTH_FIRST}
 
@@ -27,7 +25,8 @@ def settle_conventions(
     An option wins; then what the column's own cells prove; then what the other columns prove; then what the
     column already has from an earlier file.
     """
-    written = [column for column in columns if cells[column.name].is_text]
+    is_delimited = table.layout.get("format") == "text"
+    written = [column for column in columns if cells[column.name].is_text or is_delimited]
     settled = [
         *_settle_decimals(table, cells, [column for column in written if column.kind == "number"], options),
         *_settle_dates(cells, [column for column in written if column.kind == "date"], options),
@@ -39,9 +38,10 @@ def _proven_decimals(columns: list[Cells]) -> dict[str, str | None]:
     """The mark that each column's own cells prove, if any. Columns of bare integers are left out."""
     proven: dict[str, str | None] = {}
     for cells in columns:
-        first = cells.values.head(_GLANCE).to_list()
+        if not cells.is_text:  # parsed as it was read
+            proven |= {cells.name: "."} if cells.values.dtype.is_float() else {}
         # Most columns show it at once, which spares a wide table several searches for each.
-        if any(_SURE_POINT.fullmatch(cell or "") for cell in first) and cells.is_plain:
+        elif numbers.shows_a_point(cells.values.head(_GLANCE).to_list()) and cells.is_plain:
             proven[cells.name] = "."
         elif cells.sample.cast(pl.Int64, strict=False).has_nulls():
             values = numbers.split_unit(present_values(cells.sample))[0]

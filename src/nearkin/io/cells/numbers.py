@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -23,12 +24,27 @@ _ANY_NUMBER = re.compile(
     rf"[(+\-\N{{MINUS SIGN}}]?(?:{_CURRENCY} ?)?-?[.,]?\d+(?:[.,]\d*|['\s]\d{{3}})*(?:[eE][+-]?\d+)?"
     rf"(?: ?[%€])?[)-]?"
 )
+_SURE_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)  # unlike that of 1.234
+_COUNT = re.compile(r"0|-?[1-9]\d{0,8}", re.ASCII)
 _NUMBER_AND_UNIT = re.compile(rf"[+-]?{_DIGITS}(?:{_UNIT})")
 
 
 def looks_like_number(cell: str, *, with_unit: bool = False) -> bool:
     """A loose test on one cell, for finding a table's layout."""
     return bool(_ANY_NUMBER.fullmatch(cell) or (with_unit and _NUMBER_AND_UNIT.fullmatch(cell)))
+
+
+def shows_a_point(cells: Iterable[str | None]) -> bool:
+    """Whether one of them is a fraction that can only have a decimal point."""
+    return any(cell and _SURE_POINT.fullmatch(cell) and float(cell) % 1 for cell in cells)
+
+
+def evident_type(first: Sequence[str]) -> type[pl.DataType]:
+    """Numbers, if a column's first cells show that it holds no ids, and that it needs no other to be read."""
+    if shows_a_point(first):
+        return pl.Float64
+    distinct = set(first)
+    return pl.Int64 if 2 * len(distinct) <= len(first) and all(map(_COUNT.fullmatch, distinct)) else pl.String
 
 
 def split_unit(values: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 
+import polars as pl
+
 from nearkin.io import limits
 from nearkin.io.cells.column import Cells
+from nearkin.io.cells.numbers import evident_type
 from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
 from nearkin.io.formats.records import SPACES, Splitter, to_lines
 from nearkin.io.formats.trimming import EmptyRows, drop_total_row
-from nearkin.io.names import column_names
+from nearkin.io.names import column_names, verbatim_columns
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable, join_batches
 from nearkin.io.schema import Schema
@@ -51,13 +54,24 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
     if len(names) > _WIDE:
         source.block_bytes = _WIDE_BLOCK_BYTES
     block = block.split(b"\n", top.first_data.number - first_line)[-1]
-    splitter = Splitter(separator, names, top.first_data.number)
+    # A file to predict on is written out again, so it keeps its text.
+    types = dict.fromkeys(names, pl.String) if schema else _types(names, data, options)
+    splitter = Splitter(separator, types, top.first_data.number)
     for table in _batches(source, splitter, chain([block], blocks)):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
             guess = f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
             table = table.noting(guess)
         described = {**layout, "encoding": source.encoding.replace("_", "-")}
         yield replace(table, named=bool(top.header), layout=described, notes=notes + table.notes)
+
+
+def _types(names: list[str], data: list[Row], options: ReadOptions) -> dict[str, type[pl.DataType]]:
+    """Columns that are evidently numbers are parsed as they are read, in a third of the memory."""
+    types: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
+    if options.decimal != ",":
+        columns = zip(*(row.cells for row in data if len(row.cells) == len(names)), strict=True)
+        types |= zip(names, map(evident_type, columns), strict=False)
+    return types | dict.fromkeys(verbatim_columns(names, options), pl.String)
 
 
 def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes]) -> Iterator[RawTable]:
@@ -83,7 +97,7 @@ def _check_last_cell(cells: Cells) -> None:
     """A file that is cut off in its last field has the right width, but ends in the stump of a category."""
     values = cells.values
     stump = values[-1]
-    if stump and not heading.is_value(stump.strip()) and (values == stump).sum() == 1:
+    if cells.is_text and stump and not heading.is_value(stump.strip()) and (values == stump).sum() == 1:
         longer = values.filter(values.str.starts_with(stump))[:-1]
         if (repeated := longer.filter(longer.is_duplicated())).len() >= 5:
             raise DataError(

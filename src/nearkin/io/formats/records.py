@@ -6,7 +6,7 @@ quotes, so any other block goes through Python's slower reader, which can name t
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -44,12 +44,15 @@ def to_lines(block: bytes) -> list[str]:
 
 
 class Splitter:
-    """Splits one block after another. A quoted cell may run on from one block into the next."""
+    """Splits one block after another. A quoted cell may run on from one block into the next.
 
-    def __init__(self, separator: str, names: list[str], first_line: int) -> None:
-        self._separator, self._names, self._width, self._line = separator, names, len(names), first_line
+    A column comes in its type until a cell does not fit that, and from then on as text.
+    """
+
+    def __init__(self, separator: str, types: Mapping[str, type[pl.DataType]], first_line: int) -> None:
+        self._separator, self._types, self._width, self._line = separator, dict(types), len(types), first_line
         # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
-        self._header = separator.join(f'"{at}"' for at in range(len(names))).encode() + b"\n"
+        self._header = separator.join(f'"{at}"' for at in range(len(types))).encode() + b"\n"
         self._rest = b""
         self._comments, self._first_comment = 0, ""
 
@@ -68,6 +71,9 @@ class Splitter:
             block = _single_spaced(block)
         first_line, lines = self._line, int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
         cells, offsets = self._split_regular(block, lines) or self._split_carefully(block)
+        cells.columns = list(self._types)
+        if cells.dtypes != list(self._types.values()):
+            cells = pl.DataFrame([self._typed(column) for column in cells])
         self._line += lines - self._rest.count(b"\n")
         if len(self._rest) > limits.ROW_BYTES:
             self.finish()
@@ -79,6 +85,20 @@ class Splitter:
                 f"line {self._line}: a quote opens and never closes. It is a stray, or the file is cut off."
             )
 
+    def _typed(self, text: pl.Series) -> pl.Series:
+        values = text.cast(self._types[text.name], strict=False)
+        if values.count() == text.count():
+            return values
+        self._types[text.name] = pl.String
+        return text
+
+    def _parse(self, block: bytes, types: Iterable[type[pl.DataType]]) -> pl.DataFrame | None:
+        schema = {str(position): dtype for position, dtype in enumerate(types)}
+        try:
+            return pl.read_csv(self._header + block, separator=self._separator, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+
     def _split_regular(self, block: bytes, lines: int) -> tuple[pl.DataFrame, np.ndarray] | None:
         data, separator = np.frombuffer(block, np.uint8), ord(self._separator)
         quotes = np.flatnonzero(data == _QUOTE) if b'"' in block else np.empty(0, np.intp)
@@ -87,11 +107,9 @@ class Splitter:
             fitting = (neighbours == separator) | (neighbours == _NEWLINE) | (neighbours == _QUOTE)
             if len(quotes) % 2 or not fitting.all() or self._separator == SPACES:
                 return None
-        try:
-            cells = pl.read_csv(self._header + block, separator=self._separator, infer_schema=False)
-        except pl.exceptions.PolarsError:
+        cells = self._parse(block, self._types.values())
+        if cells is None and (cells := self._parse(block, [pl.String] * self._width)) is None:
             return None
-        cells.columns = self._names
         # Polars refuses a long row, and pads a short one.
         if cells.height == lines and not cells.to_series(-1).has_nulls():
             return cells, np.arange(lines)
@@ -130,7 +148,7 @@ class Splitter:
             self._rest = "".join(lines[done:]).encode()
         columns = zip(*rows, strict=True) if rows else [()] * self._width
         frame = pl.DataFrame(
-            [pl.Series(name, cells, pl.String) for name, cells in zip(self._names, columns, strict=True)]
+            [pl.Series(name, cells, pl.String) for name, cells in zip(self._types, columns, strict=True)]
         )
         return frame.with_columns(pl.all().replace("", None)), np.array(offsets, np.int64)
 

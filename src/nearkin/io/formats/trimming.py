@@ -17,11 +17,11 @@ def empty_rows(table: RawTable) -> np.ndarray:
     empty = np.zeros(table.cells.height, bool)
     first = table.cells.to_series(0)
     # Comparing is far quicker than trimming, and no space lies in this range.
-    if not first.has_nulls() and (first >= "!").all() and (first < "\x7f").all():
+    if not first.has_nulls() and (first.dtype != pl.String or ((first >= "!") & (first < "\x7f")).all()):
         return empty
     rows = pl.int_range(table.cells.height, eager=True)
     for cells in table.cells:
-        rows = rows.filter(cells.gather(rows).str.strip_chars(PADDING).fill_null("") == "")
+        rows = rows.filter(cells.gather(rows).cast(pl.String).str.strip_chars(PADDING).fill_null("") == "")
         if rows.is_empty():
             break
     empty[rows.to_numpy()] = True
@@ -47,7 +47,7 @@ def drop_total_row(table: RawTable) -> RawTable:
     """Leave out a last row that opens with a word such as "Total", which no other row has there."""
     if table.cells.height < 3:
         return table
-    last = ((cell or "").strip(PADDING) for cell in table.cells.row(-1))
+    last = (cell.strip(PADDING) if isinstance(cell, str) else "" for cell in table.cells.row(-1))
     at, word = next(((at, cell) for at, cell in enumerate(last) if cell and not is_value(cell)), (0, ""))
     if not re.match(_TOTAL, word) or table.cells[:, at].str.contains(_TOTAL).sum() > 1:
         return table

@@ -128,7 +128,7 @@ class Decoder:
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):
-            return [self.decode(item) if isinstance(item, list | dict) else item for item in node]
+            return node if {list, dict}.isdisjoint(map(type, node)) else list(map(self.decode, node))
         if not isinstance(node, dict):
             return node
         ((tag, content),) = node.items()
