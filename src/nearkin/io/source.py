@@ -93,7 +93,8 @@ class Source:
                 self.ends_in_mid_line = not block.endswith(b"\r")
                 block += b"\n"
             # A last carriage return may be half of a Windows line end.
-            end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+            end = block.rfind(b"\n") + 1
+            end = max(end, block.rfind(b"\r", end, -1) + 1)
             block, rest = block[:end], block[end:]
             if len(rest) > limits.ROW_BYTES:
                 raise DataError(f"a line is longer than the limit of {limits.ROW_BYTES >> 20} MiB.")
