@@ -101,3 +101,10 @@ def test_precomputed_distances_have_no_columns():
 def test_an_outlier_has_no_voters():
     (explanation,) = RadiusNeighborsClassifier(outlier_label=1).fit([[0], [1]], [0, 1]).explain([[9]])
     assert repr(explanation) == "Prediction: 1 (no training row is near enough to vote)"
+
+
+@pytest.mark.parametrize("missing", [np.nan, -1])
+def test_a_missing_value_adds_no_term(missing):
+    model = KNeighborsClassifier(1, metric="nan_euclidean", metric_params={"missing_values": missing})
+    (explanation,) = model.fit([[2, missing], [9, 9]], [0, 1]).explain([[1, 5]])
+    assert explanation.terms.tolist() == [[1, 0]]

@@ -56,6 +56,13 @@ def test_nan_euclidean(missing):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_mark_for_missing_values_is_rounded_as_the_rows_are(dtype):
+    rows, queries = dtype([[1, -999.9]]), np.array([[1, 5], [-999.9, 5], [3, -999.9]])
+    found = all_distances(queries, rows, "nan_euclidean", missing_values=-999.9)
+    np.testing.assert_equal(found.ravel(), [0, np.nan, 8**0.5])
+
+
 @pytest.mark.parametrize("metric", ["dice", "braycurtis"])
 @pytest.mark.parametrize("query_count", [1, 300])
 def test_undefined_distances_sort_last_and_lie_in_no_radius(metric, query_count):

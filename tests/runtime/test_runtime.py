@@ -110,17 +110,24 @@ def test_the_cache_notices_an_edit_to_a_callee(toy_package):
     assert run() == ["2", "0"]
 
 
+def kept(run, key, made, **settings):
+    script = f"from nearkin.runtime import jit; print(jit.cached_bytes({key}, lambda: b'{made}').decode())"
+    return int(*run(script, **settings))
+
+
 def test_kept_bytes_last_until_the_key_or_any_source_changes(toy_package):
     package, run = toy_package
-
-    def kept(key, made):
-        return run(
-            f"from nearkin.runtime.jit import cached_bytes; print(cached_bytes({key}, lambda: {made}))"
-        )
-
-    assert [kept(1, 10), kept(1, 20), kept(2, 30)] == [["10"], ["10"], ["30"]]
+    assert [kept(run, 1, 10), kept(run, 1, 20), kept(run, 2, 30)] == [10, 10, 30]
     (package / "runtime" / "other.py").write_text("edited = True")
-    assert kept(1, 40) == ["40"]
+    assert kept(run, 1, 40) == 40
+
+
+def test_cache_files_that_are_cut_short_are_made_again(toy_package):
+    package, run = toy_package
+    assert (run(), kept(run, 1, 10)) == (["1", "0"], 10)
+    for path in package.rglob("__pycache__/*"):
+        path.write_bytes(path.read_bytes()[:-1])
+    assert (run(), run(), kept(run, 1, 20)) == (["1", "0"], ["1", "1"], 20)
 
 
 def test_no_cache_folder_is_needed(toy_package):
@@ -129,5 +136,4 @@ def test_no_cache_folder_is_needed(toy_package):
     blocked = str(package / "__pycache__")
     assert run(HOME=blocked, XDG_CACHE_HOME=blocked) == ["1", "0"]
     (package / "runtime" / "__pycache__").touch()
-    script = "from nearkin.runtime.jit import cached_bytes; print(cached_bytes(1, lambda: 7))"
-    assert run(script, HOME=blocked, XDG_CACHE_HOME=blocked) == ["7"]
+    assert kept(run, 1, 7, HOME=blocked, XDG_CACHE_HOME=blocked) == 7

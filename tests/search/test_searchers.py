@@ -72,6 +72,15 @@ def test_threads_share_out_the_rows_for_few_queries(way, kind, monkeypatch):
     assert shares == [3, 3]
 
 
+@pytest.mark.parametrize(("count", "threads", "k"), [(15_361, 16, 2), (53_761, 32, 5), (2049, 64, 1)])
+def test_no_share_of_the_rows_is_left_with_too_few(count, threads, k, monkeypatch):
+    monkeypatch.setattr(dense, "_SHORTEST_PART", 1)
+    rows, queries = cases.draw("normal", count, 4, 5)
+    for way in ("bytes", "glance"):
+        found = forced_index(way, rows, "euclidean").nearest(queries, k, threads)
+        cases.assert_matches_oracle(found, queries, rows, "euclidean")
+
+
 def test_a_shortlist_settles_ordinary_queries_itself():
     rows, queries = cases.draw("normal", 501, 300, 20)
     index = forced_index("shortlist", rows, "euclidean")

@@ -120,7 +120,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             raise TypeError(
                 f"The sparse {X.format} format is not supported due to its handling of explicit zeros."
             )
-        rows = self._small_frame_rows(X, reset)
+        rows = None if self.metric == "precomputed" else self._small_frame_rows(X, reset)  # it may be sparse
         if rows is None:  # the index checks the values, and names the place of a bad one
             rows = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
         if hasattr(X, "columns") and rows.dtype.kind == "f" and (reset or self.scale == "none"):

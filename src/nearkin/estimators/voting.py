@@ -104,8 +104,6 @@ class VotingBase(NeighborsBase):
         poll, count = self._poll(queries), self.n_samples_fit_
         queries, query_points = self._fit_X if queries is None else queries, poll.points(slice(None))
         usual = take_rows(self._index, np.arange(0, count, max(1, count // _USUAL_ROWS)))
-        names = getattr(self, "feature_names_in_", None)
-        names = np.char.add("x", np.arange(self.n_features_in_).astype(str)) if names is None else names
         metric = self.effective_metric_, self.effective_metric_params_
         explanations = Explanations()
         for place, votes in enumerate(list_votes(poll, self._rule())):
@@ -122,7 +120,7 @@ class VotingBase(NeighborsBase):
             explanations.append(
                 Explanation(
                     prediction=predictions[place],
-                    columns=names[columns].tolist(),
+                    columns=self._column_names(columns),
                     query=query[0].copy(),
                     **votes._asdict(),
                     targets=self._decode(self._voters.targets[:, votes.rows]),
@@ -132,6 +130,12 @@ class VotingBase(NeighborsBase):
                 )
             )
         return explanations
+
+    def _column_names(self, columns: np.ndarray | slice) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_[columns].tolist()
+        numbers = range(self.n_features_in_)[columns] if isinstance(columns, slice) else columns.tolist()
+        return [f"x{number}" for number in numbers]
 
 
 def _dense(rows: Any, columns: np.ndarray | slice) -> np.ndarray:

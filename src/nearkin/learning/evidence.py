@@ -67,6 +67,10 @@ def column_terms(
 
     A metric that is no sum over columns is described by its absolute differences.
     """
+    if metric == "nan_euclidean":
+        missing = float(params.get("missing_values", np.nan))
+        known = (rows == rows) & (rows != missing) & (query == query) & (query != missing)
+        query, rows = np.where(known, query, 0), np.where(known, rows, 0)
     query, rows = query.astype(np.float64), rows.astype(np.float64, copy=False)
     if not callable(metric) and metric in SET_FORMULAS:
         return ((rows != 0) != (query != 0)).astype(np.float64)
@@ -75,8 +79,6 @@ def column_terms(
     if metric in _ANGULAR:
         query, rows = _unit_vectors(query), _unit_vectors(rows)
     gaps = rows - query
-    if metric == "nan_euclidean":
-        gaps[gaps != gaps] = 0
     if metric == "hamming":
         return (gaps != 0).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):

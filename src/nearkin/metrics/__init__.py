@@ -52,5 +52,5 @@ def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any]
     try:
         return _COMPILED[metric](**params)
     except TypeError as error:
-        given = ", ".join(params) or "none"
-        raise ValueError(f"The {metric} metric cannot take these metric_params ({given}): {error}") from None
+        given, fault = ", ".join(params) or "none", str(error).rpartition("__init__() ")[2]
+        raise ValueError(f"The {metric} metric cannot take these metric_params ({given}): {fault}") from None

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.metrics.base import CompiledMetric, refuse_tiny
 from nearkin.metrics.pair import Axes, Pair
-from nearkin.simd.emit import F64, Value
+from nearkin.simd.emit import F32, F64, Value
 
 
 def _canberra(pair: Pair) -> Value:
@@ -44,7 +44,10 @@ def _over_shared_columns(pair: Pair) -> Value:
 
     def if_known(axes: Axes, value: Value) -> Value:
         """NaN equals nothing, so it is unknown whatever `missing` is."""
-        row, query = (side.equals(side) ^ side.equals(missing) for side in (axes.row, axes.query))
+        row, query = (
+            side.equals(side) ^ side.equals(missing.to(F32).to(F64) if dtype == np.float32 else missing)
+            for side, dtype in ((axes.row, pair.dtype), (axes.query, pair.query_dtype))
+        )
         return (row & query).select(value, 0.0)
 
     squares = pair.fold(lambda axes: if_known(axes, (axes.row - axes.query) * (axes.row - axes.query)))

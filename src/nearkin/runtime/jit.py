@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import pickle
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -52,7 +53,10 @@ class _Cache(caching.FunctionCache):
         """Numba's own first imports all that it needs to compile, which takes 0.15 s."""
         rtsys.initialize(context)
         with contextlib.suppress(OSError):
-            return self._load_overload(signature, context)
+            try:
+                return self._load_overload(signature, context)
+            except (EOFError, pickle.UnpicklingError):  # cut short, as a power cut can leave it
+                self.flush()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -63,17 +67,22 @@ class _Cache(caching.FunctionCache):
 def cached_bytes(key: object, make: Callable[[], bytes]) -> bytes:
     """Keep what `make` gives beside the kernels, until any source file changes. `key` may hold functions."""
     try:
-        folder = _Cache(cached_bytes)._cache_path
+        path = Path(_Cache(cached_bytes)._cache_path, f"routine-{hashlib.sha256(dumps(key)).hexdigest()}")
     except RuntimeError:  # no writable folder
         return make()
-    file = caching.IndexDataCacheFile(folder, f"routine-{hashlib.sha256(dumps(key)).hexdigest()[:32]}", None)
     with contextlib.suppress(OSError):
-        if (kept := file.load(0)) and kept[0] == _SOURCE:  # in the index, it could be newer than the data
-            return kept[1]
-    made = make()
+        kept = path.read_bytes()
+        if kept == _sealed(content := kept[len(_SOURCE) :]):
+            return content
+    content = make()
     with contextlib.suppress(OSError):
-        file.save(0, (_SOURCE, made))
-    return made
+        path.write_bytes(_sealed(content))
+    return content
+
+
+def _sealed(content: bytes) -> bytes:
+    """Behind a digest, which shows a file that is stale, damaged or half written."""
+    return hashlib.sha256(_SOURCE + content).digest() + content
 
 
 def kernel(function: Callable[..., Any]) -> Any:

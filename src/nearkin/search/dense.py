@@ -15,7 +15,7 @@ from nearkin.simd.isa import chosen
 
 _SCOUTS = 12  # queries that try a filter before thousands spend their whole budget on it
 _WORTH_SCOUTING = 5e6  # nanoseconds
-_FEW_QUERIES = 24  # for each thread; so few would spend their time on reading the rows
+_FEW_QUERIES = 48  # shared out, so few would leave each thread to spend its time on reading the rows
 _SHORTEST_PART, _PART_ROWS = 3e5, 256  # in nanoseconds; and for each neighbour, as every part collects k
 
 
@@ -54,7 +54,7 @@ class DenseIndex(CollectingIndex):
         option, searcher = self.planner.choose(queries, places, k, threads, precision)
         budget, finer = self.planner.budget(option, k), option.precision + 1
         cost, left = option.cost(k or 1, len(places)), []
-        if k and len(places) <= _FEW_QUERIES * threads:
+        if k and len(places) <= _FEW_QUERIES:
             wanted = min(threads, int(cost / _SHORTEST_PART), len(searcher.source) // (_PART_ROWS * k))
             if wanted > 1 and len(parts := searcher.parts(wanted)) > 1:
                 return work(SplitSearch(parts), places, budget), finer

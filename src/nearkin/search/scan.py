@@ -2,13 +2,13 @@
 
 import copy
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin.metrics.norms import Norm, RoughSum
 from nearkin.runtime.jit import inlined, kernel
-from nearkin.runtime.threads import spans
 from nearkin.search.collector import (
     Bounds,
     Pool,
@@ -94,7 +94,8 @@ class Scan(Searcher):
         return max(48, min(super().most_queries(k), (600 << 10) // query_bytes))
 
     def parts(self, count: int) -> list[Searcher]:
-        return [self.part(span) for span in spans(len(self.panels.data), -(-len(self.panels.data) // count))]
+        ends = [len(self.panels.data) * number // count for number in range(count + 1)]
+        return [self.part(slice(*pair)) for pair in pairwise(ends)]
 
     def part(self, span: slice) -> Self:
         """A scan of some of the panels."""

@@ -41,7 +41,7 @@ class Searcher(ABC):
         return places
 
     def parts(self, count: int) -> list["Searcher"]:
-        """Up to `count` searchers, each of about the same share of the rows."""
+        """Up to `count` searchers, whose shares of the rows differ by two panels at most."""
         return [self]
 
     @abstractmethod
@@ -100,7 +100,8 @@ class Direct(Searcher):
 
     def search(self, task: Task) -> tuple[np.ndarray, None]:
         verifier, states = self._start(task)
-        states = _OPEN_STATE.repeat(len(states)) if task.radii is None else states
+        if task.radii is None:
+            states[:] = _OPEN_STATE
         _measure_all(tuple(verifier), tuple(task.results), states, *self._rows)
         return states["kept"], None
 
