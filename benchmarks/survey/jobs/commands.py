@@ -38,13 +38,13 @@ def _process(*arguments):
 command = partial(_process, "-m", "nearkin")
 
 
-def _race(shape, ours, script, check):
+def race(shape, ours, script, check):
     """`check` takes the two outputs."""
     peers = {"script": partial(_process, "-c", script)}
     return Trial(shape, ours, peers, lambda *answers: check(*(answer.output for answer in answers)))
 
 
-def _files(size, rng, fitted=True):
+def write_files(size, rng, fitted=True):
     """Write training rows and a tenth as many new ones, and both contenders' models."""
     table = numbers(rng, 11 * rows_at(size, 80, 5000), 12)
     new, train = table[: len(table) // 11], table[len(table) // 11 :]
@@ -67,29 +67,29 @@ def demo(size, rng):
     def check(ours, theirs):
         assert json.loads(ours)["accuracy"] > 0.97 < float(theirs)
 
-    return _race("1,797 x 64", partial(command, "demo", "--plain", "--json"), script, check)
+    return race("1,797 x 64", partial(command, "demo", "--plain", "--json"), script, check)
 
 
 def evaluate(size, rng):
-    shape, _ = _files(size, rng, fitted=False)
+    shape, _ = write_files(size, rng, fitted=False)
     script = KNN + READ(str(TRAIN)) + "model = KNN(n_jobs=-1).fit(X, y)\n" + READ(str(NEW))
 
     def check(ours, theirs):
         assert abs(json.loads(ours)["accuracy"] - float(theirs)) < 0.08  # they break tied votes differently
 
     ours = partial(command, "evaluate", TRAIN, "--test", NEW, "--plain", "--json")
-    return _race(shape, ours, script + "print(model.score(X, y))", check)
+    return race(shape, ours, script + "print(model.score(X, y))", check)
 
 
 def fit(size, rng):
-    shape, new = _files(size, rng, fitted=False)
+    shape, new = write_files(size, rng, fitted=False)
 
     def check(*_):
         models = nearkin.load(MODEL), pickle.loads((FOLDER / "saved").read_bytes())
         np.testing.assert_allclose(*(it.predict_proba(new.drop("label").to_pandas()) for it in models))
 
     script = KNN + READ(str(TRAIN)) + "model = KNN().fit(X, y)\n" + SAVE
-    return _race(shape, partial(command, "fit", TRAIN, "--plain", "-o", MODEL), script, check)
+    return race(shape, partial(command, "fit", TRAIN, "--plain", "-o", MODEL), script, check)
 
 
 def predict_file(size, rng):
@@ -102,14 +102,14 @@ def predict_file(size, rng):
     def check(*outputs):
         np.testing.assert_allclose(*(pl.read_csv(it).select("^probability_.*$") for it in outputs))
 
-    return _race(_files(size, rng)[0], partial(command, "predict", MODEL, NEW), script, check)
+    return race(write_files(size, rng)[0], partial(command, "predict", MODEL, NEW), script, check)
 
 
 def _one_case(size, rng, name, ending, check):
-    shape, new = _files(size, rng)
+    shape, new = write_files(size, rng)
     case = list(new.row(0)[:-1])
     ours = partial(command, name, MODEL, "--values", ",".join(map(str, case)), "--json")
-    return _race(shape, ours, LOAD + ending.format([case]), lambda *outputs: check(*map(json.loads, outputs)))
+    return race(shape, ours, LOAD + ending.format([case]), lambda *outputs: check(*map(json.loads, outputs)))
 
 
 def predict_values(size, rng):
@@ -127,7 +127,7 @@ def explain(size, rng):
 
 
 def update(size, rng):
-    shape, new = _files(size, rng)
+    shape, new = write_files(size, rng)
 
     def ours():
         return command("update", shutil.copy(MODEL, FOLDER / "updated"), NEW)
@@ -140,7 +140,7 @@ def update(size, rng):
         "X = pd.concat([pd.DataFrame(model._fit_X, columns=X.columns), X])\n"
         "model.fit(X, [*model.classes_[model._y], *y])\n"
     )  # fmt: skip
-    return _race(shape, ours, script + SAVE, check)
+    return race(shape, ours, script + SAVE, check)
 
 
 def neighbors(size, rng):
@@ -155,7 +155,7 @@ def neighbors(size, rng):
         np.testing.assert_allclose(*(pl.read_csv(it)["distance"] for it in outputs))
 
     ours = partial(command, "neighbors", TRAIN, "--query", NEW, "--plain")
-    return _race(_files(size, rng, fitted=False)[0], ours, script, check)
+    return race(write_files(size, rng, fitted=False)[0], ours, script, check)
 
 
 def inspect_data(size, rng):
@@ -164,7 +164,7 @@ def inspect_data(size, rng):
 
     script = READ(str(TRAIN)) + "y.value_counts()\nprint(X.agg(['count', 'min', 'max']).to_json())"
     ours = partial(command, "inspect", TRAIN, "--json")
-    return _race(_files(size, rng, fitted=False)[0], ours, script, check)
+    return race(write_files(size, rng, fitted=False)[0], ours, script, check)
 
 
 def inspect_model(size, rng):
@@ -172,7 +172,7 @@ def inspect_model(size, rng):
         assert json.loads(ours)["n_rows"] == int(theirs.split()[0])
 
     script = LOAD + "print(model.n_samples_fit_, model, model.classes_, model.feature_names_in_)"
-    return _race(_files(size, rng)[0], partial(command, "inspect", MODEL, "--json"), script, check)
+    return race(write_files(size, rng)[0], partial(command, "inspect", MODEL, "--json"), script, check)
 
 
 JOBS = {

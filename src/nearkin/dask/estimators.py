@@ -225,7 +225,13 @@ def _probabilities(output: int, verdict: Any) -> np.ndarray:
 
 
 class NearestNeighbors(_OnCluster, unsupervised.NearestNeighbors):
-    """`nearkin.NearestNeighbors` on Dask arrays and data frames: `fit` and `kneighbors`."""
+    """`nearkin.NearestNeighbors` on Dask arrays and data frames: `fit` and `kneighbors`.
+
+    Examples
+    --------
+    >>> distances, rows = NearestNeighbors(n_neighbors=3).fit(X).kneighbors(new)  # doctest: +SKIP
+    >>> rows.compute()  # (n_queries, 3)  # doctest: +SKIP
+    """
 
     radius_neighbors: Any = _LocalOnly()
     radius_neighbors_graph: Any = _LocalOnly()
@@ -236,7 +242,15 @@ class NearestNeighbors(_OnCluster, unsupervised.NearestNeighbors):
 
 
 class KNeighborsClassifier(_Voting, nearest.KNeighborsClassifier):
-    """`nearkin.KNeighborsClassifier` on Dask arrays and data frames."""
+    """`nearkin.KNeighborsClassifier` on Dask arrays and data frames.
+
+    X is (n_samples, n_features) and y (n_samples,) or (n_samples, n_outputs), in any partitions.
+
+    Examples
+    --------
+    >>> client = distributed.Client("tcp://10.0.0.1:8786")  # doctest: +SKIP
+    >>> KNeighborsClassifier("auto").fit(X, y).predict(new).compute()  # doctest: +SKIP
+    """
 
     def predict_proba(self, X: Any) -> Any:
         """Give each class's share of the vote as a lazy Dask array, or a list of those for 2-d y."""
@@ -251,6 +265,6 @@ class KNeighborsClassifier(_Voting, nearest.KNeighborsClassifier):
 
 
 class KNeighborsRegressor(_Voting, nearest.KNeighborsRegressor):
-    """`nearkin.KNeighborsRegressor` on Dask arrays and data frames."""
+    """`nearkin.KNeighborsRegressor` on Dask arrays and data frames. It is used as the classifier is."""
 
     predict_interval: Any = _LocalOnly()

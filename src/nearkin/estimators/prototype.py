@@ -21,7 +21,7 @@ from nearkin.learning.prototypes import find_followers, learn_prototypes
 from nearkin.learning.prototypes_axes import Axes, learn_axes
 from nearkin.learning.vote import Rule, Weighting, vote
 from nearkin.learning.voters import Voters
-from nearkin.runtime.progress import watching
+from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans, thread_count
 from nearkin.search import build_index
 from nearkin.tables.columns import Table, has_names
@@ -99,7 +99,7 @@ class PrototypeClassifier(LearnedClassifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the prototypes. The training rows are not kept."""
-        with watching(lambda _: None):
+        with unreported():
             return self._fit_or_keep(self._learn, X, y)
 
     def _training_rows(self, X: Any) -> Any:

@@ -30,10 +30,10 @@ _BANDWIDTHS = (0.125, 0.25, 0.5, 1)  # as multiples of the usual gap between the
 _SHAPES = Settings(distortion=0.85)
 
 
-def _sample(images: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Draw rows of distinct images. Which images and labels come up does not depend on their order."""
-    by_label = np.argsort(labels, kind="stable")
-    return random.permutation(by_label[find_copies(images[by_label])[0]])[:count]
+def _sample(groups: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Draw one row from each of some groups of copies. What comes up does not depend on the rows' order."""
+    order = np.lexsort((labels, groups))
+    return random.permutation(order[np.diff(groups[order], prepend=-1) > 0])[:count]
 
 
 class _Lists(NamedTuple):
@@ -87,7 +87,9 @@ def choose_settings(
 ) -> Settings:
     """Start from what suits shapes, and change one thing at a time where a sample speaks clearly for it."""
     classes = int(labels.max()) + 1
-    rows = _sample(images, labels, max(_TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS * classes), random)
+    rows = _sample(
+        find_copies(images)[1], labels, max(_TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS * classes), random
+    )
     best = _SHAPES._replace(straighten=on_paper if straighten is None else straighten)
     if len(rows) <= _TRIAL_K or classes == 1:
         return best
@@ -127,7 +129,7 @@ def choose_vote(
     ks = [k] if k else [each for each in _KS if each <= most]
     if not ks or ks[0] > most:
         return Rule(k or 1), math.nan
-    own = _sample(index.images, voters.targets[0], _SCORED_IMAGES, random)
+    own = _sample(index.groups, voters.targets[0], _SCORED_IMAGES, random)
     groups = index.groups if len(index.crowding) < voters.size else None
     sweep = Sweep(Poll(index, voters, None, threads, own, groups), ks[-1])
     spacing = sweep.spacing(min(10, ks[-1]))

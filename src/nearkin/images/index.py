@@ -9,10 +9,10 @@ from nearkin.images.distortion import distortion_map, distortions
 from nearkin.images.features import Features, Settings, describe
 from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric, resolve_metric
-from nearkin.runtime.progress import watching
+from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import build_index
-from nearkin.search.index import Index, Matches, Neighbors, Visitor, ragged_range
+from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of, ragged_range
 
 SHORT_LIST = 64
 MOST_VOTERS = SHORT_LIST * 3 // 4
@@ -65,7 +65,7 @@ class ImageIndex(Index):
         if count <= 2 * _VISITORS:
             return
         probes = np.sort(random.permutation(count)[:_PROBES])
-        with watching(lambda _: None):
+        with unreported():
             found = index_summaries(summaries[probes], threads).nearest(summaries, _VISITORS + 1, threads)
         # The nearest is the image itself, if that is among the probes.
         itself = (probes[found.rows[:, :1]] == np.arange(count)[:, None]).astype(np.intp)
@@ -113,8 +113,7 @@ class ImageIndex(Index):
     def _spell_out(self, lists: Neighbors, counts: np.ndarray) -> Matches:
         """Replace each distinct image by the first `counts` of its rows."""
         rows = self._members[ragged_range(self._starts[lists.rows].ravel(), counts.ravel())]
-        offsets = np.concatenate(([0], np.cumsum(counts.sum(axis=1))))
-        found = Matches(offsets, np.repeat(lists.distances, counts.ravel()), rows)
+        found = Matches(offsets_of(counts.sum(axis=1)), np.repeat(lists.distances, counts.ravel()), rows)
         if (np.diff(lists.distances) == 0).any():
             return found._replace(rows=rows[np.lexsort((rows, found.distances, found.owners()))])
         return found

@@ -50,7 +50,7 @@ class Showcase:
     def voter(self, trial: Trial, row: int) -> Example:
         """One of the rows that a model keeps: a training row, or a prototype."""
         model, frame = trial.estimator, trial.train.X
-        if not trial.has_prototypes:
+        if not trial.fitted.has_prototypes:
             return self.row(trial.train, row)
         if model.prototype_rows_ is not None:
             return self.row(trial.train, int(model.prototype_rows_[row]))

@@ -39,7 +39,7 @@ def weigh_columns(outcomes: Outcomes) -> Importances:
     if hasattr(first.estimator, "feature_importances_"):
         shares = np.mean([trial.estimator.feature_importances_ for trial in outcomes.trials], axis=0)
         return Importances("learned", _bars(columns, shares, list(map(percent, shares))))
-    rows = min(_SHUFFLED_ROWS, int(_WORK / (first.estimator._index.shape[0] * len(columns) ** 2)))
+    rows = min(_SHUFFLED_ROWS, int(_WORK / (first.fitted.size * len(columns) ** 2)))
     if rows < _FEWEST_ROWS or len(columns) > _MOST_SHUFFLED_COLUMNS or len(outcomes) < 2:
         explained = first.estimator.explain(
             first.inputs(first.test.take(sample(len(first.test), _EXPLAINED_ROWS)))

@@ -20,10 +20,8 @@ def lay_out(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         pull = _EARLY_PULL if early else _LATE_PULL
         gaps = places[ties.col] - places[ties.row]
         gaps *= (pull * strengths / (1 + np.einsum("ij,ij->i", gaps, gaps)))[:, None]
-        force = np.column_stack([np.bincount(ties.row, along, count) for along in gaps.T]) + _repulsion(
-            places
-        )
-        speed = (0.5 if early else 0.85) * speed + force * (count / pull)
+        pulls = np.column_stack([np.bincount(ties.row, along, count) for along in gaps.T])
+        speed = (0.5 if early else 0.85) * speed + (pulls + _repulsion(places)) * (count / pull)
         places += speed
     return places
 

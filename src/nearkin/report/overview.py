@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from nearkin.images.index import ImageIndex
 from nearkin.io.dataset import Dataset
@@ -13,23 +12,16 @@ from nearkin.report.layout import lay_out
 from nearkin.report.pictures import RAMP
 from nearkin.report.text import label, number
 from nearkin.report.trials import Outcomes, Trial, sample
+from nearkin.runtime.threads import one_blas_thread
 from nearkin.search import Index, build_index
 
-_DOTS = 1500
+_DOTS = 1500  # the layout takes time by their square
 _FEWEST_OF_A_CLASS = 15
-_NEIGHBOURS = 20
+_NEIGHBOURS = 20  # that pull on each dot
 _NAMED_CLASSES = 30
 _COLOURS = (
-    "#2f7ed8",
-    "#f08c1b",
-    "#2ca66f",
-    "#dc4a54",
-    "#9168d6",
-    "#9c6b4a",
-    "#e87fc4",
-    "#1fb8c9",
-    "#b3b322",
-    "#5b6b8c",
+    *("#2f7ed8", "#f08c1b", "#2ca66f", "#dc4a54", "#9168d6"),
+    *("#9c6b4a", "#e87fc4", "#1fb8c9", "#b3b322", "#5b6b8c"),
 )
 _OTHERS = "#a9afb8"
 
@@ -103,7 +95,7 @@ def _by_neighbours(trial: Trial, parts: list[Dataset]) -> tuple[Chart, np.ndarra
     else:
         index = build_index(points, model.metric)
     neighbours = index.nearest_others(min(_NEIGHBOURS, len(points) // 4), 1).rows
-    with threadpool_limits(1):  # the products are so small that more threads would only wait for each other
+    with one_blas_thread():  # the products are so small that more threads would only wait for each other
         x, y = lay_out(points, neighbours).T
     across, up = (axis_around(along, "")._replace(ticks=()) for along in (x, y))
     return Chart(across, up, "Map of the rows"), x, y

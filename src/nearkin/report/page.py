@@ -54,7 +54,7 @@ def render_report(
         overview=draw_map(outcomes),
         columns=showcase.columns,
         mistakes=find_worst(outcomes, showcase),
-        prototypes=showcase.prototypes(first) if first.has_prototypes else None,
+        prototypes=showcase.prototypes(first) if first.fitted.has_prototypes else None,
     )
 
 
@@ -68,7 +68,5 @@ def _template() -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(label=text.label, number=text.number, percent=text.percent, counted=counted)
-    environment.filters["file_name"] = lambda path: (
-        PurePath(path).name
-    )  # a shared page should not show folders
+    environment.filters["file_name"] = lambda path: PurePath(path).name  # a page is shared: show no folders
     return environment.get_template("page.html")

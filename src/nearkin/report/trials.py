@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.estimators.fitted import Fitted
 from nearkin.io.dataset import Dataset
 from nearkin.learning.poll import Poll
+from nearkin.search.index import offsets_of
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class Trial:
         return self.estimator._poll(self.estimator._query_rows(self.inputs(data)))
 
     @property
-    def has_prototypes(self) -> bool:
-        return hasattr(self.estimator, "prototypes_")
+    def fitted(self) -> Fitted:
+        return Fitted(self.estimator)
 
 
 class Outcomes:
@@ -44,7 +46,7 @@ class Outcomes:
             self.classes = distinct["y"].unique().sort()
         self.true = np.concatenate([self.encode(trial.test.y) for trial in trials])
         self.predicted = np.concatenate([self.encode(trial.predicted) for trial in trials])
-        self._starts = np.cumsum([0, *(len(trial.test) for trial in trials)])
+        self._starts = offsets_of(np.array([len(trial.test) for trial in trials]))
 
     def __len__(self) -> int:
         return len(self.true)

@@ -44,6 +44,4 @@ def _voting_rows(model: Any) -> np.ndarray:
         return model._fit_X[positions].astype(np.float64)
     unused = np.full(len(positions), np.nan)
     columns = model._table.take(positions).columns
-    return np.column_stack([each if each.dtype.kind in "biuf" else unused for each in columns]).astype(
-        np.float64
-    )
+    return np.column_stack([each.astype(float) if each.dtype.kind in "biuf" else unused for each in columns])
