@@ -16,7 +16,7 @@ from nearkin.io.cells.infer import infer_column
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError
 from nearkin.io.formats import read_raw
-from nearkin.io.formats.typed import typed_row
+from nearkin.io.formats.one_row import typed_row
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawImages, RawTable, join_batches

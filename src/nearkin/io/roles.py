@@ -52,13 +52,13 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     table = replace(table, cells=blank_markers(table.cells, options.missing))
     target, group, time, named_ids, kept, ignored, verbatim = _named(table, options)
     cells, names, notes = columns_of(table), table.cells.columns, list(table.notes)
-    columns = for_each(lambda it: _described(cells[it], it in verbatim), names, table.cells.height)
+    columns = for_each(lambda it: _described(it, it.name in verbatim), list(cells.values()))
     columns = settle_conventions(table, cells, columns, options)
     values = convert_all(cells, [column for column in columns if column.name not in ignored], notes)
 
     blank = {name for position, name in enumerate(names) if name == unnamed(position)}
     empty = [name for name, some in values.items() if not some.count() and name not in kept]
-    ids = _ids(table, {name: some for name, some in values.items() if name not in kept}, blank)
+    ids = _ids(table, cells, {name: some for name, some in values.items() if name not in kept}, blank)
     if target is None and not options.needs_target:
         filled = [some for name, some in values.items() if name not in empty]
         target = guess_label(filled, set(ids), notes, kept)
@@ -119,16 +119,24 @@ def _described(cells: Cells, verbatim: bool) -> Column:
     return column
 
 
-def _ids(table: RawTable, values: dict[str, pl.Series], blank: set[str]) -> dict[str, str]:
+def _ids(
+    table: RawTable, cells: dict[str, Cells], values: dict[str, pl.Series], blank: set[str]
+) -> dict[str, str]:
     """Each id column, with the reason."""
     first = table.cells.columns[0]
     if table.named and first in blank and first in values:
         # The gap that pandas and R leave above their row names.
         values = {**values, first: values[first].alias("")}
-    # Most columns of a wide table open with a fraction, and need no closer look.
-    names = [name for name, some in values.items() if not (isinstance(top := some[0], float) and top % 1)]
-    reasons = for_each(lambda it: identifier_reason(values[it], first=it == first), names, table.cells.height)
-    return {name: reason for name, reason in zip(names, reasons, strict=True) if reason}
+    names = [name for name, some in values.items() if _may_be_id(cells[name], some)]
+    reasons = {name: identifier_reason(values[name], first=name == first) for name in names}
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _may_be_id(cells: Cells, values: pl.Series) -> bool:
+    """Fractions and categories need no closer look, which takes time in a wide or a long table."""
+    if values.dtype == pl.String:
+        return not cells.is_text or cells.counts is None or 2 * cells.counts.height > values.count()
+    return not (isinstance(first := values[0], float) and first % 1)
 
 
 def _with_role(column: Column, role: Role) -> Column:

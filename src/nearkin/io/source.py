@@ -87,19 +87,24 @@ class Source:
         """
         rest = b""
         for block in self._utf8(encoding, code_page):
-            block = rest + block
-            # DOS programs end a file with Ctrl-Z.
-            if self.is_spent and (block := block.rstrip(b"\x1a")) and not block.endswith(b"\n"):
-                self.ends_in_mid_line = not block.endswith(b"\r")
-                block += b"\n"
-            # A last carriage return may be half of a Windows line end.
             end = block.rfind(b"\n") + 1
+            # A last carriage return may be half of a Windows line end.
             end = max(end, block.rfind(b"\r", end, -1) + 1)
-            block, rest = block[:end], block[end:]
+            if self.is_spent:
+                block, rest = self._with_last_line_end(rest + block), b""
+            elif end:
+                block, rest = b"".join([rest, memoryview(block)[:end]]), block[end:]
+            else:
+                block, rest = b"", rest + block
             if len(rest) > limits.ROW_BYTES:
                 raise DataError(f"a line is longer than the limit of {limits.ROW_BYTES >> 20} MiB.")
             if block:
                 yield _unix_lines(block)
+
+    def _with_last_line_end(self, block: bytes) -> bytes:
+        block = block.rstrip(b"\x1a")  # DOS programs end a file with Ctrl-Z
+        self.ends_in_mid_line = bool(block) and not block.endswith((b"\n", b"\r"))
+        return block + b"\n" * self.ends_in_mid_line
 
     def _utf8(self, encoding: str | None, code_page: str | None) -> Iterator[bytes]:
         decoder = None

@@ -13,7 +13,6 @@ from nearkin.io.errors import DataError, shown
 from nearkin.io.raw import Places, RawTable
 from nearkin.runtime.threads import lazy, run_tasks, thread_count
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SAMPLE_ROWS = 2000
@@ -68,13 +67,11 @@ def spread_sample(values: pl.Series) -> pl.Series:
     return values[np.linspace(0, len(values) - 1, _SAMPLE_ROWS).astype(np.int64)]
 
 
-def for_each(work: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
-    """Work on long columns side by side. An error is always that of the first column at fault."""
-    if rows < _THREADED_ROWS:
-        return list(map(work, columns))
-    results: dict[int, Result] = {}
-    with suppress(DataError):  # met again below, in order
-        run_tasks(
-            lambda at: results.setdefault(at, work(columns[at])), range(len(columns)), thread_count(None)
-        )
-    return [results[at] if at in results else work(column) for at, column in enumerate(columns)]
+def for_each(work: Callable[[Cells], Result], columns: Sequence[Cells]) -> list[Result]:
+    """Work on long columns of text side by side. An error is always that of the first column at fault."""
+    slow = [cells for cells in columns if cells.is_text and len(cells.values) >= _THREADED_ROWS]
+    done: dict[Cells, Result] = {}
+    if len(slow) > 1:
+        with suppress(DataError):  # met again below, in order
+            run_tasks(lambda cells: done.setdefault(cells, work(cells)), slow, thread_count(None))
+    return [done[cells] if cells in done else work(cells) for cells in columns]

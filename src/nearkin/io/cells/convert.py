@@ -25,11 +25,13 @@ def native_kind(values: pl.Series) -> Kind | None:
 
 
 def convert_all(cells: dict[str, Cells], columns: list[Column], notes: list[str]) -> dict[str, pl.Series]:
-    own_notes: dict[str, list[str]] = {column.name: [] for column in columns}
-    rows = len(next(iter(cells.values())).values)
-    values = for_each(lambda it: convert(cells[it.name], it, own_notes[it.name]), columns, rows)
+    wanted = {column.name: column for column in columns}
+    own_notes: dict[str, list[str]] = {name: [] for name in wanted}
+    values = for_each(
+        lambda it: convert(it, wanted[it.name], own_notes[it.name]), [cells[name] for name in wanted]
+    )
     notes += [note for some in own_notes.values() for note in some]
-    return dict(zip(own_notes, values, strict=True))
+    return dict(zip(wanted, values, strict=True))
 
 
 def convert(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
