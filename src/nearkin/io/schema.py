@@ -1,6 +1,6 @@
 """How a file's columns were understood: what a model keeps in order to read later files alike."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 Kind = Literal["number", "text", "boolean", "date"]
@@ -48,7 +48,7 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
-        return asdict(self)
+        return {**vars(self), "columns": [dict(vars(column)) for column in self.columns]}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
