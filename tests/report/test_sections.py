@@ -172,6 +172,7 @@ def test_prototypes_are_shown_by_class_in_the_tables_units(trial, blobs, options
 
 
 def test_numbers_as_text():
+    assert [text.percent(share) for share in (1e-320, 1 - 1e-12)] == ["almost 0%", "almost 100%"]
     assert [text.percent(share) for share in (0, 1e-5, 0.5, 0.99999, 1)] == [
         "0%",
         "0.001%",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _LONGEST_LABEL = 60
+_MOST_DECIMALS = 5
 
 
 def label(value: Any) -> str:
@@ -27,6 +28,8 @@ def number(value: float, digits: int = 4) -> str:
 def percent(share: float, decimals: int = 1) -> str:
     """Never rounded to none or to all."""
     while 0 < share < 1 and round(100 * share, decimals) in (0, 100):
+        if decimals == _MOST_DECIMALS:  # a far voter's share may be 1e-300
+            return "almost 0%" if share < 0.5 else "almost 100%"
         decimals += 1
     return f"{share:.{0 if share in (0, 1) else decimals}%}"
 
