@@ -82,6 +82,24 @@ def test_finds_an_interaction_among_noise():
     assert AutoClassifier().fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.93
 
 
+@pytest.mark.parametrize("model", [AutoClassifier(), AutoRegressor()])
+def test_follows_a_rule_to_its_exact_limits(model):
+    X = np.random.default_rng(0).normal(size=(6000, 6))
+    y = 1.0 * ((X[:, 0] > 0.55) & (X[:, 1] < 0.1) | (X[:, 2] > 1.9))
+    X[::50, 3], X[::70, 4] = np.nan, np.inf
+    assert np.mean(np.abs(model.fit(X[:1500], y[:1500]).predict(X[1500:]) - y[1500:]) > 0.5) < 0.004
+
+
+def test_intervals_hold_with_large_groups():
+    random = np.random.default_rng(0)
+    groups = random.integers(2, size=2600)
+    X = random.normal(size=(2600, 2)) + [0, 9] * groups[:, None]
+    y = X[:, 0] + groups / 2 + random.normal(size=2600) / 10
+    model = AutoRegressor().fit(X[:2400], y[:2400], groups=groups[:2400])
+    low, high = model.predict_interval(X[2400:]).T
+    assert np.mean((low <= y[2400:]) & (y[2400:] <= high)) > 0.88
+
+
 def test_the_model_depends_on_the_seed_alone(regressor):
     X, y = shop(600)
     same = AutoRegressor(n_jobs=1).fit(pl.DataFrame(X.to_dict("list")), y)

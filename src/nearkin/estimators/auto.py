@@ -17,10 +17,10 @@ from nearkin.estimators.voting import THRESHOLD, VotingClassifier
 from nearkin.learning.centring import CENTRED
 from nearkin.learning.chances import learn_tempering
 from nearkin.learning.counting import WEIGHTINGS
-from nearkin.learning.crossfit import CrossFitted
+from nearkin.learning.crossfit import cross_fit
 from nearkin.learning.curves import embed
 from nearkin.learning.evidence import list_votes
-from nearkin.learning.intervals import calibration_from, require_squarable
+from nearkin.learning.intervals import calibrate_by_poll, require_squarable
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
 from nearkin.learning.smooth_tuning import choose_smooth_rule, peak_for_copies, smooth_ks
@@ -33,9 +33,9 @@ from nearkin.learning.vote import Weighting
 from nearkin.learning.voters import Voters
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import thread_count
-from nearkin.search import Index, build_index
+from nearkin.search import Index
 from nearkin.tables.columns import Table, has_names, is_missing, read_table, read_targets
-from nearkin.tables.features import columns_of, place_rows
+from nearkin.tables.features import columns_of
 from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
 from nearkin.tables.scaling import SCALES
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
@@ -43,7 +43,7 @@ from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}
 _USUAL_ROWS = 200  # training rows that show how far apart rows usually are
-_MEASURED_ROWS = 1000  # for the importances
+_MEASURED_ROWS = 500  # for the importances
 
 _CONSTRAINTS = {
     "n_neighbors": [COUNT, StrOptions({"auto"})],
@@ -130,11 +130,9 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
         table, columns, threads = self._table, self._used_columns(), thread_count(self.n_jobs)
         learning = self.scale == "auto" and self.metric in _LEARNABLE
         if learning and (fit := learn_space(table, columns, self._voters, sample, random, threads)):
-            self._space, self.scale_, places = fit.space, "learned", place_rows(fit.space.features, table)
-            indexes = [build_index(embed(places, curves), metric, threads) for curves in fit.fold_curves]
-            self._tune(CrossFitted(indexes, fit.folds), sample)
-            del indexes
-            self._build(embed(places, fit.space.curves), metric)
+            self._space, self.scale_ = fit.space, "learned"
+            self._tune(cross_fit(fit.places, fit.fold_curves, fit.folds, metric, threads), sample)
+            self._build(embed(fit.places, fit.space.curves), metric)
         else:
             self.scale_ = self.scale if self.scale != "auto" else "minmax" if learning else "none"
             self._space = scale_space(table, columns, self._voters, self.scale_)
@@ -288,7 +286,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "threshold": THRESHOLD,
     }
-    _fewest_scored = 2000
+    _fewest_scored = 1000  # more changed no choice for the better
 
     def __init__(
         self,
@@ -364,9 +362,7 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
         super()._tune(index, sample)
 
     def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
-        rule = self._rule()
-        predictions = left_out.answers((self._k(),), (rule.weighting,))[:, :, 0]
-        self._calibration = rule, calibration_from(left_out.poll, predictions, weights)
+        self._calibration = self._rule(), calibrate_by_poll(left_out.poll, self._rule(), weights)
 
     def _keep(self, kept: np.ndarray) -> None:
         if self._calibration:  # a row's residual would give its target away

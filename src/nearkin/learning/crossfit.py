@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.learning.curves import embed
+from nearkin.metrics import Metric
+from nearkin.runtime.threads import run_tasks
+from nearkin.search import build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
+
+_MANY_ROWS = 50_000  # a search of more takes too long to go without a chance for Ctrl-C
 
 
 class CrossFitted(Index):
@@ -38,9 +44,16 @@ class CrossFitted(Index):
                 yield positions, index, self._points[fold][queries[positions, 0]]
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-        for positions, index, points in self._by_fold(queries):
-            found.distances[positions], found.rows[positions] = index.nearest(points, k, threads)
+        found = Neighbors.empty(len(queries), k)
+
+        def search(fold: tuple[np.ndarray, Index, np.ndarray]) -> None:
+            positions, index, points = fold
+            found.distances[positions], found.rows[positions] = index.nearest(points, k, share)
+
+        # Each index plans and builds on one thread, so small ones go side by side.
+        together = threads if self.shape[0] < _MANY_ROWS else 1
+        share = -(-threads // min(together, len(self._indexes)))
+        run_tasks(search, list(self._by_fold(queries)), together)
         return found
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
@@ -50,3 +63,15 @@ class CrossFitted(Index):
                 visit(positions[some], found)
 
             index.visit_within(points, radii[positions], visit_fold, threads)
+
+
+def cross_fit(
+    places: np.ndarray, fold_curves: list[np.ndarray], folds: np.ndarray, metric: Metric, threads: int
+) -> CrossFitted:
+    indexes: dict[int, Index] = {}
+
+    def build(fold: int) -> None:
+        indexes[fold] = build_index(embed(places, fold_curves[fold]), metric)
+
+    run_tasks(build, range(len(fold_curves)), threads)
+    return CrossFitted([indexes[fold] for fold in sorted(indexes)], folds)

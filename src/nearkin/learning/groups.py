@@ -10,8 +10,8 @@ from nearkin.runtime.threads import spans
 from nearkin.search import build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
 
-_BATCH_MATCHES = 1 << 21
-_LARGE_GROUP = 1000
+_BATCH_MATCHES = 1 << 21  # held at a time
+_LARGE_GROUP = 1000  # rows. Listing fewer for each query costs less than another index.
 
 
 class WithoutGroups(Index):
@@ -26,10 +26,8 @@ class WithoutGroups(Index):
         count = len(self._groups)
         own = np.arange(count) if own is None else own
         others = Neighbors(np.full((len(own), k), np.inf), np.full((len(own), k), -1))
-        waiting, spare = (
-            np.arange(len(own)),
-            int(min(np.quantile(self._sizes[self._groups[own]], 0.9), k)) + 1,
-        )
+        waiting = np.arange(len(own))
+        spare = int(min(np.quantile(self._sizes[self._groups[own]], 0.9), k)) + 1  # enough for most groups
         while len(waiting):
             width, short = min(k + spare, count), []
             for span in spans(len(waiting), max(1, _BATCH_MATCHES // width)):

@@ -1,13 +1,16 @@
 """Prediction intervals: each query's local spread, times a factor from leave-one-out residuals."""
 
+import copy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.learning.counting import Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.tuning import sample_rows
-from nearkin.learning.vote import Rule, vote
-from nearkin.learning.voters import Voters
+from nearkin.learning.vote import NO_PROBABILITIES, Rule, count_by_rule
+from nearkin.learning.voters import NOTHING, Voters
 from nearkin.search.index import Index
 
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
@@ -44,17 +47,16 @@ def calibrate(
 ) -> Calibration:
     """Calibrate by leave-one-out, on all training rows or a large sample."""
     own, weights = sample_rows(voters)
-    poll = Poll(index, voters, None, threads, own, groups)
-    return calibration_from(poll, vote(poll, rule).answers, weights)
+    return calibrate_by_poll(Poll(index, voters, None, threads, own, groups), rule, weights)
 
 
-def calibration_from(left_out: Poll, predictions: np.ndarray, weights: np.ndarray | None) -> Calibration:
-    """Measure the residuals of the left-out rows' predictions against their spreads."""
-    answered = ~np.isnan(predictions).any(axis=0)
+def calibrate_by_poll(left_out: Poll, rule: Rule, weights: np.ndarray | None) -> Calibration:
+    """Measure the residuals of the left-out rows against their spreads."""
+    estimates = estimate(left_out, rule)
+    answered = ~np.isnan(estimates.predictions).any(axis=0)
     if not answered.any():
         raise ValueError("No training row has a neighbour, so there are no residuals to base intervals on.")
-    spreads = _spreads(left_out, predictions)[:, answered]
-    rows, predictions = np.asarray(left_out.own)[answered], predictions[:, answered]
+    rows, (predictions, spreads) = np.asarray(left_out.own)[answered], (it[:, answered] for it in estimates)
     residuals = np.abs(left_out.voters.targets[:, rows] - predictions)
     usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
     floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
@@ -101,19 +103,27 @@ def require_squarable(targets: np.ndarray) -> None:
 
 
 def estimate(poll: Poll, rule: Rule) -> Estimates:
-    predictions = vote(poll, rule).answers
-    return Estimates(predictions, _spreads(poll, predictions))
-
-
-def _spreads(poll: Poll, predictions: np.ndarray) -> np.ndarray:
-    voters = poll.voters
+    """One search serves the prediction, and the mean and mean square of the targets around it."""
+    voters, outputs = poll.voters, len(poll.voters.outputs)
     require_squarable(voters.targets)
     centres = np.median(voters.targets, axis=1, keepdims=True)  # keeps the squares small
     centred = voters.targets - centres
-    moments = Voters(np.concatenate([centred, centred**2]), None, voters.masses)
-    wanted = _SPREAD_ROWS * voters.usual_mass
-    around = Rule(max(1, int(min(wanted, voters.places_without_one(poll.groups)))))
-    nearby = Poll(poll.index, moments, poll.queries, poll.threads, poll.own, poll.groups)
-    means, squares = np.split(vote(nearby, around).answers, 2)
+    moments = Voters(np.concatenate([voters.targets, centred, centred**2]), None, voters.masses)
+    poll = copy.copy(poll)
+    poll.voters = moments
+    around = max(1, int(min(_SPREAD_ROWS * voters.usual_mass, voters.places_without_one(poll.groups))))
+    rules, answers = [rule] * outputs + [Rule(around)] * 2 * outputs, np.empty((3 * outputs, poll.size, 1))
+
+    def count(numbers: range, ballots: Ballots) -> None:
+        for number in numbers:
+            results = Results(answers[number], NO_PROBABILITIES, NOTHING)
+            count_by_rule(poll, ballots, moments.outputs[number], rules[number], results)
+
+    if rule.k is None:
+        poll.within(rule.radius, partial(count, range(outputs)))
+    poll.nearest(
+        max(around, rule.k or 0), partial(count, range(outputs if rule.k is None else 0, 3 * outputs))
+    )
+    predictions, means, squares = np.split(answers[:, :, 0], 3)
     variances = np.maximum(squares - means**2, 0)
-    return np.sqrt(variances + (means + centres - predictions) ** 2)
+    return Estimates(predictions, np.sqrt(variances + (means + centres - predictions) ** 2))

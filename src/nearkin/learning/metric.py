@@ -42,15 +42,15 @@ FOLDS = 4
 # penalties lie in the middle of a wide range that does equally well there.
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 60, 150, 400
 _FEWEST_NEIGHBOURS, _USUAL_NEIGHBOURS, _MOST_NEIGHBOURS = 256, 1024, 2048  # in a batch
-_MANY_FEATURES = 24  # wider tables get fewer neighbours
+_MANY_FEATURES = 32  # wider tables get fewer neighbours
 _FEW_ROWS = 1500  # these need only one block of queries a step
 _TASK_CELLS = 1 << 23  # places that are read between two chances for Ctrl-C: about a tenth of a second
-_SPARE_AXES, _MOST_SHARED_AXES = 4, 23  # shared axes: one a class, and some more
-_RATE, _SHARED_RATE = 0.06, 0.3
+_SPARE_AXES, _MOST_SHARED_AXES = 3, 23  # shared axes: one a class, and some more
+_RATE, _SHAPE_RATE, _SHARED_RATE = 0.07, 2, 0.3
 _FIRST_WEIGHT, _FIRST_SHARED = 1.2, 0.1
-_SWAPS = 0.06  # share of a query's features taken from other rows, at 1,000 rows: it stops learning by heart
+_SWAPS = 0.08  # share of a query's features taken from other rows, at 1,000 rows: it stops learning by heart
 # Penalties, in units of one row's loss, so that they fade as rows grow many.
-_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 2.0, 10.0, 2.0, 5.0, 2.0
+_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 3.0, 10.0, 1.0, 4.0, 2.0
 
 
 class Examples(NamedTuple):
@@ -71,7 +71,7 @@ def learn_curves(
     features, axes = len(layout.ordered), min(_SPARE_AXES + max(examples.classes, 1), _MOST_SHARED_AXES)
     starts = np.zeros((FOLDS, len(layout.steps), 1 + axes))
     starts[:, :, 1:] = random.normal(size=(len(layout.steps), axes)) * _FIRST_SHARED / math.sqrt(features)
-    doubts = np.zeros(features)
+    doubts = np.zeros(features)  # each feature's levels that may fit by chance
     for feature in np.flatnonzero(~layout.ordered):
         knots = slice(*layout.firsts[feature : feature + 2])
         levels = examples.places[:, feature].astype(np.intp) - knots.start
@@ -160,6 +160,7 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
 
 
 def _parameters(start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float) -> Parameters:
+    """`row_loss` is the weight of one row's loss in the slopes of a step."""
     (knots, columns), features = start.shape, len(doubts)
     size = (knots + 1) * lanes
     flat = _zeros(SQUARE + 1, -(-(size + features + 1) // LANES) * LANES)
@@ -167,7 +168,8 @@ def _parameters(start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: flo
     table[VALUE, :-1, :columns], table[ANCHOR, :-1, 0] = start, start[:, 0]
     gates[VALUE, -1] = math.log(_FIRST_WEIGHT / math.sqrt(features))
     table[COST, :, 0], table[COST, :, 1:] = _SHAPE_COST * row_loss, _SHARED_COST * row_loss
-    flat[RATE], table[RATE, :, 1:] = 1, _SHARED_RATE * math.sqrt(16 / max(features, 16))
+    gates[RATE], table[RATE, :, 0] = 1, _SHAPE_RATE
+    table[RATE, :, 1:] = _SHARED_RATE * math.sqrt(16 / max(features, 16))  # since all features add up there
     gate_costs = np.column_stack(np.broadcast_arrays(_LEVEL_COST * doubts, _GATE_COST, _WEIGHT_COST))
     views = table[VALUE], gates[VALUE], table[SLOPE], gates[SLOPE]
     return Parameters(flat, *views, gate_costs * row_loss, _zeros(knots + 1, lanes))

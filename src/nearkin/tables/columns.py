@@ -20,7 +20,6 @@ NUMBER, DATE, TEXT = "number", "date", "text"
 _MOMENT = "datetime64[us]"
 _GAPS = {"", "?", "-", "na", "n/a", "null", "none"}  # among numbers or dates that are written as text
 _GUESSED_CELLS = 1000  # enough to tell codes from numbers
-_REMEMBERED = 1 << 14  # distinct cells. A column with more gains little from a look-up.
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 
@@ -126,9 +125,7 @@ def _for_each(function: Callable[[Any], Any], column: np.ndarray, dtype: type) -
     """Cells repeat, and looking an answer up is several times as fast as calling Python."""
     cells = column.tolist()
     try:
-        return np.fromiter(
-            map(functools.lru_cache(_REMEMBERED, typed=True)(function), cells), dtype, len(cells)
-        )
+        return np.fromiter(map(functools.cache(function), cells), dtype, len(cells))
     except TypeError:  # a cell has no hash
         return np.fromiter(map(function, cells), dtype, len(cells))
 

@@ -13,7 +13,7 @@ from nearkin.tables.scaling import refuse_blurred_integers
 
 VALUE, MISSING, LEVEL = "value", "missing", "level"
 _CYCLES = ("time of day", "day of week", "day of year")
-_PIECES = 12  # straight pieces in a number's curve
+PIECES = 12  # straight pieces in a number's curve
 _FEW_LEVELS, _MOST_LEVELS = 32, 1000
 _FEWEST_OF_A_LEVEL = 3  # where levels are many, a rarer one counts as unseen
 _DAY = 86_400
@@ -156,7 +156,7 @@ def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:
 def _knots(numbers: np.ndarray) -> np.ndarray:
     """Quantiles, of which a value that fills much of the column takes only one."""
     distinct, counts = np.unique(numbers, return_counts=True)
-    if len(distinct) <= _PIECES + 1:
+    if len(distinct) <= PIECES + 1:
         return distinct
-    filled = np.cumsum(np.minimum(counts, len(numbers) / _PIECES))
-    return np.unique(distinct[np.searchsorted(filled, np.linspace(0, filled[-1], _PIECES + 1))])
+    filled = np.cumsum(np.minimum(counts, len(numbers) / PIECES))
+    return np.unique(distinct[np.searchsorted(filled, np.linspace(0, filled[-1], PIECES + 1))])

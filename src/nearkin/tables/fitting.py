@@ -10,6 +10,7 @@ from nearkin.learning.voters import Voters
 from nearkin.tables.columns import TEXT, Table, kind_of
 from nearkin.tables.copies import group_copies, number_values
 from nearkin.tables.features import find_features, lay_out, place_rows, plain_features
+from nearkin.tables.jumps import with_jumps
 from nearkin.tables.scaling import learn_scaling
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
@@ -37,11 +38,16 @@ class CrossFit(NamedTuple):
     space: LearnedSpace
     fold_curves: list[np.ndarray]  # each learned without the rows of its fold
     folds: np.ndarray  # for every training row
+    places: np.ndarray  # of every training row, on the curves
 
 
 def find_identifiers(table: Table, named: bool) -> dict[str, str]:
     """Give the reason for each column that only names rows, unless the table has nothing else."""
-    suspects = [place for place, column in enumerate(table.columns) if named or kind_of(column) == TEXT]
+    suspects = [
+        place
+        for place, column in enumerate(table.columns)
+        if (_seldom_repeats(column) if kind_of(column) == TEXT else named)
+    ]
     if not suspects:
         return {}
     import polars as pl
@@ -60,6 +66,13 @@ def find_identifiers(table: Table, named: bool) -> dict[str, str]:
         if reason := identifier_reason(values, first=place == 0):
             reasons[name] = reason
     return reasons if len(reasons) < len(table.names) else {}
+
+
+def _seldom_repeats(texts: np.ndarray) -> bool:
+    """No other text is an id, and this is quicker to tell."""
+    cells = texts.tolist()
+    distinct = set(cells)
+    return 2 * len(distinct) > len(cells) - (cells.count(None) if None in distinct else 0)
 
 
 def draw_sample(
@@ -113,11 +126,13 @@ def learn_space(
         targets = (targets - targets.mean()) / targets.std()
     else:
         masses, classes = masses * voters.class_weights[0][targets.astype(int)], len(voters.class_weights[0])
+    features = with_jumps(features, rows, targets, classes > 0, random)
     folds = _deal_folds(sample, targets, random)
     groups = None if sample.groups is None else sample.groups[sample.rows]
-    examples = Examples(place_rows(features, rows), targets, classes, masses, groups, folds[sample.rows])
+    places = place_rows(features, table)
+    examples = Examples(places[sample.rows], targets, classes, masses, groups, folds[sample.rows])
     curves = learn_curves(lay_out(features, examples.places), examples, random, threads)
-    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds)
+    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds, places)
 
 
 def _deal_folds(sample: Sample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
