@@ -1,11 +1,11 @@
 """Estimators that take a raw table and learn everything else."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.auto_checks import CheckedTable
 from nearkin.estimators.auto_summary import summarise
@@ -34,7 +34,7 @@ from nearkin.learning.voters import Voters
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index
-from nearkin.tables.columns import Table, has_names, is_missing, read_table, read_targets
+from nearkin.tables.columns import Table, has_names, read_table
 from nearkin.tables.features import columns_of
 from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
 from nearkin.tables.scaling import SCALES
@@ -83,19 +83,6 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
     def _learn(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
         y, sample_weight, self.n_unlabelled_ = self._labelled(y, sample_weight)
         super()._learn(X, y, sample_weight, groups)
-
-    def _labelled(self, y: Any, sample_weight: Any) -> tuple[Any, Any, int]:
-        """Give rows without a target another's, and no weight. Also returns their number."""
-        if y is None:
-            return y, sample_weight, 0
-        y = column_or_1d(read_targets(y), warn=True)
-        gaps = is_missing(y)
-        if 0 < gaps.sum() < len(y):
-            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True) * ~gaps
-            y = np.where(gaps, y[~gaps][:1], y)
-        if y.dtype.kind == "O" and all(isinstance(value, Real | np.bool_) for value in y):
-            y = np.array(y.tolist())
-        return y, sample_weight, int(gaps.sum())
 
     def _training_rows(self, X: Any) -> Table:
         table = read_table(X)
@@ -363,9 +350,3 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
 
     def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
         self._calibration = self._rule(), calibrate_by_poll(left_out.poll, self._rule(), weights)
-
-    def _keep(self, kept: np.ndarray) -> None:
-        if self._calibration:  # a row's residual would give its target away
-            rule, calibration = self._calibration
-            self._calibration = (rule, rest) if (rest := calibration.of_rows(kept)) else None
-        super()._keep(kept)

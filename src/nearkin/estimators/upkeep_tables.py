@@ -1,16 +1,18 @@
 """Adding and removing rows of a raw table, under the metric and the vote that the fit learned."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import _check_sample_weight, column_or_1d
 
 from nearkin.estimators.upkeep import UpdatableVote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import thread_count
 from nearkin.search.segments import with_rows, without_rows
-from nearkin.tables.columns import Table, read_like
+from nearkin.tables.columns import Table, is_missing, read_like, read_targets
 from nearkin.tables.fitting import scale_space
-from nearkin.tables.forgetting import confined_to, nearest_among
+from nearkin.tables.forgetting import confined_to, without_traces
 from nearkin.tables.spaces import LearnedSpace
 
 
@@ -24,7 +26,17 @@ class UpdatableTable(UpdatableVote):
     _mass_unit: float  # the sample weight that fills one place
 
     def _labelled(self, y: Any, sample_weight: Any) -> tuple[Any, Any, int]:
-        raise NotImplementedError
+        """Give rows without a target another's, and no weight. Also returns their number."""
+        if y is None:
+            return y, sample_weight, 0
+        y = column_or_1d(read_targets(y), warn=True)
+        gaps = is_missing(y)
+        if 0 < gaps.sum() < len(y):
+            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True) * ~gaps
+            y = np.where(gaps, y[~gaps][:1], y)
+        if y.dtype.kind == "O" and all(isinstance(value, Real | np.bool_) for value in y):
+            y = np.array(y.tolist())
+        return y, sample_weight, int(gaps.sum())
 
     def _relearn(self) -> None:
         voters = self._voters
@@ -66,13 +78,10 @@ class UpdatableTable(UpdatableVote):
             targets = np.where(voters.masses > 0, targets, targets[:, voting[:1]])
             self._voters = Voters(targets, voters.class_weights, voters.masses)
             self.n_unlabelled_ = min(self.n_unlabelled_, int(kept.sum()) - len(voting))
-        if getattr(self, "_calibration", None):  # a left-out prediction may be one neighbour's target
+        if getattr(self, "_calibration", None):
             rule, calibration = self._calibration
-            predictions = calibration.predictions.copy()
-            gone = np.unique(voters.targets[0, ~kept])
-            traces = np.isclose(predictions, nearest_among(predictions, gone), rtol=1e-12, atol=0)
-            predictions[traces] = nearest_among(predictions[traces], np.unique(targets[0, kept]))
-            self._calibration = rule, calibration._replace(predictions=predictions)
+            rest = without_traces(calibration, kept, voters.targets[0, ~kept], targets[0, kept])
+            self._calibration = rest and (rule, rest)
         super()._keep(kept)
 
     def _keep_rows(self, kept: np.ndarray, masses: np.ndarray | None) -> None:

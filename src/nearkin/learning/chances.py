@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.search.index import TIE_BAND
 
+# Grids so fine that the best of them is as good as any between.
 _POWERS = 2 ** np.linspace(-2, 1, 19)
 _DOUBTS = np.append(np.geomspace(1e-5, 0.1, 13), np.linspace(0.2, 0.9, 8))
 # Two priors, which matter on few rows: a power near 1, and half a row that no vote foresaw.

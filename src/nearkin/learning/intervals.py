@@ -14,9 +14,8 @@ from nearkin.learning.voters import NOTHING, Voters
 from nearkin.search.index import Index
 
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
-_MISSES_IN_A_BAND, _MOST_BANDS = 25, 10
-_LARGEST_TARGET = 1e150
-_FEWEST_KEPT = 100  # residuals, enough for a coverage of 0.99
+_MISSES_IN_A_BAND, _MOST_BANDS = 25, 10  # a band's rate of misses is then known to a fifth of itself
+_LARGEST_TARGET = 1e150  # sums of its squares stay finite
 _FLOOR = 0.1  # of the usual spread: neighbours that happen to agree do not make an answer certain
 
 
@@ -31,15 +30,6 @@ class Calibration(NamedTuple):
     ratios: np.ndarray  # (outputs, rows): each left-out row's absolute residual over its spread
     weights: np.ndarray  # (rows,)
     rows: np.ndarray | None = None  # their positions among the training rows
-
-    def of_rows(self, kept: np.ndarray) -> "Calibration | None":
-        """Forget the residuals of the training rows that go. None where too few are left to go by."""
-        if self.rows is None or (stay := kept[self.rows]).sum() < min(_FEWEST_KEPT, kept.sum() / 2):
-            return None
-        rows = (np.cumsum(kept) - 1)[self.rows[stay]]
-        return Calibration(
-            self.floors, self.predictions[:, stay], self.ratios[:, stay], self.weights[stay], rows
-        )
 
 
 def calibrate(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 _SHRINKAGE = 10  # rows of the mean target that join each level
-_HARMLESS_LEVELS = 10
+_HARMLESS_LEVELS = 10  # no more freedom than a number's curve has
 
 
 def lay_out_levels(masses: np.ndarray, sums: np.ndarray) -> np.ndarray:

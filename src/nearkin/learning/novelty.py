@@ -10,9 +10,8 @@ from nearkin.metrics import CompiledMetric, ForeignMetric
 from nearkin.search import Index
 from nearkin.search.source import scattered
 
-_SAMPLED_ROWS = 2000
-_RARE = 0.995
-_MANY_COPIES = 0.25
+_SAMPLED_ROWS, _RARE = 2000, 0.995  # ten gaps lie beyond this quantile
+_MANY_COPIES = 0.25  # of the rows. More would hide the gaps between distinct rows.
 
 
 def far_limit(index: Index, threads: int = 1) -> float:

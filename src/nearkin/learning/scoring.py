@@ -1,6 +1,7 @@
 """Scores many candidates' left-out answers: the usual measures all at once, others through scikit-learn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Judge(NamedTuple):
         stand_in = _FinishedClassifier if classifying else _FinishedRegressor
         scores = np.full(answers.shape[2], np.nan)
         for candidate in np.flatnonzero(~np.isnan(answers).any(axis=(0, 1))).tolist():
-            model = stand_in(self, answers, probabilities, candidate)
+            model = stand_in(self, answers[:, :, candidate], partial(probabilities, candidate))
             scores[candidate] = scorer(model, np.empty((len(targets), 0)), targets, **options)
         return scores
 
@@ -70,22 +71,13 @@ class _FinishedModel(BaseEstimator):
     """Shows a scorer answers that are known already."""
 
     def __init__(
-        self,
-        judge: Judge,
-        answers: np.ndarray,
-        probabilities: Callable[[int], list[np.ndarray]],
-        candidate: int,
+        self, judge: Judge, answers: np.ndarray, probabilities: Callable[[], list[np.ndarray]]
     ) -> None:
-        self.judge, self.answers, self.probabilities, self.candidate = (
-            judge,
-            answers,
-            probabilities,
-            candidate,
-        )
+        self.judge, self.answers, self.probabilities = judge, answers, probabilities
         self.classes_ = judge.classes
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.judge.decode(self.answers[:, :, self.candidate])
+        return self.judge.decode(self.answers)
 
 
 class _FinishedRegressor(RegressorMixin, _FinishedModel):
@@ -94,5 +86,5 @@ class _FinishedRegressor(RegressorMixin, _FinishedModel):
 
 class _FinishedClassifier(ClassifierMixin, _FinishedModel):
     def predict_proba(self, X: Any) -> Any:
-        chances = self.probabilities(self.candidate)
+        chances = self.probabilities()
         return chances if len(chances) > 1 else chances[0]

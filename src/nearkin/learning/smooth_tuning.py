@@ -16,7 +16,7 @@ from nearkin.learning.vote import Rule, Weighting
 from nearkin.learning.voters import Voters
 from nearkin.search.index import TIE_BAND, Index
 
-_KS = (16, 32, 64, 128)
+_KS = (16, 32, 64, 128)  # the weights fade by themselves, so k matters little
 _BANDWIDTHS, _FIRST_BANDWIDTH = (0.25, 0.4, 0.6, 0.8, 1.1, 1.6, 3.0), 0.8
 _NEAR_ENOUGH = 0.002  # a loss this much above the least is worth the shorter list of neighbours
 _PRIOR = 10  # rows' losses that a bandwidth costs for being e times that of learning, or an e-th of it

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_PERIODS = 8
+_PERIODS = 8  # two for each fold of metric learning
 
 
 def number_groups(groups: Any, rows: int) -> np.ndarray:

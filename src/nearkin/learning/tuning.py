@@ -14,10 +14,11 @@ from nearkin.learning.voters import Voters
 from nearkin.search.index import TIE_BAND, Index
 
 _SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
-_FEWEST_OF_A_CLASS = 50
+_FEWEST_OF_A_CLASS = 50  # in a sample, so that a score by class can see a rare one
 _RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the upper half of the one before
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
 _SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
+# Beside the other weightings, and where exponential weights are given.
 _FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
 
 
@@ -40,8 +41,8 @@ def choose_rule(
 ) -> Choice:
     """Choose whichever of k (up to `most`), the weighting and its bandwidth is None.
 
-    With `groups`, a row's whole group is left out. Of equal scores,
-    the smallest k and then the simplest weighting wins.
+    With `groups`, a row's whole group is left out. Of equal scores, the smallest k and then the simplest
+    weighting wins.
     """
     own, weights = scored_rows(voters, judge)
     poll = Poll(index, voters, None, threads, own, groups)

@@ -8,9 +8,9 @@ import numpy as np
 
 from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
 
-_SAMPLED_ROWS = 10_000
+_SAMPLED_ROWS = 10_000  # a share is then known to half a point
 _FEWEST_ROWS = 30  # fewer training rows do not show what is usual
-_FEWEST_SHIFTED = 5
+_FEWEST_SHIFTED = 5  # values. Fewer may all be rare ones, with no change of units.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 # A share must move by this much, and by more than chance allows: once in 300,000 comparisons.
 _GAP, _SHIFT, _SURPRISE = 0.15, 0.35, 22.0
@@ -41,6 +41,8 @@ class _Column:
 
 
 class _Numbers(_Column):
+    """Counts the values far below the range, below it, and below each cut. Then the same for above."""
+
     def __init__(self, training: np.ndarray) -> None:
         self.low, self.high = float(np.nanmin(training)), float(np.nanmax(training))
         sample = _sample(training).astype(np.float64)
@@ -57,8 +59,10 @@ class _Numbers(_Column):
         return np.concatenate([known < self.floors, known > self.ceilings]).sum(axis=1).tolist()
 
     def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
-        half, usual_known, usual = len(self.floors), self.usual[1], self.usual[2:]
-        far, outside = counts[0] + counts[half], counts[1] + counts[half + 1]
+        half, usual_known = len(self.floors), self.usual[1]
+        below, above = counts[:half], counts[half:]
+        usual_below, usual_above = self.usual[2:-half], self.usual[-half:]
+        far, outside = below[0] + above[0], below[1] + above[1]
         if far > _GAP * known or _differs(outside, known, 0, usual_known, _GAP):
             return (
                 f"{outside / known:.0%} of its values lie outside the range {self.low:.6g} to "
@@ -67,16 +71,17 @@ class _Numbers(_Column):
         if known < _FEWEST_SHIFTED:
             return None
         shifts = [
-            (counts[at] / known - usual[at] / usual_known, at)
-            for at in range(2 * half)
-            if at % half > 1 and counts[at] and _differs(counts[at], known, usual[at], usual_known, _SHIFT)
+            (count / known - usual / usual_known, count, usual, side, cut)
+            for side, now, before in (("below", below, usual_below), ("above", above, usual_above))
+            for cut, count, usual in zip(self.cuts, now[2:], before[2:], strict=True)
+            if _differs(count, known, usual, usual_known, _SHIFT) and count / known > usual / usual_known
         ]
-        if not shifts or (largest := max(shifts))[0] < 0:
+        if not shifts:
             return None
-        at = largest[1]
+        _, count, usual, side, cut = max(shifts)
         return (
-            f"{counts[at] / known:.0%} of its values are {'below' if at < half else 'above'} "
-            f"{self.cuts[at % half - 2]:.6g}, against {usual[at] / usual_known:.0%}. Check its units"
+            f"{count / known:.0%} of its values are {side} {cut:.6g}, against {usual / usual_known:.0%}. "
+            "Check its units"
         )
 
 

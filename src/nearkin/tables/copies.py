@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.tables.columns import TEXT, kind_of
 
 _LIKELY = 0.1  # twins expected by chance, from which on a row's twins count as separate cases
-_FEW_COLUMNS, _MANY_TWINS = 2, 5
+_FEW_COLUMNS, _MANY_TWINS = 2, 5  # in so narrow a table, this many equal rows are no accident of copying
 
 
 def group_copies(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from nearkin.tables.scaling import refuse_blurred_integers
 VALUE, MISSING, LEVEL = "value", "missing", "level"
 _CYCLES = ("time of day", "day of week", "day of year")
 PIECES = 12  # straight pieces in a number's curve
-_FEW_LEVELS, _MOST_LEVELS = 32, 1000
+_FEW_LEVELS, _MOST_LEVELS = 32, 1000  # each level has parameters, and a step moves them all
 _FEWEST_OF_A_LEVEL = 3  # where levels are many, a rarer one counts as unseen
 _DAY = 86_400
 _LEAST = 1e-290  # between smaller numbers a slope overflows, and a place would lie outside the curves

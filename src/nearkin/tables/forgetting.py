@@ -1,10 +1,13 @@
-"""Takes what removed rows left behind out of a learned space: its knots are values of training rows."""
+"""Takes out what removed rows left behind: knots are values of training rows, and residuals tell targets."""
 
 import numpy as np
 
+from nearkin.learning.intervals import Calibration
 from nearkin.tables.columns import Table
 from nearkin.tables.features import LEVEL, Feature
 from nearkin.tables.spaces import LearnedSpace
+
+_FEWEST_RESIDUALS = 100  # enough for a coverage of 0.99
 
 
 def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
@@ -23,7 +26,20 @@ def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
     return space._replace(features=features, curves=np.concatenate(curves))
 
 
-def nearest_among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+def without_traces(
+    calibration: Calibration, kept: np.ndarray, gone_targets: np.ndarray, kept_targets: np.ndarray
+) -> Calibration | None:
+    """Forget the residuals of the training rows that go. None where too few are left to go by."""
+    floors, predictions, ratios, weights, rows = calibration
+    if rows is None or (stay := kept[rows]).sum() < min(_FEWEST_RESIDUALS, kept.sum() / 2):
+        return None
+    predictions = predictions[:, stay]  # each may be one neighbour's target
+    traces = np.isclose(predictions, _nearest_among(predictions, np.unique(gone_targets)), rtol=1e-12, atol=0)
+    predictions[traces] = _nearest_among(predictions[traces], np.unique(kept_targets))
+    return Calibration(floors, predictions, ratios[:, stay], weights[stay], (np.cumsum(kept) - 1)[rows[stay]])
+
+
+def _nearest_among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Move each value to the nearest of the sorted numbers `known`."""
     above = np.searchsorted(known, values).clip(max=len(known) - 1)
     below = (above - 1).clip(min=0)
@@ -34,7 +50,7 @@ def _on_known_numbers(feature: Feature, curve: np.ndarray, table: Table) -> tupl
     """A knot slides along its curve to the nearest value that is left."""
     numbers = feature._replace(fill=np.nan).numbers(table)
     known = np.unique(numbers[np.isfinite(numbers)])
-    moved = nearest_among(np.append(feature.knots, feature.fill), known if len(known) else np.zeros(1))
+    moved = _nearest_among(np.append(feature.knots, feature.fill), known if len(known) else np.zeros(1))
     knots, fill = np.unique(moved[:-1]), float(moved[-1])
     if fill == feature.fill and np.array_equal(knots, feature.knots):
         return feature, curve

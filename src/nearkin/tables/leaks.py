@@ -6,10 +6,10 @@ from nearkin.tables.columns import Table
 from nearkin.tables.copies import number_values
 
 _NEARLY = 0.97  # the strongest honest column that we know, the odour of mushrooms, reaches 0.94
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 1000, 10_000, 500_000
-_FEWEST_PAIRS = 30
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 1000, 10_000, 500_000  # to look at: a few milliseconds' worth
+_FEWEST_PAIRS = 30  # fewer may agree by chance
 _FEWEST_CONTRASTS = 15  # pairs of unlike classes that chance would give
-_MOSTLY_EQUAL = 0.8
+_MOSTLY_EQUAL = 0.8  # of the pairs, where a column holds codes
 
 
 def find_leaks(

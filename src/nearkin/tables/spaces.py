@@ -11,7 +11,7 @@ from nearkin.tables.columns import Table
 from nearkin.tables.features import Feature, place_rows
 from nearkin.tables.scaling import Scaling
 
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 16  # whose places are held at a time
 
 
 class LearnedSpace(NamedTuple):
