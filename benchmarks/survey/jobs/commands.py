@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from sklearn.neighbors import KNeighborsClassifier
+from typer.testing import CliRunner
 
 import nearkin
 from benchmarks.command_line import measure
 from benchmarks.survey.jobs.files import FOLDER, numbers, rows_at
 from benchmarks.survey.trial import Process, Trial
+from nearkin.cli.app import app
 
 TRAIN, NEW, MODEL, THEIRS = (FOLDER / name for name in ("train.csv", "new.csv", "model", "theirs"))
 KNN = "from sklearn.neighbors import KNeighborsClassifier as KNN\n"
@@ -50,7 +52,7 @@ def write_files(size, rng, fitted=True):
     new, train = table[: len(table) // 11], table[len(table) // 11 :]
     train.write_csv(TRAIN), new.write_csv(NEW), MODEL.unlink(missing_ok=True)
     if fitted:
-        command("fit", TRAIN, "--plain", "-o", MODEL)
+        CliRunner().invoke(app, ["fit", str(TRAIN), "--plain", "-o", str(MODEL)], catch_exceptions=False)
         model = KNeighborsClassifier(n_jobs=-1).fit(train.drop("label").to_pandas(), train["label"])
         THEIRS.write_bytes(pickle.dumps(model))
     return f"{len(train):,} x 12", new
