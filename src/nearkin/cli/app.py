@@ -3,6 +3,7 @@
 import functools
 import gc
 import io
+import os
 import signal
 import sys
 import warnings
@@ -87,6 +88,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many lasting objects, which each collection would walk, and so would the one at the exit.
     gc.set_threshold(200_000)
+    # Idle OpenBLAS threads would spin for 2**28 cycles after loading, and slow the imports by a tenth.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
         app(prog_name="nearkin")
     finally:

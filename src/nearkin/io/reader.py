@@ -42,6 +42,12 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
     header, skip_rows, separator, encoding, sheet, format : the layout.
     decimal, dates, missing : "." or ","; "day-first" or "month-first"; more spellings of a missing value.
     labels : the file of labels that goes with an IDX or NumPy file.
+    group, time : the column whose rows belong together, or which puts them in order.
+
+    Returns
+    -------
+    Dataset : `X` is a Polars frame of shape (n_rows, n_features), or an array of images. `y` is a Polars
+        series of shape (n_rows,), or None. `layout` and `notes` tell of each guess.
 
     Raises
     ------
