@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.metrics.norms import polynomial
-from nearkin.simd.emit import F64, I64, Value
-
-_ROUNDER = 1.5 * 2**52  # adding this leaves the nearest whole number in the low bits
+from nearkin.metrics.norms import exp2, polynomial
+from nearkin.simd.emit import Value
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,8 @@ class Kernel:
             rest = (distance.like(bandwidth) - distance) * inverse
             return (rest > 0).select(self.bump(rest), 0.0)
         fall = square * (inverse * inverse * 0.5) if self.power == 2 else distance * inverse
-        return _exp2((fall.like(lift) - fall) * math.log2(math.e))
+        exponent = (fall.like(lift) - fall) * math.log2(math.e)
+        return exp2(exponent.maximum(-1000.0).minimum(0.0), degree=9)  # to 1e-13
 
 
 class Windows(NamedTuple):
@@ -50,14 +49,6 @@ class Windows(NamedTuple):
     radii: np.ndarray  # rows beyond may be skipped
     lifts: np.ndarray  # see Kernel.height
     own: np.ndarray  # a row to leave out, or -1
-
-
-def _exp2(exponent: Value) -> Value:
-    """2 ** exponent to 1e-13, with the exponent held between -1000 and 0."""
-    exponent = exponent.maximum(-1000.0).minimum(0.0)
-    whole = exponent.apply("floor")
-    power = polynomial(exponent - whole, np.exp2, 0, degree=9)
-    return (power.view(I64) + ((whole + _ROUNDER).view(I64) << 52)).view(F64)
 
 
 def quarter_sine(x: Value) -> Value:

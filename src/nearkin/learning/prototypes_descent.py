@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.metrics.norms import polynomial
+from nearkin.metrics.norms import exp2
 from nearkin.runtime.threads import one_blas_thread, spans
 from nearkin.simd.emit import F32, I32, Code, Value, Variable
 from nearkin.simd.routine import compiled
@@ -117,9 +117,7 @@ def find_pushes(scores: np.ndarray, offsets: np.ndarray, classes: np.ndarray, tr
 
 def _exp(x: Value) -> Value:
     """To 1e-5, for float32 lanes."""
-    exponent = x.maximum(-_FAINTEST).minimum(3 * _FAINTEST) * math.log2(math.e)
-    whole = exponent.apply("floor")
-    return (polynomial(exponent - whole, np.exp2, 0, degree=4).view(I32) + (whole.to(I32) << 23)).view(F32)
+    return exp2(x.maximum(-_FAINTEST).minimum(3 * _FAINTEST) * math.log2(math.e), degree=4)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.simd.emit import F32, I32, Value
+from nearkin.simd.emit import F32, F64, I32, I64, Value
 
 ROUGH_POWER_ERROR = 5e-4  # the most by which `rough_power` moves a distance, relatively
 _MOST_MULTIPLICATIONS = 8
+_ROUNDER = 1.5 * 2**52  # adding this leaves a whole number in the low bits
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,16 @@ def rough_power(gap: Value, p: float) -> Value:
     mantissa = (bits & 0x007FFFFF | 0x3F800000).view(F32)
     logarithm = ((bits >> 23) - 127).to(F32) + polynomial(mantissa, np.log2, 1, degree=4)
     exponent = (logarithm * p).minimum(127.0)
+    return (exponent > -125.0).select(exp2(exponent, degree=3), 0.0)
+
+
+def exp2(exponent: Value, degree: int) -> Value:
+    """2 ** exponent, where that is a normal number. Each degree gains a digit and a half."""
     whole = exponent.apply("floor")
-    power = (polynomial(exponent - whole, np.exp2, 0, degree=3).view(I32) + (whole.to(I32) << 23)).view(F32)
-    return (exponent > -125.0).select(power, 0.0)
+    power = polynomial(exponent - whole, np.exp2, 0, degree)
+    if exponent.element == F32:
+        return (power.view(I32) + (whole.to(I32) << 23)).view(F32)
+    return (power.view(I64) + ((whole + _ROUNDER).view(I64) << 52)).view(F64)
 
 
 def polynomial(x: Value, function: Callable[[np.ndarray], np.ndarray], low: int, degree: int) -> Value:
