@@ -24,7 +24,10 @@ def compare(trial):
 
 def cells(trial, size):
     if size == "tenfold":
-        seconds, megabytes = time_and_memory(trial.ours)
+        runs = [time_and_memory(trial.ours)]
+        if runs[0][0] < 3:  # it may have compiled a kernel, or been the first to touch its memory
+            runs.append(time_and_memory(trial.ours))
+        seconds, megabytes = min(runs)
         return [f"{milliseconds(seconds)} ms, {megabytes:,.0f} MB"]
     ours, theirs, peer, remark = compare(trial)
     gain = f"**{theirs / ours:.1f}x** {peer}" + f" ({remark})" * bool(remark)

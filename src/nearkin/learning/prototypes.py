@@ -84,9 +84,8 @@ def _centres(points: np.ndarray, count: int, random: np.random.Generator) -> np.
     points = points - (middle := points.mean(axis=0))  # so that float32 can hold the products
     lengths, seeds = np.vecdot(points, points), [0]
     nearest = np.square(points - points[0]).sum(axis=1)
-    for draws in random.random(
-        (count - 1, _SEEDS_TRIED)
-    ):  # far points are likelier, and the best one is taken
+    # Far points are likelier to be tried, and the best one is taken.
+    for draws in random.random((count - 1, _SEEDS_TRIED)):
         edges = np.cumsum(nearest)
         tried = np.searchsorted(edges, draws * edges[-1])
         gaps = np.minimum(nearest, np.abs(lengths - 2 * points[tried] @ points.T + lengths[tried, None]))

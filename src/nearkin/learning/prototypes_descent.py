@@ -25,9 +25,8 @@ _JITTER = 0.3  # added to each row, along the directions in which the data varie
 MARGIN = 1.0  # the log odds by which the right class should win
 _ABSENT = 0.1  # the share of prototypes that sit out each step, so that none is relied on alone
 _WEIGHT_STEP = 0.08
-_FAINTEST = (
-    18.0  # a vote's log is held within this of the strongest: less would end as slow subnormal numbers
-)
+# A vote's log is held within this of the strongest: less would end as slow subnormal numbers.
+_FAINTEST = 18.0
 
 
 class Prototypes(NamedTuple):
