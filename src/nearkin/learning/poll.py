@@ -11,6 +11,7 @@ from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
+from nearkin.search.copies import group_copies
 from nearkin.search.index import Index, Matches, Neighbors, take_off
 from nearkin.search.segments import take_rows
 
@@ -125,8 +126,7 @@ class Poll:
         bands = np.empty((len(radii), self.voters.tally_width))
         if shared.any():
             same = np.ascontiguousarray(queries[shared])
-            as_bytes = same.view(f"V{same.itemsize * same.shape[1]}").ravel()
-            _, distinct, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
+            distinct, copies = group_copies(same)
             bands[shared] = sums = index.tally(
                 same[distinct], radii[shared][distinct], payload, self.threads
             ).band[copies]
