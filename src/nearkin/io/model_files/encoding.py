@@ -161,7 +161,7 @@ class Decoder:
             case "index":
                 fields = self._named(content)
                 metric = _metric(fields["metric"], fields["params"])
-                return build_index(fields["rows"], metric, thread_count(None))
+                return build_index(fields["rows"], metric, thread_count(None), copy=False)
             case "object":
                 return _build(content["kind"], self._named(content["fields"]))
         raise ValueError(f"{tag!r} is no known type of value")
