@@ -3,13 +3,12 @@
 import hashlib
 import json
 import re
-from itertools import accumulate, pairwise
 from os import PathLike, fspath
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-import safetensors
+import safetensors.numpy
 
 from nearkin import __version__
 from nearkin.io.errors import DataError
@@ -41,26 +40,7 @@ def write_container(path: str | PathLike[str], structure: Any, tensors: dict[str
     label = {"format": FORMAT, "release": __version__}
     metadata = {"nearkin": json.dumps({**label, "sha256": _checksum(label, tensors)})}
     with replacing(path) as file:
-        _write_tensors(file, tensors, metadata)
-
-
-def _write_tensors(file: IO[bytes], tensors: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
-    """The library's writers either copy all tensors twice, or insist on a file of their own."""
-    names = sorted(tensors, key=lambda name: -tensors[name].itemsize)  # so that each starts aligned
-    header: dict[str, Any] = {"__metadata__": metadata}
-    for name, span in zip(
-        names, pairwise(accumulate((tensors[it].nbytes for it in names), initial=0)), strict=True
-    ):
-        dtype = tensors[name].dtype
-        code = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
-        header[name] = {"dtype": code, "shape": tensors[name].shape, "data_offsets": span}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    file.writelines([len(text).to_bytes(8, "little"), text, *(_bytes(tensors[name]) for name in names)])
-
-
-def _bytes(tensor: np.ndarray) -> memoryview:
-    return tensor.reshape(-1).view(np.uint8).data
+        file.write(safetensors.numpy.save(tensors, metadata))
 
 
 def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray]]:
@@ -92,5 +72,5 @@ def _checksum(label: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:
     contents = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
     digest = hashlib.sha256(json.dumps([label["format"], label["release"], contents]).encode())
     for name in names:
-        digest.update(_bytes(tensors[name]))
+        digest.update(tensors[name].reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
