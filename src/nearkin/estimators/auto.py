@@ -14,7 +14,6 @@ from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedVote
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
 from nearkin.estimators.voting import THRESHOLD, VotingClassifier
-from nearkin.learning.centring import CENTRED
 from nearkin.learning.chances import learn_tempering
 from nearkin.learning.counting import WEIGHTINGS
 from nearkin.learning.crossfit import cross_fit
@@ -23,7 +22,7 @@ from nearkin.learning.evidence import list_votes
 from nearkin.learning.intervals import calibrate_by_poll, require_squarable
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
-from nearkin.learning.smooth_tuning import choose_smooth_rule, peak_for_copies, smooth_ks
+from nearkin.learning.smooth_tuning import centred, choose_smooth_rule, peak_for_copies, smooth_ks
 from nearkin.learning.sweep import Sweep
 from nearkin.learning.tuning import (
     choose_rule,
@@ -141,8 +140,7 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
                 rule = choice.rule
                 if self.n_copies_ and sample.groups is None:
                     rule = peak_for_copies(index, voters, own, rule, threads)
-                centred = rule.weighting._replace(name=CENTRED[rule.weighting.name])
-                choice = choice._replace(rule=rule._replace(weighting=centred))
+                choice = choice._replace(rule=centred(rule, ks))
         else:
             judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
             weighting = None if self.weights == "auto" else Weighting(self.weights)
@@ -257,7 +255,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
     n_copies_, n_unlabelled_ : int
         Training rows that repeat an earlier one, and that have no target.
     best_score_, cv_results_
-        The left-out score of the chosen vote, and of each candidate. With a learned metric and no
+        The left-out score of the best candidate, and of each. With a learned metric and no
         `scoring`, this is minus the squared error of the probabilities, before the weights are centred.
 
     Examples

@@ -115,10 +115,8 @@ def _descend(
 ) -> Iterator[np.ndarray]:
     """Learn curves without one fold, and yield them now and then, so that the caller can stop for Ctrl-C."""
     rows, features = np.flatnonzero(examples.folds != fold), len(layout.ordered)
-    neighbours = np.clip(len(rows) // 8, _USUAL_NEIGHBOURS, _MOST_NEIGHBOURS) * min(
-        1, _MANY_FEATURES / features
-    )
-    neighbours, lanes = min(len(rows), max(int(neighbours), _FEWEST_NEIGHBOURS)), -(-start.shape[1] // 8) * 8
+    neighbours = _neighbour_count(len(rows), features, examples.classes > 0)
+    lanes = -(-start.shape[1] // 8) * 8
     batches = _batches(examples, random.permutation(rows), neighbours, lanes)
     width = point_width(features, lanes)
     room = Room(
@@ -136,6 +134,13 @@ def _descend(
     for span in spans(len(paces), 1 + _TASK_CELLS // (neighbours * width)):
         take_steps(layout, batches, room, now, paces[span, None])
         yield now.curves[:-1, : start.shape[1]].astype(np.float64)
+
+
+def _neighbour_count(rows: int, features: int, classifying: bool) -> int:
+    """Values gain from near neighbours for longer than classes do."""
+    count = min(max(rows // 8, _USUAL_NEIGHBOURS), _MOST_NEIGHBOURS) if classifying else _MOST_NEIGHBOURS
+    count = count * _MANY_FEATURES // max(features, _MANY_FEATURES)
+    return min(rows, max(count, _FEWEST_NEIGHBOURS))
 
 
 def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) -> Batches:

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from nearkin.learning.centring import CENTRED
 from nearkin.learning.counting import PEAKED
 from nearkin.learning.poll import Poll
 from nearkin.learning.sweep import Sweep
@@ -53,6 +54,12 @@ def choose_smooth_rule(sweep: Sweep, ks: list[int], weights: np.ndarray | None) 
     k = next(k for k in ks if loss(k, step) <= enough)
     best = rule(k, walk(k, step))
     return Choice(best, -losses[best], results_table(list(losses), -np.array(list(losses.values()))))
+
+
+def centred(rule: Rule, ks: list[int]) -> Rule:
+    """Take the next of `ks` too, since a slope needs more rows than a mean does."""
+    weighting = rule.weighting._replace(name=CENTRED[rule.weighting.name])
+    return rule._replace(k=next((k for k in ks if k > (rule.k or 0)), rule.k), weighting=weighting)
 
 
 def peak_for_copies(index: Index, voters: Voters, own: np.ndarray, rule: Rule, threads: int) -> Rule:
