@@ -32,7 +32,7 @@ from nearkin.learning.metric_routines import (
     point_width,
     step_routines,
 )
-from nearkin.learning.metric_steps import Batches, Parameters, Room, take_steps
+from nearkin.learning.metric_steps import BLOCKS, Batches, Parameters, Room, take_steps
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.simd.networks import LANES
 from nearkin.simd.routine import aligned_empty
@@ -43,7 +43,6 @@ FOLDS = 4
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 60, 150, 400
 _FEWEST_NEIGHBOURS, _USUAL_NEIGHBOURS, _MOST_NEIGHBOURS = 256, 1024, 2048  # in a batch
 _MANY_FEATURES = 32  # wider tables get fewer neighbours
-_FEW_ROWS = 1500  # these need only one block of queries a step
 _TASK_CELLS = 1 << 23  # places that are read between two chances for Ctrl-C: about a tenth of a second
 _SPARE_AXES, _MOST_SHARED_AXES = 3, 23  # shared axes: one a class, and some more
 _RATE, _SHAPE_RATE, _SHARED_RATE = 0.07, 2, 0.3
@@ -129,7 +128,7 @@ def _descend(
         counters=np.array([random.integers(2**62), 0]),
     )
     room.asked[ERROR] = 0.5  # a guess
-    now = _parameters(start, doubts, lanes, row_loss=QUERIES * batches.blocks / (UNIT * len(rows)))
+    now = _parameters(start, doubts, lanes, row_loss=QUERIES * BLOCKS / (UNIT * len(rows)))
     paces = _paces(len(rows))
     for span in spans(len(paces), 1 + _TASK_CELLS // (neighbours * width)):
         take_steps(layout, batches, room, now, paces[span, None])
@@ -158,7 +157,6 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
         places=examples.places.astype(np.float32)[rows],
         facts=facts,
         rows=count,
-        blocks=1 if count < _FEW_ROWS else 2,
         swaps=round(swapped * features * QUERIES),
         routines=step_routines(lanes, classifying),
     )

@@ -10,6 +10,8 @@ from nearkin.learning.metric_routines import GROUP, MASS, TARGET
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.simd.intrinsics import call
 
+BLOCKS = 2  # of queries in a step, which share its neighbours
+
 
 class Batches(NamedTuple):
     """Shuffled examples, whose first rows come again at the end, so that a batch is one run of rows."""
@@ -17,7 +19,6 @@ class Batches(NamedTuple):
     places: np.ndarray
     facts: np.ndarray  # each row's TARGET, MASS and GROUP
     rows: int
-    blocks: int  # of queries in a step
     swaps: int  # features in a block that are taken from other rows
     routines: tuple[int, ...]
 
@@ -66,7 +67,7 @@ def take_steps(layout: Layout, batches: Batches, room: Room, now: Parameters, pa
         start = _draw(counters, batches.rows)
         places, facts = batches.places[start], batches.facts[start]
         call(embed, places, neighbours, features, now.curves, points)
-        for _ in range(batches.blocks):
+        for _ in range(BLOCKS):
             first, counters[1] = counters[1], (counters[1] + queries) % batches.rows
             for query in range(queries):
                 for fact in (TARGET, MASS, GROUP):
