@@ -1,5 +1,6 @@
 import contextlib
 import sys
+import venv
 
 import numpy as np
 import pytest
@@ -86,6 +87,23 @@ def test_the_empty_rows_that_fill_an_open_document_are_no_obstacle(load):
         + open_document_row(None, rows=1_048_000, columns=1024)
     )
     assert len(load(zipped(open_document_parts(rows)))) == 2
+
+
+def test_the_trial_finds_libraries_where_the_caller_does(load, monkeypatch, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=sys.platform != "win32")
+    python = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bare" / python))
+    assert len(load(SAMPLES["book.xls"])) == 5
+
+
+@pytest.mark.parametrize(("name", "value"), [("executable", ""), ("frozen", True), ("path", [])])
+def test_a_trial_that_cannot_start_does_not_blame_the_file(load, monkeypatch, tmp_path, name, value):
+    assert len(load(SAMPLES["book.xls"])) == 5
+    (tmp_path / "fastexcel.py").write_text("raise ImportError")
+    monkeypatch.setattr(sys, name, value, raising=False)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)] * (name == "path") + sys.path)
+    with pytest.raises(nearkin.DataError, match="could not be started"):
+        load(SAMPLES["book.xls"])
 
 
 def test_a_panic_of_the_spreadsheet_library_is_an_error_and_prints_nothing(load, capfd):

@@ -14,12 +14,15 @@ from nearkin.io.formats.archives import open_zip, read_member
 
 # The library reads some 50 MB a second, so only an endless loop takes this long.
 _SECONDS, _BYTES_A_SECOND = 3, 1 << 20
-_PATIENCE = (
-    20  # times that, by the clock: for a busy machine, and for systems that do not count processor time
-)
+# So many times that by the clock: for a busy machine, and for systems that do not count processor time.
+_PATIENCE = 20
 # A cell that does not open with its place, or more texts than a usual file has.
 _UNUSUAL = r"<(?:\w+:)?c(?:[/>]|\s[^r])|uniqueCount=.\d{8}"
 _PLACE = r"""\sr\s*=\s*["']"""
+_NO_TRIAL = (
+    "this spreadsheet must first be tried in a second Python process, which could not be started. "
+    "Save the table alone as .xlsx or CSV."
+)
 
 
 def check_spreadsheet(content: bytes) -> None:
@@ -51,14 +54,25 @@ def _is_within(part: bytes, cells: int) -> bool:
 
 
 def _try_apart(content: bytes, size: int) -> None:
+    if not sys.executable or getattr(sys, "frozen", False):  # a packaged program would start itself again
+        raise DataError(_NO_TRIAL)
     memory, seconds = limits.spreadsheet_memory(size), _SECONDS + size // _BYTES_A_SECOND
     command = [sys.executable, "-P", excel_trial.__file__, str(memory), str(seconds)]
-    brief = {**os.environ, "RUST_BACKTRACE": "0"}
+    # A notebook or a hosted function may have added the libraries' folder to its path.
+    path = os.pathsep.join(filter(None, map(str, sys.path)))
+    environment = {**os.environ, "PYTHONPATH": path, "RUST_BACKTRACE": "0"}
     try:
         subprocess.run(
-            command, input=content, capture_output=True, env=brief, timeout=_PATIENCE * seconds, check=True
+            command,
+            input=content,
+            capture_output=True,
+            env=environment,
+            timeout=_PATIENCE * seconds,
+            check=True,
         )
-    except subprocess.SubprocessError as error:
+    except (subprocess.SubprocessError, OSError) as error:
+        if excel_trial.STARTED.encode() not in (getattr(error, "stdout", None) or b""):
+            raise DataError(_NO_TRIAL) from error
         if excel_trial.TOO_LARGE.encode() in (getattr(error, "stderr", None) or b""):
             raise DataError(
                 f"the spreadsheet is damaged, or its cells would pass the limit of {memory >> 20:,} MiB. "

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 TOO_LARGE = "memory allocation"  # as the library's own last words begin
+STARTED = "started"
 CELL_BYTES = 48  # the library holds a sheet as a full rectangle, and then copies it
 
 
@@ -25,6 +26,7 @@ def main(memory: int, seconds: int) -> None:
         ]:
             hard = resource.getrlimit(kind)[1]
             resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+    print(STARTED, flush=True)
     # The library's own errors are harmless: the reader meets them too, and words them.
     with suppress(fastexcel.FastExcelError):
         book = fastexcel.read_excel(sys.stdin.buffer.read())
