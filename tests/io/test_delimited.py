@@ -285,3 +285,31 @@ def test_parsing_numbers_early_changes_nothing(tmp_path_factory, changes, separa
         early = outcome()
         with mock.patch.object(delimited, "evident_type", return_value=pl.String):
             assert early == outcome()
+
+
+def test_codes_that_open_like_numbers_stay_as_written(load, monkeypatch):
+    codes = ["250.10", "428", "250.1", "038"] * 100 + [
+        code for at in range(200) for code in ("428", f"V{at % 20}")
+    ]
+    text = "diagnosis,age,label\n" + "".join(f"{code},{at % 7},{at % 2}\n" for at, code in enumerate(codes))
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1000)
+    assert load(text).X["diagnosis"].to_list() == codes
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert read("-").X["diagnosis"].to_list() == codes
+
+
+def test_ids_that_open_like_counts_stay_as_written(load):
+    ids = ["1"] * 200 + [f"{at:05}" for at in range(300)]
+    text = "order_id,age,label\n" + "".join(f"{it},{at % 7},{at % 2}\n" for at, it in enumerate(ids))
+    assert load(text).ids[0].to_list() == ids
+
+
+@pytest.mark.parametrize("rows", [100, 9000])
+def test_one_mark_among_whole_numbers_is_seen_at_any_length(load, rows):
+    def text(cell):
+        cells = [*range(rows), cell, 5]
+        return "price;label\n" + "".join(f"{it};{at % 2}\n" for at, it in enumerate(cells))
+
+    assert load(text("2,5")).X["price"][-2] == 2.5
+    with pytest.raises(DataError, match="decimals or thousands"):
+        load(text("1.234"))

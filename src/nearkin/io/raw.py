@@ -41,6 +41,8 @@ class RawTable:
     decimal: str | None = None
     # Columns that are meant even if they are empty.
     declared: Sequence[str] = ()
+    # Columns of a text in which some cells were parsed as they were read, and so lost their spelling.
+    parsed: frozenset[str] = frozenset()
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, cells=self.cells[rows], places=self.places.take(rows))
@@ -67,9 +69,8 @@ def join_batches(batches: list[RawTable]) -> RawTable:
     positions = np.concatenate([batch.places.positions for batch in batches])
     return replace(
         first,
-        cells=pl.concat(
-            [batch.cells for batch in batches], how="vertical_relaxed"
-        ),  # numbers may turn out text
+        # Relaxed, since a column that opens with numbers may go on as text.
+        cells=pl.concat([batch.cells for batch in batches], how="vertical_relaxed"),
         places=Places(first.places.unit, positions),
         layout={key: value for batch in batches for key, value in batch.layout.items()},
         notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),

@@ -59,8 +59,13 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
     >>> model = nearkin.AutoClassifier().fit(train.X, train.y)  # doctest: +SKIP
     >>> model.predict(nearkin.read("new.csv", schema=train.schema).X)  # doctest: +SKIP
     """
-    settings = ReadOptions(**options)
-    with _raw_batches(path, settings, schema, whole=True) as (name, batches):
+    return _read_whole(path, ReadOptions(**options), schema)
+
+
+def _read_whole(
+    path: str | PathLike[str], settings: ReadOptions, schema: Schema | None, *, verbatim: bool = False
+) -> Dataset:
+    with _raw_batches(path, settings, schema, whole=True, verbatim=verbatim) as (name, batches):
         tables, rows = [], 0
         for batch in batches:
             if isinstance(batch, RawImages):
@@ -68,9 +73,14 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
             tables.append(batch)
             limits.check_table(rows := rows + batch.cells.height, batch.cells.width)
         table = join_batches(tables)
-        if schema is None:
-            return interpret(name, table, settings).labelled()
-        return _table_matcher(name, schema, settings)(table)
+        if schema:
+            return _table_matcher(name, schema, settings)(table)
+        data = interpret(name, table, settings).labelled()
+    # What was parsed as numbers may prove to be codes or ids, among which 007 is not 7.
+    if not any(it.name in table.parsed for it in data.schema.columns if it.kind == "text" or it.role == "id"):
+        return data
+    del tables, table, data
+    return _read_whole(path, settings, schema, verbatim=True)
 
 
 def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -> Iterator[Dataset]:
@@ -101,13 +111,19 @@ def read_values(text: str, *, schema: Schema, **options: Any) -> Dataset:
 
 @contextmanager
 def _raw_batches(
-    path: str | PathLike[str], options: ReadOptions, schema: Schema | None, *, whole: bool
+    path: str | PathLike[str],
+    options: ReadOptions,
+    schema: Schema | None,
+    *,
+    whole: bool,
+    verbatim: bool = False,
 ) -> Iterator[tuple[str, Iterator[RawTable | RawImages]]]:
     """The input's name and its batches. Every error raised inside gets that name."""
     piped = path == "-"
     name = "standard input" if piped else fspath(path)
     try:
         with open_source(None if piped else Path(path).expanduser(), whole=whole) as source:
+            source.verbatim = verbatim
             yield name, read_raw(source, options, schema)
     except DataError as error:
         raise DataError(f"{name}: {error}") from error.__cause__

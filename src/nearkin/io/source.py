@@ -35,10 +35,11 @@ class Source:
     """One pass over an input. `head` holds its first bytes; a folder has none.
 
     `whole` says that the caller will hold all of it in memory. `inside` is a folder within a zip.
+    `verbatim` says that the caller wants each cell of a text as it is written.
     """
 
     def __init__(self, path: Path | None, stream: IO[bytes], *, whole: bool, inside: str = "") -> None:
-        self.path, self.whole, self.inside = path, whole, inside
+        self.path, self.whole, self.inside, self.verbatim = path, whole, inside, False
         magic = stream.read(2)
         self._packed = _Counting(magic, stream)
         self.gzipped = magic == b"\x1f\x8b"
@@ -51,6 +52,11 @@ class Source:
     @property
     def is_folder(self) -> bool:
         return self.path is not None and self.path.is_dir()
+
+    @property
+    def is_file(self) -> bool:
+        """Unlike a pipe, it can be opened again."""
+        return self.path is not None and self.path.is_file()
 
     @property
     def suffix(self) -> str:
@@ -75,7 +81,7 @@ class Source:
 
     def seekable(self) -> IO[bytes]:
         """The whole content, for formats that keep their index at the end."""
-        if self.path and self.path.is_file() and not self.gzipped:
+        if self.path and self.is_file and not self.gzipped:
             return self.path.open("rb")
         self.whole = True
         return io.BytesIO(self.read(limits.UNPACKED_BYTES + 1))

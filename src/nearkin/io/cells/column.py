@@ -38,6 +38,16 @@ class Cells:
         return spread_sample(self.values)
 
     @lazy
+    def marked(self) -> pl.Series:
+        """A sample with cells that are no bare integers, however rare those are. Else it is empty."""
+        if self.sample.cast(pl.Int64, strict=False).has_nulls():
+            return self.sample
+        integers = self.values.cast(pl.Int64, strict=False)
+        if integers.null_count() == self.values.null_count():
+            return self.values.clear()
+        return spread_sample(self.values.filter(integers.is_null()))
+
+    @lazy
     def plain(self) -> pl.Series:
         return numbers.parse_plain(self.values)
 

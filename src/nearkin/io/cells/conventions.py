@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import polars as pl
-
 from nearkin.io.cells import dates, numbers
 from nearkin.io.cells.column import Cells
 from nearkin.io.cells.convert import refuse_unsure_marks
@@ -43,8 +41,8 @@ def _proven_decimals(columns: list[Cells]) -> dict[str, str | None]:
         # Most columns show it at once, which spares a wide table several searches for each.
         elif numbers.shows_a_point(cells.values.head(_GLANCE).to_list()) and cells.is_plain:
             proven[cells.name] = "."
-        elif cells.sample.cast(pl.Int64, strict=False).has_nulls():
-            values = numbers.split_unit(present_values(cells.sample))[0]
+        elif len(cells.marked):
+            values = numbers.split_unit(present_values(cells.marked))[0]
             point, comma = numbers.fits(values, ".").sum(), numbers.fits(values, ",").sum()
             proven[cells.name] = None if point == comma else "." if point > comma else ","
     return proven
@@ -69,7 +67,7 @@ def _settle_decimals(
     for column in columns:
         decimal, own = proven.get(column.name) or common, cells[column.name]
         if decimal is None and column.name in proven:
-            if column.decimal is None and own.sample.str.contains(r"\d\.|\.\d").any():
+            if column.decimal is None and own.marked.str.contains(r"\d\.|\.\d").any():
                 if suspect:
                     _refuse_any(own, ".")
                 decimal = "."

@@ -54,8 +54,9 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
     if len(names) > _WIDE:
         source.block_bytes = _WIDE_BLOCK_BYTES
     block = block.split(b"\n", top.first_data.number - first_line)[-1]
-    # A file to predict on is written out again, so it keeps its text.
-    types = dict.fromkeys(names, pl.String) if schema else _types(names, data, options)
+    # A file to predict on is written out again, and a pipe cannot be read again if numbers prove to be text.
+    verbatim = schema or source.verbatim or not source.is_file
+    types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
     splitter = Splitter(separator, types, top.first_data.number)
     for table in _batches(source, splitter, chain([block], blocks)):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
@@ -78,7 +79,8 @@ def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes]) -> Ite
     held, empty = None, EmptyRows()
     for block in blocks:
         cells, lines = splitter.split(block)
-        table = empty.drop(RawTable(cells, Places("line", lines)))
+        parsed = frozenset(name for name, dtype in cells.schema.items() if dtype != pl.String)
+        table = empty.drop(RawTable(cells, Places("line", lines), parsed=parsed))
         # The last block may be tiny. Joined to the one before, it has rows enough to show totals or a cut.
         if held and source.is_spent:
             held = join_batches([held, table])
