@@ -188,6 +188,20 @@ def test_auto_chooses_alike_where_it_merges_crowded_rows(kernel, monkeypatch):
     assert unmerged != chosen == pytest.approx(unmerged, rel=0.02)
 
 
+def test_auto_does_not_depend_on_how_a_longitude_is_written(monkeypatch):
+    monkeypatch.setattr(density_bandwidth, "_SCORED_ROWS", 300)
+    rows = np.random.default_rng(4).normal([0, -0.5], 0.05, size=(100_000, 2))
+    mixed = rows + np.outer(np.arange(len(rows)) % 2, [0, 2 * np.pi])
+    model = KernelDensity(bandwidth="auto", metric="haversine")
+    assert model.fit(mixed).bandwidth_ == pytest.approx(model.fit(rows).bandwidth_, rel=0.02)
+
+
+def test_mahalanobis_gaps_that_overflow_are_far():
+    rows, inverse = np.random.default_rng(5).normal(size=(40, 2)), [[1, -0.9], [-0.9, 1]]
+    model = KernelDensity(bandwidth=1e-300, metric="mahalanobis", metric_params={"VI": inverse}).fit(rows)
+    assert np.ptp(model.score_samples(rows)) < 1e-9  # each row sees itself alone
+
+
 def test_auto_is_not_misled_by_copies_or_a_stray_row():
     def chosen(rows):
         return KernelDensity(bandwidth="auto").fit(rows).bandwidth_

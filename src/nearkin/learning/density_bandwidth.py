@@ -105,10 +105,13 @@ class _Scored(NamedTuple):
         if len(self.masses) < 2 * len(self.own) or not Cells.take(self.rows):
             return self
         rows, masses = (np.delete(part, self.own, axis=0) for part in (self.rows.rows, self.masses))
-        _, squares = find_copies(np.floor(_place(rows, metric) / step))
+        firsts, squares = find_copies(np.floor(_place(rows, metric) / step))
         totals = np.bincount(squares, masses)
         centres = np.column_stack(
             [np.bincount(squares, column * (masses / totals[squares])) for column in rows.T]
         )
+        # Longitudes of -10° and 350° share a square, but their mean lies far outside it.
+        astray = np.abs(_place(centres, metric) - _place(rows[firsts], metric)).max(axis=1) > 2 * step
+        centres[astray] = rows[firsts[astray]]
         index = build_index(np.vstack([self.rows.rows[self.own], centres]), metric, threads)
         return _Scored(index, np.append(self.masses[self.own], totals), np.arange(len(self.own)))

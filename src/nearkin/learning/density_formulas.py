@@ -40,7 +40,7 @@ def _quadratic_form(here: Columns, there: Columns, width: Value, constants: Valu
             entry = code.load(constants, F64, at=axis * width + other)
             product.set(product.get() + (here(other) - there(other)) * entry)
         total.set(total.get() + product.get() * scale * ((here(axis) - there(axis)) * scale))
-    return total.get().minimum(sys.float_info.max).maximum(0.0).apply("sqrt")  # in this order, NaN is far
+    return abs(total.get()).minimum(sys.float_info.max).apply("sqrt")  # a sum that overflows is far
 
 
 FORMULAS: dict[type, Formula] = {Haversine: _great_circle, Mahalanobis: _quadratic_form}
