@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -19,6 +21,18 @@ def test_every_class_gets_between_one_prototype_and_its_rows(sizes, extra):
 
 def test_shares_follow_the_root_of_the_size():
     assert prototypes.share_out(33, np.array([10_000, 100])).tolist() == [30, 3]
+
+
+def test_clustering_in_blocks_takes_little_room_and_changes_nothing(monkeypatch):
+    points = np.random.default_rng(0).integers(-999, 999, (3000, 2)).astype(np.float32)
+    points = np.vstack([points, -points])  # whole numbers around 0, so that sums are exact
+    tracemalloc.start()
+    centres = prototypes._centres(points, 300, np.random.default_rng(0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 300 * points.nbytes / 4
+    monkeypatch.setattr(prototypes, "_BLOCK_PAIRS", 1 << 30)
+    np.testing.assert_allclose(centres, prototypes._centres(points, 300, np.random.default_rng(0)))
 
 
 def test_the_gradient_is_that_of_the_log_loss():

@@ -10,11 +10,12 @@ import numpy as np
 from nearkin.learning.condensing import SQUARED
 from nearkin.learning.distinct import find_copies
 from nearkin.learning.prototypes_descent import Prototypes, refine
-from nearkin.runtime.threads import one_blas_thread
+from nearkin.runtime.threads import one_blas_thread, spans
 from nearkin.search import build_index
 
 _CLUSTERED_ROWS = 100  # for each centre
 _SEEDS_TRIED, _CLUSTERING_ROUNDS = 4, 8  # the descent does the rest
+_BLOCK_PAIRS = 1 << 18  # of a point and a centre: they fit the cache
 
 
 def share_out(count: int, sizes: np.ndarray) -> np.ndarray:
@@ -93,7 +94,10 @@ def _centres(points: np.ndarray, count: int, random: np.random.Generator) -> np.
         seeds, nearest = [*seeds, tried[best]], gaps[best]
     centres, places = points[seeds], np.arange(count)[:, None]
     for _ in range(_CLUSTERING_ROUNDS):
-        members = (points @ (2 * centres.T) - np.square(centres).sum(axis=1)).argmax(axis=1) == places
-        sizes = members.sum(axis=1, keepdims=True)
-        np.divide(members.astype(np.float32) @ points, sizes, out=centres, where=sizes > 0)
+        sums, sizes, halves = np.zeros_like(centres), np.zeros_like(places), np.vecdot(centres, centres) / 2
+        for span in spans(len(points), _BLOCK_PAIRS // count + 1):
+            members = (points[span] @ centres.T - halves).argmax(axis=1) == places
+            sums += members.astype(np.float32) @ points[span]
+            sizes += members.sum(axis=1, keepdims=True)
+        np.divide(sums, sizes, out=centres, where=sizes > 0)
     return centres + middle
