@@ -115,6 +115,15 @@ def test_each_worker_holds_a_copy_of_few_narrow_rows(client, monkeypatch, rows, 
         assert_array_equal(found, local.kneighbors(queries))
 
 
+def test_one_block_of_queries_is_shared_among_the_copies(client, monkeypatch):
+    monkeypatch.undo()
+    local, remote = fit_both("KNeighborsRegressor", SMOOTH, VALUES)
+    queries = np.tile(SMOOTH, (15, 1))
+    predicted = remote.predict(queries)
+    assert predicted.chunks == ((3000, 3000),)
+    assert_allclose(predicted.compute(), local.predict(queries))
+
+
 def test_classifier_with_two_outputs(client):
     y = np.c_[VALUES > 0, np.unique(NAMES, return_inverse=True)[1] * 10 - 5]
     local, remote = fit_both("KNeighborsClassifier", TIED, y, class_weight="balanced")

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import cycle
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 from dask import is_dask_collection
 from dask.task_spec import TaskRef
@@ -32,6 +33,7 @@ from nearkin.search import TIE_BAND
 from nearkin.tables.scaling import learn_scaling
 
 _BLOCK_MATCHES = 1 << 20  # what one task lists, where the queries' blocks can be cut
+_LEAST_SHARE = 2000  # queries for a team: fewer are answered sooner than a task is scheduled
 
 
 class _LocalOnly:
@@ -92,9 +94,14 @@ class _OnCluster(KNeighborsBase):
 
     def _queries(self, X: Any, k: int) -> tuple[Graph, list[tuple[Team, TaskRef]], tuple[float, ...]]:
         """A graph, its blocks of queries with the team that answers each, and their lengths."""
-        most, teams = _BLOCK_MATCHES // (k + 1) + 1, cycle(self._teams)
+        teams = cycle(self._teams)
+
+        def most_rows(count: float) -> int:
+            share = math.inf if math.isnan(count) else max(count / len(self._teams), _LEAST_SHARE)
+            return math.ceil(min(_BLOCK_MATCHES / (k + 1), share))
+
         if X is None:
-            graph = Graph()
+            graph, most = Graph(), most_rows(self.n_samples_fit_)
             runs = [
                 (next(teams), shard, range(first, min(first + most, stop)))
                 for start, stop, shard in self._runs
@@ -102,7 +109,10 @@ class _OnCluster(KNeighborsBase):
             ]
             tasks = [(team, graph.add(Shard.pick, team[shard], rows)) for team, shard, rows in runs]
             return graph, tasks, tuple(len(rows) for *_, rows in runs)
-        blocks, sizes = row_blocks(self._table(X, reset=False), most)
+        table = self._table(X, reset=False)
+        blocks, sizes = row_blocks(
+            table, most_rows(table.shape[0] if isinstance(table, da.Array) else math.nan)
+        )
         graph, read = Graph(blocks), partial(_read_queries, clone(self), self._recipe)
         return (
             graph,
