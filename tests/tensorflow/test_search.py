@@ -75,3 +75,10 @@ def test_the_filter_rules_out_nearly_all_rows(tf, metric):
 
     rows, queries = cases.draw("large offset", 5000, 5, 16)
     assert Predictor(fitted(rows, 5, metric), None).search(tf.constant(queries)).rows.shape[1] < 20
+
+
+def test_a_block_of_queries_counts_the_rows_that_fill_a_group(tf):
+    from nearkin.tensorflow.module import _BLOCK_PAIRS, Predictor
+
+    predictor = Predictor(fitted(np.arange(3)[:, None], 1, "euclidean"), None)
+    assert predictor.block * predictor.search.filter.points.shape[0] <= _BLOCK_PAIRS

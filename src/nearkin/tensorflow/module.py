@@ -46,7 +46,8 @@ class Predictor(tf.Module):
         if self.columns.shape != [width]:
             raise ValueError(f"it has {width} columns, but {self.columns.shape[0]} names are given.")
         centred = rule.k * index.shape[1] * self.ballot.centred
-        self.block = max(1, _BLOCK_PAIRS // max(*index.shape, width, self.inputs.values_per_row, centred))
+        scored = self.search.filter.points.shape  # few rows are padded to a whole group
+        self.block = max(1, _BLOCK_PAIRS // max(*scored, width, self.inputs.values_per_row, centred))
         batch = tf.TensorSpec([None, width], tf.float64, "rows")
         self.predict = tf.function(self._predict, input_signature=[batch], autograph=False)
         self.describe = tf.function(self._describe, input_signature=[], autograph=False)
