@@ -38,18 +38,18 @@ from nearkin.simd.networks import LANES
 from nearkin.simd.routine import aligned_empty
 
 FOLDS = 4
-# The sizes of a descent are the least that cost no accuracy on some forty public tables, and the rates and
-# penalties lie in the middle of a wide range that does equally well there.
+# On about a hundred public tables, larger descents gained little, and these rates and penalties lie in the
+# middle of a wide range that does equally well.
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 60, 150, 400
 _FEWEST_NEIGHBOURS, _USUAL_NEIGHBOURS, _MOST_NEIGHBOURS = 256, 1024, 2048  # in a batch
 _MANY_FEATURES = 32  # wider tables get fewer neighbours
 _TASK_CELLS = 1 << 23  # places that are read between two chances for Ctrl-C: about a tenth of a second
-_SPARE_AXES, _MOST_SHARED_AXES = 3, 23  # shared axes: one a class, and some more
+_SPARE_AXES, _MOST_SHARED_AXES = 4, 23  # shared axes: one a class, and some more
 _RATE, _SHAPE_RATE, _SHARED_RATE = 0.07, 2, 0.3
-_FIRST_WEIGHT, _FIRST_SHARED = 1.2, 0.1
+_FIRST_WEIGHT, _FIRST_SHARED = 0.45, 0.1
 _SWAPS = 0.08  # share of a query's features taken from other rows, at 1,000 rows: it stops learning by heart
 # Penalties, in units of one row's loss, so that they fade as rows grow many.
-_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 3.0, 10.0, 1.0, 4.0, 2.0
+_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 3.0, 10.0, 1.0, 3.0, 2.0
 
 
 class Examples(NamedTuple):
