@@ -130,12 +130,13 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
         voters, groups, threads = self._voters, sample.left_out_together, thread_count(self.n_jobs)
         k, tie_break = None if self.n_neighbors == "auto" else self.n_neighbors, self._tie_break()
         own, weights = scored_rows(voters, Judge(), max(sample.cases // 10, self._fewest_scored))
+        cases = len(np.unique(sample.copies[own]))
         poll, sweep = Poll(index, voters, None, threads, own, groups), None
         as_learned = self.scale_ == "learned" and self.effective_metric_ == "manhattan"
         smooth = as_learned and self.weights in ("auto", "exponential") and self.scoring is None
         if smooth and (ks := smooth_ks(poll, k, sample.cases)):
             sweep = Sweep(poll, ks[-1], tie_break)
-            choice = choose_smooth_rule(sweep, ks, weights)
+            choice = choose_smooth_rule(sweep, ks, weights, cases)
             if self.weights == "auto":
                 rule = choice.rule
                 if self.n_copies_ and sample.groups is None:
@@ -148,10 +149,10 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
         self._keep_rule(choice.rule)
         self.best_score_, self.cv_results_ = choice.score, choice.results
         if not np.isnan(choice.score):
-            self._calibrate(sweep or Sweep(poll, self._k(), tie_break), weights, sample)
+            self._calibrate(sweep or Sweep(poll, self._k(), tie_break), weights, cases)
 
-    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
-        """Learn how far the chosen vote can be trusted."""
+    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, cases: int) -> None:
+        """Learn how far the chosen vote can be trusted. The left-out rows are so many distinct `cases`."""
         raise NotImplementedError
 
     def _terms(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -304,9 +305,9 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         self._tempering = None
         super()._tune(index, sample)
 
-    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
+    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, cases: int) -> None:
         (shares,), own = left_out.probabilities(self._k(), self._rule().weighting), left_out.poll.own
-        truth, cases = self._voters.targets[0, own].astype(np.intp), len(np.unique(sample.copies[own]))
+        truth = self._voters.targets[0, own].astype(np.intp)
         self._tempering = learn_tempering(shares, truth, weights, cases)
 
 
@@ -346,5 +347,5 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
         self._calibration = None
         super()._tune(index, sample)
 
-    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, sample: Sample) -> None:
+    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, cases: int) -> None:
         self._calibration = self._rule(), calibrate_by_poll(left_out.poll, self._rule(), weights)

@@ -46,10 +46,10 @@ _MANY_FEATURES = 32  # wider tables get fewer neighbours
 _TASK_CELLS = 1 << 23  # places that are read between two chances for Ctrl-C: about a tenth of a second
 _SPARE_AXES, _MOST_SHARED_AXES = 4, 23  # shared axes: one a class, and some more
 _RATE, _SHAPE_RATE, _SHARED_RATE = 0.07, 2, 0.3
-_FIRST_WEIGHT, _FIRST_SHARED = 0.45, 0.1
+_FIRST_WEIGHT, _FIRST_SHARED = 0.55, 0.1
 _SWAPS = 0.08  # share of a query's features taken from other rows, at 1,000 rows: it stops learning by heart
 # Penalties, in units of one row's loss, so that they fade as rows grow many.
-_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 3.0, 10.0, 1.0, 3.0, 2.0
+_WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 2.0, 10.0, 1.0, 3.0, 2.0
 
 
 class Examples(NamedTuple):
@@ -128,7 +128,7 @@ def _descend(
         counters=np.array([random.integers(2**62), 0]),
     )
     room.asked[ERROR] = 0.5  # a guess
-    now = _parameters(start, doubts, lanes, row_loss=QUERIES * BLOCKS / (UNIT * len(rows)))
+    now = _parameters(layout, start, doubts, lanes, row_loss=QUERIES * BLOCKS / (UNIT * len(rows)))
     paces = _paces(len(rows))
     for span in spans(len(paces), 1 + _TASK_CELLS // (neighbours * width)):
         take_steps(layout, batches, room, now, paces[span, None])
@@ -162,7 +162,9 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
     )
 
 
-def _parameters(start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float) -> Parameters:
+def _parameters(
+    layout: Layout, start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float
+) -> Parameters:
     """`row_loss` is the weight of one row's loss in the slopes of a step."""
     (knots, columns), features = start.shape, len(doubts)
     size = (knots + 1) * lanes
@@ -173,6 +175,8 @@ def _parameters(start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: flo
     table[COST, :, 0], table[COST, :, 1:] = _SHAPE_COST * row_loss, _SHARED_COST * row_loss
     gates[RATE], table[RATE, :, 0] = 1, _SHAPE_RATE
     table[RATE, :, 1:] = _SHARED_RATE * math.sqrt(16 / max(features, 16))  # since all features add up there
+    # A flag's one step would only repeat its gate, and evade the gate's penalties.
+    table[RATE, layout.firsts[1:][layout.ordered & (np.diff(layout.firsts) == 2)] - 1, 0] = 0
     gate_costs = np.column_stack(np.broadcast_arrays(_LEVEL_COST * doubts, _GATE_COST, _WEIGHT_COST))
     views = table[VALUE], gates[VALUE], table[SLOPE], gates[SLOPE]
     return Parameters(flat, *views, gate_costs * row_loss, _zeros(knots + 1, lanes))

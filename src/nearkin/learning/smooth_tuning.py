@@ -31,8 +31,8 @@ def smooth_ks(left_out: Poll, k: int | None, cases: int) -> list[int]:
     return sorted(each for each in ks if 1 <= each <= most)
 
 
-def choose_smooth_rule(sweep: Sweep, ks: list[int], weights: np.ndarray | None) -> Choice:
-    """Walk to the best bandwidth, take the least of `ks` that will do, and walk on."""
+def choose_smooth_rule(sweep: Sweep, ks: list[int], weights: np.ndarray | None, cases: int) -> Choice:
+    """Walk to the best bandwidth, take the least of `ks` that will do, and walk on. Copies are one case."""
     losses: dict[Rule, float] = {}
 
     def rule(k: int, step: int) -> Rule:
@@ -41,7 +41,7 @@ def choose_smooth_rule(sweep: Sweep, ks: list[int], weights: np.ndarray | None) 
     def loss(k: int, step: int) -> float:
         if (tried := rule(k, step)) not in losses:
             losses[tried] = np.average(_squared_errors(sweep, tried), weights=weights)
-        return losses[tried] * (1 + _PRIOR * math.log(_BANDWIDTHS[step]) ** 2 / sweep.poll.size)
+        return losses[tried] * (1 + _PRIOR * math.log(_BANDWIDTHS[step]) ** 2 / cases)
 
     def walk(k: int, step: int) -> int:
         for way in (1, -1):
