@@ -237,6 +237,30 @@ def test_weights_shift_the_vote():
     assert AutoClassifier().fit(X, y, sample_weight=np.where(y, 3e-3, 1e-4)).predict(X).mean() > 0.4
 
 
+def test_one_huge_weight_does_not_blind_the_rest():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y, weights = X[:, 0] + X[:, 1], np.where(np.arange(400) == 7, 1e6, 1)
+    model = AutoRegressor().fit(X[:400], y[:400], weights)
+    assert 10 < model.n_neighbors_ <= 128
+    assert np.median(np.abs(model.predict(X[400:]) - y[400:])) < 0.4
+
+
+def test_the_chosen_weights_can_be_given(regressor):
+    X, y = shop(600)
+    again = AutoRegressor(weights=regressor.weights_).fit(X, y)
+    np.testing.assert_array_equal(again.predict(X[:50]), regressor.predict(X[:50]))
+    scaled = AutoRegressor(weights=regressor.weights_, scale="minmax").fit(X, y)
+    assert scaled.weights_ == "centred exponential"
+    assert scaled.score(X, y) > 0.3
+
+
+def test_intervals_outlive_the_removal_of_most_rows():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    model = AutoRegressor().fit(X, np.random.default_rng(1).normal(size=600)).remove(np.arange(20, 600))
+    assert model.n_neighbors_ == 19
+    assert (np.diff(model.predict_interval(X[:5])) > 0).all()
+
+
 def test_given_parameters_stay():
     X, y = shop(80)
     model = AutoRegressor(3, weights="distance", metric="euclidean").fit(X, y)

@@ -37,6 +37,14 @@ def test_several_outputs_constant_targets_and_a_changed_k():
     assert_allclose(model.set_params(n_neighbors=9).predict_interval(rows[:4])[:, 0], fresh)
 
 
+def test_a_weights_function_sees_no_rows_past_the_kth_place():
+    rng = np.random.default_rng(2)
+    rows, y, masses = rng.normal(size=(200, 2)), rng.normal(size=200), rng.uniform(0.5, 2, 200)
+    model = KNeighborsRegressor(weights=lambda gaps: np.exp(-gaps / gaps.mean(axis=1, keepdims=True)))
+    model.fit(rows, y, masses)
+    assert_allclose(model.predict_interval(rows[:9] + 0.1).mean(axis=1), model.predict(rows[:9] + 0.1))
+
+
 def test_a_coverage_that_cannot_be_promised_is_refused():
     model = KNeighborsRegressor(2).fit(np.arange(6)[:, None], np.arange(6))
     with pytest.raises(ValueError, match="at most 6/7"):

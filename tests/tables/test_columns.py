@@ -24,6 +24,7 @@ NOON = dt.datetime(2024, 3, 1, 12)
         (["4", "?", "N/A"], "number", [4, None, None]),
         (["NA", "none"], "text", ["NA", "none"]),
         (["02139", "10001"], "text", ["02139", "10001"]),
+        ([1.0, True, "many"], "text", ["1", "True", "many"]),
         ([1, "many"], "text", ["1", "many"]),
         (["2024-03-01", None], "date", ["2024-03-01", None]),
         ([NOON.date(), None], "date", ["2024-03-01", None]),

@@ -14,15 +14,16 @@ from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.estimators.learned import LearnedVote
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
 from nearkin.estimators.voting import THRESHOLD, VotingClassifier
+from nearkin.learning.centring import CENTRED
 from nearkin.learning.chances import learn_tempering
-from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.counting import KINDS, PEAKED
 from nearkin.learning.crossfit import cross_fit
 from nearkin.learning.curves import embed
 from nearkin.learning.evidence import list_votes
-from nearkin.learning.intervals import calibrate_by_poll, require_squarable
+from nearkin.learning.intervals import calibrate, require_squarable
 from nearkin.learning.poll import Poll
 from nearkin.learning.scoring import Judge
-from nearkin.learning.smooth_tuning import centred, choose_smooth_rule, peak_for_copies, smooth_ks
+from nearkin.learning.smooth_tuning import centred, choose_smooth_rule, peak_for_copies, smooth_ks, usual_mass
 from nearkin.learning.sweep import Sweep
 from nearkin.learning.tuning import (
     choose_rule,
@@ -41,12 +42,13 @@ from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}
+_EXPONENTIAL = {PEAKED, *CENTRED, *CENTRED.values()}  # all take the bandwidth of the plain kind
 _USUAL_ROWS = 200  # training rows that show how far apart rows usually are
 _MEASURED_ROWS = 500  # for the importances
 
 _CONSTRAINTS = {
     "n_neighbors": [COUNT, StrOptions({"auto"})],
-    "weights": [StrOptions({*WEIGHTINGS, "auto"}), callable],
+    "weights": [StrOptions({*KINDS, *CENTRED.values(), "auto"}), callable],
     "metric": [str],
     "metric_params": [dict, None],
     "scale": [StrOptions({*SCALES, "auto"})],
@@ -92,8 +94,9 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
 
     def _fit_index(self, rows: Table, masses: np.ndarray | None = None) -> None:
         voters, random = self._voters, self._random()
-        self._mass_unit = voters.usual_mass if self.n_neighbors == "auto" else 1.0
+        self._mass_unit = 1.0
         if masses is not None and self.n_neighbors == "auto":  # only their proportions can matter
+            self._mass_unit = usual_mass(masses)
             voters = self._voters = Voters(voters.targets, voters.class_weights, masses / self._mass_unit)
         voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors)
         self._table = rows
@@ -125,35 +128,41 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
             self._build(self._space.points(table), metric)
             self._tune(self._index, sample)
 
-    def _tune(self, index: Index, sample: Sample) -> None:
-        """Settle the vote on `index`, in which no row has had a say in its own neighbours."""
-        voters, groups, threads = self._voters, sample.left_out_together, thread_count(self.n_jobs)
+    def _tune(self, index: Index, sample: Sample) -> Sweep | None:
+        """Settle the vote on `index`, in which no row has had a say in its own neighbours.
+
+        Returns the neighbours of the rows of `_left_out`, if they are at hand.
+        """
+        voters, (poll, weights, cases), sweep = self._voters, self._left_out(index, sample), None
         k, tie_break = None if self.n_neighbors == "auto" else self.n_neighbors, self._tie_break()
-        own, weights = scored_rows(voters, Judge(), max(sample.cases // 10, self._fewest_scored))
-        cases = len(np.unique(sample.copies[own]))
-        poll, sweep = Poll(index, voters, None, threads, own, groups), None
+        exponential = isinstance(self.weights, str) and self.weights in _EXPONENTIAL
         as_learned = self.scale_ == "learned" and self.effective_metric_ == "manhattan"
-        smooth = as_learned and self.weights in ("auto", "exponential") and self.scoring is None
-        if smooth and (ks := smooth_ks(poll, k, sample.cases)):
+        smooth = as_learned and (exponential or self.weights == "auto") and self.scoring is None
+        if smooth and (ks := smooth_ks(poll, k, usual_mass(sample.masses))):
             sweep = Sweep(poll, ks[-1], tie_break)
-            choice = choose_smooth_rule(sweep, ks, weights, cases)
-            if self.weights == "auto":
-                rule = choice.rule
-                if self.n_copies_ and sample.groups is None:
-                    rule = peak_for_copies(index, voters, own, rule, threads)
-                choice = choice._replace(rule=centred(rule, ks))
+            rule, self.best_score_, self.cv_results_ = choose_smooth_rule(sweep, ks, weights, cases)
+            if self.weights == "auto" and self.n_copies_ and sample.groups is None:
+                rule = peak_for_copies(index, voters, np.asarray(poll.own), rule, poll.threads)
+            if self.weights in ("auto", *CENTRED.values()):
+                rule = centred(rule, ks)
         else:
             judge = Judge(self.scoring, self._decode, getattr(self, "classes_", None))
-            weighting = None if self.weights == "auto" else Weighting(self.weights)
-            choice = choose_rule(index, voters, judge, k, weighting, tie_break, threads, groups=groups)
-        self._keep_rule(choice.rule)
-        self.best_score_, self.cv_results_ = choice.score, choice.results
-        if not np.isnan(choice.score):
-            self._calibrate(sweep or Sweep(poll, self._k(), tie_break), weights, cases)
+            given = (
+                None if self.weights == "auto" else Weighting("exponential" if exponential else self.weights)
+            )
+            rule, self.best_score_, self.cv_results_ = choose_rule(
+                index, voters, judge, k, given, tie_break, poll.threads, groups=poll.groups
+            )
+        self._keep_rule(rule)
+        if exponential:
+            self.weights_ = self.weights
+        return sweep
 
-    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, cases: int) -> None:
-        """Learn how far the chosen vote can be trusted. The left-out rows are so many distinct `cases`."""
-        raise NotImplementedError
+    def _left_out(self, index: Index, sample: Sample) -> tuple[Poll, np.ndarray | None, int]:
+        """A poll of the rows to score, their weights, and how many distinct cases they are."""
+        own, weights = scored_rows(self._voters, Judge(), max(sample.cases // 10, self._fewest_scored))
+        poll = Poll(index, self._voters, None, thread_count(self.n_jobs), own, sample.left_out_together)
+        return poll, weights, len(np.unique(sample.copies[own]))
 
     def _terms(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
         metric = self.effective_metric_, self.effective_metric_params_
@@ -222,7 +231,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
     ----------
     n_neighbors : int or "auto", default="auto"
     weights : str or callable, default="auto"
-        See `KNeighborsClassifier`.
+        See `KNeighborsClassifier`. Any name that `weights_` may hold can be given too.
     metric : str, default="auto"
         "auto" is Manhattan. Euclidean, Minkowski and Chebyshev distances are also taken between learned
         points. Any other metric is taken on the columns as they are, or as `scale` makes them.
@@ -302,13 +311,13 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         super()._learn(X, y, sample_weight, groups)
 
     def _tune(self, index: Index, sample: Sample) -> None:
-        self._tempering = None
-        super()._tune(index, sample)
-
-    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, cases: int) -> None:
-        (shares,), own = left_out.probabilities(self._k(), self._rule().weighting), left_out.poll.own
-        truth = self._voters.targets[0, own].astype(np.intp)
-        self._tempering = learn_tempering(shares, truth, weights, cases)
+        sweep, self._tempering = super()._tune(index, sample), None
+        if not np.isnan(self.best_score_):
+            (poll, weights, cases), rule = self._left_out(index, sample), self._rule()
+            sweep = sweep or Sweep(poll, self._k(), rule.tie_break)
+            (shares,) = sweep.probabilities(self._k(), rule.weighting)
+            truth = self._voters.targets[0, poll.own].astype(np.intp)
+            self._tempering = learn_tempering(shares, truth, weights, cases)
 
 
 class AutoRegressor(_AutoVote, UpdatableRegressor):
@@ -324,7 +333,7 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
     """
 
     _parameter_constraints: ClassVar = _CONSTRAINTS
-    _fewest_scored = 4000  # an interval's coverage is then known to half a point
+    _fewest_scored = 2000  # squared errors vary more than those of shares
 
     def __init__(
         self,
@@ -344,8 +353,7 @@ class AutoRegressor(_AutoVote, UpdatableRegressor):
 
     def _tune(self, index: Index, sample: Sample) -> None:
         require_squarable(self._voters.targets)
-        self._calibration = None
         super()._tune(index, sample)
-
-    def _calibrate(self, left_out: Sweep, weights: np.ndarray | None, cases: int) -> None:
-        self._calibration = self._rule(), calibrate_by_poll(left_out.poll, self._rule(), weights)
+        rule, threads, self._calibration = self._rule(), thread_count(self.n_jobs), None
+        if not np.isnan(self.best_score_):
+            self._calibration = rule, calibrate(index, self._voters, rule, threads, sample.left_out_together)

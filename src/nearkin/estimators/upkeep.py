@@ -150,7 +150,8 @@ class UpdatableVote(Updatable, VotingBase):
     def _hold_k(self) -> None:
         """For an estimator that keeps its vote. A k that it chose gives way when too few rows are left."""
         if self.n_neighbors == "auto":
-            self.n_neighbors_: Any = max(1, min(self.n_neighbors_, int(self._voters.total_mass)))
+            places = self._voters.places_without_one(self._groups)  # intervals leave rows out
+            self.n_neighbors_: Any = max(1, min(self.n_neighbors_, int(places)))
         self._voters.require_places(self.n_neighbors_)
 
     def _more_voters(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:

@@ -37,17 +37,12 @@ def calibrate(
 ) -> Calibration:
     """Calibrate by leave-one-out, on all training rows or a large sample."""
     own, weights = sample_rows(voters)
-    return calibrate_by_poll(Poll(index, voters, None, threads, own, groups), rule, weights)
-
-
-def calibrate_by_poll(left_out: Poll, rule: Rule, weights: np.ndarray | None) -> Calibration:
-    """Measure the residuals of the left-out rows against their spreads."""
-    estimates = estimate(left_out, rule)
+    estimates = estimate(Poll(index, voters, None, threads, own, groups), rule)
     answered = ~np.isnan(estimates.predictions).any(axis=0)
     if not answered.any():
         raise ValueError("No training row has a neighbour, so there are no residuals to base intervals on.")
-    rows, (predictions, spreads) = np.asarray(left_out.own)[answered], (it[:, answered] for it in estimates)
-    residuals = np.abs(left_out.voters.targets[:, rows] - predictions)
+    rows, (predictions, spreads) = own[answered], (it[:, answered] for it in estimates)
+    residuals = np.abs(voters.targets[:, rows] - predictions)
     usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
     floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
     weights = np.ones(len(rows)) if weights is None else weights[answered]

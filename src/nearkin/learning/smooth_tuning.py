@@ -23,10 +23,15 @@ _NEAR_ENOUGH = 0.002  # a loss this much above the least is worth the shorter li
 _PRIOR = 10  # rows' losses that a bandwidth costs for being e times that of learning, or an e-th of it
 
 
-def smooth_ks(left_out: Poll, k: int | None, cases: int) -> list[int]:
-    """The values of k to try, if any can be filled. Copies of a case count as one row."""
+def usual_mass(masses: np.ndarray) -> float:
+    """The mean of those above 0, without the greatest, which may outweigh all the rest."""
+    counted = np.sort(masses[masses > 0])
+    return float(counted[: max(1, len(counted) - 1)].mean())
+
+
+def smooth_ks(left_out: Poll, k: int | None, unit: float) -> list[int]:
+    """The values of k to try, if any can be filled. A row with its copies usually fills `unit` places."""
     most = math.floor(left_out.voters.places_without_one(left_out.groups) * (1 + TIE_BAND))
-    unit = left_out.voters.total_mass / cases
     ks = {k} if k else {min(most, math.ceil(rows * unit)) for rows in _KS}
     return sorted(each for each in ks if 1 <= each <= most)
 

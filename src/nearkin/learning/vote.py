@@ -186,9 +186,12 @@ def _call_weights(function: Callable[..., Any], ballots: Ballots, output: Output
             raise ValueError("The weights function must return one weight for each distance.")
         return given
     distances = ballots.distances.reshape(len(ballots.positions), -1)
-    shown = distances.shape[1] if len(output.masses) else int(k)
-    given = np.zeros(distances.shape)
-    given[:, :shown] = function(distances[:, :shown].copy())
+    shown, given = np.full(len(distances), int(k)), np.zeros(distances.shape)
+    if len(output.masses):  # a list ends at its k-th place, however many rows were fetched
+        filled = np.cumsum(output.masses[ballots.rows].reshape(distances.shape), axis=1)
+        shown = 1 + (filled[:, :-1] < k * (1 - TIE_BAND)).sum(axis=1)
+    for length in np.unique(shown):
+        given[shown == length, :length] = function(distances[shown == length, :length])
     return given.ravel()
 
 

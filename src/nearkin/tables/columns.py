@@ -125,7 +125,7 @@ def _for_each(function: Callable[[Any], Any], column: np.ndarray, dtype: type) -
     """Cells repeat, and looking an answer up is several times as fast as calling Python."""
     cells = column.tolist()
     try:
-        return np.fromiter(map(functools.cache(function), cells), dtype, len(cells))
+        return np.fromiter(map(functools.lru_cache(None, typed=True)(function), cells), dtype, len(cells))
     except TypeError:  # a cell has no hash
         return np.fromiter(map(function, cells), dtype, len(cells))
 

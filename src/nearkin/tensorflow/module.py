@@ -45,7 +45,7 @@ class Predictor(tf.Module):
         self.columns = kept(list(names if columns is None else columns))
         if self.columns.shape != [width]:
             raise ValueError(f"it has {width} columns, but {self.columns.shape[0]} names are given.")
-        centred = rule.k * index.shape[1] * self.ballot.centred
+        centred = self.search.most_voters * index.shape[1] * self.ballot.centred
         scored = self.search.filter.points.shape  # few rows are padded to a whole group
         self.block = max(1, _BLOCK_PAIRS // max(*scored, width, self.inputs.values_per_row, centred))
         batch = tf.TensorSpec([None, width], tf.float64, "rows")

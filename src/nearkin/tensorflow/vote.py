@@ -96,8 +96,13 @@ class Ballot(tf.Module):
         places = whole + tied * tf.minimum(left / tf.reduce_sum(tied, axis=1, keepdims=True), 1)
         strengths = self.weigh(tf.where(inside, distances, kth), first.distances[:, :1], kth, self.bandwidth)
         if self.centred:
-            tilts = _tilts(
-                tf.gather(points, found.rows) - queries[:, None], tf.where(inside, masses * strengths, 0)
+            # Only the nearest can lie inside, and a long tie makes the candidates many.
+            order = tf.math.top_k(-distances, self.most_voters).indices
+            weights = tf.gather(tf.where(inside, masses * strengths, 0), order, batch_dims=1)
+            tilts = _tilts(tf.gather(points, first.rows) - queries[:, None], weights)
+            cells = order + tf.shape(distances)[1] * tf.range(tf.shape(order)[0])[:, None]
+            tilts = tf.reshape(
+                tf.math.unsorted_segment_sum(tilts, cells, tf.size(distances)), tf.shape(distances)
             )
             strengths = tf.where(inside, strengths * tilts, strengths)
         return Votes(found.rows, places * strengths, tf.where(voting, tf.minimum(distances, kth), np.inf))
