@@ -136,7 +136,7 @@ def _may_be_id(cells: Cells, values: pl.Series) -> bool:
     """Fractions and categories need no closer look, which takes time in a wide or a long table."""
     if values.dtype == pl.String:
         return not cells.is_text or cells.counts is None or 2 * cells.counts.height > values.count()
-    return not (isinstance(first := values[0], float) and first % 1)
+    return not (values.dtype.is_float() and (values[0] or 0) % 1)
 
 
 def _with_role(column: Column, role: Role) -> Column:
