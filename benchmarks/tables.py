@@ -216,9 +216,10 @@ def million(bench: Bench) -> None:
     show("Fitting a million generated rows of 20 columns (a forest of 10 trees)", pd.DataFrame(figures))
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, noise, doubled, shuffled, intervals, million)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def run_parts(description: str, *functions) -> None:
+    """Run those that the command line names, each on the same tables and peers."""
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="the folder that holds wine.csv and the other tables")
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the peers' results between runs")
     parser.add_argument("--tables", nargs="+", choices=TARGETS, default=list(TARGETS), metavar="TABLE")
@@ -231,4 +232,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, accuracy, noise, doubled, shuffled, intervals, million)

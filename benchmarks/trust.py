@@ -6,16 +6,14 @@ Doubling every training row should add under 0.3 points of loss on average. The 
 worse than a default random forest's. A random split should bring no notice but of rows that truly repeat.
 """
 
-import argparse
 import json
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
-from benchmarks.tables import REGRESSIONS, TARGETS, Bench, doubled, folds, show
+from benchmarks.tables import REGRESSIONS, Bench, doubled, folds, run_parts, show
 from nearkin.cli.app import app
 
 
@@ -39,18 +37,5 @@ def notices(bench: Bench) -> None:
         print(f"{table} (pandas finds {np.isin(*hashes).sum()} repeats): {result['notices'] or 'none'}")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (log_loss, doubled, notices)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, help="the folder that holds wine.csv and the other tables")
-    parser.add_argument("--peers", type=Path, help="a JSON file that keeps the peers' results between runs")
-    parser.add_argument("--tables", nargs="+", choices=TARGETS, default=list(TARGETS), metavar="TABLE")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    bench = Bench(arguments.folder, arguments.tables, arguments.peers)
-    for name in arguments.parts:
-        parts[name](bench)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, log_loss, doubled, notices)
