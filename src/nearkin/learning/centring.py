@@ -110,7 +110,7 @@ def _weigh(
     shares, tilts = room[0], room[1]
     for query in range(len(lists.rows)):
         distances, weights, radius = lists.distances[query], lists.weights[query], lists.radii[query]
-        nearest, whole, inside = np.inf, 0.0, query - query  # a literal 0 would be compiled twice
+        nearest, whole, inside = np.inf, 0.0, 0
         for place in range(len(distances)):
             mass = masses[lists.rows[query, place]] if len(masses) else 1.0
             if mass > 0 and distances[place] < np.inf:
