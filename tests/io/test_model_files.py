@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
+import xxhash
 from sklearn.base import BaseEstimator, clone
 from sklearn.neighbors import KNeighborsClassifier as TheirClassifier
 
@@ -155,6 +157,36 @@ def test_no_cut_or_altered_byte_goes_unnoticed(saved):
         saved.write_bytes(content)
         with pytest.raises(nearkin.DataError, match=r"model\.nearkin.*cut off"):
             nearkin.load(saved)
+
+
+def test_the_file_is_safetensors_and_ends_in_the_checksum_of_the_rest(path):
+    tensors = {dtype.name: np.arange(6).astype(dtype).reshape(2, 3) for dtype in container._CODES}
+    tensors |= {"empty": np.empty((0, 3)), "scalar": np.array(7), "pieces": np.arange(600_001.0)}
+    container.write_container(path, ["text"], tensors)
+    theirs, (structure, ours) = safetensors.numpy.load_file(path), container.read_container(path)
+    assert theirs.pop("checksum").tobytes() == xxhash.xxh3_128_digest(path.read_bytes()[:-16])
+    assert json.loads(theirs.pop("structure").tobytes()) == structure == ["text"]
+    for name, tensor in tensors.items():
+        np.testing.assert_array_equal(theirs[name], tensor, strict=True)
+        np.testing.assert_array_equal(ours[name], tensor, strict=True)
+
+
+@pytest.mark.parametrize("shape", [[2**45], [-(2**45), -1], [-1], [0, 2**70], ["x", 2**45], [1.5], None])
+def test_a_header_cannot_ask_for_more_memory_than_the_file_holds(saved, shape):
+    whole = saved.read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    entries = json.loads(whole[8:end])
+    entries["0"]["shape"] = shape
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    saved.write_bytes(len(text).to_bytes(8, "little") + text + whole[end:])
+    with pytest.raises(nearkin.DataError, match="cut off or altered"):
+        nearkin.load(saved)
+
+
+def test_a_loaded_model_does_not_depend_on_its_file(saved):
+    model = nearkin.load(saved)
+    saved.write_bytes(bytes(saved.stat().st_size))
+    assert model.predict(X[:4]).tolist() == y[:4].tolist()
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):

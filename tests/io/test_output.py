@@ -1,9 +1,11 @@
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
-from nearkin.io.output import check_output, replacing
+from nearkin.io.output import PIECE_BYTES, check_output, replacing, write_pieces
 
 
 @pytest.fixture
@@ -31,6 +33,21 @@ def test_a_link_is_followed_and_a_private_file_stays_private(old):
     with replacing(link) as file:
         file.write(b"new")
     assert (link.is_symlink(), old.read_text(), stat.S_IMODE(old.stat().st_mode)) == (True, "new", 0o600)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
+def test_pieces_go_down_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with subprocess.Popen(["wc", "-c", pipe], stdout=subprocess.PIPE) as reader:
+        write_pieces(pipe, PIECE_BYTES + 1, [bytes(PIECE_BYTES), b"!"])
+        assert int(reader.stdout.read().split()[0]) == PIECE_BYTES + 1
+
+
+def test_a_file_is_replaced_while_python_ends(old):
+    script = "import atexit, sys\nfrom nearkin.io.output import write_pieces\n"
+    script += "atexit.register(write_pieces, sys.argv[1], 3, [b'new'])"
+    ended = subprocess.run([sys.executable, "-c", script, old], capture_output=True, check=True)
+    assert (old.read_text(), ended.stderr) == ("new", b"")
 
 
 def test_an_input_is_refused_under_any_name(old):

@@ -1,42 +1,73 @@
 """Write a file whole or not at all, and never over an input or another writer's work."""
 
+import _thread
 import os
-import secrets
-import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from os import PathLike, fspath
 from pathlib import Path
 from typing import IO
+
+PIECE_BYTES = 1 << 21
 
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
     """A new file, which takes the place of `path` only once all of it is on the disk."""
-    given = Path(path).expanduser()
-    if given.exists() and not given.is_file():  # a pipe or a device has no earlier content to keep
-        with given.open("wb") as stream:
+    target = os.path.expanduser(path)
+    old = os.stat(target) if os.path.exists(target) else None
+    if old and not stat.S_ISREG(old.st_mode):  # a pipe or a device has no earlier content to keep
+        with open(target, "wb") as stream:
             yield stream
         return
-    target = given.resolve()
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    folder, name = os.path.split(target := os.path.realpath(target))
+    draft = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.part")
     try:
-        if target.exists():
+        if old:
             os.close(os.open(target, os.O_WRONLY))  # a rename would pass over a write protection
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
+        with open(draft, "xb") as file:
+            if old:
+                os.chmod(draft, stat.S_IMODE(old.st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
+        with _freed_aside(target) if old and sys.platform == "linux" else nullcontext():
+            os.replace(draft, target)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
             error.filename = fspath(path)
         raise
+
+
+@contextmanager
+def _freed_aside(path: str) -> Iterator[None]:
+    """Whoever lets go of a replaced file last must wait while it is freed. Leave that to another thread."""
+    handle = os.open(path, os.O_PATH)
+    try:
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        try:
+            _thread.start_new_thread(os.close, (handle,))  # threading's would wait for it to start
+        except RuntimeError:  # Python is ending
+            os.close(handle)
+
+
+def write_pieces(path: str | PathLike[str], size: int, pieces: Iterable[bytes | memoryview]) -> None:
+    """Replace a file by `size` bytes. The disk stores each full piece while the next is made."""
+    with replacing(path) as file:
+        advising = sys.platform == "linux" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        if advising:
+            with suppress(OSError):  # not every file system can, and the writing reports a full disk
+                os.posix_fallocate(file.fileno(), 0, size)
+        for piece in pieces:
+            if file.write(piece) == PIECE_BYTES and advising:
+                # This starts the storing. Pages that are not yet stored stay in the cache.
+                start = file.tell() - PIECE_BYTES
+                os.posix_fadvise(file.fileno(), start, PIECE_BYTES, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager

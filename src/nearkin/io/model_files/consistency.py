@@ -36,7 +36,7 @@ def _is_array(value: Any, dtype: type, axes: int) -> bool:
 
 
 def _are_weights(value: Any) -> bool:
-    return _is_array(value, np.float64, 1) and bool(np.all(np.isfinite(value) & (value >= 0)))
+    return _is_array(value, np.float64, 1) and 0 <= value.min() <= value.max() < np.inf
 
 
 def _check_estimator(fields: dict[str, Any]) -> None:

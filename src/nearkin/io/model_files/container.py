@@ -1,21 +1,34 @@
-"""The outside of a model file: safetensors, with a format version and a checksum."""
+"""The outside of a model file: safetensors, with a format version and a checksum.
 
-import hashlib
+Arrays go straight between their own memory and the file. The safetensors library would copy them twice.
+"""
+
 import json
+import math
+import os
 import re
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
+from operator import index
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
+from xxhash import xxh3_128
 
 from nearkin import __version__
 from nearkin.io.errors import DataError
-from nearkin.io.output import replacing
+from nearkin.io.output import PIECE_BYTES, write_pieces
 
 FORMAT = 1
 _STRUCTURE = "structure"  # the JSON is a tensor, since safetensors limits the size of its header
+_CHECKSUM = "checksum"  # the last tensor: the digest of all bytes before it
+_LONGEST_HEADER = 100_000_000  # that limit, in bytes
+_CODES = {np.dtype(bool): "BOOL"} | {
+    np.dtype(f"<{name}"): f"{name[0].upper()}{8 * int(name[1])}"
+    for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+}
+_DTYPES = {code: dtype for dtype, code in _CODES.items()}
 OPENING = re.compile(rb'.{8}\{"__metadata__":\{"nearkin":', re.DOTALL)
 # What a value of the wrong type or shape leads to.
 FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -23,10 +36,9 @@ FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 
 def is_model_file(path: str | PathLike[str]) -> bool:
     """Judge by the first bytes, so that a file that is cut off still counts."""
-    file = Path(path).expanduser()
-    if not file.is_file():
+    if not os.path.isfile(file := os.path.expanduser(path)):
         return False
-    with file.open("rb") as stream:
+    with open(file, "rb", buffering=0) as stream:
         return bool(OPENING.match(stream.read(64)))
 
 
@@ -35,42 +47,83 @@ def damaged(name: str, cause: str) -> DataError:
 
 
 def write_container(path: str | PathLike[str], structure: Any, tensors: dict[str, np.ndarray]) -> None:
-    text = json.dumps(structure, separators=(",", ":"), allow_nan=False)
-    tensors = {_STRUCTURE: np.frombuffer(text.encode(), np.uint8), **tensors}
-    label = {"format": FORMAT, "release": __version__}
-    metadata = {"nearkin": json.dumps({**label, "sha256": _checksum(label, tensors)})}
-    with replacing(path) as file:
-        file.write(safetensors.numpy.save(tensors, metadata))
+    checksum = xxh3_128()
+    # The widest types go first, so that each is aligned in the file.
+    ordered = dict(sorted(tensors.items(), key=lambda item: -item[1].itemsize))
+    ordered[_STRUCTURE] = np.frombuffer(_as_json(structure), np.uint8)
+    header, size = _header({**ordered, _CHECKSUM: np.empty(checksum.digest_size, np.uint8)})
+
+    def content() -> Iterator[bytes | memoryview]:
+        for piece in _pieces([header, *ordered.values()]):
+            checksum.update(piece)
+            yield piece
+        yield checksum.digest()
+
+    write_pieces(path, size, content())
+
+
+def _header(tensors: dict[str, np.ndarray]) -> tuple[np.ndarray, int]:
+    """With the size of the whole file."""
+    label = json.dumps({"format": FORMAT, "release": __version__})
+    entries: dict[str, Any] = {"__metadata__": {"nearkin": label}}
+    end = 0
+    for name, tensor in tensors.items():
+        start, end = end, end + tensor.nbytes
+        entries[name] = {"dtype": _CODES[tensor.dtype], "shape": tensor.shape, "data_offsets": (start, end)}
+    text = _as_json(entries)
+    text += b" " * (-len(text) % 8)
+    return np.frombuffer(len(text).to_bytes(8, "little") + text, np.uint8), 8 + len(text) + end
+
+
+def _as_json(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
+
+
+def _pieces(tensors: Iterable[np.ndarray]) -> Iterator[memoryview]:
+    """Their memory, in parts that stay in the processor's cache between the checksum and the copy."""
+    for tensor in tensors:
+        for start in range(0, tensor.nbytes, PIECE_BYTES):
+            yield tensor.data.cast("B")[start : start + PIECE_BYTES]
 
 
 def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray]]:
-    name, file = fspath(path), Path(path).expanduser()
-    file.stat()  # names a file that is not there
-    if not is_model_file(file):
+    name, source = fspath(path), os.path.expanduser(path)
+    os.stat(source)  # names a file that is not there
+    if not is_model_file(source):
         raise DataError(f"{name} is not a model file, or is cut off. nearkin fit and nearkin.save make one.")
-    try:
-        with safetensors.safe_open(file, "numpy") as opened:
-            label = json.loads(opened.metadata()["nearkin"])
-            newer, release, claimed = label["format"] > FORMAT, label["release"], label.pop("sha256", None)
-            tensors = {} if newer else {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
-        intact = not newer and claimed == _checksum(label, tensors)
-        structure = json.loads(tensors.pop(_STRUCTURE).tobytes()) if intact else None
-    except (safetensors.SafetensorError, *FAULTS) as error:
-        raise damaged(name, str(error)) from error
-    if newer:
-        raise DataError(
-            f"{name} was written by nearkin {release} in format {label['format']}, and this release "
-            f"({__version__}) reads up to format {FORMAT}. Upgrade nearkin to open it."
-        )
-    if not intact:
-        raise damaged(name, "its checksum does not match")
-    return structure, tensors
+    with open(source, "rb") as file:
+        try:
+            opening = file.read(8)
+            header = opening + file.read(min(int.from_bytes(opening, "little"), _LONGEST_HEADER))
+            entries = json.loads(header[8:])
+            label = json.loads(entries.pop("__metadata__")["nearkin"])
+            version, release = label["format"], label["release"]
+            if version <= FORMAT:
+                tensors = _read_tensors(file, header, entries)
+                return json.loads(tensors.pop(_STRUCTURE).tobytes()), tensors
+        except FAULTS as error:
+            raise damaged(name, str(error)) from error
+    raise DataError(
+        f"{name} was written by nearkin {release} in format {version}, and this release "
+        f"({__version__}) reads up to format {FORMAT}. Upgrade nearkin to open it."
+    )
 
 
-def _checksum(label: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:
-    names = sorted(tensors)
-    contents = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
-    digest = hashlib.sha256(json.dumps([label["format"], label["release"], contents]).encode())
-    for name in names:
-        digest.update(tensors[name].reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
+def _read_tensors(file: BufferedReader, header: bytes, entries: dict[str, Any]) -> dict[str, np.ndarray]:
+    """They follow each other in the order of the header."""
+    from nearkin.simd.routine import aligned_empty
+
+    checksum, tensors = xxh3_128(header), {}
+    left = os.fstat(file.fileno()).st_size - len(header)
+    del entries[_CHECKSUM]
+    for name, entry in entries.items():
+        shape, dtype = tuple(map(index, entry["shape"])), _DTYPES[entry["dtype"]]
+        if (left := left - math.prod(shape) * dtype.itemsize) < 0:  # before any memory is asked for
+            raise ValueError("it is shorter than its header says")
+        tensors[name] = aligned_empty(shape, dtype)
+    for piece in _pieces(tensors.values()):
+        file.readinto(piece)
+        checksum.update(piece)
+    if file.read(checksum.digest_size + 1) != checksum.digest():
+        raise ValueError("its checksum does not match")
+    return tensors
