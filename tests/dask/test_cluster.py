@@ -45,8 +45,17 @@ def client():
 
 @pytest.fixture(autouse=True)
 def sharded(monkeypatch):
-    """Or each worker would get a copy of rows so few and narrow."""
+    """Or rows so few and narrow would be one shard, and queries so few one block."""
+    monkeypatch.setattr("nearkin.dask.placement._SMALL", 0)
     monkeypatch.setattr("nearkin.dask.placement._WIDEST_COPIED", 0)
+    monkeypatch.setattr("nearkin.dask.estimators._LEAST_SHARE", 1)
+
+
+@pytest.fixture(params=["on each worker", "in the graph"])
+def one_shard(request, monkeypatch):
+    monkeypatch.undo()
+    if request.param == "on each worker":
+        monkeypatch.setattr("nearkin.dask.placement._SMALL", 0)
 
 
 @pytest.fixture
@@ -105,8 +114,7 @@ def test_regressor_with_two_outputs(client, rows, weights):
 
 
 @pytest.mark.parametrize(("rows", "weights"), [(SMOOTH, None), (TIED, None), (TIED, WEIGHTS)])
-def test_each_worker_holds_a_copy_of_few_narrow_rows(client, monkeypatch, rows, weights):
-    monkeypatch.undo()
+def test_few_rows_are_one_shard(client, one_shard, rows, weights):
     local, remote = fit_both("KNeighborsClassifier", rows, NAMES, weights, n_neighbors="auto")
     assert [len(team) for team in remote._teams] == [1, 1]
     for queries, lazy in [(rows, blocks(rows, 150)), (None, None)]:
@@ -115,13 +123,36 @@ def test_each_worker_holds_a_copy_of_few_narrow_rows(client, monkeypatch, rows, 
         assert_array_equal(found, local.kneighbors(queries))
 
 
-def test_one_block_of_queries_is_shared_among_the_copies(client, monkeypatch):
-    monkeypatch.undo()
+def test_one_block_of_queries_is_shared_among_the_copies(client, one_shard):
     local, remote = fit_both("KNeighborsRegressor", SMOOTH, VALUES)
     queries = np.tile(SMOOTH, (15, 1))
     predicted = remote.predict(queries)
     assert predicted.chunks == ((3000, 3000),)
     assert_allclose(predicted.compute(), local.predict(queries))
+
+
+@pytest.mark.parametrize("held", ["by the client", "by the workers", "nowhere yet"])
+def test_a_small_job_is_one_task(client, monkeypatch, held):
+    monkeypatch.undo()
+    rows, queries = TIED.copy(), client.persist(blocks(SMOOTH, 70))
+    lazy = blocks(rows, 150) + 0
+    given = {"by the client": rows, "by the workers": client.persist(lazy), "nowhere yet": lazy}[held]
+    distributed.wait([queries, given])
+    local, remote = (it.KNeighborsClassifier().fit(given, NAMES) for it in (nearkin, on_cluster))
+    rows[:] = 0  # the model has its own copy
+    with distributed.get_task_stream() as stream:
+        predicted = remote.predict(queries).compute()
+    assert len(stream.data) == 1
+    assert_array_equal(predicted, local.predict(SMOOTH))
+
+
+def test_the_client_does_not_fetch_large_rows(client, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr("nearkin.dask.training.fetch", None)
+    rows = da.arange(600_000, chunks=200_000, dtype=np.float64).reshape(-1, 10)
+    model = on_cluster.NearestNeighbors(n_neighbors=1).fit(rows)
+    assert all(isinstance(shard, distributed.Future) for shard in model._teams[0])
+    assert model.kneighbors(rows[-1:])[1].compute() == 59_999
 
 
 def test_classifier_with_two_outputs(client):
@@ -195,13 +226,17 @@ def test_data_frames(client):
         (lambda model: model.fit(blocks(SMOOTH[:300]), NAMES), r"\[300, 400\]"),
         (lambda model: model.fit(SMOOTH[:0], NAMES[:0]), "no rows"),
         (lambda model: model.fit(SMOOTH, VALUES), "continuous"),
+        (lambda model: model.fit(SMOOTH[:3], np.array(["a", None, "b"])), "missing value, at row 1"),
         (lambda model: model.fit(SMOOTH, NAMES, -VALUES), "sample_weight"),
         (lambda model: model.fit(SMOOTH[:3], NAMES[:3]).predict(SMOOTH), "n_neighbors = 5.*n_samples = 3"),
         (lambda model: model.fit(SMOOTH, NAMES).predict(SMOOTH[:, :2]), "2 features.*3 features"),
         (lambda model: model.fit(SMOOTH, NAMES).predict([[0, 0, np.inf]]).compute(), "infinity at row 0"),
     ],
 )
-def test_bad_input(client, call, message):
+@pytest.mark.parametrize("small", [False, True])
+def test_bad_input(client, monkeypatch, small, call, message):
+    if small:
+        monkeypatch.undo()
     with pytest.raises(ValueError, match=message):
         call(on_cluster.KNeighborsClassifier())
 

@@ -2,8 +2,10 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from functools import partial
 from itertools import cycle
+from operator import attrgetter
 from typing import Any, Self
 
 import dask.array as da
@@ -11,13 +13,14 @@ import numpy as np
 from dask import is_dask_collection
 from dask.task_spec import TaskRef
 from distributed import get_client
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.dask.blocks import as_collection, row_blocks
-from nearkin.dask.graph import Graph, Team
-from nearkin.dask.lists import Lists, Queries, Ties, as_poll
+from nearkin.dask import graph as graphs
+from nearkin.dask.blocks import as_collection, row_blocks, short_runs
+from nearkin.dask.graph import Graph
+from nearkin.dask.lists import Queries, as_poll
 from nearkin.dask.parts import Summary, read_rows
 from nearkin.dask.shard import Recipe, Shard
 from nearkin.dask.training import build_shards, read_parts
@@ -66,7 +69,7 @@ class _OnCluster(KNeighborsBase):
         )
         metric = resolve_metric(self.effective_metric_, self.effective_metric_params_)
         parts, summaries = read_parts(
-            self._client, clone(self), metric, self._table(X, reset=True), y, sample_weight
+            self._client, self._blank(), metric, self._table(X, reset=True), y, sample_weight
         )
         self.n_samples_fit_ = sum(summary.size for summary in summaries)
         self.n_features_in_ = summaries[0].rows.shape[1]
@@ -82,6 +85,13 @@ class _OnCluster(KNeighborsBase):
         """Returns the class weights, and for each block the class numbers of its labels."""
         return None, [None] * len(summaries)
 
+    def _blank(self) -> Self:
+        """An estimator for tasks, which can check blocks and decode answers, and holds nothing else."""
+        blank, state = object.__new__(type(self)), vars(self)
+        names = state.keys() & {*self._parameter_constraints, "classes_", "outputs_2d_", "_targets_2d"}
+        vars(blank).update({name: state[name] for name in names})
+        return blank
+
     def _table(self, X: Any, reset: bool) -> Any:
         """Check the number and the names of the columns, as far as they are known."""
         table = as_collection(X)
@@ -92,33 +102,34 @@ class _OnCluster(KNeighborsBase):
             validate_data(self, like, reset=reset, skip_check_array=True)
         return table
 
-    def _queries(self, X: Any, k: int) -> tuple[Graph, list[tuple[Team, TaskRef]], tuple[float, ...]]:
-        """A graph, its blocks of queries with the team that answers each, and their lengths."""
-        teams = cycle(self._teams)
-
-        def most_rows(count: float) -> int:
-            share = math.inf if math.isnan(count) else max(count / len(self._teams), _LEAST_SHARE)
-            return math.ceil(min(_BLOCK_MATCHES / (k + 1), share))
-
-        if X is None:
-            graph, most = Graph(), most_rows(self.n_samples_fit_)
+    def _ask(self, X: Any, k: int, plan: Callable[..., Any]) -> Callable[[Any, np.ndarray], da.Array]:
+        """Follow `plan` for each block of queries. Returns `Graph.array` for the results."""
+        table = None if X is None else self._table(X, reset=False)
+        count = (
+            self.n_samples_fit_ if X is None else table.shape[0] if isinstance(table, da.Array) else math.nan
+        )
+        share = math.inf if math.isnan(count) else max(count / len(self._teams), _LEAST_SHARE)
+        most = math.ceil(min(_BLOCK_MATCHES / (k + 1), share))
+        if table is None:
             runs = [
-                (next(teams), shard, range(first, min(first + most, stop)))
+                (shard, range(first, min(first + most, stop)))
                 for start, stop, shard in self._runs
                 for first in range(start, stop, most)
             ]
-            tasks = [(team, graph.add(Shard.pick, team[shard], rows)) for team, shard, rows in runs]
-            return graph, tasks, tuple(len(rows) for *_, rows in runs)
-        table = self._table(X, reset=False)
-        blocks, sizes = row_blocks(
-            table, most_rows(table.shape[0] if isinstance(table, da.Array) else math.nan)
-        )
-        graph, read = Graph(blocks), partial(_read_queries, clone(self), self._recipe)
-        return (
-            graph,
-            [(next(teams), graph.add(read, at, TaskRef(it.key))) for at, it in enumerate(blocks)],
-            sizes,
-        )
+            graph, sizes = Graph(), [len(rows) for _, rows in runs]
+        else:
+            blocks = row_blocks(table, most)
+            runs = short_runs(blocks.sizes, min(most, _LEAST_SHARE))
+            graph, sizes = Graph(blocks.parts[:1]), [sum(blocks.sizes[at] for at in run) for run in runs]
+            read = partial(_read_queries, self._blank(), self._recipe)
+        teams = self._teams if len(runs) == 1 else [graph.shared(team) for team in self._teams]
+        results = [
+            graph.visit(plan, team, Shard.pick, team[run[0]], run[1])
+            if table is None
+            else graph.visit(plan, team, read, run[0], *(TaskRef(blocks.parts[at].key) for at in run))
+            for run, team in zip(runs, cycle(teams))
+        ]
+        return partial(graph.array, results, sizes)
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Give the local estimator's result as lazy Dask arrays. Rows count through all partitions."""
@@ -127,14 +138,9 @@ class _OnCluster(KNeighborsBase):
         most = self.n_samples_fit_ - (X is None)
         if not isinstance(k, int | np.integer) or not 1 <= k <= most:
             raise ValueError(f"n_neighbors must be a whole number from 1 to {most}, not {k!r}.")
-        graph, queries, sizes = self._queries(X, int(k))
-        lists = [graph.nearest(*block, int(k)) for block in queries]
-        distances, rows = ([graph.add(getattr, it, field) for it in lists] for field in ("distances", "rows"))
-        found = (
-            graph.array(distances, sizes, np.empty((0, k))),
-            graph.array(rows, sizes, np.empty((0, k), np.int64)),
-        )
-        return found if return_distance else found[1]
+        stack = self._ask(X, int(k), partial(graphs.nearest, int(k)))
+        rows = stack(attrgetter("rows"), np.empty((0, k), np.int64))
+        return (stack(attrgetter("distances"), np.empty((0, k))), rows) if return_distance else rows
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_teams" in self.__dict__
@@ -145,8 +151,12 @@ class _OnCluster(KNeighborsBase):
         return super().__getstate__()
 
 
-def _read_queries(blank: Any, recipe: Recipe, number: int, block: Any) -> Queries:
-    return Queries(recipe.points(read_rows(blank, block, recipe.metric, f"block {number} of the queries")))
+def _read_queries(blank: Any, recipe: Recipe, first: int, *blocks: Any) -> Queries:
+    rows = [
+        read_rows(blank, block, recipe.metric, f"block {number} of the queries")
+        for number, block in enumerate(blocks, first)
+    ]
+    return Queries(recipe.points(rows[0] if len(rows) == 1 else np.concatenate(rows)))
 
 
 class _Voting(_OnCluster):
@@ -189,24 +199,20 @@ class _Voting(_OnCluster):
             self._usual_mass,
         )
 
-    def _verdicts(self, X: Any, probabilities: bool) -> tuple[Graph, list[TaskRef], tuple[float, ...]]:
+    def _verdicts(self, X: Any, probabilities: bool) -> Callable[[Any, np.ndarray], da.Array]:
         check_is_fitted(self)
         rule = self._rule()
         if rule.k * (1 - TIE_BAND) > (places := self._mass_without_one if X is None else self._mass):
             raise ValueError(
                 f"n_neighbors = {rule.k} is more than the training rows (n_samples = {places:g})."
             )
-        graph, queries, sizes = self._queries(X, rule.k)
         count = partial(_count, rule, self._recipe.class_weights, probabilities)
-        return graph, [graph.add(count, *graph.ballot(*block, rule.k)) for block in queries], sizes
+        return self._ask(X, rule.k, partial(graphs.ballot, rule.k, count))
 
     def predict(self, X: Any) -> Any:
         """Give a lazy Dask array of predictions. None predicts each training row from the others."""
-        graph, verdicts, sizes = self._verdicts(X, probabilities=False)
-        decoder = clone(self)
-        vars(decoder).update({name: vars(self)[name] for name in vars(self).keys() & _DECODING})
-        blocks = [graph.add(partial(_decode, decoder), verdict) for verdict in verdicts]
-        return graph.array(blocks, sizes, self._decode(np.empty((self._outputs, 0))))
+        stack = self._verdicts(X, probabilities=False)
+        return stack(partial(_decode, self._blank()), self._decode(np.empty((self._outputs, 0))))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy or R². The predictions and y come to the client; X does not."""
@@ -217,13 +223,8 @@ class _Voting(_OnCluster):
         return (accuracy_score if is_classifier(self) else r2_score)(truth, predicted, sample_weight=weights)
 
 
-_DECODING = {"classes_", "outputs_2d_", "_targets_2d"}
-
-
-def _count(
-    rule: Rule, class_weights: Any, probabilities: bool, lists: Lists, ties: Ties, bands: np.ndarray
-) -> Any:
-    return vote(as_poll(lists, ties, bands, class_weights), rule, probabilities)
+def _count(rule: Rule, class_weights: Any, probabilities: bool, *ballot: Any) -> Any:
+    return vote(as_poll(class_weights, *ballot), rule, probabilities)
 
 
 def _decode(decoder: Any, verdict: Any) -> np.ndarray:
@@ -264,11 +265,9 @@ class KNeighborsClassifier(_Voting, nearest.KNeighborsClassifier):
 
     def predict_proba(self, X: Any) -> Any:
         """Give each class's share of the vote as a lazy Dask array, or a list of those for 2-d y."""
-        graph, verdicts, sizes = self._verdicts(X, probabilities=True)
+        stack = self._verdicts(X, probabilities=True)
         arrays = [
-            graph.array(
-                [graph.add(_probabilities, output, it) for it in verdicts], sizes, np.empty((0, len(classes)))
-            )
+            stack(partial(_probabilities, output), np.empty((0, len(classes))))
             for output, classes in enumerate(self._class_lists())
         ]
         return arrays if self.outputs_2d_ else arrays[0]

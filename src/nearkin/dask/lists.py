@@ -69,7 +69,7 @@ def find_ties(k: int, queries: Queries, lists: Lists) -> Ties:
 
 
 def as_poll(
-    lists: Lists, ties: Ties, bands: np.ndarray, class_weights: Any, truth: np.ndarray | None = None
+    class_weights: Any, lists: Lists, ties: Ties, bands: np.ndarray, truth: np.ndarray | None = None
 ) -> ListedPoll:
     """Its voters are `truth`, if given, and then each match of the lists."""
     size, outputs = len(lists.rows), len(lists.targets)

@@ -1,11 +1,13 @@
 """Checks the training blocks where they lie, and sums each up in a few numbers for the client."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import check_array
+from sklearn.base import is_classifier
 
 from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric
@@ -30,11 +32,20 @@ class Part(NamedTuple):
     rows: np.ndarray
     targets: np.ndarray  # (outputs, rows): values, or one row of places in the summary's targets
     masses: np.ndarray | None
+    summary: Summary | None = None  # only of a whole block that has rows
 
     def cut(self, start: int, stop: int) -> "Part":
         """A copy, which lets the whole be freed."""
         masses = None if self.masses is None else self.masses[start:stop].copy()
         return Part(self.rows[start:stop].copy(), self.targets[:, start:stop].copy(), masses)
+
+
+@contextmanager
+def _naming(block: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In {block}: {error}") from None
 
 
 def read_rows(blank: Any, block: Any, metric: Metric, name: str) -> np.ndarray:
@@ -43,16 +54,14 @@ def read_rows(blank: Any, block: Any, metric: Metric, name: str) -> np.ndarray:
         raise TypeError(f"nearkin.dask takes dense rows, but {name} is sparse.")
     if not len(block):
         return np.empty(block.shape)
-    try:
-        rows = clone(blank)._training_rows(block)
+    with _naming(name):
+        rows = copy(blank)._training_rows(block)
         return accept_queries(rows, rows[:0], metric)
-    except ValueError as error:
-        raise ValueError(f"In {name}: {error}") from None
 
 
-def read_part(
-    blank: Any, metric: Metric, number: int, block: Any, y: Any, weights: Any
-) -> tuple[Part, Summary] | tuple[None, None]:
+def read_part(blank: Any, metric: Metric, number: int, blocks: Sequence[Any]) -> Part:
+    """`blocks` are those of X, y and the weights, as far as they are given."""
+    block, y, weights, *_ = *blocks, None, None
     name = f"partition {number} of X"
     rows = read_rows(blank, block, metric, name)
     for other, values in [("y", y), ("sample_weight", weights)]:
@@ -62,24 +71,22 @@ def read_part(
                 "Partition both alike, as by taking them from one frame."
             )
     if not len(rows):
-        return None, None
-    masses = None if weights is None else np.array(weights, np.float64)
-    if masses is not None and not (masses.ndim == 1 and np.all((masses >= 0) & (masses < np.inf))):
-        raise ValueError(f"sample_weight must be one finite number from 0 up for each row. See {name}.")
-    targets, stand_ins, stand_in_masses = np.zeros((1, len(rows))), None, None
+        return Part(rows, rows, None)
+    masses, targets, stand_ins, stand_in_masses = None, np.zeros((1, len(rows))), None, None
     if y is not None:
-        targets, stand_ins, stand_in_masses = _read_targets(clone(blank), np.asarray(y), masses)
+        with _naming(name):
+            y, masses = blank._checked_targets(rows, np.asarray(y), weights)
+        targets, stand_ins, stand_in_masses = _read_targets(copy(blank), y, masses)
     counted = np.ones(len(rows)) if masses is None else masses
     totals = int(np.count_nonzero(counted)), float(counted.sum()), float(counted.max())
     extremes = _scaling_rows(rows, blank.scale, masses) if totals[0] else np.zeros((2, rows.shape[1]))
     summary = Summary(len(rows), rows.nbytes + targets.nbytes, *totals, extremes, stand_ins, stand_in_masses)
-    return Part(rows, targets, masses), summary
+    return Part(rows, targets, masses, summary)
 
 
 def _read_targets(
     model: Any, y: np.ndarray, masses: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    y = y if y.dtype.kind in "SU" else check_array(y, ensure_2d=False, dtype=None, input_name="y")
     if not is_classifier(model):
         return model._learn_targets(y, None).targets, y[:1].copy(), None
     model.class_weight = None  # it may name classes that this block lacks

@@ -4,8 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 _LARGEST_SHARD = 1 << 30
 _SHARDS_IN_MEMORY = 32  # building a shard takes three times its size, and spilling must be able to make room
+_SMALL = 4 << 20  # bytes that travel with the queries sooner than the scheduler could place them
 _WIDEST_COPIED = 8  # columns. With so few, a search of all rows takes hardly longer than one of a share.
 _SLACK = 0.02  # of a share: a smaller surplus is not worth moving
 
@@ -47,9 +50,17 @@ def plan_shards(
     return shards
 
 
+def is_small(X: Any, y: Any) -> bool:
+    """Whether the rows, with their numbers and targets, are known to be few enough for the client."""
+    if hasattr(X, "columns"):  # a Dask frame's length is not known
+        return False
+    return X.nbytes + 8 * X.shape[0] * (1 + math.prod(np.shape(y)[1:])) <= _SMALL
+
+
 def is_worth_copying(width: int, nbytes: int, workers: Mapping[str, Any]) -> bool:
     """Whether every worker should hold all rows, so that a query visits only one."""
-    return width <= _WIDEST_COPIED and all(nbytes <= _largest_shard(worker) for worker in workers.values())
+    fits = all(nbytes <= _largest_shard(worker) for worker in workers.values())
+    return fits and (width <= _WIDEST_COPIED or nbytes <= _SMALL)
 
 
 def _largest_shard(worker: Mapping[str, Any]) -> float:

@@ -1,19 +1,19 @@
-"""Puts a training set on the workers, as shards. Only summaries come to the client."""
+"""Puts a training set on the workers, as shards. Of a large one, only summaries come to the client."""
 
 import uuid
 from functools import partial
-from itertools import pairwise
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask import delayed
+from dask.task_spec import List, TaskRef
 from distributed import Client, Future, wait
 
-from nearkin.dask.blocks import aligned, row_blocks
-from nearkin.dask.graph import Team
+from nearkin.dask.blocks import aligned, fetch, row_blocks
+from nearkin.dask.graph import Graph, Team
 from nearkin.dask.parts import Part, Summary, read_part
 from nearkin.dask.pinning import SHARD_PREFIX, PinShards
-from nearkin.dask.placement import Piece, is_worth_copying, plan_shards
+from nearkin.dask.placement import Piece, is_small, is_worth_copying, plan_shards
 from nearkin.dask.shard import Recipe, Shard
 from nearkin.metrics import Metric
 
@@ -28,30 +28,41 @@ class Run(NamedTuple):
 
 def read_parts(
     client: Client, blank: Any, metric: Metric, X: Any, y: Any, weights: Any
-) -> tuple[list[Future], list[Summary]]:
-    """Compute and check the blocks. Empty ones are dropped."""
-    rows = row_blocks(X)
+) -> tuple[list[Any], list[Summary]]:
+    """Check the blocks, and drop empty ones. The parts are futures, unless they are small."""
+    rows, read = row_blocks(X), partial(read_part, blank, metric)
     others = [
-        [None] * len(rows.parts) if values is None else aligned(values, rows, name)
-        for name, values in [("y", y), ("sample_weight", weights)]
+        aligned(it, rows, name) for name, it in [("y", y), ("sample_weight", weights)] if it is not None
     ]
-    read = delayed(partial(read_part, blank, metric), nout=2)
-    pairs = [read(number, *blocks) for number, blocks in enumerate(zip(rows.parts, *others, strict=True))]
-    futures = client.compute([item for pair in pairs for item in pair], optimize_graph=False)
-    kept = [pair for pair in zip(futures[::2], client.gather(futures[1::2]), strict=True) if pair[1]]
-    if not kept:
+    columns = [rows.parts, *others]
+    if is_small(X, y):
+        parts = [read(*blocks) for blocks in enumerate(zip(*fetch(client, columns), strict=True))]
+        summaries = [part.summary for part in parts]
+    else:
+        graph = Graph([blocks[0] for blocks in columns])
+        tasks = [
+            graph.add(read, number, List(*(TaskRef(block.key) for block in blocks)))
+            for number, blocks in enumerate(zip(*columns, strict=True))
+        ]
+        futures = graph.compute(
+            client, tasks + [graph.add(getattr, it, "summary") for it in tasks], sync=False
+        )
+        parts, summaries = futures[: len(tasks)], client.gather(futures[len(tasks) :])
+    if not any(summaries):
         raise ValueError("X has no rows, and training needs 1 or more.")
-    parts = [part for part, _ in kept]
-    wait(parts)
-    return parts, [summary for _, summary in kept]
+    return list(compress(parts, summaries)), list(filter(None, summaries))
 
 
 def build_shards(
-    client: Client, parts: list[Future], summaries: list[Summary], recipe: Recipe, classes: list[np.ndarray]
+    client: Client, parts: list[Any], summaries: list[Summary], recipe: Recipe, classes: list[np.ndarray]
 ) -> tuple[list[Team], list[Run]]:
     """The runs hold for any team. Empties `parts`, so that each is freed once its rows are in shards."""
     sizes, nbytes = [summary.size for summary in summaries], sum(summary.nbytes for summary in summaries)
-    firsts, workers = np.cumsum([0, *sizes]).tolist(), client.scheduler_info(n_workers=-1)["workers"]
+    firsts = np.cumsum([0, *sizes]).tolist()
+    runs = [Run(0, firsts[-1], 0)]
+    if isinstance(parts[0], Part):
+        return [[Shard(recipe, firsts[:-1], classes, *parts)]] * max(1, sum(client.nthreads().values())), runs
+    workers = client.scheduler_info(n_workers=-1)["workers"]
     client.register_plugin(PinShards())
 
     def build(worker: str, pieces: list[Piece]) -> Future:
@@ -74,7 +85,6 @@ def build_shards(
             for shard, count in zip(shards, threads, strict=True)
             if turn < count
         ]
-        runs = [Run(start, stop, 0) for start, stop in pairwise(firsts)]
     else:
         holders = client.who_has(parts)
         plan = plan_shards(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
-from nearkin.dask.graph import Graph, Team
+from nearkin.dask.graph import Graph, Team, ballot
 from nearkin.dask.lists import Queries, as_poll
 from nearkin.dask.shard import Shard
 from nearkin.learning.poll import Collector, Poll
@@ -38,10 +38,10 @@ class LeftOutPoll(Poll):
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
         graph = Graph()
         picked = [graph.add(Shard.pick, shard, self._numbers) for shard in self._shards]
-        lists, ties, bands = graph.compute(
-            self._client, graph.ballot(self._shards, graph.add(_join, *picked), k)
+        count = partial(as_poll, self._class_weights, truth=self._truth)
+        [listed] = graph.compute(
+            self._client, [graph.visit(partial(ballot, k, count), self._shards, _join, *picked)]
         )
-        listed = as_poll(lists, ties, bands, self._class_weights, self._truth)
         self.voters, self.size, self.own, self.threads = listed.voters, listed.size, listed.own, 1
         listed.nearest(k, collect)
 
