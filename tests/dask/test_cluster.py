@@ -47,6 +47,7 @@ def client():
 def sharded(monkeypatch):
     """Or rows so few and narrow would be one shard, and queries so few one block."""
     monkeypatch.setattr("nearkin.dask.placement._SMALL", 0)
+    monkeypatch.setattr("nearkin.dask.placement._COPIED", 0)
     monkeypatch.setattr("nearkin.dask.placement._WIDEST_COPIED", 0)
     monkeypatch.setattr("nearkin.dask.estimators._LEAST_SHARE", 1)
 

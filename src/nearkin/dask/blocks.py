@@ -1,6 +1,8 @@
 """Cuts what a user passes into blocks of whole rows."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -9,12 +11,14 @@ from dask import compute, delayed, is_dask_collection
 from distributed import Client, Future
 from scipy.sparse import issparse
 
+from nearkin.dask.placement import Piece
+
 _BLOCK_VALUES = 1 << 22
 
 
 class Blocks(NamedTuple):
     parts: list[Any]  # Delayed arrays or frames
-    sizes: tuple[float, ...]  # NaN where not known yet
+    sizes: tuple[Any, ...]  # NaN where not known yet
 
 
 def as_collection(values: Any) -> Any:
@@ -28,16 +32,11 @@ def as_collection(values: Any) -> Any:
     return da.from_array(array, chunks=(rows, *array.shape[1:]) if array.size else -1, name=False)
 
 
-def row_blocks(values: Any, most_rows: float = math.inf) -> Blocks:
-    """Blocks that are known to be longer than `most_rows` are split."""
+def row_blocks(values: Any) -> Blocks:
     if not isinstance(values, da.Array):
         return Blocks(values.to_delayed(), (math.nan,) * values.npartitions)
     if values.ndim == 2 and values.numblocks[1] > 1:
         values = values.rechunk({1: -1})
-    if any(size > most_rows for size in values.chunks[0]):
-        values = values.rechunk(
-            {0: tuple(cut for size in values.chunks[0] for cut in _cuts(size, most_rows))}
-        )
     parts = values.to_delayed(optimize_graph=len(values.dask.layers) > 1)
     return Blocks(list(parts.ravel()), values.chunks[0])
 
@@ -50,21 +49,18 @@ def fetch(client: Client, columns: list[list[Any]]) -> list[list[Any]]:
     return compute(*columns, scheduler=client, optimize_graph=False)
 
 
-def _cuts(size: int, most: float) -> list[int]:
-    count = max(1, math.ceil(size / most))
-    return [(size + number) // count for number in range(count)]
-
-
-def short_runs(sizes: tuple[float, ...], most_rows: int) -> list[list[int]]:
-    """Group the numbers of blocks that follow one another, and have at most `most_rows` between them."""
-    runs: list[list[int]] = []
+def recut(sizes: Sequence[Any], short: float, most: int) -> list[list[Piece]]:
+    """Split blocks of more than `most` rows evenly, and group those that have up to `short` in all."""
+    groups: list[list[Piece]] = []
     rows = math.nan
     for number, size in enumerate(sizes):
-        if not (rows := rows + size) <= most_rows:  # or is not known
-            runs.append([])
-            rows = size
-        runs[-1].append(number)
-    return runs
+        count = math.ceil(size / most) if size > most else 1
+        for start, stop in pairwise([0, *(size * cut // count for cut in range(1, count + 1))]):
+            if not (rows := rows + stop - start) <= short:  # or is not known
+                groups.append([])
+                rows = stop - start
+            groups[-1].append(Piece(number, start, stop))
+    return groups
 
 
 def aligned(values: Any, rows: Blocks, name: str) -> list[Any]:

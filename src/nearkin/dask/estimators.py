@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Any, Self
 
 import dask.array as da
@@ -18,10 +18,11 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dask import graph as graphs
-from nearkin.dask.blocks import as_collection, row_blocks, short_runs
-from nearkin.dask.graph import Graph
+from nearkin.dask.blocks import Blocks, as_collection, recut, row_blocks
+from nearkin.dask.graph import Graph, Team
 from nearkin.dask.lists import Queries, as_poll
 from nearkin.dask.parts import Summary, read_rows
+from nearkin.dask.placement import Piece
 from nearkin.dask.shard import Recipe, Shard
 from nearkin.dask.training import build_shards, read_parts
 from nearkin.dask.tuning import LeftOutPoll
@@ -31,12 +32,13 @@ from nearkin.estimators.options import effective_metric
 from nearkin.learning.scoring import Judge
 from nearkin.learning.tuning import Choice, choose_by_poll
 from nearkin.learning.vote import Rule, Weighting, vote
-from nearkin.metrics import resolve_metric
+from nearkin.metrics import CompiledMetric, resolve_metric
 from nearkin.search import TIE_BAND
 from nearkin.tables.scaling import learn_scaling
 
 _BLOCK_MATCHES = 1 << 20  # what one task lists, where the queries' blocks can be cut
 _LEAST_SHARE = 2000  # queries for a team: fewer are answered sooner than a task is scheduled
+_LEAST_WORK = 1 << 31  # or, if that takes fewer, those that meet this many training values
 
 
 class _LocalOnly:
@@ -89,7 +91,7 @@ class _OnCluster(KNeighborsBase):
         """An estimator for tasks, which can check blocks and decode answers, and holds nothing else."""
         blank, state = object.__new__(type(self)), vars(self)
         names = state.keys() & {*self._parameter_constraints, "classes_", "outputs_2d_", "_targets_2d"}
-        vars(blank).update({name: state[name] for name in names})
+        blank.__dict__ = {name: state[name] for name in names}
         return blank
 
     def _table(self, X: Any, reset: bool) -> Any:
@@ -104,32 +106,36 @@ class _OnCluster(KNeighborsBase):
 
     def _ask(self, X: Any, k: int, plan: Callable[..., Any]) -> Callable[[Any, np.ndarray], da.Array]:
         """Follow `plan` for each block of queries. Returns `Graph.array` for the results."""
-        table = None if X is None else self._table(X, reset=False)
-        count = (
-            self.n_samples_fit_ if X is None else table.shape[0] if isinstance(table, da.Array) else math.nan
-        )
-        share = math.inf if math.isnan(count) else max(count / len(self._teams), _LEAST_SHARE)
-        most = math.ceil(min(_BLOCK_MATCHES / (k + 1), share))
-        if table is None:
-            runs = [
-                (shard, range(first, min(first + most, stop)))
-                for start, stop, shard in self._runs
-                for first in range(start, stop, most)
-            ]
-            graph, sizes = Graph(), [len(rows) for _, rows in runs]
+        if X is None:
+            blocks = Blocks([], tuple(run.stop - run.start for run in self._runs))
         else:
-            blocks = row_blocks(table, most)
-            runs = short_runs(blocks.sizes, min(most, _LEAST_SHARE))
-            graph, sizes = Graph(blocks.parts[:1]), [sum(blocks.sizes[at] for at in run) for run in runs]
-            read = partial(_read_queries, self._blank(), self._recipe)
-        teams = self._teams if len(runs) == 1 else [graph.shared(team) for team in self._teams]
-        results = [
-            graph.visit(plan, team, Shard.pick, team[run[0]], run[1])
-            if table is None
-            else graph.visit(plan, team, read, run[0], *(TaskRef(blocks.parts[at].key) for at in run))
-            for run, team in zip(runs, cycle(teams))
-        ]
-        return partial(graph.array, results, sizes)
+            blocks = row_blocks(self._table(X, reset=False))
+        least = min(_LEAST_SHARE, _LEAST_WORK / (self.n_samples_fit_ * self.n_features_in_))
+        least = least if isinstance(self._recipe.metric, CompiledMetric) else 1
+        most = math.ceil(np.fmin(_BLOCK_MATCHES / (k + 1), max(sum(blocks.sizes) / len(self._teams), least)))
+        groups = recut(blocks.sizes, -1 if X is None else min(most, _LEAST_SHARE), most)
+        graph, read = Graph(blocks.parts[:1]), partial(_read_queries, self._blank(), self._recipe)
+
+        def reading(team: Team, pieces: list[Piece]) -> list[Any]:
+            if X is None:
+                [(part, start, stop)] = pieces
+                first, _, shard = self._runs[part]
+                return [Shard.pick, team[shard], range(first + start, first + stop)]
+            parts = [TaskRef(blocks.parts[piece.part].key) for piece in pieces]
+            return [
+                read,
+                pieces,
+                *(
+                    graph.add(getitem, block, slice(start, stop))
+                    if stop - start < blocks.sizes[part]
+                    else block
+                    for block, (part, start, stop) in zip(parts, pieces, strict=True)
+                ),
+            ]
+
+        teams = self._teams if len(groups) == 1 else map(graph.shared, self._teams)
+        results = [graph.visit(plan, team, *reading(team, it)) for it, team in zip(groups, cycle(teams))]
+        return partial(graph.array, results, [sum(stop - start for _, start, stop in it) for it in groups])
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Give the local estimator's result as lazy Dask arrays. Rows count through all partitions."""
@@ -151,10 +157,12 @@ class _OnCluster(KNeighborsBase):
         return super().__getstate__()
 
 
-def _read_queries(blank: Any, recipe: Recipe, first: int, *blocks: Any) -> Queries:
+def _read_queries(blank: Any, recipe: Recipe, pieces: list[Piece], *blocks: Any) -> Queries:
     rows = [
-        read_rows(blank, block, recipe.metric, f"block {number} of the queries")
-        for number, block in enumerate(blocks, first)
+        read_rows(
+            blank, block, recipe.metric, f"block {part} of the queries" + f" from row {start}" * bool(start)
+        )
+        for (part, start, _), block in zip(pieces, blocks, strict=True)
     ]
     return Queries(recipe.points(rows[0] if len(rows) == 1 else np.concatenate(rows)))
 

@@ -9,6 +9,7 @@ import numpy as np
 _LARGEST_SHARD = 1 << 30
 _SHARDS_IN_MEMORY = 32  # building a shard takes three times its size, and spilling must be able to make room
 _SMALL = 4 << 20  # bytes that travel with the queries sooner than the scheduler could place them
+_COPIED = 32 << 20  # bytes that each worker indexes sooner than the lists of shares could merge
 _WIDEST_COPIED = 8  # columns. With so few, a search of all rows takes hardly longer than one of a share.
 _SLACK = 0.02  # of a share: a smaller surplus is not worth moving
 
@@ -60,7 +61,7 @@ def is_small(X: Any, y: Any) -> bool:
 def is_worth_copying(width: int, nbytes: int, workers: Mapping[str, Any]) -> bool:
     """Whether every worker should hold all rows, so that a query visits only one."""
     fits = all(nbytes <= _largest_shard(worker) for worker in workers.values())
-    return fits and (width <= _WIDEST_COPIED or nbytes <= _SMALL)
+    return fits and (width <= _WIDEST_COPIED or nbytes <= _COPIED)
 
 
 def _largest_shard(worker: Mapping[str, Any]) -> float:

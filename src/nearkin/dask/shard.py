@@ -14,7 +14,6 @@ from nearkin.learning.voters import Voters
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import lazy
 from nearkin.search import Neighbors, build_index
-from nearkin.search.index import ragged_range
 from nearkin.search.merge import merge
 from nearkin.simd.routine import aligned_empty
 from nearkin.tables.scaling import Scaling
@@ -41,10 +40,12 @@ class Shard:
         blocks = [part.rows for part in parts]
         rows = aligned_empty((sum(map(len, blocks)), blocks[0].shape[1]), np.result_type(*blocks))
         self.index = build_index(recipe.points(np.concatenate(blocks, out=rows)), recipe.metric, copy=False)
-        self.numbers = ragged_range(np.array(firsts), np.array(list(map(len, blocks))))
+        self.numbers = np.concatenate(
+            [np.arange(at, at + len(it)) for at, it in zip(firsts, blocks, strict=True)]
+        )
         targets = [part.targets for part in parts]
         if recipe.class_weights is not None:
-            targets = [table[:, places[0]] for table, places in zip(classes, targets, strict=True)]
+            targets = [table.take(places[0], axis=1) for table, places in zip(classes, targets, strict=True)]
         masses = None if parts[0].masses is None else np.concatenate([part.masses for part in parts])
         self.voters = Voters(np.hstack(targets), recipe.class_weights, masses)
 
@@ -85,7 +86,8 @@ class Shard:
             (distances, rows), order = merge([Neighbors(distances, rows)])
             places = np.take_along_axis(places, order, 1)
         masses = voters.masses[places] if voting and voters.masses is not None else None
-        return Lists(distances, rows, voters.targets[: None if voting else 0][:, places], masses, horizons)
+        targets = voters.targets[: None if voting else 0].take(places, axis=1)
+        return Lists(distances, rows, targets, masses, horizons)
 
     def tally(self, ties: Ties) -> np.ndarray:
         """Sum the votes of this shard's rows on each tie."""
