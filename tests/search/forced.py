@@ -14,6 +14,7 @@ from nearkin.search.options import (
     SketchOption,
     TreeOption,
 )
+from nearkin.search.shortlist import TreeShortlist
 from nearkin.search.source import Source
 from nearkin.search.values import accept_rows
 from nearkin.simd.isa import chosen
@@ -27,6 +28,7 @@ WAYS = {
     "glance": GlanceOption,
     "sketch": SketchOption,
     "tree": lambda source, isa: TreeOption(source, isa, SINGLE),
+    "tree shortlist": lambda source, isa: TreeOption(source, isa, SINGLE),
     "double tree": lambda source, isa: TreeOption(source, isa, DOUBLE),
 }
 
@@ -50,6 +52,9 @@ def forced_index(way, rows, metric, isa=None, **params):
     index = DenseIndex(accept_rows(rows, metric), metric, None, 2)
     option = WAYS[way](index.planner.source, isa or chosen())
     searcher = option.build(2)
+    if way == "tree shortlist":
+        searcher = TreeShortlist(searcher)
+        option.serves = lambda _, k: k > 0
     direct = index.planner.direct
     index.stepped_down = 0
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from nearkin.search import dense
 from nearkin.search.source import scattered
 from nearkin.search.split import SplitSearch
+from nearkin.search.tree import Tree
 from nearkin.simd.isa import runnable
 from tests.search import cases
 from tests.search.forced import WAYS, applies, forced_index
@@ -28,7 +29,7 @@ def assert_filters_agree(rows, queries, k, metric, ways=FILTERS, isa=None, **par
             index = forced_index(way, rows, metric, isa, **params)
             np.testing.assert_equal(index.nearest(queries, k, 2), expected, way)
             np.testing.assert_equal(index.within(queries, radii, 2), matches, way)
-            assert way == "shortlist" or not index.stepped_down  # only a shortlist has no room for ties
+            assert way == "shortlist" or not index.stepped_down  # only that has no room for long ties
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -88,6 +89,22 @@ def test_a_shortlist_settles_ordinary_queries_itself():
     assert index.stepped_down <= 3
 
 
+@pytest.mark.parametrize(
+    ("levels", "width", "k", "alone"),
+    [(10**6, 2, 5, (0, 5)), (300, 2, 5, (1, 200)), (4, 3, 5, (1000, 1000)), (10**6, 24, 48, (1000, 1000))],
+    ids=["no ties", "short ties", "long ties", "too many leaves"],
+)
+def test_queries_descend_alone_only_where_their_lists_fail(levels, width, k, alone, monkeypatch):
+    rows, queries = np.split(np.random.default_rng(0).integers(levels, size=(21_000, width)), [20_000])
+    descents, descend = [], Tree.search
+    monkeypatch.setattr(
+        Tree, "search", lambda tree, task: descents.extend(task.queries.places) or descend(tree, task)
+    )
+    found = forced_index("tree shortlist", rows, "euclidean").nearest(queries, k)
+    np.testing.assert_equal(found, forced_index("direct", rows, "euclidean").nearest(queries, k))
+    assert alone[0] <= len(descents) <= alone[1]
+
+
 @pytest.mark.parametrize("way", ["bytes", "floats", "sketch"])
 @pytest.mark.parametrize("k", [10, 100])
 def test_a_gate_that_was_guessed_too_low_is_noticed(way, k):
@@ -123,7 +140,7 @@ def test_known_answers(name, way):
 
 
 @pytest.mark.parametrize("count", [255, 256, 257])
-@pytest.mark.parametrize("way", ["direct", "bytes", "shorts", "floats", "glance", "shortlist", "tree"])
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "sketch"])
 def test_edge_sizes(count, way):
     index = forced_index(way, np.arange(count)[:, None], "euclidean")
     for k in (3, 64, 65, count):
@@ -153,7 +170,7 @@ def _covariance(width):
     ],
 )
 def test_other_metrics(metric, params):
-    ways = ["floats", "glance", "shortlist", "tree", "double tree"]
+    ways = ["floats", "glance", "shortlist", "tree", "tree shortlist", "double tree"]
     if metric != "chebyshev" and params.get("p", 1) == 1:
         ways.append("bytes")
     for kind in ("normal", "large offset", "heavy tails", "mass ties", "near duplicates", "far queries"):

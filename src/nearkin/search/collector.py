@@ -257,11 +257,11 @@ def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int,
         count,
         work[0],
     )
-    worst, fresh = state.worst, np.uint64(0)
+    worst, fresh, before, in_order = state.worst, np.uint64(0), -1, True
     for at in range(count):
         key = work[0, at]
         work[0, fresh], work[1, fresh] = key, work[1, at]
-        fresh += np.uint64(key <= worst)
+        fresh, before, in_order = fresh + np.uint64(key <= worst), key, in_order & (before < key)
     new: Any = np.int64(fresh)
     state.spent += verifier.cost * (count if k else count - new)
     if not k:
@@ -273,13 +273,15 @@ def verify(verifier: Verifier, results: Results, states: np.ndarray, query: int,
         state.kept += new
     elif new:
         # Merge from the far end, in place.
-        line, first = sort_pairs(work, new), results.places[query] * k
+        line, first = 0 if in_order else sort_pairs(work, new), results.places[query] * k
         keys, rows, old = results.keys[first:], results.rows[first:], state.kept
         state.kept = min(k, old + new)
         if not old:
             for at in range(state.kept):
                 keys[at], rows[at] = work[line, at], work[line + 1, at]
-            new = 0
+            if state.kept == k:
+                state.worst = work[line, k - 1]  # reading it back from the results would stall
+            return
         while new:
             key, row = work[line, new - 1], work[line + 1, new - 1]
             if old and comes_first(key, row, keys[old - 1], rows[old - 1]):

@@ -14,17 +14,19 @@ from nearkin.search.glance import Glance, can_glance
 from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
 from nearkin.search.scan import WIDEST_BYTES, CodeScan
 from nearkin.search.searcher import Direct, Searcher, Task
-from nearkin.search.shortlist import MOST_SHORTLISTED_ROWS, SPARE_PLACES, Shortlist
+from nearkin.search.shortlist import MOST_SHORTLISTED_ROWS, SPARE_PLACES, TableShortlist, TreeShortlist
 from nearkin.search.sketch import Sketcher, SketchScan, second_look_cost, sketch_axes
 from nearkin.search.source import Queries, Source, round_up
-from nearkin.search.tree import LEAF_ROWS, Tree
+from nearkin.search.tree import Tree
 from nearkin.simd.isa import InstructionSet
+from nearkin.simd.tile import LEAF_ROWS
 
 FILTER_CALL = 40_000  # encoding the queries of a call, however few
 _SCAN_BUILDING = {BYTES: (250_000, 0.55), SHORTS: (150_000, 0.65), SINGLE: (50_000, 0.7)}  # once; a value
 _COLUMN_FITTING = 80  # of a grid
 _CACHED_BYTES = 8 << 20
 _SAMPLE_GROWTH = 8
+_LONGEST_TREE_SHORTLIST = 48  # every row that enters passes the whole list
 _MOST_TREE_RANK = 32  # with more independent directions than this, no box rules anything out
 _SKETCHED_WIDTHS = {1: range(128, 1601), 2: range(128, 4097)}  # by p; wider takes too much memory to learn
 
@@ -34,21 +36,21 @@ class Option(ABC):
 
     precision: int  # a query that one option gives up goes to one of higher precision
     has_budget = True
-    nbytes = 0.0
+    nbytes = build_cost = 0.0
+    searcher: Searcher | None = None
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         self.source, self.isa = source, isa
-        self.searcher: Searcher | None = None
-        self.rent = 0.0  # what doing without it has cost so far
 
     @abstractmethod
     def build(self, threads: int) -> Searcher: ...
 
     @abstractmethod
-    def build_cost(self) -> float: ...
-
-    @abstractmethod
     def cost(self, k: int, queries: int) -> float: ...
+
+    def searcher_for(self, k: int, queries: int) -> Searcher:
+        assert self.searcher
+        return self.searcher
 
     def serves(self, precision: int, k: int) -> bool:
         return self.precision >= precision
@@ -82,9 +84,6 @@ class DirectOption(Option):
     def build(self, threads: int) -> Searcher:
         return self.searcher
 
-    def build_cost(self) -> float:
-        return 0
-
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
         reading = 0.025 * self.source.rows.nbytes * (self.source.rows.nbytes > _CACHED_BYTES)
@@ -99,23 +98,21 @@ class ScanOption(Option):
         self.dtype = dtype
         self.precision = {BYTES: 1, SHORTS: 2, SINGLE: 4}[dtype]
         self.nbytes = len(source) * (source.width * dtype.itemsize + 16)
-        self.axis_cost = self.float_cost() / {BYTES: isa.product.group, SHORTS: 1.9, SINGLE: 1}[dtype]
+        fixed, per_value = _SCAN_BUILDING[dtype]
+        self.build_cost = (
+            fixed + _COLUMN_FITTING * source.width + len(source) * (20 + per_value * source.width)
+        )
 
     def build(self, threads: int) -> Searcher:
         return CodeScan(self.source, self.isa, self.dtype, threads)
 
-    def build_cost(self) -> float:
-        fixed, per_value = _SCAN_BUILDING[self.dtype]
-        return (
-            fixed
-            + _COLUMN_FITTING * self.source.width
-            + len(self.source) * (20 + per_value * self.source.width)
-        )
+    def axis_cost(self) -> float:
+        return self.float_cost() / {BYTES: self.isa.product.group, SHORTS: 1.9, SINGLE: 1}[self.dtype]
 
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
         rounds = math.log2(2 * rows / k) * (1.5 if self.dtype == BYTES else 1)
-        each = rows * (0.025 + self.axis_cost * self.source.width) + self.collecting(k, rounds)
+        each = rows * (0.025 + self.axis_cost() * self.source.width) + self.collecting(k, rounds)
         return FILTER_CALL + 0.025 * self.nbytes + queries * (each + self._wasted(k))
 
     def _wasted(self, k: int) -> float:
@@ -131,13 +128,10 @@ class GlanceOption(Option):
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         super().__init__(source, isa)
-        self.nbytes = 5 * len(source)
+        self.nbytes, self.build_cost = 5 * len(source), 20_000 + len(source)
 
     def build(self, threads: int) -> Searcher:
         return Glance(self.source, self.isa)
-
-    def build_cost(self) -> float:
-        return 20_000 + len(self.source)
 
     def cost(self, k: int, queries: int) -> float:
         rows, lanes = len(self.source), self.isa.vector_bits // 32
@@ -149,13 +143,12 @@ class GlanceOption(Option):
 class ShortlistOption(Option):
     precision, has_budget = 0, False  # it gives up on ties, which any other option can take
 
-    def build(self, threads: int) -> Searcher:
-        return Shortlist(self.source, self.isa)
+    def __init__(self, source: Source, isa: InstructionSet) -> None:
+        super().__init__(source, isa)
+        self.build_cost = 25_000 + _COLUMN_FITTING * source.width + len(source) * (10 + 0.4 * source.width)
 
-    def build_cost(self) -> float:
-        return (
-            25_000 + _COLUMN_FITTING * self.source.width + len(self.source) * (10 + 0.4 * self.source.width)
-        )
+    def build(self, threads: int) -> Searcher:
+        return TableShortlist(self.source, self.isa)
 
     def cost(self, k: int, queries: int) -> float:
         ranking = 0.012 * 512 / self.isa.vector_bits * (k + SPARE_PLACES + 1)
@@ -173,25 +166,19 @@ class SketchOption(ScanOption):
         self.precision = 0
         self.axes = sketch_axes(source.width, source.space.norm.p)
         self.nbytes += len(source) * (self.axes + 128)
+        self._learning_cost = 4e7 + 60 * source.width**2
+        self.build_cost += self._learning_cost + len(source) * source.width * self.axes * self.axis_cost()
         self._sketcher: Sketcher | None = None
         self._pass_ratio = 0.0  # until it is tried
 
     def build(self, threads: int) -> Searcher:
         return SketchScan(self.source, self.isa, self._sketcher or Sketcher(self.source, self.isa), threads)
 
-    def build_cost(self) -> float:
-        learning = 0 if self._sketcher else 4e7 + 60 * self.source.width**2
-        return (
-            learning
-            + super().build_cost()
-            + len(self.source) * self.source.width * self.axes * self.axis_cost
-        )
-
     def cost(self, k: int, queries: int) -> float:
         rows = len(self.source)
         rounds = math.log2(2 * rows / k)
         looks = min(rows, k * rounds * self._pass_ratio / 4) * second_look_cost(self.source.width)
-        each = rows * (0.015 + self.axis_cost * self.axes) + looks + self.collecting(k, rounds)
+        each = rows * (0.015 + self.axis_cost() * self.axes) + looks + self.collecting(k, rounds)
         return 3 * FILTER_CALL + 0.025 * rows * self.axes + queries * each
 
     def is_sure(self, k: int) -> bool:
@@ -205,6 +192,7 @@ class SketchOption(ScanOption):
         with one_blas_thread():
             self._sketcher = Sketcher(self.source, self.isa)
             self._pass_ratio = self._sketcher.pass_ratio(self.source, points)
+        self.build_cost -= self._learning_cost
 
 
 class TreeOption(Option):
@@ -212,25 +200,34 @@ class TreeOption(Option):
         super().__init__(source, isa)
         self.dtype = dtype
         self.precision = 4 if dtype == SINGLE else 5
-        self.nbytes = len(source) * (source.width * dtype.itemsize * 1.07 + 16)
-        # A leaf serves one query at a time, so its reading costs as much as its arithmetic.
-        reading = (0.007 if self.nbytes < 32 << 20 else 0.04) * dtype.itemsize
-        self.visit_cost = 16 + LEAF_ROWS * source.width * (self.float_cost() * dtype.itemsize / 4 + reading)
+        rows, width, fixed = len(source), source.width, 150_000 if dtype == SINGLE else 1_000_000
+        self.nbytes = rows * (width * dtype.itemsize * 1.07 + 16)
+        self.build_cost = fixed + rows * (30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS))
         self._visits: dict[int, float] = {}  # of a query to nodes and leaves, by the size of k
 
     def build(self, threads: int) -> Searcher:
         return Tree(self.source, self.isa, self.dtype, threads)
 
-    def build_cost(self) -> float:
-        rows, width = len(self.source), self.source.width
-        fixed = 150_000 if self.dtype == SINGLE else 1_000_000
-        return fixed + rows * (30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS))
-
     def cost(self, k: int, queries: int) -> float:
-        visits = self._visits.get(k.bit_length(), 5 + k / 8)
-        return FILTER_CALL + queries * (
-            visits * self.visit_cost + self.collecting(k, 3 + self.source.width**0.5)
-        )
+        each = self._visits_for(k) * self._visit_cost() + self.collecting(k, 3 + self.source.width**0.5)
+        return FILTER_CALL + queries * each * (0.6 if self._suits_shortlists(k, queries) else 1)
+
+    def searcher_for(self, k: int, queries: int) -> Searcher:
+        assert isinstance(self.searcher, Tree)
+        return TreeShortlist(self.searcher) if self._suits_shortlists(k, queries) else self.searcher
+
+    def _suits_shortlists(self, k: int, queries: int) -> bool:
+        """Whether queries lie so thick that a panel of them meets few more leaves than one does."""
+        thick = queries > 256 + len(self.source) * self._visits_for(k) ** 2 / 6000
+        return thick and 0 < k <= _LONGEST_TREE_SHORTLIST and self.dtype == SINGLE
+
+    def _visits_for(self, k: int) -> float:
+        return self._visits.get(k.bit_length(), 5 + k / 8)
+
+    def _visit_cost(self) -> float:
+        """A leaf serves one query at a time, so its reading costs as much as its arithmetic."""
+        reading = 0.007 if self.nbytes < 32 << 20 else 0.04
+        return 16 + LEAF_ROWS * self.source.width * self.dtype.itemsize * (self.float_cost() / 4 + reading)
 
     def serves(self, precision: int, k: int) -> bool:
         is_last_resort = self.dtype == DOUBLE and not self.searcher
@@ -240,7 +237,7 @@ class TreeOption(Option):
         return k.bit_length() in self._visits
 
     def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:
-        self._visits[k.bit_length()] = self._estimate_visits(queries, k, rival / self.visit_cost)
+        self._visits[k.bit_length()] = self._estimate_visits(queries, k, rival / self._visit_cost())
 
     def _estimate_visits(self, queries: np.ndarray, k: int, affordable: float) -> float:
         """Search trees of growing samples, until it is plain whether the visits will be `affordable`."""

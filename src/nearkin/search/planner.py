@@ -26,6 +26,7 @@ class Planner:
         self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
         self._trivial_queries = 1.25 * FILTER_CALL // self.direct.cost(1, 1)
         self._filters: list[Option] | None = None
+        self._spent: dict[int, float] = {}  # on searches since the last building, by their precision
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
 
     def choose(
@@ -33,22 +34,18 @@ class Planner:
     ) -> tuple[Option, Searcher]:
         """Pick, and build if need be, the cheapest way with at least this precision."""
         options = [option for option in self.options() if option.serves(precision, k)]
-        k, count = k or min(_TYPICAL_MATCHES, len(self.source)), len(places)
+        wanted, count = k or min(_TYPICAL_MATCHES, len(self.source)), len(places)
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            while True:
-                costs = {option: option.cost(k, count) for option in options}
-                best = min(options, key=lambda option: costs[option] + self._owing(option))
-                if best.is_sure(k):
-                    break
-                rival = min(costs[option] for option in options if option.is_sure(k)) / count
-                best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], k, rival)
-            for option in options:
-                if not option.searcher:
-                    option.rent += max(0.0, costs[best] - costs[option])
-            if not best.searcher:
+            spent = self._spent.get(precision, 0.0)
+            while not (best := self._cheapest(options, wanted, count, spent)).is_sure(wanted):
+                rival = min(option.cost(wanted, count) for option in options if option.is_sure(wanted))
+                best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], wanted, rival / count)
+            if best.searcher:
+                self._spent[precision] = spent + best.cost(wanted, count)
+            else:
                 self._make_room(best)
-                best.searcher = best.build(threads)
-            return best, best.searcher
+                best.searcher, self._spent = best.build(threads), {}
+            return best, best.searcher_for(k, count)
 
     def is_trivial(self, queries: int) -> bool:
         """Whether measuring every row costs less than calling a filter."""
@@ -75,14 +72,19 @@ class Planner:
         return [*self._filters, self.direct]
 
     @staticmethod
-    def _owing(option: Option) -> float:
-        # Building is never quite free, so that of two equal options the one that is built stays.
-        return 0.0 if option.searcher else max(1.0, option.build_cost() - option.rent)
+    def _cheapest(options: list[Option], k: int, count: int, spent: float) -> Option:
+        """For this search, and for as many more like it as would have cost `spent` with what is built."""
+        costs = {option: option.cost(k, count) for option in options if option.searcher}
+        best = min(costs, key=costs.__getitem__)
+        searches, least = 1 + spent / costs[best], costs[best] + spent
+        for option in options:
+            if not option.searcher and option.build_cost < least:
+                total = option.build_cost + searches * option.cost(k, count)
+                best, least = (option, total) if total < least else (best, least)
+        return best
 
     def _make_room(self, wanted: Option) -> None:
-        built = sorted(
-            (option for option in self.options() if option.searcher), key=lambda option: option.nbytes
-        )
+        built = [option for option in self.options() if option.searcher]
         while sum(option.nbytes for option in built) + wanted.nbytes > self.allowance:
-            dropped = built.pop()
-            dropped.searcher, dropped.rent = None, 0.0
+            built.sort(key=lambda option: option.nbytes)
+            built.pop().searcher = None

@@ -23,11 +23,9 @@ from nearkin.search.source import Source, blocks
 from nearkin.simd.intrinsics import address_of, call, prefetch, take_smallest
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
-from nearkin.simd.tile import BRANCHES, HIT, BoxFitter, BoxScores, Floats, Tile
+from nearkin.simd.tile import BRANCHES, HIT, LEAF_ROWS, BoxFitter, BoxScores, Floats, Tile
 
-LEAF_ROWS = 2 * BRANCHES
 _CACHED_BYTES = 900 << 10  # a smaller tree stays in the cache, in whatever order queries come
-_ARRANGED_GROUP = 128
 _SPARE_BYTES = 32 << 20  # for codes that are only needed a short while
 
 
@@ -43,7 +41,7 @@ class Tree(Searcher):
     def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
         super().__init__(source)
         self.grid = fit_grid(source, dtype)
-        kind = Floats(RoughSum(self.grid.space.norm), isa.vector_bits, dtype)
+        self.arithmetic = kind = Floats(RoughSum(self.grid.space.norm), isa.vector_bits, dtype)
         self.tile = Tile(kind, 1, LEAF_ROWS)
         everyone = source.ids(np.arange(len(source), dtype=np.int32))
         coded = self._encode(len(everyone), lambda span: source.points_to_encode(everyone[span]), threads)
@@ -63,8 +61,8 @@ class Tree(Searcher):
         levels = _box_levels(self.panels.data, dtype)
         self.nodes = Nodes(compiled(BoxScores(kind)).address, compiled(self.tile).address, *levels)
 
-    def arrange(self, queries: np.ndarray, places: np.ndarray, threads: int) -> np.ndarray:
-        if self.panels.data.nbytes < _CACHED_BYTES or len(places) < 8 * _ARRANGED_GROUP:
+    def arrange(self, queries: np.ndarray, places: np.ndarray, threads: int, group: int = 128) -> np.ndarray:
+        if self.panels.data.nbytes < _CACHED_BYTES or len(places) < 8 * group:
             return places
 
         def arranged(part: np.ndarray) -> np.ndarray:
@@ -72,7 +70,7 @@ class Tree(Searcher):
                 block = queries.take(part[span], axis=0)
                 return self.source.queries_to_encode(block, self.source.metric.facts(block))
 
-            return part[kd_order(self._encode(len(part), points_at, threads).codes, _ARRANGED_GROUP, threads)]
+            return part[kd_order(self._encode(len(part), points_at, threads).codes, group, threads)]
 
         size = _SPARE_BYTES // (self.grid.width * self.grid.dtype.itemsize + 16) + 1
         return np.concatenate([arranged(places[span]) for span in spans(len(places), size)])

@@ -228,6 +228,10 @@ class Code:
         with self.builder.if_then(condition.raw, likely=likely):
             yield
 
+    def either(self, condition: Value) -> Any:
+        """A context that gives two more: for the code where the condition holds, and where it does not."""
+        return self.builder.if_else(condition.raw)
+
     def over_lanes(self, count: Value, lanes: int, body: Callable[[Value, Value | None], None]) -> None:
         """Write `body(at, mask)` for each whole vector of `count` elements, then for the masked rest."""
         whole = count & -lanes

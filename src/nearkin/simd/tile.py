@@ -21,6 +21,7 @@ MOST_LANES = 64
 # What a tile writes for each (query, panel) with a score under the query's gate.
 HIT = np.dtype([("scores", "f4", MOST_LANES), ("mask", "i8"), ("panel", "i4"), ("query", "i4")])
 BRANCHES = LANES  # boxes in a node of the tree
+LEAF_ROWS = 2 * BRANCHES
 
 
 class Arithmetic(ABC):
@@ -255,6 +256,12 @@ class RowScore:
         return (total + total + offset).maximum(0) if kind.squared else total
 
 
+def box_gap(node: Value, axis: Value, values: Value, boxes: int) -> Value:
+    """On one axis, from `values` to the first `boxes` boxes of a node; with 0, from each to the first box."""
+    low, high = (node.code.load(node, values.element, boxes, (axis * 2 + side) * BRANCHES) for side in (0, 1))
+    return values.maximum(low).minimum(high) - values
+
+
 @dataclass(frozen=True)
 class BoxScores:
     """The least score that a row inside each of a node's boxes can have."""
@@ -268,8 +275,7 @@ class BoxScores:
         total = Variable(code.constant(0, element, BRANCHES))
         with code.loop(width) as axis:
             value = code.load(query, element, at=axis).splat(BRANCHES)
-            low, high = (code.load(node, element, BRANCHES, (axis * 2 + side) * BRANCHES) for side in (0, 1))
-            total.set(self.arithmetic.add_gap(total.get(), value.maximum(low).minimum(high) - value))
+            total.set(self.arithmetic.add_gap(total.get(), box_gap(node, axis, value, BRANCHES)))
         code.store(keys, total.get().to(F32).view(I32) & -BRANCHES | code.lane_numbers(BRANCHES))
 
 
