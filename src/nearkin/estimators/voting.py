@@ -1,6 +1,8 @@
 """What the classifiers and regressors share, whichever rows vote."""
 
 import warnings
+from collections.abc import Iterator
+from itertools import accumulate, pairwise, starmap
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -16,14 +18,15 @@ from sklearn.utils.validation import _check_sample_weight, check_array
 from nearkin.estimators.base import NeighborsBase, on_host
 from nearkin.estimators.explanation import Explanation, Explanations
 from nearkin.learning.chances import Tempering, decide
-from nearkin.learning.evidence import compared_terms, list_votes
+from nearkin.learning.evidence import Votes, compared_terms, list_votes
 from nearkin.learning.intervals import Calibration, bounds, calibrate, estimate
 from nearkin.learning.poll import Poll
 from nearkin.learning.splits import number_groups
 from nearkin.learning.vote import Rule, Verdict, vote
 from nearkin.learning.voters import Voters
-from nearkin.runtime.threads import thread_count
+from nearkin.runtime.threads import spans, thread_count
 from nearkin.search.segments import take_rows
+from nearkin.search.source import BLOCK_VALUES
 
 THRESHOLD = [Interval(Real, 0, 1, closed="neither"), dict, None]
 _USUAL_ROWS = 200  # training rows that show how far apart rows usually are in each column
@@ -104,32 +107,43 @@ class VotingBase(NeighborsBase):
         poll, count = self._poll(queries), self.n_samples_fit_
         queries, query_points = self._fit_X if queries is None else queries, poll.points(slice(None))
         usual = take_rows(self._index, np.arange(0, count, max(1, count // _USUAL_ROWS)))
-        metric = self.effective_metric_, self.effective_metric_params_
-        explanations = Explanations()
-        for place, votes in enumerate(list_votes(poll, self._rule())):
-            query, point = queries[place : place + 1], query_points[place : place + 1]
-            points = take_rows(self._index, votes.rows)
-            values = points if self._unscaled is None else self._unscaled[votes.rows]
-            columns: Any = slice(0 if self.metric == "precomputed" else None)
-            if issparse(values) and self.metric != "precomputed":
-                columns = np.union1d(query.nonzero()[1], values.indices)
-            query, point, points, values, others = (
-                _dense(part, columns) for part in (query, point, points, values, usual)
-            )
-            terms, usual_terms = compared_terms(point[0], points, others, *metric)
-            explanations.append(
-                Explanation(
-                    prediction=predictions[place],
-                    columns=self._column_names(columns),
-                    query=query[0].copy(),
-                    **votes._asdict(),
-                    targets=self._decode(self._voters.targets[:, votes.rows]),
-                    values=values,
-                    terms=terms,
-                    usual_terms=usual_terms,
-                )
+        listed, explanations = list_votes(poll, self._rule()), Explanations()
+        # Sparse queries each show other columns.
+        for span in spans(len(listed), 1 if issparse(usual) else BLOCK_VALUES // usual.size + 1):
+            explanations += self._explained(
+                queries[span], query_points[span], predictions[span], listed[span], usual
             )
         return explanations
+
+    def _explained(
+        self, queries: Any, query_points: Any, predictions: np.ndarray, listed: list[Votes], usual: Any
+    ) -> Iterator[Explanation]:
+        rows, counts = np.concatenate([votes.rows for votes in listed]), [len(votes.rows) for votes in listed]
+        points = take_rows(self._index, rows)
+        values = points if self._unscaled is None else self._unscaled[rows]
+        columns: Any = slice(0 if self.metric == "precomputed" else None)
+        if issparse(values) and self.metric != "precomputed":
+            columns = np.union1d(queries.nonzero()[1], values.indices)
+        queries, query_points, points, values, usual = (
+            _dense(part, columns) for part in (queries, query_points, points, values, usual)
+        )
+        owners, metric = (
+            np.arange(len(listed)).repeat(counts),
+            (self.effective_metric_, self.effective_metric_params_),
+        )
+        terms, usual_terms = compared_terms(query_points, points, owners, usual, *metric)
+        names, targets = self._column_names(columns), self._decode(self._voters.targets[:, rows])
+        for place, own in enumerate(starmap(slice, pairwise(accumulate(counts, initial=0)))):
+            yield Explanation(
+                predictions[place],
+                names.copy(),
+                queries[place].copy(),
+                *listed[place],
+                targets[own],
+                values[own],
+                terms[own],
+                usual_terms[place],
+            )
 
     def _column_names(self, columns: np.ndarray | slice) -> list[str]:
         if hasattr(self, "feature_names_in_"):

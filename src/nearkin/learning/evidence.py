@@ -1,6 +1,5 @@
 """What lies behind a vote: each voter's share, and each column's part in a distance."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -47,23 +46,31 @@ def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
 
 
 def compared_terms(
-    query: np.ndarray, rows: np.ndarray, usual: np.ndarray, metric: Any, params: Mapping[str, Any]
+    queries: np.ndarray,
+    rows: np.ndarray,
+    owners: np.ndarray,
+    usual: np.ndarray,
+    metric: Any,
+    params: Mapping[str, Any],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The terms of `rows`, and the mean terms of `usual` rows.
+    """The terms of each of `rows` with the query that owns it, and each query's mean terms with `usual` rows.
 
-    Where their powers would leave the range of floats, gaps are measured in units of the rows' widest.
+    Where their powers would leave the range of floats, a query's gaps are in units of its rows' widest.
     """
-    widest = float(np.fmax.reduce(np.abs(np.subtract(rows, query, dtype=np.float64)), None, initial=0))
-    out_of_range = widest > 0 and abs(math.log10(widest)) * _power(metric, params) > _MOST_DIGITS
-    unit = widest if out_of_range and metric not in _ANGULAR else 1.0
-    terms = column_terms(query, np.concatenate([rows, usual]), metric, params, unit)
-    return terms[: len(rows)].copy(), np.einsum("ij->j", terms[len(rows) :]) / len(usual)
+    asked, widest = queries[owners], np.zeros(len(queries))
+    np.fmax.at(widest, owners, np.fmax.reduce(np.abs(np.subtract(rows, asked, dtype=float)), 1, initial=0))
+    digits = np.abs(np.log10(np.where(widest > 0, widest, 1))) * _power(metric, params)
+    units = np.where((digits > _MOST_DIGITS) & (metric not in _ANGULAR), widest, 1)[:, None]
+    usual_terms = column_terms(queries[:, None], usual, metric, params, units[:, None])
+    return column_terms(asked, rows, metric, params, units[owners]), np.einsum("ijk->ik", usual_terms) / len(
+        usual
+    )
 
 
 def column_terms(
-    query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any], unit: float = 1.0
+    query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any], unit: Any = 1.0
 ) -> np.ndarray:
-    """What each column adds to the distance from a point to each row, before any final root.
+    """What each column adds to the distance from a query to a row, before any final root. The two broadcast.
 
     A metric that is no sum over columns is described by its absolute differences.
     """
@@ -75,14 +82,14 @@ def column_terms(
     if not callable(metric) and metric in SET_FORMULAS:
         return ((rows != 0) != (query != 0)).astype(np.float64)
     if metric == "correlation":
-        query, rows = query - query.mean(), rows - rows.mean(axis=1, keepdims=True)
+        query, rows = (part - part.mean(axis=-1, keepdims=True) for part in (query, rows))
     if metric in _ANGULAR:
         query, rows = _unit_vectors(query), _unit_vectors(rows)
     gaps = rows - query
     if metric == "hamming":
         return (gaps != 0).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        gaps = gaps if unit == 1 else gaps / unit
+        gaps = gaps if np.all(unit == 1) else gaps / unit
         if metric == "mahalanobis":
             terms = gaps * (gaps @ (params["VI"] if "VI" in params else np.linalg.inv(params["V"])))
         else:
@@ -91,7 +98,7 @@ def column_terms(
             terms /= params["V"]
         elif params.get("w") is not None and not callable(metric):
             terms *= params["w"]
-    in_range = np.abs(terms).max(initial=0) <= _LARGEST_TERM
+    in_range = terms.min(initial=0) >= -_LARGEST_TERM and terms.max(initial=0) <= _LARGEST_TERM
     return terms if in_range else np.clip(np.nan_to_num(terms), -_LARGEST_TERM, _LARGEST_TERM)
 
 

@@ -15,10 +15,23 @@ def _share_unequal(pair: Pair) -> Value:
     return unequal.to(F64) / pair.width.to(F64)
 
 
+def _are_flags(rows: np.ndarray) -> bool:
+    return bool(rows.max(initial=0) <= 1 if rows.dtype.kind == "u" else ((rows == 0) | (rows == 1)).all())
+
+
+def _packed(flags: np.ndarray) -> np.ndarray:
+    """NumPy packs one long line of bytes many times as fast as short rows."""
+    flags = flags if flags.itemsize == 1 else flags != 0
+    if flags.shape[1] % 8:
+        return np.packbits(flags, axis=1)
+    return np.packbits(flags).reshape(len(flags), flags.shape[1] // 8)
+
+
 def _bits(rows: np.ndarray, facts: np.ndarray) -> Points:
+    if _are_flags(rows):
+        return Points(_packed(rows))
     ones = rows == 1
-    others = ones != rows
-    return Points(np.packbits(ones, axis=1), loose=others.any(axis=1) if others.any() else None)
+    return Points(_packed(ones), loose=(ones != rows).any(axis=1))
 
 
 class Hamming(CompiledMetric):
@@ -28,7 +41,7 @@ class Hamming(CompiledMetric):
     def space(self, rows: np.ndarray) -> Space | None:
         """One-hot points, by the levels in a sample. A row with any other value is loose."""
         sample, width = rows[:: max(1, len(rows) // 512)], rows.shape[1]
-        if ((sample == 0) | (sample == 1)).all():
+        if _are_flags(sample):
             return Space(Norm(1.0), _bits, reach=width, packed=True)
         sample = np.sort(sample, axis=0)
         is_new = np.vstack([np.ones((1, width), bool), sample[1:] != sample[:-1]])
@@ -39,6 +52,6 @@ class Hamming(CompiledMetric):
 
         def one_hot(rows: np.ndarray, facts: np.ndarray) -> Points:
             ones = rows.take(columns, axis=1) == levels
-            return Points(np.packbits(ones, axis=1), loose=np.count_nonzero(ones, axis=1) < width)
+            return Points(_packed(ones), loose=np.count_nonzero(ones, axis=1) < width)
 
         return Space(Norm(1.0), one_hot, reach=2 * width, packed=True)
