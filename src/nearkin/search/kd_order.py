@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.runtime.jit import kernel
+from nearkin.runtime.jit import inlined, kernel
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable, element_of
 from nearkin.simd.intrinsics import bits_of_float, call
 from nearkin.simd.routine import compiled
 
+_MOST_ROUNDS = 40
 _SAMPLED = 256  # the most points of a cell that choose its axis
 _SMALLEST_SHARED_CELL, _CELL_IN_CACHE = 1 << 13, 1 << 15  # one thread finishes a cell between these sizes
 
@@ -25,36 +26,45 @@ def kd_order(points: np.ndarray, group: int, threads: int) -> np.ndarray:
     while size > group:
         last = group if size <= own_cell else size // 2
         cells = [entries[span] for span in spans(len(points), size)]
-        run_tasks(partial(_split, points, size, last), cells, threads)
+        run_tasks(
+            partial(_split, points, compiled(WidestAxis(points.dtype)).address, size, last), cells, threads
+        )
         size = last
     return entries.astype(np.int32)
 
 
-def _split(points: np.ndarray, size: int, last: int, entries: np.ndarray) -> None:
-    """Halve cells of `size` until they are of size `last`. NumPy's selection is vectorised."""
-    choose_axis = compiled(WidestAxis(points.dtype)).address
+@kernel
+def _split(points: np.ndarray, choose_axis: int, size: int, last: int, entries: np.ndarray) -> None:
+    """Halve cells of `size`, each along its most varied axis, until they are of size `last`."""
     while size > last:
-        _write_keys(points, entries, size, choose_axis)
-        whole = len(entries) // size * size
-        if whole:
-            entries[:whole].reshape(-1, size).partition(size // 2, axis=1)
-        if len(entries) - whole > size // 2:
-            entries[whole:].partition(size // 2)
+        for start in range(0, len(entries) - size // 2, size):
+            cell = entries[start : start + size]
+            step = max(1, len(cell) // _SAMPLED, len(cell) // 32 if size < 1024 else 0)
+            column = points[:, call(choose_axis, points, points.shape[1], cell, len(cell), step)]
+            centre = column[np.uint32(cell[0])]
+            for at in range(len(cell)):
+                number = np.uint32(cell[at])
+                bits = bits_of_float(np.float32(column[number] - centre))
+                cell[at] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | number
+            _put_lowest_first(cell, size // 2)
         size //= 2
 
 
-@kernel
-def _write_keys(points: np.ndarray, entries: np.ndarray, size: int, choose_axis: int) -> None:
-    """Key each entry by its cell's most varied axis."""
-    for start in range(0, len(entries), size):
-        cell = entries[start : start + size]
-        step = max(1, len(cell) // _SAMPLED, len(cell) // 32 if size < 1024 else 0)
-        column = points[:, call(choose_axis, points, points.shape[1], cell, len(cell), step)]
-        centre = column[np.uint32(cell[0])]
-        for at in range(len(cell)):
-            number = np.uint32(cell[at])
-            bits = bits_of_float(np.float32(column[number] - centre))
-            cell[at] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | number
+@inlined
+def _put_lowest_first(keys: np.ndarray, count: int) -> None:
+    """Quickselect, with no branch on the keys. It may stop short: any order gives right answers."""
+    for _ in range(_MOST_ROUNDS):
+        quarter = len(keys) // 4
+        if len(keys) < 3 or not count:
+            return
+        first, second, third = keys[quarter], keys[len(keys) // 2], keys[len(keys) - 1 - quarter]
+        pivot, below = max(min(first, second), min(max(first, second), third)), np.uint64(0)
+        for at in range(len(keys)):
+            key = keys[at]
+            keys[at], keys[below] = keys[below], key
+            below += np.uint64(key < pivot)
+        split = np.int64(below)
+        keys, count = (keys[split:], count - split) if split <= count else (keys[:split], count)
 
 
 @dataclass(frozen=True)

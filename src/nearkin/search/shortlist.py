@@ -95,6 +95,9 @@ class TreeShortlist(_Shortlist):
         fields = [*map(address, (tree.panels.data, tree.panels.rows, *levels)), len(tree.nodes.firsts) - 1]
         super().__init__(tree.source, tree.grid, TreeLister(tree.arithmetic), fields, _MOST_MET_ROWS)
 
+    def most_queries(self, k: int) -> int:
+        return 2 * super().most_queries(k)  # they are so quick that a task's Python would show
+
     def arrange(self, queries: np.ndarray, places: np.ndarray, threads: int) -> np.ndarray:
         return self._tree.arrange(queries, places, threads, group=1024)  # each task finishes the order
 
