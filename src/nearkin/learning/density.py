@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nearkin.learning.counting import measure_lists
 from nearkin.learning.density_balls import log_unit_volume
 from nearkin.learning.density_cells import Cells
 from nearkin.learning.density_kernels import Kernel, Windows
@@ -78,6 +79,23 @@ def merge_copies(index: Index, masses: np.ndarray | None, threads: int) -> tuple
     )
 
 
+def _kth_distances(
+    index: Index, masses: np.ndarray, queries: Any, k: int, width: int, threads: int
+) -> np.ndarray:
+    """Fetch `width` rows, and twice as many where those hold too little mass."""
+    radii, needs, width = np.empty(len(queries)), np.empty(len(queries), np.int64), min(width, len(masses))
+    for span in spans(len(queries), _BATCH_MATCHES // width + 1):
+        found, some = index.nearest(queries[span], width, threads), radii[span]
+        measure_lists(*found, masses, float(k), some, needs)
+        if (short := np.isnan(some)).any():
+            some[short] = (
+                _kth_distances(index, masses, queries[span][short], k, 2 * width, threads)
+                if width < len(masses)
+                else found.distances[short, -1]
+            )
+    return radii
+
+
 def neighbour_log_density(
     index: Index, masses: np.ndarray, queries: Any, k: int, threads: int = 1
 ) -> np.ndarray:
@@ -88,18 +106,8 @@ def neighbour_log_density(
     queries, total = accept_queries(queries, index.rows, index.metric), masses.sum()
     if k * (1 - TIE_BAND) > total:
         raise ValueError(f"n_neighbors = {k} is more than the training rows' weight (n_samples = {total:g}).")
-    radii, held = np.empty(len(queries)), np.full(len(queries), float(k))
-    waiting, width = np.arange(len(queries)), math.ceil(k * len(masses) / total)
-    even = masses.min() == masses.max()
-    while len(waiting):
-        width, short = min(width, len(masses)), []
-        for span in spans(len(waiting), _BATCH_MATCHES // width + 1):
-            found = index.nearest(queries[waiting[span]], width, threads)
-            filled = np.cumsum(masses[found.rows[:1] if even else found.rows], axis=1)
-            kth = np.broadcast_to((filled < k * (1 - TIE_BAND)).sum(axis=1), len(found.rows))
-            radii[waiting[span]] = found.distances[np.arange(len(kth)), np.minimum(kth, width - 1)]
-            short.append(waiting[span][(kth == width) & (width < len(masses))])
-        waiting, width = np.concatenate(short), 2 * width
+    radii = _kth_distances(index, masses, queries, k, math.ceil(k * len(masses) / total), threads)
+    held = np.full(len(queries), float(k))
     if (crowded := radii == 0).any():
         distinct, merged = merge_copies(index, masses, threads)
         if len(merged) > 1:

@@ -203,14 +203,17 @@ class TreeOption(Option):
         rows, width, fixed = len(source), source.width, 150_000 if dtype == SINGLE else 1_000_000
         self.nbytes = rows * (width * dtype.itemsize * 1.07 + 16)
         self.build_cost = fixed + rows * (30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS))
+        self._needs_trial = width > 4 and rows >= 2048
         self._visits: dict[int, float] = {}  # of a query to nodes and leaves, by the size of k
 
     def build(self, threads: int) -> Searcher:
         return Tree(self.source, self.isa, self.dtype, threads)
 
     def cost(self, k: int, queries: int) -> float:
-        each = self._visits_for(k) * self._visit_cost() + self.collecting(k, 3 + self.source.width**0.5)
-        return FILTER_CALL + queries * each * (0.6 if self._suits_shortlists(k, queries) else 1)
+        collecting = self.collecting(k, 3 + self.source.width**0.5) / (
+            4 if self._suits_shortlists(k, queries) else 1
+        )
+        return FILTER_CALL + queries * (self._visits_for(k) * self._visit_cost() + collecting)
 
     def searcher_for(self, k: int, queries: int) -> Searcher:
         assert isinstance(self.searcher, Tree)
@@ -222,7 +225,9 @@ class TreeOption(Option):
         return thick and 0 < k <= _LONGEST_TREE_SHORTLIST and self.dtype == SINGLE
 
     def _visits_for(self, k: int) -> float:
-        return self._visits.get(k.bit_length(), 5 + k / 8)
+        if self._needs_trial:
+            return self._visits.get(k.bit_length(), 5 + k / 8)
+        return 3 + min(len(self.source) / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(self.source.width, 50))
 
     def _visit_cost(self) -> float:
         """A leaf serves one query at a time, so its reading costs as much as its arithmetic."""
@@ -234,7 +239,7 @@ class TreeOption(Option):
         return precision == self.precision if is_last_resort else super().serves(precision, k)
 
     def is_sure(self, k: int) -> bool:
-        return k.bit_length() in self._visits
+        return not self._needs_trial or k.bit_length() in self._visits
 
     def try_out(self, queries: np.ndarray, k: int, rival: float) -> None:
         self._visits[k.bit_length()] = self._estimate_visits(queries, k, rival / self._visit_cost())
@@ -242,8 +247,6 @@ class TreeOption(Option):
     def _estimate_visits(self, queries: np.ndarray, k: int, affordable: float) -> float:
         """Search trees of growing samples, until it is plain whether the visits will be `affordable`."""
         rows, width = len(self.source), self.source.width
-        if width <= 4 or rows < 2048:
-            return 3 + min(rows / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(width, 50))
         if width <= 12 and rows <= 50_000 and self.source.effective_rank <= 4:
             return 5 + k / 2  # a trial would cost a tenth of the job, and a tree cannot lose by much
         if width > _MOST_TREE_RANK and self.source.effective_rank > _MOST_TREE_RANK:
