@@ -63,7 +63,7 @@ def _put_lowest_first(keys: np.ndarray, count: int) -> None:
             key = keys[at]
             keys[at], keys[below] = keys[below], key
             below += np.uint64(key < pivot)
-        split = np.int64(below)
+        split = int(np.int64(below))
         keys, count = (keys[split:], count - split) if split <= count else (keys[:split], count)
 
 
