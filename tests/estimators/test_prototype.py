@@ -169,3 +169,17 @@ def test_the_seed_alone_decides():
 def test_an_impossible_count_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         PrototypeClassifier(**options).fit([[0], [1], [2], [3]], [0, 1, 2, 2])
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_wide_rows_with_nothing_or_little_to_tell_apart(level):
+    X = np.zeros((6, 400))
+    X[3:, 7] = level
+    assert PrototypeClassifier().fit(X, [0, 0, 0, 1, 1, 1]).predict(X[3:4]) == level
+
+
+def test_wide_bytes_are_projected_exactly():
+    X = np.random.default_rng(0).integers(200, 256, (60, 1500), np.uint8)
+    axes = PrototypeClassifier().fit(X, X[:, 0] > 228)._axes
+    np.testing.assert_allclose(axes.apply(X), axes.apply(X.astype(float)), atol=1e-9)
+    np.testing.assert_array_equal(axes.apply(X[:1]), axes.apply(X)[:1])

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,9 +5,22 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from nearkin.learning import prototypes
-from nearkin.learning.condensing import condense, edit
+from nearkin.learning.condensing import condense, edit, nearest_kept
 from nearkin.learning.prototypes_axes import learn_axes
-from nearkin.learning.prototypes_descent import BATCH, MARGIN, find_pushes
+from nearkin.learning.prototypes_clusters import assign
+from nearkin.learning.prototypes_routines import (
+    BATCH,
+    LEAST,
+    MARGIN,
+    MEAN,
+    MEAN_GAIN,
+    MOST,
+    SLOPE,
+    TEMPERATURE,
+    VALUE,
+    Steps,
+)
+from nearkin.simd.routine import compiled
 
 
 @given(st.lists(st.integers(1, 500), min_size=1, max_size=8), st.integers(0, 300))
@@ -23,31 +34,55 @@ def test_shares_follow_the_root_of_the_size():
     assert prototypes.share_out(33, np.array([10_000, 100])).tolist() == [30, 3]
 
 
-def test_clustering_in_blocks_takes_little_room_and_changes_nothing(monkeypatch):
-    points = np.random.default_rng(0).integers(-999, 999, (3000, 2)).astype(np.float32)
-    points = np.vstack([points, -points])  # whole numbers around 0, so that sums are exact
-    tracemalloc.start()
-    centres = prototypes._centres(points, 300, np.random.default_rng(0))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 300 * points.nbytes / 4
-    monkeypatch.setattr(prototypes, "_BLOCK_PAIRS", 1 << 30)
-    np.testing.assert_allclose(centres, prototypes._centres(points, 300, np.random.default_rng(0)))
+@pytest.mark.parametrize("apart", [False, True])
+def test_points_are_assigned_within_their_class(apart):
+    rng, owners = np.random.default_rng(0), np.array([0, 0, 0, 1, 1, 2, 2])
+    points, labels = rng.integers(-99, 99, (50, 32)).astype(np.float32), np.resize(owners, 50)
+    squared = np.square(points[:, None] - points[:7]).sum(axis=2)
+    squared[(labels[:, None] != owners) | (apart & (squared == 0))] = np.inf
+    nearest, gaps, sums = assign(points, points[:7], labels, owners, apart)
+    np.testing.assert_array_equal(nearest, squared.argmin(axis=1))
+    np.testing.assert_array_equal(gaps, squared.min(axis=1))
+    np.testing.assert_array_equal(sums, np.eye(7)[nearest].T @ points)
 
 
-def test_the_gradient_is_that_of_the_log_loss():
-    rng, owners = np.random.default_rng(0), np.array([0, 0, 1, 2, 2, 2], np.int32)
-    labels, offsets = rng.integers(3, size=BATCH, dtype=np.int32), rng.normal(size=6).astype(np.float32)
-    scores = (rng.normal(size=(6, BATCH)) * np.geomspace(0.1, 100, BATCH)).astype(np.float32)
-    own = owners[:, None] == labels
+@pytest.mark.parametrize("vector", [4, 16])
+def test_a_step_follows_the_gradient_of_the_log_loss(vector):
+    rng, owners = np.random.default_rng(0), np.array([0, 0, 1, 2, 2, 2, 3, 3, 3])
+    points = np.float32(rng.normal(size=(90, 32)) * np.geomspace(0.01, 3, 90)[:, None])
+    labels, drawn = rng.integers(4, size=90), rng.integers(90, size=(BATCH, 2))
+    start = np.float32([*rng.normal(0, 0.3, (9, 32)), rng.uniform(0.5, 1.5, 32)])
+    plan = np.float32([0.25, 0.01, 0.01, *rng.normal(size=9)])
+    rows, own = points[drawn[:, 0]] + 0.25 * points[drawn[:, 1]], labels[drawn[:, :1]] == owners
 
-    def losses(shifts):
-        shifted = scores + (offsets + shifts)[:, None] - MARGIN * own
-        return logsumexp(shifted, axis=0) - logsumexp(np.where(own, shifted, -np.inf), axis=0)
+    def loss(values):
+        scores = (
+            -(np.square(rows[:, None] - values[:-1]) @ values[-1]) / TEMPERATURE - plan[3:] - MARGIN * own
+        )
+        return np.sum(logsumexp(scores, axis=1) - logsumexp(np.where(own, scores, -np.inf), axis=1))
 
-    expected = [(losses(1e-6 * step) - losses(0 * step)) / 1e-6 for step in np.eye(6)]
-    find_pushes(scores, offsets, owners, labels)
-    np.testing.assert_allclose(scores, expected, atol=3e-5)
+    nudges = 1e-6 * np.eye(start.size).reshape(-1, *start.shape)
+    slopes = np.reshape([loss(start + it) - loss(start - it) for it in nudges], start.shape) / 2e-6
+    planes, scratch = np.zeros((SLOPE + 1, 16, 32), np.float32), np.empty((96, BATCH), np.float32)
+    planes[VALUE, :10], planes[LEAST], planes[MOST] = start, -9, 9
+    compiled(Steps(vector))(points, labels, 32, planes, owners, 9, 1, drawn, plan, scratch)
+    expected = np.vstack([slopes[:-1] / (2 * np.sqrt(start[-1])), slopes[-1] * start[-1]]) * TEMPERATURE
+    np.testing.assert_allclose(planes[MEAN, :10] / MEAN_GAIN, expected, atol=3e-5 * np.abs(expected).max())
+    assert (np.sign(start[:-1] - planes[VALUE, :9]) == np.sign(slopes[:-1])).mean() > 0.99
+
+
+def test_the_descent_adds_no_errors_on_few_rows_of_round_clusters():
+    """Each centre's own mean is as good as a model can be. An unchecked descent errs 4 points more."""
+    extra = []
+    for rng in map(np.random.default_rng, range(6)):
+        clusters = rng.integers(20, size=2600)
+        points, labels = rng.normal(size=(20, 16))[clusters] + rng.normal(size=(2600, 16)), clusters % 5
+        found = prototypes.learn_prototypes(points[:600], labels[:600], 20, rng, own_axes=True)
+        means = np.array([points[:600][clusters[:600] == it].mean(axis=0) for it in range(20)])
+        ours = np.square((points[600:, None] - found.points) * found.weights).sum(axis=2).argmin(axis=1)
+        best = np.square(points[600:, None] - means).sum(axis=2).argmin(axis=1) % 5
+        extra.append(np.mean(found.labels[ours] != labels[600:]) - np.mean(best != labels[600:]))
+    assert np.mean(extra) < 0.02
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -59,6 +94,7 @@ def test_harts_subset_gives_every_row_its_class(seed):
     kept = condense(points, labels, rng, 1)
     nearest = np.square(points[:, None] - points[kept]).sum(axis=2).argmin(axis=1)
     np.testing.assert_array_equal(labels[kept][nearest], labels)
+    np.testing.assert_array_equal(nearest_kept(points, labels, kept, 1), nearest)
     assert len(kept) < len(points) / 2
 
 
@@ -73,7 +109,7 @@ def test_fewer_axes_keep_a_quiet_direction_that_tells_classes_apart():
     labels = np.arange(600) % 2
     rows = rng.normal(size=(600, 70)) @ rng.normal(size=(70, 400))
     rows[:, 0] = 5 * labels
-    axes = learn_axes(rows, labels, rng)
+    axes = learn_axes(rows, labels)
     gaps = np.diff(axes.apply(np.vstack([np.zeros(400), np.eye(400)[0]])), axis=0)
     unit = np.abs(rows - rows.mean(axis=0)).max()
     assert gaps.shape[1] < 100

@@ -77,9 +77,9 @@ def _nearest_centre(each, rows, labels):
 
 
 def prototypes(size, rng, draw, large):
-    """On few rows of round clusters, k-means is the right model and errs less."""
+    """On few rows of round clusters both end as k-means, whose seeds move the errors by 2 points."""
     split, each = _split(size, 600, large, partial(draw, rng)), 4 if size == "small" else 20
-    leeway = 0.1 if size == "small" and draw is blobs else 0.01
+    leeway = 0.05 if size == "small" and draw is blobs else 0.01
     model = nearkin.PrototypeClassifier(each * len(np.unique(split[1])))
     return _race(split, model, {"k-means and 1-NN": partial(_nearest_centre, each)}, leeway)
 

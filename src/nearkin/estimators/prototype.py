@@ -1,6 +1,7 @@
 """Classification by a few typical examples of each class."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearkin.estimators.prototype_tables import Cells, as_table, learn_cells
 from nearkin.images.intake import learn_intake
 from nearkin.images.pixels import holds_images, without_lone_channel
 from nearkin.images.regions import REGIONS
-from nearkin.learning.condensing import SQUARED, condense, edit
+from nearkin.learning.condensing import SQUARED, condense, edit, nearest_kept
 from nearkin.learning.evidence import list_votes
 from nearkin.learning.prototypes import find_followers, learn_prototypes
 from nearkin.learning.prototypes_axes import Axes, learn_axes
@@ -106,7 +107,7 @@ class PrototypeClassifier(LearnedClassifier):
         self.ignored_columns_: dict[str, str] = {}
         if holds_images(X):
             intake, images = learn_intake(X, thread_count(self.n_jobs))
-            self._input = Pictures(intake, straighten=intake.style is not None)
+            self._input = Pictures(intake, straighten=False)
             self.n_features_in_ = math.prod(intake.shape)
             return images
         if (table := as_table(X)) is None:
@@ -138,28 +139,26 @@ class PrototypeClassifier(LearnedClassifier):
             self._input = learn_cells(rows, columns, self._voters, self.method == "learned", random, threads)
         else:
             self._input = self._input.tuned(rows, sample, labels, threads)
-        self._axes = None
-        kept = None
+        points, kept, self._axes = _in_blocks(self._encode, rows), None, None
         if self.method == "learned":
-            self._axes = learn_axes(self._points(_take(rows, sample)), labels[sample], random)
-            points, own_axes = self._points(rows).astype(np.float32), self._axes.directions is None
-            centres, owners, weights, bandwidth = learn_prototypes(points, labels, count, random, own_axes)
-            self._axes = self._axes._replace(weights=self._axes.weights * weights)
-            points, centres = points * weights, centres * weights
-            self._keep_rule(Rule(min(_VOTERS, len(owners)), Weighting("exponential", bandwidth)))
+            rows = points if isinstance(self._input, Pictures) else rows  # they are shown as straightened
+            axes = learn_axes(points[sample], labels[sample])
+            points = _in_blocks(axes.apply, points)
+            found = learn_prototypes(points, labels, count, random, axes.directions is None)
+            self._axes = axes._replace(weights=axes.weights * found.weights)
+            centres, owners, nearest = found.points * found.weights, found.labels, found.nearest
+            followers = find_followers(nearest, centres, owners, points * found.weights, labels)
+            shown = np.array([self._input.typical(_take(rows, some)) for some in followers])
+            self._keep_rule(Rule(min(_VOTERS, len(owners)), Weighting("exponential", found.bandwidth)))
         else:
-            points = self._points(rows)
             eligible = edit(points, labels, threads) if self.method == "edited" else np.arange(len(labels))
             kept = eligible[condense(points[eligible], labels[eligible], random, threads)]
-            centres, owners = points[kept], labels[kept]
+            centres, owners, nearest = points[kept], labels[kept], nearest_kept(points, labels, kept, threads)
+            shown = self._input.as_array(_take(rows, kept))
             self._keep_rule(Rule(1))
-        followers, counts = find_followers(centres, owners, points, labels, threads)
+        counts = np.bincount(nearest, minlength=len(owners))
         order = np.lexsort((-counts, owners))
-        if kept is None:
-            shown = np.array([self._input.typical(_take(rows, followers[place])) for place in order])
-        else:
-            shown = self._input.as_array(_take(rows, kept[order]))
-        self.prototypes_ = without_lone_channel(shown) if shown.ndim == 4 else shown
+        self.prototypes_ = (without_lone_channel(shown) if shown.ndim == 4 else shown)[order]
         self.prototype_labels_, self.prototype_counts_ = self.classes_[owners[order]], counts[order]
         self.prototype_rows_ = None if kept is None else kept[order]
         self._voters = Voters(owners[None, order], self._voters.class_weights)
@@ -179,12 +178,12 @@ class PrototypeClassifier(LearnedClassifier):
             raise ValueError(f"Each of the {classes:,} classes needs a prototype, so {wanted:,} is too few.")
         return int(wanted)
 
+    def _encode(self, rows: Any) -> np.ndarray:
+        return self._input.encode(rows, thread_count(self.n_jobs))
+
     def _points(self, rows: Any) -> np.ndarray:
-        threads, parts = thread_count(self.n_jobs), []
-        for span in spans(rows.shape[0], _BLOCK_VALUES // min(self.n_features_in_, _BLOCK_VALUES // 256)):
-            numbers = self._input.encode(_take(rows, span), threads)
-            parts.append(numbers if self._axes is None else self._axes.apply(numbers))
-        return np.concatenate(parts)
+        axes = self._axes
+        return _in_blocks(self._encode if axes is None else lambda some: axes.apply(self._encode(some)), rows)
 
     def explain(self, X: Any) -> Explanations:
         """Show the prototypes behind each prediction. Its `rows` are positions in `prototypes_`.
@@ -221,6 +220,11 @@ class PrototypeClassifier(LearnedClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _in_blocks(convert: Callable[[Any], np.ndarray], rows: Any) -> np.ndarray:
+    size = max(256, _BLOCK_VALUES // math.prod(rows.shape[1:]))
+    return np.concatenate([convert(_take(rows, span)) for span in spans(rows.shape[0], size)])
 
 
 def _take(rows: Any, places: Any) -> Any:

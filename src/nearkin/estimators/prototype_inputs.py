@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.images.canvas import redraw
+from nearkin.images.canvas import TASK_IMAGES, redraw
 from nearkin.images.distortion import SIDE
 from nearkin.images.intake import Intake
 from nearkin.images.regions import means_by_region, sums_by_region
-from nearkin.learning.condensing import left_out_hits
+from nearkin.learning.condensing import SQUARED
+from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search import build_index
 from nearkin.tables.scaling import Scaling, learn_scaling
 
-_COMPARED_ROWS = 3000
+_COMPARED_ROWS, _COMPARED_IMAGES, _IMAGES_OF_A_CLASS, _NEIGHBOURS = 3000, 150, 10, 3
 _WILD = 1000  # standard deviations: such a value would swamp the others in float32
 _FAR = 8  # standard deviations, beyond which a value counts by its logarithm
 
@@ -26,11 +28,12 @@ class Numbers(NamedTuple):
 
     def tuned(self, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "Numbers":
         """Standardise the columns, unless they do better in the unit that they may share."""
-        scaling = _robust_scaling(rows[sample], slice(None))
-        widest = np.subtract(rows.max(axis=0), rows.min(axis=0), dtype=np.float64).max()
-        if widest < _WILD * scaling.spread.max() and _second_is_better(
-            Numbers(scaling), self, rows, sample, labels, threads
-        ):
+        scaling, some = _robust_scaling(rows[sample], slice(None)), sample[:_COMPARED_ROWS]
+        largest = scaling.spread.max()
+        widest = np.subtract(rows.max(axis=0), rows.min(axis=0), dtype=np.float64).max() / largest
+        if widest < 2 * _FAR and largest < 2 * scaling.spread.min():  # as good as standardised
+            return self
+        if widest < _WILD and _gain(Numbers(scaling), self, rows[some], labels[some], threads) > 1:
             return self
         return Numbers(_robust_scaling(rows, sample))
 
@@ -67,16 +70,24 @@ class Pictures(NamedTuple):
         return (SIDE, SIDE, self.intake.shape[2]) if self.straighten else self.intake.kept_shape
 
     def tuned(self, images: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "Pictures":
-        other = self._replace(straighten=not self.straighten)
-        return other if _second_is_better(self, other, images, sample, labels, threads) else self
+        """Straighten only if few images show a gain: learned prototypes put up with some slant."""
+        some = sample[: max(_COMPARED_IMAGES, _IMAGES_OF_A_CLASS * (labels.max() + 1))]
+        other = self._replace(straighten=True)
+        return other if _gain(self, other, images[some], labels[some], threads) > 2 else self
 
     def encode(self, images: np.ndarray, threads: int) -> np.ndarray:
-        if self.straighten:
-            images = np.moveaxis(np.rint(redraw(images, SIDE, True, threads)).astype(np.uint8), 1, 3)
-        return images.reshape(len(images), -1)
+        if not self.straighten:
+            return images.reshape(len(images), -1)
+        drawn = np.empty((len(images), *self.shape), np.uint8)
 
-    def typical(self, images: np.ndarray) -> np.ndarray:
-        return np.rint(self.encode(images, 1).mean(axis=0)).astype(np.uint8).reshape(self.shape)
+        def draw(span: slice) -> None:
+            drawn[span] = np.moveaxis(np.rint(redraw(images[span], SIDE, True)), 1, 3)
+
+        run_tasks(draw, spans(len(images), TASK_IMAGES), threads)
+        return drawn.reshape(len(images), -1)
+
+    def typical(self, encoded: np.ndarray) -> np.ndarray:
+        return np.rint(encoded.mean(axis=0)).astype(np.uint8).reshape(self.shape)
 
     def as_array(self, images: np.ndarray) -> np.ndarray:
         return images
@@ -99,10 +110,12 @@ def _robust_scaling(rows: np.ndarray, sample: np.ndarray | slice) -> Scaling:
     return learn_scaling(np.clip(rows, low - reach, high + reach), "standard")
 
 
-def _second_is_better(
-    first: Any, second: Any, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int
-) -> bool:
-    """Whether it gets more left-out rows right, by more than a standard error."""
-    rows, labels = rows[sample[:_COMPARED_ROWS]], labels[sample[:_COMPARED_ROWS]]
-    hits = [left_out_hits(each.encode(rows, threads), labels, threads) for each in (first, second)]
-    return bool(hits[1].sum() - hits[0].sum() > np.sum(hits[0] != hits[1]) ** 0.5)
+def _gain(first: Any, second: Any, rows: np.ndarray, labels: np.ndarray, threads: int) -> float:
+    """By how many standard errors the second gives rows more neighbours of their own class."""
+    if len(rows) <= _NEIGHBOURS:
+        return 0
+    indexes = [build_index(each.encode(rows, threads), SQUARED, threads) for each in (first, second)]
+    hits = [
+        np.sum(labels[it.nearest_others(_NEIGHBOURS, threads).rows.T] == labels, axis=0) for it in indexes
+    ]
+    return float(np.sum(hits[1] - hits[0]) / max(1, np.linalg.norm(hits[1] - hits[0])))

@@ -9,7 +9,7 @@ from nearkin.images.canvas import borders, paper_colours
 from nearkin.learning.distinct import find_copies
 
 _SAME_COLOUR = 32  # of 255
-_STUDIED_IMAGES = 1000
+_STUDIED_IMAGES = 80
 
 
 class Style(NamedTuple):
@@ -27,11 +27,9 @@ class Style(NamedTuple):
 
 def learn_style(images: np.ndarray) -> Style | None:
     """None unless the (n, height, width, channels) bytes show shapes on one plain background."""
-    if len(images) > _STUDIED_IMAGES:  # a sample that does not depend on the order of the images
-        firsts, groups = find_copies(images)
-        images = images[firsts[np.sort(groups)[np.linspace(0, len(images) - 1, _STUDIED_IMAGES).astype(int)]]]
-    papers = paper_colours(images)
+    papers, firsts = paper_colours(images), find_copies(images)[0]
     paper = np.median(papers, axis=0)
+    images = images[firsts[:: -(-len(firsts) // _STUDIED_IMAGES)]]  # whatever order they came in
     if (
         np.mean(_gaps(papers, paper) < _SAME_COLOUR) < 0.9
         or np.mean(_gaps(borders(images), paper) < _SAME_COLOUR) < 0.65

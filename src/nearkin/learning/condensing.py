@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearkin.learning.poll import Poll
+from nearkin.learning.prototypes import split
 from nearkin.learning.vote import Rule, vote
 from nearkin.learning.voters import Voters
 from nearkin.metrics import resolve_metric
@@ -44,6 +45,15 @@ def condense(points: np.ndarray, labels: np.ndarray, random: np.random.Generator
         place += wrong[-1] + 1 if len(wrong) else count
         unchanged = 0 if len(wrong) else unchanged + count
     return np.sort(kept)
+
+
+def nearest_kept(points: np.ndarray, labels: np.ndarray, kept: np.ndarray, threads: int) -> np.ndarray:
+    """For each row, the place in `kept` of the nearest one of its class."""
+    nearest, classes = np.empty(len(points), np.intp), labels.max() + 1
+    for rows, own in zip(split(labels, classes), split(labels[kept], classes), strict=True):
+        found = build_index(points[kept[own]], SQUARED, threads).nearest(points[rows], 1, threads)
+        nearest[rows] = own[found.rows[:, 0]]
+    return nearest
 
 
 def _answers(

@@ -4,18 +4,27 @@ They start as k-means centres, which `prototypes_descent` then moves.
 """
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learning.condensing import SQUARED
-from nearkin.learning.distinct import find_copies
-from nearkin.learning.prototypes_descent import Prototypes, refine
-from nearkin.runtime.threads import one_blas_thread, spans
-from nearkin.search import build_index
+from nearkin.learning.prototypes_clusters import assign, pick_seeds, settle
+from nearkin.learning.prototypes_descent import Descent
+from nearkin.learning.prototypes_routines import LANES, TEMPERATURE
 
-_CLUSTERED_ROWS = 100  # for each centre
-_SEEDS_TRIED, _CLUSTERING_ROUNDS = 4, 8  # the descent does the rest
-_BLOCK_PAIRS = 1 << 18  # of a point and a centre: they fit the cache
+_CLUSTERED_ROWS = 40  # for each centre
+_CLUSTERING_ROUNDS = 8  # the descent does the rest
+_MEASURED_ROWS = 512
+
+
+class Prototypes(NamedTuple):
+    """A prototype's vote is exp(-sum((weights * gaps)²) / bandwidth)."""
+
+    points: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    bandwidth: float
+    nearest: np.ndarray  # each row's, among the prototypes of its class
 
 
 def share_out(count: int, sizes: np.ndarray) -> np.ndarray:
@@ -34,70 +43,50 @@ def share_out(count: int, sizes: np.ndarray) -> np.ndarray:
 def learn_prototypes(
     points: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator, own_axes: bool
 ) -> Prototypes:
-    """Learn `count` prototypes for centred float32 points, or fewer if the distinct points are fewer.
+    """Learn `count` prototypes for centred points, or fewer if the distinct points are fewer.
 
     With `own_axes`, the axes are the data's columns: each gets a weight, and stays inside its class's range.
     """
-    members = _split(labels, labels.max() + 1)
-    distinct = [rows[find_copies(points[rows])[0]] for rows in members]
-    shares = share_out(count, np.array([len(rows) for rows in distinct]))
-    with one_blas_thread():  # which gives the same result on any number of cores
-        centres = [
-            _centres(points[rows], share, random) for rows, share in zip(distinct, shares, strict=True)
-        ]
-    limits = None
+    axes, classes = points.shape[1], labels.max() + 1
+    points = np.hstack([points, np.zeros((len(points), -axes % LANES))], dtype=np.float32)
+    blends = (
+        np.vecdot(points, random.random(points.shape[1])) + labels
+    )  # equal only for copies, and quick to sort
+    distinct = random.permutation(np.unique(blends, return_index=True)[1])
+    members = [distinct[places] for places in split(labels[distinct], classes)]
+    shares = share_out(count, np.array([len(rows) for rows in members]))
+    owners = np.repeat(np.arange(classes), shares)
+    sample = np.concatenate([rows[: _CLUSTERED_ROWS * it] for rows, it in zip(members, shares, strict=True)])
+    seeds = pick_seeds(points[sample], labels[sample], shares, random)
+    centres = settle(points[sample], seeds, labels[sample], owners, _CLUSTERING_ROUNDS)
+    some = distinct[:_MEASURED_ROWS]
+    gaps = assign(points[some], centres, 0 * some, 0 * owners, apart=True)[1]
+    unit = float(np.median(gaps[gaps < np.inf])) ** 0.5 if gaps.min() < np.inf else 1.0
+    points /= unit
+    start, limits = np.vstack([centres / unit, np.arange(points.shape[1]) < axes]), None
     if own_axes:
-        ranges = np.array([(points[rows].min(axis=0), points[rows].max(axis=0)) for rows in members])
-        limits = np.repeat(ranges, shares, axis=0).swapaxes(0, 1)
-    owners = np.repeat(np.arange(len(shares)), shares)
-    return refine(points, labels, np.concatenate(centres), owners, limits, random)
+        ranges = np.array([(it.min(axis=0), it.max(axis=0)) for it in (points[rows] for rows in members)])
+        limits = ranges[owners].swapaxes(0, 1)
+    end = Descent(points, labels, owners, start, limits).refine(random)
+    weights = np.sqrt(end[-1])
+    nearest = assign(points * weights, end[:-1] * weights, labels, owners)[0]
+    return Prototypes(end[:-1, :axes] * unit, owners, weights[:axes], TEMPERATURE * unit**2, nearest)
 
 
 def find_followers(
-    centres: np.ndarray, owners: np.ndarray, points: np.ndarray, labels: np.ndarray, threads: int
-) -> tuple[dict[int, np.ndarray], np.ndarray]:
-    """For each prototype, the rows of its class that have it nearest, and their count.
-
-    One that has no such rows is given its own nearest row, and a count of 0.
-    """
-    followers, counts, classes = {}, np.zeros(len(owners), np.int64), labels.max() + 1
-    for rows, own in zip(_split(labels, classes), _split(owners, classes), strict=True):
-        members = points[rows]
-        nearest = build_index(centres[own], SQUARED, threads).nearest(members, 1, threads).rows[:, 0]
-        for prototype, some in zip(own, _split(nearest, len(own)), strict=True):
-            counts[prototype] = len(some)
-            if not len(some):
-                some = np.square(members - centres[prototype]).sum(axis=1).argmin(keepdims=True)
-            followers[prototype] = rows[some]
-    return followers, counts
+    nearest: np.ndarray, centres: np.ndarray, owners: np.ndarray, points: np.ndarray, labels: np.ndarray
+) -> list[np.ndarray]:
+    """For each prototype, the rows that have it `nearest` or else its own nearest row of its class."""
+    followers = split(nearest, len(owners))
+    for prototype, rows in enumerate(followers):
+        if not len(rows):
+            own = np.flatnonzero(labels == owners[prototype])
+            followers[prototype] = own[
+                np.square(points[own] - centres[prototype]).sum(axis=1).argmin(keepdims=True)
+            ]
+    return followers
 
 
-def _split(numbers: np.ndarray, count: int) -> list[np.ndarray]:
+def split(numbers: np.ndarray, count: int) -> list[np.ndarray]:
     """The positions of each number below `count`."""
     return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers, minlength=count))[:-1])
-
-
-def _centres(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """A rough k-means of distinct points. scikit-learn's is slower, and its result depends on the cores."""
-    if count == len(points):
-        return points
-    points = points[random.permutation(len(points))[: _CLUSTERED_ROWS * count]]
-    points = points - (middle := points.mean(axis=0))  # so that float32 can hold the products
-    lengths, seeds = np.vecdot(points, points), [0]
-    nearest = np.square(points - points[0]).sum(axis=1)
-    # Far points are likelier to be tried, and the best one is taken.
-    for draws in random.random((count - 1, _SEEDS_TRIED)):
-        edges = np.cumsum(nearest)
-        tried = np.searchsorted(edges, draws * edges[-1])
-        gaps = np.minimum(nearest, np.abs(lengths - 2 * points[tried] @ points.T + lengths[tried, None]))
-        best = gaps.sum(axis=1).argmin()
-        seeds, nearest = [*seeds, tried[best]], gaps[best]
-    centres, places = points[seeds], np.arange(count)[:, None]
-    for _ in range(_CLUSTERING_ROUNDS):
-        sums, sizes, halves = np.zeros_like(centres), np.zeros_like(places), np.vecdot(centres, centres) / 2
-        for span in spans(len(points), _BLOCK_PAIRS // count + 1):
-            members = (points[span] @ centres.T - halves).argmax(axis=1) == places
-            sums += members.astype(np.float32) @ points[span]
-            sizes += members.sum(axis=1, keepdims=True)
-        np.divide(sums, sizes, out=centres, where=sizes > 0)
-    return centres + middle

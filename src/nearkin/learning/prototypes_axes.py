@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
-from nearkin.runtime.threads import one_blas_thread
+from nearkin.runtime.threads import one_blas_thread, spans
 
 MOST_OWN_AXES = 320  # more columns are pixels or embeddings, which few axes describe well
 _FEWEST_AXES, _MOST_AXES = 64, 160
+_ROWS_AN_AXIS = 10  # further axes would be mostly chance
 _KEPT_VARIANCE = 0.88
+_EXACT_BYTES = 2**24 // (255 * 127)
 _EXACT_BITS = 53 - 7  # those of a float, less those of a direction
 
 
@@ -21,6 +22,14 @@ class Axes(NamedTuple):
     weights: np.ndarray
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
+        if self.directions is not None and rows.dtype == np.uint8:  # sums of few bytes are exact in float32
+            with one_blas_thread():
+                parts = [
+                    np.float32(rows[:, it]) @ self.directions[it] for it in spans(rows.shape[1], _EXACT_BYTES)
+                ]
+            return (
+                np.sum(parts, 0, np.float64) - np.einsum("c,ca->a", self.centre, self.directions)
+            ) * self.weights
         centred = rows - self.centre
         if self.directions is None:
             return centred * self.weights
@@ -39,22 +48,36 @@ class Axes(NamedTuple):
         return parts * (np.square(gaps).sum(axis=1, keepdims=True) / np.where(totals > 0, totals, 1))
 
 
-def learn_axes(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Axes:
-    """Take a sample. The points that result have a length of about 1, which float32 can hold."""
+def learn_axes(rows: np.ndarray, labels: np.ndarray) -> Axes:
+    """Take a shuffled sample. The points that result have a length of about 1, which float32 can hold."""
     centre = rows.mean(axis=0, dtype=np.float64)
-    centred = rows - centre
-    unit = np.abs(centred).max() or 1.0
-    centred = (centred / unit).astype(np.float32)
-    if rows.shape[1] <= MOST_OWN_AXES:
+    centred = np.subtract(rows, centre, dtype=np.float32 if rows.itemsize == 1 else np.float64)
+    unit = float(max(centred.max(), -centred.min())) or 1.0
+    directions = np.empty(0)
+    if rows.shape[1] > MOST_OWN_AXES:
+        with one_blas_thread():  # which gives the same result on any number of cores
+            directions = _fewer_axes(np.divide(centred, unit, out=centred).astype("f4", copy=False), labels)
+    if not directions.size:
         return Axes(centre, None, np.full(rows.shape[1], 1 / unit))
-    # What tells the classes apart need not be what varies most.
-    means = [centred[labels == label].mean(axis=0) for label in np.unique(labels)[1:_FEWEST_AXES]]
-    with one_blas_thread():  # which gives the same result on any number of cores
-        _, lengths, principal = randomized_svd(
-            centred, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=random.integers(2**31)
-        )
-        enough = np.searchsorted(np.cumsum(np.square(lengths)), _KEPT_VARIANCE * np.square(centred).sum())
-        directions = np.linalg.qr(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], *means]).T)[0]
     # Kept as bytes, since as floats they would take more room than the prototypes.
     steps = np.abs(directions).max(axis=0).astype(np.float64) / 127
-    return Axes(centre, np.rint(directions / steps).astype(np.int8), steps / unit)
+    return Axes(centre, np.rint(directions / steps).astype(np.int8, order="C"), steps / unit)
+
+
+def _fewer_axes(centred: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    # Some rows span the main axes roughly, and all rows' parts along those span them well.
+    some = centred[: min(max(len(centred) // _ROWS_AN_AXIS, _FEWEST_AXES), _MOST_AXES)]
+    principal, squares = _main_directions(_main_directions(some @ centred.T)[0] @ centred)
+    enough = np.searchsorted(np.cumsum(squares), _KEPT_VARIANCE * np.vecdot(centred, centred).sum())
+    # What tells the classes apart need not be what varies most.
+    members = np.float32(labels == np.unique(labels)[1:_FEWEST_AXES, None])
+    means = members @ centred / members.sum(axis=1, keepdims=True)
+    return _main_directions(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], means]))[0].T
+
+
+def _main_directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors at right angles that span some others, and the falling sum of squares along each."""
+    wide = vectors.astype(np.float64)
+    squares, mixes = np.linalg.eigh(wide @ wide.T)
+    kept = np.flatnonzero(squares > 1e-11 * squares.max(initial=0))[::-1]  # the rest is rounding
+    return ((mixes[:, kept] / np.sqrt(squares[kept])).T @ wide).astype(np.float32), squares[kept]
