@@ -16,7 +16,7 @@ from nearkin.cli.estimator_facts import implied_schema, settings_of
 from nearkin.cli.inputs import inputs
 from nearkin.cli.options import Learning
 from nearkin.cli.splitting import kinship
-from nearkin.estimators.fitted import Fitted, InputWatch
+from nearkin.estimators.fitted import Fitted, InputWatch, Inquiry
 from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
 from nearkin.io.model_files.container import FAULTS, damaged
@@ -90,8 +90,8 @@ class Model:
     def watch(self) -> InputWatch:
         return InputWatch(self.fitted, self.schema.feature_names)
 
-    def is_far(self, X: Any) -> np.ndarray:
-        return self.fitted.is_far(X, self._settled_far_limit())
+    def is_far(self, asked: Inquiry) -> np.ndarray:
+        return self.fitted.is_far(asked, self._settled_far_limit())
 
     def _settled_far_limit(self) -> float:
         if self.far_limit is None:

@@ -11,7 +11,7 @@ from nearkin.cli import console
 from nearkin.cli.inputs import in_batches, naming_images
 from nearkin.cli.models import Model
 from nearkin.cli.presenting import number
-from nearkin.estimators.fitted import InputWatch
+from nearkin.estimators.fitted import InputWatch, Inquiry
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
 from nearkin.tables.notices import change_notice
@@ -56,14 +56,14 @@ def _name_changes(watch: InputWatch) -> None:
 def _answer(model: Model, data: Dataset, coverage: float, watch: InputWatch) -> pl.DataFrame:
     X, classifying = model.inputs(data), model.schema.task == "classification"
     with naming_images(data):
-        far = model.is_far(X)
+        asked = model.fitted.ask(X)
     watch.see(X)
-    columns = _classes(model, X) if classifying else _amounts(model, X, coverage)
-    return pl.DataFrame({**columns, "far": far}, nan_to_null=True)
+    columns = _classes(asked, model.estimator.classes_) if classifying else _amounts(asked, coverage)
+    return pl.DataFrame({**columns, "far": model.is_far(asked)}, nan_to_null=True)
 
 
-def _classes(model: Model, X: Any) -> dict[str, Any]:
-    (labels, numbers, shares), classes = model.fitted.classify(X), model.estimator.classes_
+def _classes(asked: Inquiry, classes: np.ndarray) -> dict[str, Any]:
+    labels, numbers, shares = asked.classes()
     # With a threshold, the answer need not be the likeliest class. A radius classifier may have no answer.
     own = shares[np.arange(len(shares)), np.nan_to_num(numbers).astype(np.intp)]
     best = np.where(np.isnan(numbers), shares.max(axis=1), own)
@@ -73,13 +73,12 @@ def _classes(model: Model, X: Any) -> dict[str, Any]:
     return columns
 
 
-def _amounts(model: Model, X: Any, coverage: float) -> dict[str, Any]:
-    estimator = model.estimator
-    values = estimator.predict(X)
+def _amounts(asked: Inquiry, coverage: float) -> dict[str, Any]:
     try:
-        lower, upper = estimator.predict_interval(X, coverage).T
+        values, lower, upper = asked.intervals(coverage)
     except ValueError as error:  # too few training rows to calibrate on, which must not cost the prediction
         warnings.warn(f"No interval is given. {error}", stacklevel=1)
+        values = asked.values()
         lower = upper = np.full(len(values), np.nan)
     return {"prediction": values, "lower": lower, "upper": upper}
 

@@ -1,11 +1,16 @@
 """One view of a fitted estimator of any kind, so that the commands need not know how each keeps its state."""
 
+import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin.learning.counting import Ballots
+from nearkin.learning.intervals import bounds, calibrate, estimate
 from nearkin.learning.novelty import far_limit, far_rows
+from nearkin.learning.poll import Collector, Poll
 from nearkin.learning.scoring import Judge
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.search import Neighbors
@@ -22,6 +27,55 @@ class Classified(NamedTuple):
     labels: np.ndarray
     numbers: np.ndarray  # the labels' positions in `classes_`; NaN where a radius holds no row
     shares: np.ndarray  # (queries, classes)
+
+
+class _NotingPoll(Poll):
+    """Notes in `gaps` how far each query lies from its nearest row, as the voters are found."""
+
+    def __init__(self, poll: Poll) -> None:
+        vars(self).update(vars(poll))
+        self.gaps = np.full(self.size, np.nan)
+
+    def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
+        super().nearest(k, partial(self._note, collect), list_ties)
+
+    def within(self, radius: Any, collect: Collector) -> None:
+        super().within(radius, partial(self._note, collect))
+
+    def _note(self, collect: Collector, ballots: Ballots) -> None:
+        listed = (ballots.positions >= 0) & (np.diff(ballots.offsets) > 0)
+        self.gaps[ballots.positions[listed]] = ballots.distances[ballots.offsets[:-1][listed]]
+        collect(ballots)
+
+
+class Inquiry:
+    """Checked rows, put to an estimator. Each method searches once."""
+
+    def __init__(self, estimator: Any, rows: Any) -> None:
+        self._estimator, self.rows = estimator, rows
+        self.poll = poll = _NotingPoll(estimator._poll(rows))
+        # A twin that votes on this poll, whatever it is asked, keeps each kind's own ways with a verdict.
+        self._twin = copy.copy(estimator)
+        self._twin._query_rows, self._twin._poll = lambda _: None, lambda _: poll
+
+    def classes(self) -> Classified:
+        """What `predict` and `predict_proba` give."""
+        answers, (shares,) = self._twin._verdict(None, probabilities=True)
+        return Classified(self._twin._decode(answers), answers[0], shares)
+
+    def values(self) -> np.ndarray:
+        """What `predict` gives, for one target."""
+        return self._twin.predict(None).ravel()
+
+    def intervals(self, coverage: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values, and the lower and upper bounds that `predict_interval` gives."""
+        model, poll, rule = self._estimator, self.poll, self._estimator._rule()
+        if model._calibration is None or model._calibration[0] != rule:
+            model._calibration = rule, calibrate(poll.index, poll.voters, rule, poll.threads, model._groups)
+        estimates = estimate(poll, rule)
+        lower, upper = bounds(estimates, model._calibration[1], coverage)[:, 0].T
+        # Where a radius is empty, `predict` has a warning to give.
+        return self.values() if np.isnan(lower).any() else estimates.predictions[0], lower, upper
 
 
 class Fitted:
@@ -81,10 +135,8 @@ class Fitted:
     def _masses(self) -> np.ndarray | None:
         return getattr(self._estimator, "prototype_counts_", self._estimator._voters.masses)
 
-    def classify(self, X: Any) -> Classified:
-        """What `predict` and `predict_proba` give, from one search."""
-        answers, (shares,) = self._estimator._verdict(X, probabilities=True)
-        return Classified(self._estimator._decode(answers), answers[0], shares)
+    def ask(self, X: Any) -> Inquiry:
+        return Inquiry(self._estimator, self._estimator._query_rows(X))
 
     def score(self, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> float:
         """Its own `scoring` of values, or of class numbers with their probabilities."""
@@ -103,9 +155,12 @@ class Fitted:
         """A row that is further than this from all training rows is unlike them. Prototypes cannot tell."""
         return np.inf if self.has_prototypes else far_limit(self._estimator._index, thread_count(None))
 
-    def is_far(self, X: Any, limit: float) -> np.ndarray:
-        rows = self._estimator._query_rows(X)
-        far = far_rows(self._estimator._index, self._estimator._points(rows), limit, thread_count(None))
+    def is_far(self, asked: Inquiry, limit: float) -> np.ndarray:
+        """Call this after the answer, whose search it uses."""
+        rows, poll = asked.rows, asked.poll
+        far = poll.gaps > limit
+        if len(unseen := np.flatnonzero(np.isnan(poll.gaps))):  # a lone query, or one with an empty radius
+            far[unseen] = far_rows(poll.index, poll.points(unseen), limit, poll.threads)
         for at, (low, high) in self._ranges.items():
             far |= (rows.columns[at] < low - (high - low)) | (rows.columns[at] > high + (high - low))
         return far

@@ -51,7 +51,7 @@ def _classify(
     """Also gives the probability of each row's true class."""
     parts, done = [], 0
     for batch in in_batches(model.estimator, test):
-        labels, numbers, shares = model.fitted.classify(X if batch is test else model.inputs(batch))
+        labels, numbers, shares = model.fitted.ask(X if batch is test else model.inputs(batch)).classes()
         own = shares[np.arange(len(batch)), truth[done : done + len(batch)]]
         parts.append((labels, numbers, shares if keep_shares else np.empty(0), own))
         done += len(batch)
