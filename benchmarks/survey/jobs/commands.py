@@ -2,8 +2,10 @@
 
 import compileall
 import json
+import multiprocessing
 import pickle
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -26,14 +28,14 @@ SAVE = f"import pickle\npickle.dump(model, open({str(FOLDER / 'saved')!r}, 'wb')
 
 
 @cache
-def _compile_sources():
-    """As pip does on installing, and has done for the peers."""
-    compileall.compile_dir(Path(nearkin.__file__).parent, quiet=1)
+def _launcher():
+    """A small process to start the others, since a child's peak memory begins at that of its parent."""
+    compileall.compile_dir(Path(nearkin.__file__).parent, quiet=1)  # as pip does, and has done for the peers
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _process(*arguments):
-    _compile_sources()
-    _, megabytes, output = measure(*arguments)
+    _, megabytes, output = _launcher().submit(measure, *arguments).result()
     return Process(output, megabytes)
 
 
