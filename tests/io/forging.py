@@ -3,6 +3,7 @@
 import random
 import sys
 import tempfile
+import traceback
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -80,8 +81,15 @@ def outcomes(folder, source, seeds, form=None):
                     make.answers(model, form)
                 counts["loaded"] += 1
             except FAULTS as error:
-                counts[f"{type(error).__name__} in use"] += 1
+                counts["refused in use" if _is_clear(error) else f"{error!r} at seed {seed}"] += 1
     return counts
+
+
+def _is_clear(error):
+    """Whether nearkin itself worded it, as it does for a k above the number of rows."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    ours = Path(frame.filename).is_relative_to(Path(nearkin.__file__).parent)
+    return ours and frame.line.startswith("raise ValueError")
 
 
 if __name__ == "__main__":

@@ -29,9 +29,10 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, name):
     assert fuzzing.outcomes(tmp_path, name, SAMPLES[name], range(6 if name in TRIED_APART else 30))["refused"]
 
 
-@pytest.mark.parametrize("name", ["classifier-sparse", "regressor", "auto-classifier", "kernel-density"])
-def test_a_forged_model_is_loaded_or_refused(tmp_path, name):
-    assert forging.outcomes(tmp_path, MODELS / f"{name}.nearkin", range(30))["refused"]
+@pytest.mark.parametrize("name", make.recipes())
+def test_a_forged_model_answers_or_is_clearly_refused(tmp_path, name):
+    counts = forging.outcomes(tmp_path, MODELS / f"{name}.nearkin", range(30), make.recipes()[name][1])
+    assert {"refused"} <= set(counts) <= {"refused", "loaded", "refused in use"}
 
 
 ZIP = zipped({"a/1.png": SAMPLES["picture.png"]})

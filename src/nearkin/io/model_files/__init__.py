@@ -49,12 +49,14 @@ def save_with_origin(estimator: Any, origin: dict[str, Any] | None, path: str | 
 def load_with_origin(path: str | PathLike[str]) -> tuple[Any, dict[str, Any] | None]:
     structure, tensors = read_container(path)
 
+    from nearkin.io.model_files.consistency import check_encoding
     from nearkin.io.model_files.encoding import Decoder
 
     decoder = Decoder(tensors)
     try:
         estimator = decoder.decode(structure["estimator"])
         estimator._validate_params()  # also fails for what is no estimator, or lacks a parameter
+        check_encoding(estimator)
         return estimator, decoder.decode(structure["origin"])
     except FAULTS as error:
         raise damaged(fspath(path), f"its content makes no model: {error}") from error

@@ -1,5 +1,6 @@
 """Whether the parts in a model file fit together. Compiled code does not check its subscripts."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from nearkin.io.model_files.kinds import kind_name
 from nearkin.io.model_files.states import STATES
 
 _LONGEST_CANVAS = 256
+_TRIED_ROWS = 4
 _PER_ROW = ("_masses", "_groups", "_unscaled", "prototypes_", "prototype_labels_", "prototype_counts_")
 
 
@@ -20,6 +22,25 @@ def check_fields(kind: str, fields: dict[str, Any]) -> None:
             _require(name in fields, f"{kind} lacks {name}")
             _require(_is_one_of(fields[name], types), f"{name} is of the wrong type")
         _check_estimator(fields)
+
+
+def check_encoding(estimator: Any) -> None:
+    """Take a few rows along a query's way into the index's space, which tries every part on that way."""
+    state = vars(estimator)
+    if "_table" in state:
+        rows = estimator._table.take(slice(_TRIED_ROWS))
+    elif kind_name(source := state.get("_input")) == "prototype cells":
+        rows = estimator._input.read(estimator.prototypes_[:_TRIED_ROWS], False, "the model")
+    elif kind_name(source) == "prototype pictures":
+        rows = np.zeros((1, *estimator._input.intake.kept_shape), np.uint8)
+    elif source or state.get("_scaling"):
+        rows = np.zeros((1, estimator.n_features_in_))
+    else:
+        return
+    with np.errstate(all="ignore"):
+        points = estimator._points(rows)
+    _require(points.shape[1:] == estimator._index.shape[1:], "its rows' points do not fit the index")
+    _require(np.isfinite(points).all(), "its rows' points are not finite")
 
 
 def _is_one_of(value: Any, types: tuple[Any, ...]) -> bool:
@@ -49,19 +70,25 @@ def _check_estimator(fields: dict[str, Any]) -> None:
     if voters := fields.get("_voters"):
         counts.append(voters.size)
         classes = fields.get("classes_", [])
-        listed = [len(labels) for labels in (classes if isinstance(classes, list) else [classes])]
+        listed = [len(labels) for labels in (classes if fields.get("outputs_2d_", True) else [classes])]
         _require(listed == list(map(len, voters.class_weights or ())), "the numbers of classes differ")
+        if (calibrated := fields.get("_calibration")) is not None:
+            _require(len(calibrated[1].floors) == len(voters.targets), "the numbers of targets differ")
     _require(all(count == rows for count in counts), "the numbers of rows differ")
     _check_widths(fields)
     if "_intake" in fields:
-        _require(
-            fields["_intake"].kept_shape == fields["_index"].images.shape[1:], "the images' shapes differ"
-        )
+        index = fields["_index"]
+        _require(fields["_intake"].kept_shape == index.images.shape[1:], "the images' shapes differ")
+        _require(len(index.crowding) == index.groups.max() + 1, "the numbers of images differ")
     _require("_masses" not in fields or _are_weights(fields["_masses"]), "the rows' weights are no weights")
+    _require(fields.get("n_neighbors_") is None or fields["n_neighbors_"] > 0, "k is not above 0")
+    _require("_masses" not in fields or fields.get("bandwidth_", 1) > 0, "the bandwidth is not above 0")
 
 
 def _check_widths(fields: dict[str, Any]) -> None:
     widths = [len(fields["feature_names_in_"])] if "feature_names_in_" in fields else []
+    if "prototypes_" in fields and kind_name(fields["_input"]) != "prototype pictures":
+        widths.append(fields["prototypes_"].shape[1])
     if "_table" in fields:
         widths += [fields["_table"].shape[1], len(fields["feature_importances_"])]
     elif "_intake" not in fields and "_input" not in fields:  # the index holds the columns as they are
@@ -72,13 +99,23 @@ def _check_widths(fields: dict[str, Any]) -> None:
 
 
 def _check_table(names: Any, columns: Any) -> None:
-    _require(len(names) == len(columns) > 0, "the columns do not fit their names")
+    named = all(isinstance(name, str) for name in names)
+    _require(named and len(names) == len(columns) > 0, "the columns do not fit their names")
     for column in columns:
-        text = set(map(type, column.tolist())) if column.dtype.kind == "O" else set()
-        _require(
-            column.ndim == 1 and all(issubclass(it, str | None) for it in text),
-            "a column is of no known type",
-        )
+        _require(_is_column(column), "a column is of no known type")
+
+
+def _is_column(values: Any) -> bool:
+    text = set(map(type, values.tolist())) if values.dtype.kind == "O" else set()
+    return values.ndim == 1 and all(issubclass(it, str | None) for it in text)
+
+
+def _check_feature(knots: Any, **_: Any) -> None:
+    _require(_is_column(knots), "a column's knots are of no known type")
+
+
+def _check_tempering(**numbers: Any) -> None:
+    _require(all(map(math.isfinite, numbers.values())), "the tempering is not made of numbers")
 
 
 def _check_scaling(offset: Any, spread: Any) -> None:
@@ -88,6 +125,7 @@ def _check_scaling(offset: Any, spread: Any) -> None:
 def _check_calibration(floors: Any, predictions: Any, ratios: Any, weights: Any, **_: Any) -> None:
     shape = len(floors), len(weights)
     _require(floors.ndim == 2 and predictions.shape == ratios.shape == shape, "the residuals' shapes differ")
+    _require(_are_weights(weights) and weights.any(), "the residuals' weights are no weights")
 
 
 def _check_voters(targets: Any, class_weights: Any, masses: Any) -> None:
@@ -125,16 +163,25 @@ def _check_image_settings(side: Any, cells: Any, tone: Any, distortion: Any, **s
     )
 
 
-def _check_image_index(images: Any, crowding: Any, **_: Any) -> None:
+def _check_intake(shape: Any, low: Any, high: Any, style: Any, papers: Any, faintest: Any, **_: Any) -> None:
+    _require(np.min(shape) > 0 and np.isfinite(low + high + faintest), "the images' sizes are out of range")
+    _require(style is None or papers.shape == (2, shape[2]), "the images' and papers' shapes differ")
+
+
+def _check_image_index(images: Any, crowding: Any, short_list: Any, **_: Any) -> None:
+    _require(isinstance(short_list, int) and short_list > 0, "the short list has no length")
     _require(_is_array(images, np.uint8, 4) and _are_weights(crowding), "the images are of the wrong type")
 
 
 _CHECKS: dict[str, Any] = {
     "calibration": _check_calibration,
+    "feature": _check_feature,
     "image index": _check_image_index,
+    "image intake": _check_intake,
     "image settings": _check_image_settings,
     "learned space": _check_learned_space,
     "scaling": _check_scaling,
     "table": _check_table,
+    "tempering": _check_tempering,
     "voters": _check_voters,
 }

@@ -45,6 +45,7 @@ _IMAGES: State = _COUNTED | {"_intake": ("image intake",), "settings_": (dict,)}
 _PROTOTYPES: State = _COUNTED | {
     "_input": ("prototype cells", "prototype numbers", "prototype pictures"),
     "_axes": ("prototype axes", NoneType),
+    "n_neighbors_": (Integral,),
     "prototypes_": (np.ndarray,),
     "prototype_labels_": (np.ndarray,),
     "prototype_counts_": (np.ndarray,),
@@ -60,7 +61,7 @@ STATES: dict[str, State] = {
     "KNeighborsRegressor": _PLAIN | _RULE | _VALUES,
     "KNeighborsTransformer": _PLAIN,
     "NearestNeighbors": _PLAIN,
-    "PrototypeClassifier": _PROTOTYPES | _RULE | _CLASSES,
+    "PrototypeClassifier": _RULE | _PROTOTYPES | _CLASSES,
     "RadiusNeighborsClassifier": _PLAIN | _CLASSES | {"outlier_label_": (object,)},
     "RadiusNeighborsRegressor": _PLAIN | _VALUES,
     "RadiusNeighborsTransformer": _PLAIN,
