@@ -1,5 +1,6 @@
 """Which classes are found, and which are taken for which."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +20,10 @@ class ClassResult(NamedTuple):
     precision: float | None  # None for one that is never predicted
 
 
-class MixUp(NamedTuple):
-    true: str
-    predicted: str
-    rows: int
-
-
 class Confusion(NamedTuple):
     names: list[str]
     matrix: list[list[int]]  # empty where the classes are too many to draw
-    mix_ups: list[MixUp]  # the commonest first
+    mix_ups: list[tuple[str, str, int]]  # true, predicted and rows; the commonest first
     results: list[ClassResult]  # the classes with the most mistakes first
 
 
@@ -43,11 +38,8 @@ def tabulate(outcomes: Outcomes) -> Confusion:
         for at in np.argsort(right - rows, kind="stable")[:_LISTED_CLASSES]
     ]
     cells = true * size + predicted
-    pairs, counts = np.unique(cells[wrong], return_counts=True)
-    mix_ups = [
-        MixUp(names[pairs[at] // size], names[pairs[at] % size], int(counts[at]))
-        for at in np.argsort(-counts, kind="stable")[:_LISTED_MIX_UPS]
-    ]
+    commonest = Counter(np.sort(cells[wrong]).tolist()).most_common(_LISTED_MIX_UPS)
+    mix_ups = [(names[cell // size], names[cell % size], count) for cell, count in commonest]
     drawn = size <= _LARGEST_MATRIX
     matrix = np.bincount(cells, minlength=size * size).reshape(size, size).tolist() if drawn else []
     return Confusion(names, matrix, mix_ups, results)

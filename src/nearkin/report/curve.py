@@ -17,6 +17,8 @@ _NEIGHBOURS_HELD = 2_000_000
 _USUAL_REACH = 50
 _STEPS = 60
 
+Ks = tuple[int, ...]
+
 
 class Curve(NamedTuple):
     chart: Chart
@@ -34,10 +36,8 @@ def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
     ks = tuple(sorted({*np.geomspace(1, most, _STEPS).round().astype(int).tolist(), *used}))
     count = max(1, min(_ROWS, _NEIGHBOURS_HELD // most))
     rows = sample(len(outcomes), count)
-    parts = [
-        _losses(outcomes, trial, trial.poll(data), outcomes.true[own], ks)
-        for trial, data, own in outcomes.by_trial(rows)
-    ]
+    by_trial = outcomes.by_trial(rows)
+    parts = [_losses(outcomes, it, it.poll(data), outcomes.true[own], ks) for it, data, own in by_trial]
     lines = {"tested": np.concatenate(parts).mean(axis=0)}
     # A learned distance has seen the training rows, so leaving one out would flatter it.
     # So would the rest of a row's group.
@@ -54,9 +54,7 @@ def _largest_k(trial: Trial) -> int:
     return (min(index.shape[0], index.short_list) if isinstance(index, ImageIndex) else index.shape[0]) - 1
 
 
-def _losses(
-    outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: tuple[int, ...]
-) -> np.ndarray:
+def _losses(outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: Ks) -> np.ndarray:
     """(rows, ks), from one search."""
     rule = trial.estimator._rule()
     answers = Sweep(poll, ks[-1], rule.tie_break).answers(ks, (rule.weighting,))[0]
@@ -83,7 +81,6 @@ def _draw(ks: np.ndarray, lines: dict[str, np.ndarray], used: list[int], classif
         chart.line(np.log(ks), line, style)
     chart.dots(np.log(used), lines["tested"][np.searchsorted(ks, used)], "chosen")
     if len(used) == 1:
-        chart.caption(
-            math.log(used[0]), 0, f"k = {used[0]}", "flag left" if used[0] ** 2 > ks[-1] else "flag"
-        )
+        style = "flag left" if used[0] ** 2 > ks[-1] else "flag"
+        chart.caption(math.log(used[0]), 0, f"k = {used[0]}", style)
     return chart

@@ -37,10 +37,8 @@ class Showcase:
 
     def row(self, data: Dataset, row: int) -> Example:
         assert data.y is not None
-        name, aside = "", data.aside
-        ids = [column.name for column in data.schema.columns if column.role == "id"]
-        if aside is not None and (named := [each for each in aside.columns if self.paint or each in ids]):
-            name = cell(aside[row, named[0]])
+        names = data.aside.get_columns() if self.paint and data.aside is not None else data.ids
+        name = cell(names[0][row]) if names else ""
         target = label(data.y[row]) if data.task == "classification" else cell(data.y[row])
         picture = self.paint(np.asarray(data.X[row])) if self.paint else ""
         cells = [cell(data.X[row, column]) for column in self.columns]  # type: ignore[index]

@@ -1,7 +1,9 @@
 """Which columns the predictions rest on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -38,25 +40,19 @@ def weigh_columns(outcomes: Outcomes) -> Importances:
     columns = first.train.X.columns
     if hasattr(first.estimator, "feature_importances_"):
         shares = np.mean([trial.estimator.feature_importances_ for trial in outcomes.trials], axis=0)
-        return Importances("learned", _bars(columns, shares, list(map(percent, shares))))
+        return Importances("learned", _bars(columns, shares, percent))
     rows = min(_SHUFFLED_ROWS, int(_WORK / (first.fitted.size * len(columns) ** 2)))
     if rows < _FEWEST_ROWS or len(columns) > _MOST_SHUFFLED_COLUMNS or len(outcomes) < 2:
-        explained = first.estimator.explain(
-            first.inputs(first.test.take(sample(len(first.test), _EXPLAINED_ROWS)))
-        )
-        terms = np.mean([explanation.usual_terms for explanation in explained], axis=0).clip(0)
-        shares = terms / (terms.sum() or 1)
-        return Importances("distance", _bars(columns, shares, list(map(percent, shares))))
-    rises = _rises_when_shuffled(outcomes, rows)
-    values = [
-        f"{100 * rise:.1f} points" if outcomes.classifying else number(rise, 3) for rise in rises.clip(0)
-    ]
-    return Importances("shuffled", _bars(columns, rises.clip(0), values))
+        some = first.test.take(sample(len(first.test), _EXPLAINED_ROWS))
+        terms = np.mean([it.usual_terms for it in first.estimator.explain(first.inputs(some))], 0).clip(0)
+        return Importances("distance", _bars(columns, terms / (terms.sum() or 1), percent))
+    write = (lambda rise: f"{100 * rise:.1f} points") if outcomes.classifying else partial(number, digits=3)
+    return Importances("shuffled", _bars(columns, _rises_when_shuffled(outcomes, rows).clip(0), write))
 
 
-def _bars(columns: list[str], amounts: np.ndarray, values: list[str]) -> list[Bar]:
-    lengths = amounts / (amounts.max() or 1)
-    return [Bar(columns[at], float(lengths[at]), values[at]) for at in np.argsort(-amounts, kind="stable")]
+def _bars(columns: list[str], amounts: np.ndarray, write: Callable[[float], str]) -> list[Bar]:
+    order, longest = np.argsort(-amounts, kind="stable"), amounts.max() or 1
+    return [Bar(columns[at], float(amounts[at] / longest), write(amounts[at])) for at in order]
 
 
 def _rises_when_shuffled(outcomes: Outcomes, count: int) -> np.ndarray:
@@ -77,9 +73,8 @@ def _rises_when_shuffled(outcomes: Outcomes, count: int) -> np.ndarray:
 
 def _telling_pixels(outcomes: Outcomes, trial: Trial) -> str:
     """How much each pixel's average differs between the classes, or between fifths of the target."""
-    data = trial.train.take(
-        sample(len(trial.train), max(20, _PICTURED_VALUES // math.prod(trial.train.X.shape[1:])))
-    )
+    count = max(20, _PICTURED_VALUES // math.prod(trial.train.X.shape[1:]))
+    data = trial.train.take(sample(len(trial.train), count))
     images, groups = np.nan_to_num(np.asarray(data.X, np.float32)), outcomes.encode(data.y)
     if not outcomes.classifying:
         groups = np.searchsorted(np.quantile(groups, [0.2, 0.4, 0.6, 0.8]), groups)

@@ -68,12 +68,9 @@ def _neighbours(trial: Trial, explanation: Explanation, showcase: Showcase) -> l
     # A distance on the globe is no sum over columns.
     if isinstance(trial.train.X, pl.DataFrame) and trial.estimator._index.metric.name != "haversine":
         names = dict(zip(explanation.columns, trial.train.X.columns, strict=True))
-    return [
-        Neighbour(
-            showcase.voter(trial, row),
-            explanation.distances[at],
-            explanation.shares[at],
-            [names[column] for column in explanation.far_in(at)[:1] if names],
-        )
-        for at, row in enumerate(explanation.rows[:_NEIGHBOURS].tolist())
-    ]
+    neighbours = []
+    for at, row in enumerate(explanation.rows[:_NEIGHBOURS].tolist()):
+        far_in = [names[column] for column in explanation.far_in(at)[:1] if names]
+        vote = explanation.distances[at], explanation.shares[at]
+        neighbours.append(Neighbour(showcase.voter(trial, row), *vote, far_in))
+    return neighbours

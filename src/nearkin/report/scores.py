@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
 from nearkin.io.errors import counted
+from nearkin.learning.assessment import r2
 from nearkin.report.text import label, number, percent
 from nearkin.report.trials import Outcomes
 
@@ -18,9 +18,7 @@ class Score(NamedTuple):
 
 def headline_scores(outcomes: Outcomes) -> list[Score]:
     trained = [outcomes.encode(trial.train.y) for trial in outcomes.trials]
-    guesses = [
-        np.bincount(targets).argmax() if outcomes.classifying else targets.mean() for targets in trained
-    ]
+    guesses = [np.bincount(some).argmax() if outcomes.classifying else some.mean() for some in trained]
     trivial = np.repeat(guesses, [len(trial.test) for trial in outcomes.trials])
     return (_class_scores if outcomes.classifying else _value_scores)(outcomes, trivial)
 
@@ -41,14 +39,12 @@ def _class_scores(outcomes: Outcomes, trivial: np.ndarray) -> list[Score]:
 
 def _value_scores(outcomes: Outcomes, trivial: np.ndarray) -> list[Score]:
     true, predicted = outcomes.true, outcomes.predicted
-    with np.errstate(over="ignore", invalid="ignore"):
-        r2 = metrics.r2_score(true, predicted) if np.ptp(true) else np.nan
-        rmse, baseline = (metrics.root_mean_squared_error(true, guess) for guess in (predicted, trivial))
+    with np.errstate(over="ignore"):
+        rmse, baseline = (np.sqrt(np.mean((guess - true) ** 2)) for guess in (predicted, trivial))
+    error = np.abs(predicted - true).mean()
     return [
-        Score("R²", number(r2), "1 is perfect, and 0 is no better than the average"),
-        Score(
-            "Mean error", number(np.abs(predicted - true).mean()), "how far off a prediction is on average"
-        ),
+        Score("R²", number(r2(true, predicted)), "1 is perfect, and 0 is no better than the average"),
+        Score("Mean error", number(error), "how far off a prediction is on average"),
         Score("RMSE", number(rmse), "the same, with large errors counting more"),
         Score("Baseline", number(baseline), "the RMSE of always answering the average"),
     ]

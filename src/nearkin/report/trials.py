@@ -69,9 +69,7 @@ class Outcomes:
 
 
 def _series(labels: Any) -> pl.Series:
-    if isinstance(labels, np.ndarray) and labels.dtype.kind == "O":
-        return pl.Series(labels.tolist())
-    return pl.Series(labels)
+    return pl.Series(labels.tolist() if isinstance(labels, np.ndarray) and labels.dtype == object else labels)
 
 
 def sample(size: int, most: int) -> np.ndarray:
