@@ -14,15 +14,7 @@ import typer
 
 from nearkin import __version__
 from nearkin.cli import console
-from nearkin.cli.commands.demo import demo
-from nearkin.cli.commands.evaluate import evaluate
-from nearkin.cli.commands.explain import explain
-from nearkin.cli.commands.export import export
-from nearkin.cli.commands.fit import fit
-from nearkin.cli.commands.inspect import inspect
-from nearkin.cli.commands.neighbors import neighbors
-from nearkin.cli.commands.predict import predict
-from nearkin.cli.commands.update import update
+from nearkin.cli.commands import demo, evaluate, explain, export, fit, inspect, neighbors, predict, update
 from nearkin.cli.options import with_option_groups
 from nearkin.tables.notices import ChangedInputWarning, LeakWarning
 
@@ -51,9 +43,8 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise  # as after `| head`, which Typer ends quietly
         except OSError as error:
-            console.error(
-                f"{error.filename}: {error.strerror}." if error.filename else error.strerror or str(error)
-            )
+            cause = error.strerror or str(error)
+            console.error(f"{error.filename}: {cause}." if error.filename else cause)
         except MemoryError:
             console.error("out of memory. Use fewer rows (--max-train, --max-test) or columns (--ignore).")
         raise typer.Exit(1)
@@ -61,8 +52,8 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (demo, evaluate, fit, predict, update, explain, neighbors, inspect, export):
-    app.command()(_without_traceback(with_option_groups(_command)))
+for _module in (demo, evaluate, fit, predict, update, explain, neighbors, inspect, export):
+    app.command(_module.__name__.rpartition(".")[2])(_without_traceback(with_option_groups(_module.run)))
 
 
 def _show_version(asked: bool) -> None:
@@ -71,12 +62,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+
+
 @app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """Learn from a table or from images with k nearest neighbours. Start with: nearkin demo"""
 
 

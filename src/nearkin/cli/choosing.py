@@ -59,12 +59,8 @@ def distance_options(train: Dataset, learning: Learning) -> dict[str, Any]:
     """For an estimator that does not learn its distance."""
     metric = learning.metric or "euclidean"
     params = spread(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
-    return {
-        "metric": metric,
-        "metric_params": params,
-        "scale": learning.scale or "none",
-        "device": learning.device,
-    }
+    scale = learning.scale or "none"
+    return {"metric": metric, "metric_params": params, "scale": scale, "device": learning.device}
 
 
 def _check(train: Dataset, learning: Learning) -> None:

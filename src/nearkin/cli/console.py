@@ -1,7 +1,6 @@
 """Results go to standard output, and notices and progress to standard error. Users' text stays text."""
 
 import json
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -30,16 +29,8 @@ def error(text: str) -> None:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(_finite(result), indent=2, allow_nan=False, default=str))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    finite = json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)  # JSON has no NaN
+    print(json.dumps(finite, indent=2))
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
@@ -49,16 +40,13 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], right: Seq
     """
     cells = [[_clipped(printable(value)) for value in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def line(row: list[str]) -> str:
-        padded = (
-            " " * (width - cell_len(cell)) + cell if at in right else cell + " " * (width - cell_len(cell))
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        return "  ".join(padded).rstrip()
-
-    say(line(cells[0]), "bold")
-    print(*map(line, cells[1:]), sep="\n")
+    lines = []
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (gap + row[at] if at in right else row[at] + gap for at, gap in enumerate(gaps))
+        lines.append("  ".join(padded).rstrip())
+    say(lines[0], "bold")
+    print(*lines[1:], sep="\n")
 
 
 def _clipped(cell: str) -> str:

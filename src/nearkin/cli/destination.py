@@ -32,17 +32,15 @@ class Destination:
         writer = self._writer
         if writer is writers.write_csv:
             writer = partial(writers.write_csv, separator=";" if semicolons else ",", marked=bool(self._path))
-        rows = 0
-        names: list[str] = []
+        heights: list[int] = []
 
         def alike() -> Iterator[pl.DataFrame]:
-            nonlocal rows, names
+            names: list[str] = []
             for batch in batches:
                 names = names or batch.columns
-                if set(batch.columns) != set(names):
-                    odd = listed(sorted(set(batch.columns) ^ set(names)))
-                    raise ValueError(f"the files' columns differ, in {odd}. Give them one at a time.")
-                rows += batch.height
+                if odd := sorted(set(batch.columns) ^ set(names)):
+                    raise ValueError(f"the files' columns differ, in {listed(odd)}. Give them one at a time.")
+                heights.append(batch.height)
                 yield batch.select(names)
 
         if self._path is None:
@@ -50,4 +48,4 @@ class Destination:
             return
         with replacing(self._path) as file:
             writer(alike(), file)
-        console.notice(f"Wrote {counted(rows, 'row')} to {self._path}.")
+        console.notice(f"Wrote {counted(sum(heights), 'row')} to {self._path}.")

@@ -10,31 +10,29 @@ from nearkin.io.schema import Column, Kind, Schema
 
 _TASKS = {"classifier": "classification", "regressor": "regression"}
 _KINDS: dict[str, Kind] = {"b": "boolean", "M": "date", "S": "text", "U": "text"}
+# Each setting's parameter, and the attribute that holds its value after a fit.
+_CHOOSABLE = {
+    "k": ("n_neighbors", "n_neighbors_"),
+    "radius": ("radius", "radius"),
+    "weights": ("weights", "weights_"),
+    "bandwidth": ("bandwidth", "bandwidth_"),
+    "metric": ("metric", "effective_metric_"),
+    "scale": ("scale", "scale_"),
+}
 
 
-def settings_of(estimator: Any) -> dict[str, tuple[Any, bool]]:
-    """Each setting's value in the command line's words, and whether it was chosen from the training rows."""
-    given = estimator.get_params()
-
-    def setting(parameter: str, attribute: str) -> tuple[Any, bool]:
-        value = getattr(estimator, attribute, given.get(parameter))
-        return value, given.get(parameter) in ("auto", None)
-
-    settings = {
-        "prototypes": (len(estimator.prototypes_) if "n_prototypes" in given else None, False),
-        "k": setting("n_neighbors", "n_neighbors_"),
-        "radius": setting("radius", "radius"),
-        "weights": setting("weights", "weights_"),
-        "bandwidth": setting("bandwidth", "bandwidth_"),
-        "metric": setting("metric", "effective_metric_"),
-        "scale": setting("scale", "scale_"),
-        **{name: (value, True) for name, value in getattr(estimator, "settings_", {}).items()},
-        "class_weight": (given.get("class_weight"), False),
-        "threshold": (given.get("threshold"), False),
-        "scoring": (given.get("scoring"), False),
-        "device": (given.get("device"), False),
-    }
-    return {name: pair for name, pair in settings.items() if pair[0] is not None}
+def settings_of(estimator: Any) -> dict[str, Any]:
+    """The `settings` in the command line's words, and the names of those `chosen` from the training rows."""
+    given, chosen = estimator.get_params(), getattr(estimator, "settings_", {})
+    settings = {"prototypes": len(estimator.prototypes_) if "n_prototypes" in given else None}
+    left_open = set(chosen)
+    for name, (parameter, attribute) in _CHOOSABLE.items():
+        settings[name] = getattr(estimator, attribute, given.get(parameter))
+        if given.get(parameter) in ("auto", None):
+            left_open.add(name)
+    settings |= chosen | {it: given.get(it) for it in ("class_weight", "threshold", "scoring", "device")}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    return {"settings": settings, "chosen": [name for name in settings if name in left_open]}
 
 
 def implied_schema(estimator: Any) -> Schema:
@@ -46,9 +44,8 @@ def implied_schema(estimator: Any) -> Schema:
         return Schema([Column("label", label, "target")], task, image_shape=images.shape[1:])
     width, given = estimator.n_features_in_, list(getattr(estimator, "feature_names_in_", []))
     *names, target = column_names([*(given or [""] * width), "target"], width + 1)
-    samples = (
-        fitted.table.columns if fitted.table else getattr(estimator, "prototypes_", np.zeros((1, width))).T
-    )
+    table = fitted.table
+    samples = table.columns if table else getattr(estimator, "prototypes_", np.zeros((1, width))).T
     columns = [_column(name, values) for name, values in zip(names, samples, strict=True)]
     return Schema(columns + [Column(target, label, "target")] * bool(task), task, named=bool(given))
 

@@ -16,6 +16,8 @@ from nearkin.io.errors import counted
 _COVERAGE = 0.9
 _MOST_ROWS, _MOST_IMAGES, _MOST_COLUMNS = 15, 7, 6
 
+Neighbor = dict[str, Any]
+
 
 def pick_row(batches: Iterable[Dataset], row: int | None) -> Dataset:
     """Rows count from 1. A file of one row needs no number."""
@@ -33,39 +35,27 @@ def explain_case(model: Model, case: Dataset, as_json: bool) -> None:
     outcome = answer_one(model, case, _COVERAGE)
     explanation: Explanation = model.estimator.explain(model.inputs(case))[0]
     if model.estimator.metric == "haversine":
-        explanation.query, explanation.values = (
-            np.degrees(v).round(10) for v in (explanation.query, explanation.values)
-        )
+        explanation.query = np.degrees(explanation.query).round(10)
+        explanation.values = np.degrees(explanation.values).round(10)
     evidence = explanation.to_dict()
     neighbors = [_named(model, neighbor) for neighbor in evidence["neighbors"]]
     if as_json:
         query = {} if model.schema.image_shape else {"query": evidence["query"]}
         place = {case.places.unit: case.places.positions.tolist()[0]}
-        console.print_json(
-            {
-                **place,
-                **outcome,
-                **query,
-                "neighbors": neighbors,
-                "unlisted_share": explanation.unlisted_share,
-            }
-        )
+        votes = {"neighbors": neighbors, "unlisted_share": explanation.unlisted_share}
+        console.print_json(place | outcome | query | votes)
         return
     show_answer(str(case.target), outcome, _COVERAGE)
     if not neighbors:
         console.say("No training row is near enough to vote.")
         return
-    if model.schema.image_shape:
-        neighbors = neighbors[:_MOST_IMAGES]
-        _show_images(model, case, explanation, neighbors)
-    else:
-        neighbors = neighbors[:_MOST_ROWS]
-        _show_rows(model, case, explanation, neighbors)
+    show, most = (_show_images, _MOST_IMAGES) if model.schema.image_shape else (_show_rows, _MOST_ROWS)
+    show(model, case, explanation, neighbors := neighbors[:most])
     if (rest := 1 - sum(neighbor["share"] for neighbor in neighbors)) >= 0.005:
         console.say(f"More rows, none nearer, have {rest:.0%} of the vote.")
 
 
-def _named(model: Model, neighbor: dict[str, Any]) -> dict[str, Any]:
+def _named(model: Model, neighbor: Neighbor) -> Neighbor:
     """A neighbour with its place in the training file, and its ids, instead of its position in the model."""
     row = neighbor.pop("row")
     if model.schema.image_shape:
@@ -74,9 +64,7 @@ def _named(model: Model, neighbor: dict[str, Any]) -> dict[str, Any]:
     return {model.places.unit: model.places.positions[row : row + 1].tolist()[0], **ids, **neighbor}
 
 
-def _show_rows(
-    model: Model, case: Dataset, explanation: Explanation, neighbors: list[dict[str, Any]]
-) -> None:
+def _show_rows(model: Model, case: Dataset, explanation: Explanation, neighbors: list[Neighbor]) -> None:
     gains = explanation.usual_terms - explanation.shares @ explanation.terms / explanation.shares.sum()
     shown = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS])
     names = [explanation.columns[at] for at in shown]
@@ -85,10 +73,8 @@ def _show_rows(
     for neighbor in neighbors:
         vote = [number(neighbor["target"]), f"{neighbor['share']:.0%}", f"{neighbor['distance']:.4g}"]
         values = [number(neighbor["values"][name]) for name in names]
-        ids = neighbor.get("ids", {}).values()
-        lines.append(
-            [f"{unit} {neighbor[unit]}", *map(number, ids), *vote, *values, ", ".join(neighbor["far_in"])]
-        )
+        ids, far_in = map(number, neighbor.get("ids", {}).values()), ", ".join(neighbor["far_in"])
+        lines.append([f"{unit} {neighbor[unit]}", *ids, *vote, *values, far_in])
     console.say()
     header = [model.file or "", *model.ids, case.target, "vote", "distance", *names, "differs most in"]
     console.table(header, lines, right=range(len(model.ids) + 2, len(header) - 1))
@@ -96,9 +82,7 @@ def _show_rows(
         console.say(f"These are the {len(names)} columns that bring the rows nearest. --json gives all.")
 
 
-def _show_images(
-    model: Model, case: Dataset, explanation: Explanation, neighbors: list[dict[str, Any]]
-) -> None:
+def _show_images(model: Model, case: Dataset, explanation: Explanation, neighbors: list[Neighbor]) -> None:
     from nearkin.cli.pictures import draw
 
     rows = explanation.rows[: len(neighbors)]
@@ -107,8 +91,7 @@ def _show_images(
     else:
         pixels = np.vstack([explanation.query, explanation.values[: len(rows)]])
         images = list(pixels.reshape(-1, *model.schema.image_shape or ()))
-    unit = model.places.unit
-    captions = [
-        [f"{number(n['target'])}: {n['share']:.0%} of the vote", f"{unit} {n[unit]}"] for n in neighbors
-    ]
-    draw(images, [["this image", str(case.places.positions[0])], *captions])
+    unit, captions = model.places.unit, [["this image", str(case.places.positions[0])]]
+    for it in neighbors:
+        captions.append([f"{number(it['target'])}: {it['share']:.0%} of the vote", f"{unit} {it[unit]}"])
+    draw(images, captions)

@@ -38,9 +38,8 @@ def inputs(estimator: Any, data: Dataset) -> Any:
         return rows if takes_raw_data else rows.to_numpy()
     # In Python, a column may have got a name that the reader would tidy.
     names = list(estimator.feature_names_in_)
-    return (
-        rows if set(names) == set(rows.columns) else rows.rename(dict(zip(rows.columns, names, strict=True)))
-    )
+    renamed = dict(zip(rows.columns, names, strict=True))
+    return rows if set(names) == set(rows.columns) else rows.rename(renamed)
 
 
 @contextmanager

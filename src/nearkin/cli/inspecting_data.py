@@ -5,74 +5,63 @@ from typing import Any
 import polars as pl
 
 from nearkin.cli import loading
-from nearkin.cli.console import say, table
+from nearkin.cli.console import print_json, say, table
 from nearkin.cli.presenting import number, show_classes
 from nearkin.io.dataset import Dataset
 from nearkin.io.schema import Column
 
 
-def describe_data(data: Dataset) -> dict[str, Any]:
-    report: dict[str, Any] = {
-        "file": data.name,
-        "layout": data.layout,
-        "n_rows": len(data),
-        "n_features": data.X.width if isinstance(data.X, pl.DataFrame) else data.X[0].size,
-        "image_shape": data.schema.image_shape,
-        "target": data.target,
-        "task": data.task,
-        "columns": [],
-        "notes": data.notes,
-    }
+def inspect_data(data: Dataset, as_json: bool) -> None:
+    columns, classes = [], []
     if isinstance(data.X, pl.DataFrame):
         values = {series.name: series for series in [*data.X, data.y] if series is not None}
-        report["columns"] = [
-            {"position": position, **_column(column, values.get(column.name))}
-            for position, column in enumerate(data.schema.columns, 1)
-        ]
+        columns = [_column(at, it, values.get(it.name)) for at, it in enumerate(data.schema.columns, 1)]
     if data.y is not None and data.task == "classification":
-        report["classes"] = [
-            {"class": label, "rows": rows} for label, rows in _by_frequency(data.y).iter_rows()
-        ]
-    return report
+        classes = [{"class": label, "rows": rows} for label, rows in _by_frequency(data.y).iter_rows()]
+    if as_json:
+        report = {
+            "file": data.name,
+            "layout": data.layout,
+            "n_rows": len(data),
+            "n_features": data.X.width if isinstance(data.X, pl.DataFrame) else data.X[0].size,
+            "image_shape": data.schema.image_shape,
+            "target": data.target,
+            "task": data.task,
+            "columns": columns,
+            "notes": data.notes,
+        }
+        print_json(report | ({"classes": classes} if classes else {}))
+        return
+    say(f"{data.name}: {loading.size(data)}", "bold")
+    say(loading.layout_in_words(data))
+    say(f"{data.task.capitalize()} of {data.target}" if data.task else "No labels")
+    if columns:
+        say()
+        table(["", "column", "role", "type", "missing", "values"], map(_line, columns), right=[0, 4])
+    show_classes(classes)
+    for note in ["", *data.notes] if data.notes else []:
+        say(note)
 
 
 def _by_frequency(values: pl.Series) -> pl.DataFrame:
     return values.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[True, False])
 
 
-def _column(column: Column, values: pl.Series | None) -> dict[str, Any]:
+def _column(position: int, column: Column, values: pl.Series | None) -> dict[str, Any]:
+    facts: dict[str, Any] = {"position": position, "name": column.name, "role": column.role}
     if values is None:
-        return {"name": column.name, "role": column.role, "kind": None, "missing": None}
-    facts = {"name": column.name, "role": column.role, "kind": column.kind, "missing": values.null_count()}
+        return facts | {"kind": None, "missing": None}
+    facts |= {"kind": column.kind, "missing": values.null_count()}
     if values.dtype.is_numeric() or values.dtype.is_temporal():
-        return {**facts, "min": values.min(), "max": values.max(), "unit": column.unit}
+        return facts | {"min": values.min(), "max": values.max(), "unit": column.unit}
     counts = _by_frequency(values)
-    return {**facts, "distinct": counts.height, "commonest": counts["value"].head(3).to_list()}
+    return facts | {"distinct": counts.height, "commonest": counts["value"].head(3).to_list()}
 
 
-def show_data(data: Dataset, report: dict[str, Any]) -> None:
-    say(f"{data.name}: {loading.size(data)}", "bold")
-    say(loading.layout_in_words(data))
-    say(f"{data.task.capitalize()} of {data.target}" if data.task else "No labels")
-    if columns := report["columns"]:
-        say()
-        rows = [
-            [c["position"], c["name"], c["role"], c["kind"] or "", c["missing"] or "", _values(c)]
-            for c in columns
-        ]
-        table(["", "column", "role", "type", "missing", "values"], rows, right=[0, 4])
-    show_classes(report.get("classes", []))
-    if report["notes"]:
-        say()
-    for note in report["notes"]:
-        say(note)
-
-
-def _values(column: dict[str, Any]) -> str:
+def _line(column: dict[str, Any]) -> list[object]:
+    values = ""
     if column.get("min") is not None:
-        return f"{number(column['min'])} to {number(column['max'])} {column['unit']}".rstrip()
-    return (
-        f"{column['distinct']:,}: " + ", ".join(map(str, column["commonest"]))
-        if column.get("commonest")
-        else ""
-    )
+        values = f"{number(column['min'])} to {number(column['max'])} {column['unit']}".rstrip()
+    elif column.get("commonest"):
+        values = f"{column['distinct']:,}: " + ", ".join(map(str, column["commonest"]))
+    return [*(column[key] or "" for key in ("position", "name", "role", "kind", "missing")), values]

@@ -30,9 +30,8 @@ def _read_batches(path: str, **options: Any) -> Iterator[Dataset]:
     batches = reader.read_batches(path, **options)
     while True:
         with _without_panics(path):
-            batch = next(batches, None)
-        if batch is None:
-            return
+            if (batch := next(batches, None)) is None:
+                return
         yield batch
 
 
@@ -51,19 +50,14 @@ def _without_panics(path: str) -> Iterator[None]:
 
 
 def load_training(path: str, roles: Roles, layout: Layout) -> Dataset:
-    return _announced(_with_target(read(path, roles, layout)))
+    return announced(_with_target(read(path, roles, layout)))
 
 
 def load_test(path: str, schema: Schema, layout: Layout) -> Dataset:
     data = _with_target(read(path, layout, schema=schema)).labelled()
     if not len(data):
         raise DataError(f"{data.name}: no row has a target, so nothing can be scored.")
-    return _announced(data)
-
-
-def load_rows(path: str, roles: Roles, layout: Layout) -> Dataset:
-    """A file that need not have a target."""
-    return _announced(read(path, roles, layout, needs_target=False))
+    return announced(data)
 
 
 def load_cases(paths: Sequence[str], values: str | None, schema: Schema, layout: Layout) -> Iterator[Dataset]:
@@ -112,7 +106,7 @@ def layout_in_words(data: Dataset) -> str:
     return ", ".join(f"{part}: {value}" for part, value in data.layout.items())
 
 
-def _announced(data: Dataset) -> Dataset:
+def announced(data: Dataset) -> Dataset:
     target = f", target {shown(data.target)}" if data.target else ""
     console.notice(f"Read {data.name}: {size(data)}{target} ({layout_in_words(data)}).")
     for note in data.notes:

@@ -16,7 +16,7 @@ from nearkin.cli.estimator_facts import implied_schema, settings_of
 from nearkin.cli.inputs import inputs
 from nearkin.cli.options import Learning
 from nearkin.cli.splitting import kinship
-from nearkin.estimators.fitted import Fitted, InputWatch, Inquiry
+from nearkin.estimators.fitted import Fitted, InputWatch
 from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
 from nearkin.io.model_files.container import FAULTS, damaged
@@ -48,11 +48,6 @@ class Model:
         return inputs(self.estimator, data)
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """In the command line's words."""
-        return {name: value for name, (value, _) in settings_of(self.estimator).items()}
-
-    @property
     def n_learned(self) -> int:
         """The number of training rows, even where prototypes stand for them."""
         counts = getattr(self.estimator, "prototype_counts_", None)
@@ -68,20 +63,14 @@ class Model:
         fitted, names = self.fitted, self.schema.feature_names
         if not names or self.estimator.metric in ("learned", "haversine") or issparse(fitted.rows):
             raise ValueError("--report needs the training rows as they were read. Drop it, or drop --model.")
-        X = pl.DataFrame(
-            [
-                pl.Series(name, cells.tolist() if cells.dtype == object else cells, nan_to_null=True)
-                for name, cells in zip(
-                    names, fitted.table.columns if fitted.table else fitted.rows.T, strict=True
-                )
-            ]
-        )
+        columns = fitted.table.columns if fitted.table else fitted.rows.T
+        cells = [column.tolist() if column.dtype == object else column for column in columns]
+        X = pl.DataFrame(dict(zip(names, cells, strict=True)), nan_to_null=True)
         y = pl.Series(fitted.targets.tolist())
         return Dataset(self.file or "the model", X, y, None, self.schema, self.places, {}, [])
 
     def summary(self) -> dict[str, Any]:
-        chosen = [name for name, (_, is_chosen) in settings_of(self.estimator).items() if is_chosen]
-        summary = {"estimator": type(self.estimator).__name__, "settings": self.settings, "chosen": chosen}
+        summary = {"estimator": type(self.estimator).__name__, **settings_of(self.estimator)}
         if (shares := getattr(self.estimator, "feature_importances_", None)) is not None:
             pairs = zip(self.schema.feature_names, shares.tolist(), strict=True)
             summary["importances"] = dict(sorted(pairs, key=lambda pair: -pair[1]))
@@ -90,10 +79,7 @@ class Model:
     def watch(self) -> InputWatch:
         return InputWatch(self.fitted, self.schema.feature_names)
 
-    def is_far(self, asked: Inquiry) -> np.ndarray:
-        return self.fitted.is_far(asked, self._settled_far_limit())
-
-    def _settled_far_limit(self) -> float:
+    def settled_far_limit(self) -> float:
         if self.far_limit is None:
             self.far_limit = self.fitted.far_limit()
         return self.far_limit
@@ -106,7 +92,7 @@ class Model:
             "positions": self.places.positions,
             "ids": self.ids,
             "options": self.options,
-            "far_limit": self._settled_far_limit(),
+            "far_limit": self.settled_far_limit(),
         }
         save_with_origin(self.estimator, origin, path)
 

@@ -41,10 +41,12 @@ def measure(data: Dataset, learning: Learning) -> models.Model:
     return models.fit_as_given(nearkin.NearestNeighbors(**options), data)
 
 
-def check_count(k: int, data: Dataset, has_queries: bool) -> None:
-    if k > (most := len(data) - (not has_queries)):
+def count(given: int | None, data: Dataset, has_queries: bool) -> int:
+    most = len(data) - (not has_queries)
+    if (k := given or max(1, min(5, most))) > most:
         rows = counted(most, "row" if has_queries else "other row")
         raise ValueError(f"k is {k}, but {data.name} has only {rows}. Lower it with -k.")
+    return k
 
 
 def pairs(

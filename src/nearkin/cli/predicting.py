@@ -1,7 +1,10 @@
 """Predictions for rows as they come, each with how sure it is."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from nearkin.cli import console
 from nearkin.cli.inputs import in_batches, naming_images
 from nearkin.cli.models import Model
 from nearkin.cli.presenting import number
-from nearkin.estimators.fitted import InputWatch, Inquiry
+from nearkin.estimators.fitted import Inquiry
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
 from nearkin.tables.notices import change_notice
@@ -20,20 +23,17 @@ _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is giv
 _LINES_AT_ONCE = 1000
 _PROBABILITY = "probability_"
 
+Answered = Iterator[tuple[Dataset, pl.DataFrame]]
 
-def predictions(
-    model: Model, batches: Iterable[Dataset], coverage: float
-) -> Iterator[tuple[Dataset, pl.DataFrame]]:
+
+def predictions(model: Model, batches: Iterable[Dataset], coverage: float) -> Answered:
     """Each batch with its answers. At the end, notices name the columns and rows unlike those of training."""
-    far_rows, first, watch = 0, "", model.watch()
-    for whole in batches:
-        for batch in in_batches(model.estimator, whole):
-            answers = _answer(model, batch, coverage, watch)
-            if not far_rows and answers["far"].any():
-                first = batch.places[answers["far"].arg_true()[0]]
-            far_rows += int(answers["far"].sum())
-            yield batch, answers
-    _name_changes(watch)
+    far_rows, first = 0, ""
+    for batch, answers in _answered(model, batches, coverage):
+        if not far_rows and answers["far"].any():
+            first = batch.places[answers["far"].arg_true()[0]]
+        far_rows += int(answers["far"].sum())
+        yield batch, answers
     if far_rows:
         console.notice(
             f"Far from everything seen in training, and marked as far: {counted(far_rows, 'row')}, the first "
@@ -42,24 +42,22 @@ def predictions(
 
 
 def answer_one(model: Model, case: Dataset, coverage: float) -> dict[str, Any]:
-    watch = model.watch()
-    outcome = _answer(model, case, coverage, watch).row(0, named=True)
-    _name_changes(watch)
-    return outcome
+    [(_, answers)] = _answered(model, [case], coverage)
+    return answers.row(0, named=True)
 
 
-def _name_changes(watch: InputWatch) -> None:
+def _answered(model: Model, batches: Iterable[Dataset], coverage: float) -> Answered:
+    watch, classes = model.watch(), getattr(model.estimator, "classes_", None)
+    for whole in batches:
+        for batch in in_batches(model.estimator, whole):
+            with naming_images(batch):
+                asked = model.fitted.ask(X := model.inputs(batch))
+            watch.see(X)
+            columns = _amounts(asked, coverage) if classes is None else _classes(asked, classes)
+            far = model.fitted.is_far(asked, model.settled_far_limit())
+            yield batch, pl.DataFrame({**columns, "far": far}, nan_to_null=True)
     for change in watch.changes().items():
         console.notice(change_notice(*change))
-
-
-def _answer(model: Model, data: Dataset, coverage: float, watch: InputWatch) -> pl.DataFrame:
-    X, classifying = model.inputs(data), model.schema.task == "classification"
-    with naming_images(data):
-        asked = model.fitted.ask(X)
-    watch.see(X)
-    columns = _classes(asked, model.estimator.classes_) if classifying else _amounts(asked, coverage)
-    return pl.DataFrame({**columns, "far": model.is_far(asked)}, nan_to_null=True)
 
 
 def _classes(asked: Inquiry, classes: np.ndarray) -> dict[str, Any]:
@@ -104,32 +102,23 @@ def beside_input(data: Dataset, answers: pl.DataFrame, typed: bool) -> pl.DataFr
     return cells.rename(dict(zip(cells.columns, names, strict=True))).hstack(answers)
 
 
-def show_answers(answered: Iterable[tuple[Dataset, pl.DataFrame]]) -> None:
+def show_answers(answered: Answered) -> None:
     """For a terminal, without the features. Small files share one table."""
-    header: list[str] = []
-    lines: list[list[str]] = []
+    lines = (line for pair in answered for line in _lines(*pair))
+    for header, alike in groupby(lines, key=itemgetter(0)):
+        numbers = [at for at, name in enumerate(header) if name in ("confidence", "lower", "upper")]
+        while some := [line for _, line in islice(alike, _LINES_AT_ONCE)]:
+            console.table(header, some, right=numbers)
 
-    def flush() -> None:
-        if lines:
-            numbers = [at for at, name in enumerate(header) if name in ("confidence", "lower", "upper")]
-            console.table(header, lines, right=numbers)
-            lines.clear()
 
-    for data, answers in answered:
-        ids = data.ids
-        shown = answers.select(name for name in answers.columns if not name.startswith(_PROBABILITY))
-        names = [data.places.unit, *(cells.name for cells in ids), *shown.columns[:-1], ""]
-        if names != header:
-            flush()
-            header = names
-        classifying = "confidence" in shown
-        for *row, far in zip(data.places.positions.tolist(), *ids, *shown, strict=True):
-            if classifying:
-                row[-1] = f"{row[-1]:.0%}"
-            lines.append([*map(number, row), "far" if far else ""])
-        if len(lines) >= _LINES_AT_ONCE:
-            flush()
-    flush()
+def _lines(data: Dataset, answers: pl.DataFrame) -> Iterator[tuple[list[str], list[str]]]:
+    """Each with its header."""
+    shown = answers.select(name for name in answers.columns if not name.startswith(_PROBABILITY))
+    header = [data.places.unit, *(cells.name for cells in data.ids), *shown.columns[:-1], ""]
+    for *row, far in zip(data.places.positions.tolist(), *data.ids, *shown, strict=True):
+        if "confidence" in answers:
+            row[-1] = f"{row[-1]:.0%}"
+        yield header, [*map(number, row), "far" if far else ""]
 
 
 def show_answer(target: str, answer: dict[str, Any], coverage: float) -> None:
@@ -137,16 +126,10 @@ def show_answer(target: str, answer: dict[str, Any], coverage: float) -> None:
     console.say(f"Predicted {target}: {number(answer['prediction'])}", "bold")
     if answer.get("lower") is not None:
         console.say(f"{coverage * 100:g}% interval: {number(answer['lower'])} to {number(answer['upper'])}")
-    shares = {
-        name.removeprefix(_PROBABILITY): p for name, p in answer.items() if name.startswith(_PROBABILITY)
-    }
     if "confidence" in answer:
-        ranked = sorted(
-            (shares or {answer["prediction"]: answer["confidence"]}).items(), key=lambda pair: -pair[1]
-        )
-        console.say(
-            "Probabilities: " + ", ".join(f"{label} {p:.0%}" for label, p in ranked[:5] if p >= 0.005)
-        )
+        shares = {it.removeprefix(_PROBABILITY): answer[it] for it in answer if it.startswith(_PROBABILITY)}
+        ranked = Counter(shares or {answer["prediction"]: answer["confidence"]}).most_common(5)
+        console.say("Probabilities: " + ", ".join(f"{label} {p:.0%}" for label, p in ranked if p >= 0.005))
     if answer["far"]:
         console.say("This case is far from everything seen in training. Check its values and their units.")
 
@@ -156,8 +139,5 @@ def has_decimal_commas(data: Dataset) -> bool:
     if data.cells is None or data.layout.get("separator") != "semicolon":
         return False
     numbers = {column.name for column in data.schema.columns if column.kind == "number"}
-    return any(
-        data.cells[name].str.contains(r",\d+\D*$").any()
-        for name, known in data.known_as.items()
-        if known in numbers
-    )
+    columns = (data.cells[name] for name, known in data.known_as.items() if known in numbers)
+    return any(cells.str.contains(r",\d+\D*$").any() for cells in columns)

@@ -11,28 +11,23 @@ _SHOWN = {"prototypes", "k", "radius", "weights", "bandwidth", "metric", "scale"
 _SHOWN |= {"class_weight", "threshold", "scoring"}
 
 
-def show_leaks(summary: dict[str, Any]) -> None:
+def show_model_summary(summary: dict[str, Any]) -> None:
+    show_learned(summary)
     for name in summary["leaks"]:
         say(leak_notice(name), "bold yellow")
 
 
 def show_learned(summary: dict[str, Any], heading: str = "Chosen from the training rows") -> None:
     """The settings, apart from those that were chosen, and the columns that count most."""
-    settings, chosen = summary["settings"], summary["chosen"]
-    for title, names in [
-        ("Settings", [n for n in settings if n not in chosen]),
-        (heading, chosen),
-    ]:
-        if words := [
-            f"{name} {number(settings[name])}" for name in names if name in _SHOWN and settings[name] != "cpu"
-        ]:
-            say(f"{title}: {', '.join(words)}")
-    if importances := summary.get("importances"):
-        used = [name for name, share in importances.items() if share >= 0.005][:_MOST_COLUMNS]
-        rest = f", and {len(importances) - len(used):,} more" * (len(used) < len(importances))
-        say(
-            "Columns that count most: " + ", ".join(f"{name} {importances[name]:.0%}" for name in used) + rest
-        )
+    settings = {name: it for name, it in summary["settings"].items() if name in _SHOWN and it != "cpu"}
+    for title, chosen in [("Settings", False), (heading, True)]:
+        names = [name for name in settings if (name in summary["chosen"]) == chosen]
+        if names:
+            say(f"{title}: " + ", ".join(f"{name} {number(settings[name])}" for name in names))
+    if shares := summary.get("importances"):
+        used = [f"{name} {share:.0%}" for name, share in shares.items() if share >= 0.005][:_MOST_COLUMNS]
+        rest = f", and {len(shares) - len(used):,} more" * (len(used) < len(shares))
+        say(f"Columns that count most: {', '.join(used)}{rest}")
 
 
 def number(value: object) -> str:

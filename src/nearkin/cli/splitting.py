@@ -25,14 +25,9 @@ class Plan(NamedTuple):
 
 
 def check_testing(testing: Testing, roles: Roles, learning: Learning, sampling: Sampling) -> None:
-    ways = {
-        "--test": testing.test,
-        "--holdout": testing.holdout,
-        "--test-first": testing.test_first,
-        "--folds": testing.folds,
-        "--model": testing.model,
-    }
-    if len(chosen := [name for name, value in ways.items() if value is not None]) > 1:
+    ways = "test", "holdout", "test_first", "folds", "model"
+    chosen = ["--" + way.replace("_", "-") for way in ways if getattr(testing, way) is not None]
+    if len(chosen) > 1:
         raise ValueError(f"{' and '.join(chosen)} each choose the test rows. Give one of them.")
     if testing.holdout is not None and not 0 < testing.holdout < 1:
         raise ValueError(f"--holdout is a share between 0 and 1, such as 0.2, not {testing.holdout:g}.")
@@ -71,17 +66,15 @@ def plan(data: Dataset, test: Dataset | None, testing: Testing, sampling: Sampli
         if data.groups is None:
             folds = splits.stratified_folds(strata, count, random)
         else:
-            folds = splits.group_folds(_numbered(data.groups), strata, count, random)
+            folds = splits.group_folds(numbered(data.groups), strata, count, random)
         method, pairs = "cross-validation", [_apart(data, folds == fold) for fold in range(count)]
         account["folds"] = count
     else:
         in_order = testing.test_first or (sampling.no_shuffle and data.groups is None)
         method = "in order" if in_order or data.times is not None else "holdout"
         pairs = [split(data, testing, sampling)]
-    pairs = [
-        (at_most(train, sampling.max_train, sampling), at_most(tested, testing.max_test, sampling))
-        for train, tested in pairs
-    ]
+    pairs = [(at_most(train, sampling.max_train, sampling), tested) for train, tested in pairs]
+    pairs = [(train, at_most(tested, testing.max_test, sampling)) for train, tested in pairs]
     return Plan(pairs, {"method": method, **account})
 
 
@@ -93,17 +86,9 @@ def _with_groups(test: Dataset, train: Dataset) -> Dataset:
     return replace(test, groups=test.cells[names[0]]) if names else test
 
 
-def of_known_groups(train: Dataset, test: Dataset) -> int:
-    """Count the test rows whose group has training rows too."""
-    if train.groups is None or test.groups is None:
-        return 0
-    numbers = _numbered(pl.concat([train.groups.cast(pl.String), test.groups.cast(pl.String)]))
-    return int(np.isin(numbers[len(train) :], numbers[: len(train)]).sum())
-
-
 def _fold_count(data: Dataset, testing: Testing, sampling: Sampling) -> int:
     """0 stands for a single hold-out."""
-    units, noun = (len(data), "row") if data.groups is None else (_numbered(data.groups).max() + 1, "group")
+    units, noun = (len(data), "row") if data.groups is None else (numbered(data.groups).max() + 1, "group")
     if testing.folds:
         if testing.folds > units:
             raise ValueError(f"--folds is {testing.folds}, but {data.name} has only {counted(units, noun)}.")
@@ -123,7 +108,7 @@ def split(data: Dataset, testing: Testing, sampling: Sampling) -> tuple[Dataset,
     if data.times is not None:
         tested = _last(data.times.name, _ranks(data.times), count)
     elif data.groups is not None:
-        groups = _numbered(data.groups)
+        groups = numbered(data.groups)
         order = groups if sampling.no_shuffle else random.permutation(groups.max() + 1)[groups]
         tested = _last(data.groups.name, order, count)
     elif testing.test_first:
@@ -147,7 +132,7 @@ def kinship(data: Dataset) -> np.ndarray | None:
     """Number the rows so that those of one group, or of one period, share a number."""
     if data.times is not None:
         return splits.periods(_ranks(data.times))
-    return None if data.groups is None else _numbered(data.groups)
+    return None if data.groups is None else numbered(data.groups)
 
 
 def _last(column: str, keys: np.ndarray, count: int) -> np.ndarray:
@@ -169,7 +154,7 @@ def _ranks(values: pl.Series) -> np.ndarray:
     return values.rank("dense").to_numpy()
 
 
-def _numbered(groups: pl.Series) -> np.ndarray:
+def numbered(groups: pl.Series) -> np.ndarray:
     """In the order of the file, whatever the letter case and the spaces."""
     names = groups.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
     distinct = names.unique(maintain_order=True)

@@ -178,10 +178,10 @@ def _with_new_spellings(data: Dataset) -> Dataset:
 def _without_lost_spellings(column: Column, model: Model) -> Column:
     if not column.spellings:
         return column
+    table = model.fitted.table
     if column.role == "target":
         present = set(model.estimator.classes_.tolist())
     else:
-        table = model.fitted.table
         assert table  # only such a model takes text
         present = set(table.columns[table.names.index(column.name)].tolist())
     return replace(column, spellings=[name for name in column.spellings if name in present])

@@ -142,7 +142,11 @@ class Fitted:
         """Its own `scoring` of values, or of class numbers with their probabilities."""
         estimator = self._estimator
         judge = Judge(estimator.scoring, estimator._decode, getattr(estimator, "classes_", None))
-        return float(judge.scores(answers.reshape(1, -1, 1).copy(), truth[None], None, lambda _: [shares])[0])
+        try:
+            scores = judge.scores(answers.reshape(1, -1, 1).copy(), truth[None], None, lambda _: [shares])
+        except ValueError:  # some measures need each class among the rows
+            return np.nan
+        return float(scores[0])
 
     def nearest(self, X: Any, k: int) -> Neighbors:
         """In the distance that it votes by. None asks for each of its own rows' nearest others."""

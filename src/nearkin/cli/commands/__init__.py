@@ -1,1 +1,1 @@
-"""One module for each command. Its function's docstring is the command's help."""
+"""One module for each command. The docstring of its `run` is the command's help."""

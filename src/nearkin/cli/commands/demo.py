@@ -6,7 +6,7 @@ from nearkin.cli.options import AsJson, Learning, Report, Sampling, Testing
 from nearkin.cli.startup import learning_code
 
 
-def demo(learning: Learning, report: Report = None, as_json: AsJson = False) -> None:
+def run(learning: Learning, report: Report = None, as_json: AsJson = False) -> None:
     """Recognise handwritten digits, on data that ships with scikit-learn."""
     import polars as pl
 
@@ -24,17 +24,11 @@ def demo(learning: Learning, report: Report = None, as_json: AsJson = False) -> 
         # Its own loader takes longer to import than the demo takes to run.
         packed = (files("sklearn") / "datasets" / "data" / "digits.csv.gz").read_bytes()
         table = pl.read_csv(packed, has_header=False)
-        images, digits = (
-            table[:, :-1].to_numpy().astype("uint8").reshape(-1, 8, 8),
-            table[:, -1].alias("digit"),
-        )
+        images, digits = table[:, :-1].to_numpy().astype("uint8").reshape(-1, 8, 8), table[:, -1]
         schema = Schema([Column("digit", "number", "target")], "classification", image_shape=(8, 8))
-        data = Dataset(
-            "the demo", images, digits, None, schema, Places.counting("image", len(images)), {}, []
-        )
-        console.notice(
-            f"{len(data):,} handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak, UCI repository)."
-        )
+        places = Places.counting("image", count := len(images))
+        data = Dataset("the demo", images, digits.alias("digit"), None, schema, places, {}, [])
+        console.notice(f"{count:,} handwritten digits of 8 x 8 pixels (Alpaydin and Kaynak, UCI repository).")
         held_out = plan(data, None, Testing(), Sampling())
         show_evaluation(fit_and_score(held_out, learning, seed=0, list_rows=False, report=report), as_json)
     console.notice("Now try a file of your own: nearkin evaluate FILE")

@@ -5,7 +5,7 @@ from nearkin.cli.options import AsJson, Data, Layout, Learning, Report, Roles, S
 from nearkin.cli.startup import learning_code
 
 
-def evaluate(
+def run(
     data: Data,
     testing: Testing,
     roles: Roles,
@@ -35,36 +35,31 @@ def evaluate(
         local |= {"--group": roles.group, "--time": roles.time, "--threshold": learning.threshold}
         if option := next((name for name, value in local.items() if value), None):
             raise ValueError(f"{option} needs the training rows in one place. Drop it, or drop --scheduler.")
+    if report:
+        check_page(report, [data, testing.test, testing.model, layout.labels, testing.test_labels])
+
+    if scheduler:
         from nearkin.cli.evaluating.cluster import evaluate_on_cluster
 
         result = evaluate_on_cluster(scheduler, data, testing, roles, learning, sampling, layout)
-        show_evaluation(result, as_json)
-        return
-    if report:
-        check_page(report, [data, testing.test, testing.model, layout.labels, testing.test_labels])
-    if testing.model:
+    elif testing.model:
         with learning_code():
             from nearkin.cli.evaluating.results import score_saved
             from nearkin.cli.models import load_predictor
 
             model = load_predictor(testing.model, learning.device, learning.threshold)
-            rows = splitting.at_most(
-                loading.load_test(data, model.schema, layout), testing.max_test, sampling
-            )
-            show_evaluation(score_saved(model, rows, testing.show_predictions, report), as_json)
-        return
-    train, test = loading.load_training(data, roles, layout), None
-    if testing.test is not None:
-        sheet = testing.test_sheet or layout.sheet
-        test = loading.load_test(
-            testing.test, train.schema, replace(layout, labels=testing.test_labels, sheet=sheet)
-        )
-    plan = splitting.plan(train, test, testing, sampling)
-    del train, test
+            rows = loading.load_test(data, model.schema, layout)
+            rows = splitting.at_most(rows, testing.max_test, sampling)
+            result = score_saved(model, rows, testing.show_predictions, report)
+    else:
+        train, test = loading.load_training(data, roles, layout), None
+        if testing.test is not None:
+            layout = replace(layout, labels=testing.test_labels, sheet=testing.test_sheet or layout.sheet)
+            test = loading.load_test(testing.test, train.schema, layout)
+        plan = splitting.plan(train, test, testing, sampling)
+        del train, test
+        with learning_code():
+            from nearkin.cli.evaluating.results import fit_and_score
 
-    with learning_code():
-        from nearkin.cli.evaluating.results import fit_and_score
-
-        show_evaluation(
-            fit_and_score(plan, learning, sampling.seed, testing.show_predictions, report), as_json
-        )
+            result = fit_and_score(plan, learning, sampling.seed, testing.show_predictions, report)
+    show_evaluation(result, as_json)

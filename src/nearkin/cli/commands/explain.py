@@ -5,16 +5,16 @@ from typer import Argument, Option
 from nearkin.cli.options import AsJson, Layout, ModelFile, Values
 from nearkin.cli.startup import learning_code
 
+Case = Annotated[str | None, Argument(metavar="DATA", help="A table, a picture, or a folder of pictures.")]
+_ROW = "Which row or picture, from 1. A header does not count."
+Row = Annotated[int | None, Option(min=1, metavar="N", help=_ROW)]
 
-def explain(
+
+def run(
     model_file: ModelFile,
     layout: Layout,
-    data: Annotated[
-        str | None, Argument(metavar="DATA", help="A table, a picture, or a folder of pictures.")
-    ] = None,
-    row: Annotated[
-        int | None, Option(min=1, metavar="N", help="Which row or picture, from 1. A header does not count.")
-    ] = None,
+    data: Case = None,
+    row: Row = None,
     values: Values = None,
     as_json: AsJson = False,
 ) -> None:

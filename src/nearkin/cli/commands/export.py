@@ -1,6 +1,5 @@
 import os
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -10,14 +9,10 @@ from nearkin.cli.startup import learning_code
 from nearkin.io.errors import counted, listed
 
 
-class Target(StrEnum):
-    tensorflow = "tensorflow"
-
-
-def export(
+def run(
     model_file: ModelFile,
     output: Annotated[str, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
-    to: Annotated[Target, Option(case_sensitive=False, help="The format.")] = Target.tensorflow,
+    to: Annotated[Literal["tensorflow"], Option(case_sensitive=False, help="The format.")] = "tensorflow",
     as_json: AsJson = False,
 ) -> None:
     """Write a model as a TensorFlow SavedModel, which runs without nearkin.
@@ -38,7 +33,7 @@ def export(
 
         nearkin.tensorflow.export(model.estimator, output, columns or None)
     if as_json:
-        console.print_json({"format": to.value, "folder": output, "columns": columns})
+        console.print_json({"format": to, "folder": output, "columns": columns})
         return
     console.say(f"Saved {output}", "bold")
     numbers = counted(model.estimator.n_features_in_, "number")

@@ -5,12 +5,12 @@ from typer import Option
 
 from nearkin.cli import console
 from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling
-from nearkin.cli.presenting import show_leaks, show_learned
+from nearkin.cli.presenting import show_model_summary
 from nearkin.cli.startup import learning_code
 from nearkin.io.errors import counted
 
 
-def fit(
+def run(
     data: Data,
     output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
     roles: Roles,
@@ -46,23 +46,13 @@ def fit(
 
         model = models.fit(train, learning, sampling.seed)
         model.save(output)
-    summary = model.summary()
-    size = file.stat().st_size
-    facts = {
-        "model": output,
-        "bytes": size,
-        "task": train.task,
-        "target": train.target,
-        "n_train": len(train),
-    }
+    summary, size, task = model.summary(), file.stat().st_size, str(train.task)
     if as_json:
-        console.print_json(facts | summary)
+        facts = {"task": task, "target": train.target, "n_train": len(train)}
+        console.print_json({"model": output, "bytes": size} | facts | summary)
         return
-    console.say(
-        f"{str(train.task).capitalize()} of {train.target}, learned from {counted(len(train), 'row')}"
-    )
-    show_learned(summary)
-    show_leaks(summary)
+    console.say(f"{task.capitalize()} of {train.target}, learned from {counted(len(train), 'row')}")
+    show_model_summary(summary)
     console.say(f"Saved {output} ({size / 1e3:,.0f} kB)", "bold")
     kept = "prototypes" if learning.prototypes else "the training rows"
     console.notice(f"The file holds {kept}. Next: nearkin predict {output} DATA")

@@ -6,15 +6,15 @@ from typer import Option
 from nearkin.cli.options import AsJsonLines, Data, Layout, Learning, Roles, TableFile
 from nearkin.cli.startup import learning_code
 
+_QUERY = "Find neighbours for this file's rows, not for DATA's own."
 
-def neighbors(
+
+def run(
     data: Data,
     roles: Roles,
     learning: Learning,
     layout: Layout,
-    query: Annotated[
-        str | None, Option(metavar="DATA", help="Find neighbours for this file's rows, not for DATA's own.")
-    ] = None,
+    query: Annotated[str | None, Option(metavar="DATA", help=_QUERY)] = None,
     output: TableFile = None,
     as_json: AsJsonLines = False,
 ) -> None:
@@ -31,16 +31,14 @@ def neighbors(
     if learning.weights or learning.prototypes:
         raise ValueError("neighbors holds no vote. Drop --weights and --prototypes.")
     destination = Destination(output, as_json, [data, query, layout.labels])
-    rows = loading.load_rows(data, roles, layout)
+    rows = loading.announced(loading.read(data, roles, layout, needs_target=False))
 
     with learning_code():
         from nearkin.cli import neighboring
 
-        k = learning.k or max(1, min(5, len(rows) - (query is None)))
-        neighboring.check_count(k, rows, query is not None)
-        queries = (
-            loading.load_cases([query], None, rows.schema, replace(layout, labels=None)) if query else None
-        )
+        k = neighboring.count(learning.k, rows, query is not None)
+        layout = replace(layout, labels=None)
+        queries = loading.load_cases([query], None, rows.schema, layout) if query else None
         tables = neighboring.pairs(neighboring.measure(rows, learning), rows, queries, k)
         if destination.is_terminal:
             for table in tables:

@@ -6,21 +6,17 @@ from typer import Argument, Option
 from nearkin.cli.options import AsJsonLines, Device, Layout, ModelFile, TableFile, Threshold, Values
 from nearkin.cli.startup import learning_code
 
-Files = Annotated[
-    list[str] | None,
-    Argument(metavar="DATA", help="Tables, pictures, folders of pictures, or - for standard input."),
-]
+_FILES = "Tables, pictures, folders of pictures, or - for standard input."
+_COVERAGE = "For regression: the share of true values that intervals hold."
 
 
-def predict(
+def run(
     model_file: ModelFile,
     layout: Layout,
-    data: Files = None,
+    data: Annotated[list[str] | None, Argument(metavar="DATA", help=_FILES)] = None,
     values: Values = None,
     output: TableFile = None,
-    coverage: Annotated[
-        float, Option(metavar="SHARE", help="For regression: the share of true values that intervals hold.")
-    ] = 0.9,
+    coverage: Annotated[float, Option(metavar="SHARE", help=_COVERAGE)] = 0.9,
     threshold: Threshold = None,
     device: Device = "cpu",
     as_json: AsJsonLines = False,
@@ -49,15 +45,13 @@ def predict(
 
         model = models.load_predictor(model_file, device, threshold)
         batches = loading.load_cases(paths, values, model.schema, layout)
-        first = next(batches)
+        batches = chain([first := next(batches)], batches)
         if values is not None and destination.is_default:
             answer = predicting.answer_one(model, first, coverage)
             predicting.show_answer(str(first.target), answer, coverage)
         elif destination.is_terminal:
-            predicting.show_answers(predicting.predictions(model, chain([first], batches), coverage))
+            predicting.show_answers(predicting.predictions(model, batches, coverage))
         else:
-            answered = predicting.predictions(
-                model, counting_rows("Predicting", chain([first], batches)), coverage
-            )
+            answered = predicting.predictions(model, counting_rows("Predicting", batches), coverage)
             tables = (predicting.beside_input(*pair, typed=destination.keeps_types) for pair in answered)
             destination.write(tables, semicolons=predicting.has_decimal_commas(first))

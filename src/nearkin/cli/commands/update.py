@@ -9,12 +9,12 @@ from nearkin.cli.startup import learning_code
 from nearkin.io.errors import counted
 from nearkin.io.output import alone_with
 
+_ROWS = "The rows to add, correct or remove. - is standard input."
 
-def update(
+
+def run(
     model_file: ModelFile,
-    data: Annotated[
-        str | None, Argument(metavar="DATA", help="The rows to add, correct or remove. - is standard input.")
-    ] = None,
+    data: Annotated[str | None, Argument(metavar="DATA", help=_ROWS)] = None,
     *,
     remove: Annotated[bool, Option("--remove", help="Remove these rows. Their ids are enough.")] = False,
     add: Annotated[bool, Option("--add", help="Take every row as new, whatever its id.")] = False,
@@ -49,15 +49,13 @@ def update(
         if retune:
             updating.retune(model)
         model.save(model_file)
-    size = model.fitted.size
+    size, summary = model.fitted.size, model.summary()
     if as_json:
-        console.print_json(
-            {"model": model_file, **counts, "n_train": size, "retuned": retune} | model.summary()
-        )
+        console.print_json({"model": model_file, **counts, "n_train": size, "retuned": retune} | summary)
         return
     for change in ("added", "corrected", "removed"):
         if counts[change]:
             console.say(f"{change.capitalize()} {counted(counts[change], 'row')}")
     if retune:
-        show_learned(model.summary())
+        show_learned(summary)
     console.say(f"Saved {model_file}, with {counted(size, 'row')}", "bold")

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearkin.cli.evaluating import showing
 from nearkin.cli.evaluating.trials import Tried, alike, class_numbers
-from nearkin.cli.splitting import Plan, of_known_groups
+from nearkin.cli.splitting import Plan, numbered
 from nearkin.io.errors import counted, listed, shown
 from nearkin.tables.notices import change_notice, leak_notice
 
@@ -16,11 +16,8 @@ _DOMINANT, _SWALLOWED, _FEWEST_SWALLOWED = 0.8, 0.25, 5
 
 
 def notices(result: dict[str, Any], trials: list[Tried]) -> list[str]:
-    found = [
-        *map(leak_notice, result["leaks"]),
-        showing.repeats_in_words(result),
-        *(change_notice(*change) for change in result["changed_columns"].items()),
-    ]
+    found = [*map(leak_notice, result["leaks"]), showing.repeats_in_words(result)]
+    found += [change_notice(*change) for change in result["changed_columns"].items()]
     if result["task"] == "classification":
         found += [*_lost_classes(result, trials), _swallowed_classes(result)]
     return [notice for notice in found if notice]
@@ -28,12 +25,14 @@ def notices(result: dict[str, Any], trials: list[Tried]) -> list[str]:
 
 def shared_groups(plan: Plan) -> list[str]:
     """Only a test file can have them."""
-    if not (rows := of_known_groups(*plan.pairs[0])):
+    train, test = (data.groups for data in plan.pairs[0])
+    if train is None or test is None:
         return []
-    return [
-        f"The training rows have the {shown(plan.account['group'])} of {counted(rows, 'test row')} too, so "
-        "the score is not that on new groups."
-    ]
+    numbers = numbered(pl.concat([train.cast(pl.String), test.cast(pl.String)]))
+    if not (rows := int(np.isin(numbers[len(train) :], numbers[: len(train)]).sum())):
+        return []
+    shared = f"{shown(train.name)} of {counted(rows, 'test row')}"
+    return [f"The training rows have the {shared} too, so the score is not that on new groups."]
 
 
 def _lost_classes(result: dict[str, Any], trials: list[Tried]) -> list[str]:
@@ -44,7 +43,7 @@ def _lost_classes(result: dict[str, Any], trials: list[Tried]) -> list[str]:
         lost = tried.test.y.filter(class_numbers(tried.test.y, tried.model.estimator.classes_) < 0)
         unlearned |= dict.fromkeys(lost.unique().sort())
         rows += len(lost)
-    tested, known = alike(tested, pl.Series(trials[0].model.estimator.classes_.tolist()))
+    tested, known = alike(tested, trials[0].model.estimator.classes_)
     found = []
     if unlearned:
         where = " in the fold that tests them" * (len(trials) > 1)

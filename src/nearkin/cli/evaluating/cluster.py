@@ -20,11 +20,11 @@ from distributed import Client, KilledWorker
 from nearkin.cli import console, loading, splitting
 from nearkin.cli.choosing import estimator_for
 from nearkin.cli.evaluating.cluster_files import Census, Cut, Reader, list_files, understand
-from nearkin.cli.evaluating.results import scored
+from nearkin.cli.evaluating.results import listing, scored
+from nearkin.cli.evaluating.trials import alike
 from nearkin.cli.models import Model
 from nearkin.cli.options import Layout, Learning, Roles, Sampling, Testing
 from nearkin.io.errors import DataError, counted, shown
-from nearkin.io.raw import Places
 
 _PATIENCE = 4  # seconds
 
@@ -62,8 +62,7 @@ def evaluate_on_cluster(
     if learning.metric in ("seuclidean", "mahalanobis"):
         raise ValueError(f"--metric {learning.metric} does not run with --scheduler. Try --scale standard.")
     with _connected(address) as client:
-        path = _absolute(path)
-        files = client.submit(list_files, path, pure=False).result()
+        path, files = _listed(client, path)
         empty = client.submit(understand, path, files, loading.given(roles, layout), pure=False).result()
         metric = learning.metric or "euclidean"
         reader = Reader(empty.schema, loading.given(layout), metric, sampling, bool(testing.test_first))
@@ -77,8 +76,7 @@ def evaluate_on_cluster(
             order = "first" if testing.test_first else "last" if sampling.no_shuffle else "spread"
             held_out = test_sizes = _share_out(count, folder.sizes, order)
         else:
-            other = _absolute(testing.test)
-            tested = _counted(client, reader, other, client.submit(list_files, other, pure=False).result())
+            tested = _counted(client, reader, *_listed(client, testing.test))
             test_sizes = tested.sizes
         reader = reader._replace(text_labels=any(it.text_labels for it in folder.counts + tested.counts))
         train = _side(reader, folder, held_out, folder.sizes - held_out, sampling.max_train, testing=False)
@@ -87,16 +85,13 @@ def evaluate_on_cluster(
         # The options are checked against the number of rows, which is all that this stand-in has.
         local = estimator_for(replace(empty, X=np.empty((len(train.X), 0))), learning, sampling.seed)
         estimator = getattr(nearkin.dask, type(local).__name__)(**local.get_params()).fit(train.X, train.y)
-        answers, truth, positions = compute(
-            list(estimator.predict(test.X).to_delayed()), *(list(it.to_delayed()) for it in test[1:])
-        )
-    return scored(
-        Model(estimator, empty.schema, empty.places),
-        len(train.X),
-        pl.Series(np.concatenate(truth).tolist()),
-        np.concatenate(answers),
-        Places("row", np.concatenate(positions)) if testing.show_predictions else None,
-    )
+        lazy = estimator.predict(test.X), test.y, test.positions
+        answers, truth, positions = map(np.concatenate, compute(*(list(it.to_delayed()) for it in lazy)))
+    true, predicted = alike(pl.Series(truth.tolist()), answers)
+    result = scored(Model(estimator, empty.schema, empty.places), len(train.X), true, predicted)
+    if testing.show_predictions:
+        result["predictions"] = listing("row", positions, true, predicted)
+    return result
 
 
 @contextmanager
@@ -112,9 +107,8 @@ def _connected(address: str) -> Iterator[Client]:
         try:
             client.wait_for_workers(1, timeout=_PATIENCE)
         except TimeoutError:
-            raise ValueError(
-                f"the scheduler has no workers. Start some with: dask worker {address}"
-            ) from None
+            advice = f"Start some with: dask worker {address}"
+            raise ValueError(f"the scheduler has no workers. {advice}") from None
         try:
             yield client
         except KilledWorker as error:
@@ -123,8 +117,9 @@ def _connected(address: str) -> Iterator[Client]:
             ) from error
 
 
-def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().absolute())
+def _listed(client: Client, path: str) -> tuple[str, list[str]]:
+    path = str(Path(path).expanduser().absolute())
+    return path, client.submit(list_files, path, pure=False).result()
 
 
 def _counted(client: Client, reader: Reader, path: str, files: list[str]) -> Folder:
@@ -142,9 +137,8 @@ def _share_out(count: int, sizes: np.ndarray, order: str) -> np.ndarray:
     if order == "last":
         return _share_out(count, sizes[::-1], "first")[::-1]
     ends = np.cumsum(sizes)
-    return np.diff(
-        np.minimum(ends, count) if order == "first" else np.round(ends / ends[-1] * count), prepend=0
-    ).astype(int)
+    given = np.minimum(ends, count) if order == "first" else np.round(ends / ends[-1] * count)
+    return np.diff(given, prepend=0).astype(int)
 
 
 def _side(
@@ -158,11 +152,7 @@ def _side(
         cut = Cut(int(held_out[number]), testing, size := int(sizes[number]))
         read = delayed(partial(reader.arrays, folder.files[number], cut), nout=3)
         rows, y, places = read(reader.sampling.seed + number)
-        blocks.append(
-            Side(
-                da.from_delayed(rows, (size, width), float),
-                da.from_delayed(y, (size,), object),  # each block keeps its own type
-                da.from_delayed(places, (size,), int) + firsts[number],
-            )
-        )
+        X = da.from_delayed(rows, (size, width), float)
+        y = da.from_delayed(y, (size,), object)  # each block keeps its own type
+        blocks.append((X, y, da.from_delayed(places, (size,), int) + firsts[number]))
     return Side(*map(da.concatenate, zip(*blocks, strict=True)))

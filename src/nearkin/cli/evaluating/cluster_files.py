@@ -106,11 +106,8 @@ class Reader(NamedTuple):
         """The rows of one side, their targets, and their places in the file."""
         data, sampling = self._read(file).labelled(), replace(self.sampling, seed=seed)
         if 0 < cut.held_out < len(data):
-            way = (
-                Testing(test_first=cut.held_out)
-                if self.test_first
-                else Testing(holdout=cut.held_out / len(data))
-            )
+            first = cut.held_out if self.test_first else None  # which goes before the share
+            way = Testing(test_first=first, holdout=cut.held_out / len(data))
             data = splitting.split(data, way, sampling)[cut.testing]
         data = splitting.at_most(data, cut.used, sampling)
         assert data.y is not None

@@ -7,12 +7,11 @@ import polars as pl
 
 from nearkin.cli import console, models
 from nearkin.cli.evaluating import cautions, scores
-from nearkin.cli.evaluating.trials import Tried, try_out
+from nearkin.cli.evaluating.trials import Tried, alike, try_out
 from nearkin.cli.options import Learning
 from nearkin.cli.splitting import Plan, kinship
 from nearkin.io.dataset import Dataset
 from nearkin.io.output import replacing
-from nearkin.io.raw import Places
 
 
 def fit_and_score(
@@ -20,9 +19,7 @@ def fit_and_score(
 ) -> dict[str, Any]:
     """Every choice is made anew from each pair's training rows."""
     may_have_changed = plan.account["method"] in ("test file", "in order")
-    trials = [
-        try_out(models.fit(train, learning, seed), test, may_have_changed) for train, test in plan.pairs
-    ]
+    trials = [try_out(models.fit(it, learning, seed), test, may_have_changed) for it, test in plan.pairs]
     result = _gathered(trials, plan.account, list_rows)
     result["notices"] += cautions.shared_groups(plan)
     if report:
@@ -31,55 +28,41 @@ def fit_and_score(
 
 
 def score_saved(model: models.Model, test: Dataset, list_rows: bool, report: str | None) -> dict[str, Any]:
-    train = model.training_rows() if report else None
+    trains = [model.training_rows()] if report else []
     trials = [try_out(model, test, may_have_changed=True)]
     result = _gathered(trials, {"method": "saved model"}, list_rows)
-    if report and train is not None:
-        _write_report(report, trials, [train], result)
+    if report:
+        _write_report(report, trials, trains, result)
     return result
 
 
-def scored(
-    model: models.Model, n_train: int, true: pl.Series, answers: np.ndarray, places: Places | None
-) -> dict[str, Any]:
-    """The part of a result that needs only the answers. With `places`, it lists each test row."""
-    schema = model.schema
-    assert schema.target
-    result: dict[str, Any] = {
-        "task": schema.task,
-        "target": schema.target.name,
-        "n_train": n_train,
-        "n_test": len(true),
-        **model.summary(),
-    }
-    true, predicted = scores.comparable(true, answers)
-    if schema.task == "regression":
-        result |= scores.of_values(true, predicted)
-    else:
-        result |= scores.of_classes(true, predicted)
-    if places is not None:
-        rows = zip(places.positions.tolist(), predicted, true, strict=True)
-        result["predictions"] = [
-            {places.unit: at, "predicted": guess, "true": truth} for at, guess, truth in rows
-        ]
-    return result
+def scored(model: models.Model, n_train: int, true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
+    """The part of a result that needs only the answers."""
+    task, target = model.schema.task, model.schema.target
+    assert target
+    result = {"task": task, "target": target.name, "n_train": n_train, "n_test": len(true)} | model.summary()
+    return result | (scores.of_values if task == "regression" else scores.of_classes)(true, predicted)
+
+
+def listing(unit: str, positions: np.ndarray, true: pl.Series, predicted: pl.Series) -> list[dict[str, Any]]:
+    rows = zip(positions.tolist(), predicted, true, strict=True)
+    return [{unit: at, "predicted": guess, "true": truth} for at, guess, truth in rows]
 
 
 def _gathered(trials: list[Tried], account: dict[str, Any], list_rows: bool) -> dict[str, Any]:
     """The folds' test rows are pooled. The settings are the first fold's."""
     true = pl.concat([tried.test.y for tried in trials if tried.test.y is not None])
-    answers = np.concatenate([tried.answers for tried in trials])
-    unit = trials[0].test.places.unit
-    places = Places(unit, np.concatenate([tried.test.places.positions for tried in trials]))
+    true, predicted = alike(true, np.concatenate([tried.answers for tried in trials]))
     n_train = round(np.mean([tried.model.n_learned for tried in trials]))
-    result = scored(trials[0].model, n_train, true, answers, places if list_rows else None)
-    listed = result.pop("predictions", None)
-    result |= {"split": account, **scores.in_context(trials, true, answers, _test_groups(trials))}
+    result = scored(trials[0].model, n_train, true, predicted)
+    result |= {"split": account, **scores.in_context(trials, true, predicted, _test_groups(trials))}
     result["leaks"] = list(dict.fromkeys(name for tried in trials for name in tried.model.leaks))
     result["changed_columns"] = trials[0].changes
     result["notices"] = cautions.notices(result, trials)
-    if listed:
-        result["predictions"] = sorted(listed, key=lambda row: row[unit]) if len(trials) > 1 else listed
+    if list_rows:
+        unit = trials[0].test.places.unit
+        rows = listing(unit, np.concatenate([it.test.places.positions for it in trials]), true, predicted)
+        result["predictions"] = sorted(rows, key=lambda row: row[unit]) if len(trials) > 1 else rows
     return result
 
 
@@ -96,15 +79,10 @@ def _test_groups(trials: list[Tried]) -> np.ndarray | None:
 def _write_report(path: str, trials: list[Tried], trains: list[Dataset], result: dict[str, Any]) -> None:
     from nearkin.report import Score, Trial, render_report
 
-    page = render_report(
-        [
-            Trial(tried.model.estimator, train, tried.test, tried.answers, tried.model.inputs)
-            for tried, train in zip(trials, trains, strict=True)
-        ],
-        settings=trials[0].model.settings,
-        notices=[*result["notices"], *trains[0].notes, *trials[0].test.notes],
-        scores=[Score(*card) for card in cautions.cards(result)],
-    )
+    pairs = zip(trials, trains, strict=True)
+    folds = [Trial(it.model.estimator, train, it.test, it.answers, it.model.inputs) for it, train in pairs]
+    notices = [*result["notices"], *trains[0].notes, *trials[0].test.notes]
+    page = render_report(folds, result["settings"], notices, [Score(*it) for it in cautions.cards(result)])
     with replacing(path) as file:
         file.write(page.encode(errors="backslashreplace"))
     console.notice(f"Wrote {path}.")

@@ -10,18 +10,11 @@ from nearkin.cli.evaluating.trials import Tried, alike
 from nearkin.learning import assessment
 
 
-def comparable(true: pl.Series, answers: np.ndarray) -> list[pl.Series]:
-    return alike(true, pl.Series(answers.tolist()))
-
-
 def of_values(true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
     truth, guesses = true.to_numpy().astype(np.float64), predicted.to_numpy()
     errors = np.abs(guesses - truth)
-    return {
-        "rmse": float(np.sqrt(np.mean(errors**2))),
-        "mae": float(errors.mean()),
-        "r2": assessment.r2(truth, guesses),
-    }
+    rmse = float(np.sqrt(np.mean(errors**2)))
+    return {"rmse": rmse, "mae": float(errors.mean()), "r2": assessment.r2(truth, guesses)}
 
 
 def of_classes(true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
@@ -44,31 +37,27 @@ def of_classes(true: pl.Series, predicted: pl.Series) -> dict[str, Any]:
 
 
 def in_context(
-    trials: list[Tried], true: pl.Series, answers: np.ndarray, groups: np.ndarray | None
+    trials: list[Tried], true: pl.Series, predicted: pl.Series, groups: np.ndarray | None
 ) -> dict[str, Any]:
     """What the headline score must be read beside."""
     sizes = [len(tried.test) for tried in trials]
     trivial = np.repeat([tried.trivial for tried in trials], sizes)
     fresh = ~np.concatenate([tried.repeated for tried in trials])
-    true, predicted = comparable(true, answers)
+    result: dict[str, Any] = {}
     if trials[0].model.schema.task == "regression":
         truth = true.to_numpy().astype(np.float64)
-        result: dict[str, Any] = {
-            "interval": assessment.r2_interval(truth, answers.ravel(), groups),
-            "baseline": of_values(true, pl.Series(trivial)),
-        }
+        result["interval"] = assessment.r2_interval(truth, predicted.to_numpy(), groups)
+        result["baseline"] = of_values(true, pl.Series(trivial))
         rest = of_values(true.filter(fresh), predicted.filter(fresh)) if fresh.any() else {}
     else:
-        right, (_, guessed) = (true == predicted).to_numpy(), comparable(true, trivial)
+        right, (_, guessed) = (true == predicted).to_numpy(), alike(true, trivial)
         chances, priors = np.hstack([tried.chances for tried in trials])
-        result = {
-            "interval": assessment.accuracy_interval(right, groups),
-            "log_loss": assessment.log_loss(chances),
-            "baseline": {
-                "class": guessed[0] if guessed.n_unique() == 1 else None,
-                "accuracy": float((true == guessed).to_numpy().mean()),
-                "log_loss": assessment.log_loss(priors),
-            },
+        result["interval"] = assessment.accuracy_interval(right, groups)
+        result["log_loss"] = assessment.log_loss(chances)
+        result["baseline"] = {
+            "class": guessed[0] if guessed.n_unique() == 1 else None,
+            "accuracy": float((true == guessed).to_numpy().mean()),
+            "log_loss": assessment.log_loss(priors),
         }
         rest = {"accuracy": float(right[fresh].mean())} if fresh.any() else {}
     result["repeats"] = {"rows": int((~fresh).sum()), "without": rest or None}

@@ -14,12 +14,11 @@ _FEW_REPEATS = 0.01  # of the test rows. Fewer are in the JSON alone
 
 def show_evaluation(result: dict[str, Any], as_json: bool) -> None:
     """Leaks and repeats stand beside the score. The other notices follow the result."""
-    beside = (
-        [] if as_json else [*map(leak_notice, result["leaks"]), *filter(None, [repeats_in_words(result)])]
-    )
+    beside = []
     if as_json:
         print_json(result)
     else:
+        beside = [*map(leak_notice, result["leaks"]), *filter(None, [repeats_in_words(result)])]
         _show_result(result, beside)
     for text in result.get("notices", []):
         if text not in beside:
@@ -50,15 +49,14 @@ def _show_result(result: dict[str, Any], cautions: list[str]) -> None:
 
 
 def _split_in_words(result: dict[str, Any], split: dict[str, Any]) -> str:
-    learned, tested = counted(result["n_train"], "row"), f"{result['n_test']:,}"
-    apart = ""
+    tested, apart = f"{result['n_test']:,}", ""
     if split.get("method") != "test file" and "group" in split:
         apart = f", keeping each {split['group']} on one side"
     elif split.get("method") != "test file" and "time" in split:
         apart = f", the latest by {split['time']}"
     if "folds" in split:
         return f"Tested on all {tested} rows in {split['folds']} folds, each learning from the others{apart}"
-    return f"Learned from {learned}, tested on {tested}{apart}"
+    return f"Learned from {counted(result['n_train'], 'row')}, tested on {tested}{apart}"
 
 
 def _show_other_scores(result: dict[str, Any], classifying: bool) -> None:
@@ -83,11 +81,8 @@ def headline(scores: dict[str, Any]) -> str:
 
 def interval_in_words(result: dict[str, Any]) -> str:
     low, high = result.get("interval", (math.nan, math.nan))
-    if not math.isfinite(low):
-        return ""
-    return "95% interval " + (
-        f"{low:.1%} to {high:.1%}" if "accuracy" in result else f"{low:.3f} to {high:.3f}"
-    )
+    form = ".1%" if "accuracy" in result else ".3f"
+    return f"95% interval {low:{form}} to {high:{form}}" if math.isfinite(low) else ""
 
 
 def repeats_in_words(result: dict[str, Any]) -> str | None:
@@ -103,46 +98,39 @@ def repeats_in_words(result: dict[str, Any]) -> str | None:
 
 
 def _show_predictions(rows: list[dict[str, Any]], classifying: bool) -> None:
-    def verdict(row: dict[str, Any]) -> str:
-        if classifying:
-            return "" if row["predicted"] == row["true"] else "wrong"
-        return number(row["predicted"] - row["true"])
-
-    lines = ([*map(number, row.values()), verdict(row)] for row in rows)
+    lines = (
+        [*map(number, (at, guess, true)), "wrong" * (guess != true) if classifying else number(guess - true)]
+        for at, guess, true in map(dict.values, rows)
+    )
     table([*rows[0], "" if classifying else "error"], lines, right=() if classifying else (1, 2, 3))
 
 
 def _show_confusion(cells: list[dict[str, Any]], recalls: dict[Any, float]) -> None:
-    counts = {(cell["true"], cell["predicted"]): cell["rows"] for cell in cells}
-    classes = sorted({label for pair in counts for label in pair})
-    if len(classes) <= _MOST_CLASSES:
-        rows = [[counts.get((true, guess), ".") for guess in classes] for true in classes]
-        for row, true in zip(rows, classes, strict=True):
-            row.append(f"{recalls[true]:.1%}" if true in recalls else "")
-        for names, sides in _matrix_labels(classes):
-            heads = [*names, "recall"]
-            widths = [
-                max(len(head), *(len(str(row[at])) for row in rows)) + 2 for at, head in enumerate(heads)
-            ]
-            if sum(widths) + max(map(len, sides)) <= max(out.width, 80):
-                say()
-                say("Confusion matrix: a row for each true class, a column for each prediction")
-                lines = [[side, *row] for side, row in zip(sides, rows, strict=True)]
-                table(["", *heads], lines, right=range(1, len(heads) + 1))
-                return
-    mistakes = sorted(
-        (cell for cell in cells if cell["true"] != cell["predicted"]), key=lambda cell: -cell["rows"]
-    )
+    if _show_matrix({(cell["true"], cell["predicted"]): cell["rows"] for cell in cells}, recalls):
+        return
+    mistakes = [list(cell.values()) for cell in cells if cell["true"] != cell["predicted"]]
     if mistakes:
         lowest = sorted(recalls, key=recalls.__getitem__)[:_MOST_RECALLS]
         say("Lowest recall: " + ", ".join(f"{label} {recalls[label]:.0%}" for label in lowest))
         say()
         say("The commonest mistakes (--json gives the whole confusion matrix)")
-        table(list(mistakes[0]), [list(cell.values()) for cell in mistakes[:_MOST_MISTAKES]], right=[2])
+        table(list(cells[0]), sorted(mistakes, key=lambda cell: -cell[2])[:_MOST_MISTAKES], right=[2])
 
 
-def _matrix_labels(classes: list[Any]) -> list[tuple[list[str], list[str]]]:
-    """Labels for the columns and the rows: the names, or else numbers that take less room."""
-    names = [printable(label) for label in classes]
-    numbers = [f"({position})" for position in range(1, len(names) + 1)]
-    return [(names, names), (numbers, [f"{at} {name}" for at, name in zip(numbers, names, strict=True)])]
+def _show_matrix(counts: dict[tuple[Any, Any], int], recalls: dict[Any, float]) -> bool:
+    """Returns whether it fits on the screen, with numbers above its columns if the names do not."""
+    classes = sorted({label for pair in counts for label in pair})
+    if len(classes) > _MOST_CLASSES:
+        return False
+    rows = [[str(counts.get((true, guess), ".")) for guess in classes] for true in classes]
+    for row, true in zip(rows, classes, strict=True):
+        row.append(f"{recalls[true]:.1%}" if true in recalls else "")
+    names, numbers = list(map(printable, classes)), [f"({at + 1})" for at in range(len(classes))]
+    for heads, sides in [(names, names), (numbers, list(map("{} {}".format, numbers, names)))]:
+        lines = [["", *heads, "recall"], *([side, *row] for side, row in zip(sides, rows, strict=True))]
+        if sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2 <= max(out.width, 80):
+            say()
+            say("Confusion matrix: a row for each true class, a column for each prediction")
+            table(lines[0], lines[1:], right=range(1, len(heads) + 2))
+            return True
+    return False
