@@ -108,6 +108,13 @@ def test_labels_and_column_names_keep_their_type(path, labels):
     assert nearkin.load(path).feature_names_in_.tolist() == ["größe"]
 
 
+@pytest.mark.parametrize("classes", [255, 256, 257])
+def test_many_classes_keep_their_numbers(path, classes):
+    labels = np.column_stack([np.arange(classes) % 2, np.arange(classes)])
+    nearkin.save(nearkin.KNeighborsClassifier(1).fit(labels, labels), path)
+    np.testing.assert_array_equal(nearkin.load(path).predict(labels), labels)
+
+
 def test_every_type_of_value_comes_back(path):
     values = [
         *(None, 2**70, -0.0, float("-inf"), float("nan"), b"\0", (1, [2.5, ()]), {(1, 2): {"float": "1"}}),

@@ -129,7 +129,7 @@ def _check_calibration(floors: Any, predictions: Any, ratios: Any, weights: Any,
 
 
 def _check_voters(targets: Any, class_weights: Any, masses: Any) -> None:
-    _require(_is_array(targets, np.float64, 2), "the targets are no table of numbers")
+    _require(targets.dtype.kind in "fu" and targets.ndim == 2, "the targets are no table of numbers")
     _require(
         masses is None or (_are_weights(masses) and len(masses) == targets.shape[1]),
         "the rows' weights are no weights",

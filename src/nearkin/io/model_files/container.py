@@ -88,8 +88,8 @@ def _pieces(tensors: Iterable[np.ndarray]) -> Iterator[memoryview]:
 
 def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray]]:
     name, source = fspath(path), os.path.expanduser(path)
-    os.stat(source)  # names a file that is not there
     if not is_model_file(source):
+        os.stat(source)  # names a file that is not there
         raise DataError(f"{name} is not a model file, or is cut off. nearkin fit and nearkin.save make one.")
     with open(source, "rb") as file:
         try:

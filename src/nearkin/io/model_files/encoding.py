@@ -93,7 +93,10 @@ class Encoder:
 
 def _fields(value: Any, name: str) -> dict[str, Any]:
     if arguments := KINDS[name].arguments:
-        return {argument: getattr(value, argument) for argument in arguments}
+        fields = {argument: getattr(value, argument) for argument in arguments}
+        if name == "voters" and value.class_weights:  # a class's number mostly fits in a byte
+            fields["targets"] = value.targets.astype(np.min_scalar_type(max(map(len, value.class_weights))))
+        return fields
     if isinstance(value, tuple):
         return value._asdict()  # type: ignore[attr-defined]
     if dataclasses.is_dataclass(value):
