@@ -83,14 +83,16 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
         return self._change_or_keep(start_afresh)
 
-    def _change_or_keep(self, change: Callable[..., None], *data: Any) -> Self:
-        state, kind = self.__dict__, type(self)
-        values = [state.get(name) for name in self._parameter_constraints]
+    def _validate_params(self) -> None:
+        kind, values = type(self), [self.__dict__.get(name) for name in self._parameter_constraints]
         if _SIMPLE_TYPES.issuperset(map(type, values)) and kind.__module__.startswith("nearkin."):
             _check_simple_parameters(cast(Hashable, kind), *values)
         else:
-            self._validate_params()
-        before = state.copy()
+            super()._validate_params()
+
+    def _change_or_keep(self, change: Callable[..., None], *data: Any) -> Self:
+        self._validate_params()
+        state, before = self.__dict__, self.__dict__.copy()
         try:
             change(*data)
         except BaseException:
