@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin import DataError
-from nearkin.io.cells import dates, numbers
+from nearkin.io.cells import dates, markers, numbers
 
 
 @pytest.fixture
@@ -127,8 +127,30 @@ def test_long_columns_are_read_alike_and_the_first_fault_is_named(load, monkeypa
     content = "a,b,day,code,y\n" + rows + "NA,(3),2/1/24, k1,b\n"
     usual = load(content)
     monkeypatch.setattr("nearkin.io.cells.column._THREADED_ROWS", 10)
-    monkeypatch.setattr("nearkin.io.cells.column._MOST_COUNTED", 10)
+    monkeypatch.setattr("nearkin.io.cells.column._MOST_LISTED", 10)
+    monkeypatch.setattr("nearkin.io.cells.column._SAMPLE_ROWS", 40)
     assert load(content).X.equals(usual.X)
     assert usual.X.row(-1) == (None, -3, date(2024, 1, 2), "k1")
     with pytest.raises(DataError, match="line 102: column 'a' holds 'x'"):
         load(content + "x,y,32/1/2024,k1,a\n")
+
+
+@given(
+    st.lists(
+        st.text(" \t\0\xa0\u200b\x1f?NAae\u0301", max_size=3) | st.sampled_from(["N/A", " null"]), min_size=1
+    )
+)
+def test_few_and_many_texts_are_tidied_alike(cells):
+    tidy = markers.tidied(cells)
+    assert markers.present_text(pl.Series(cells), keeps_na=True).to_list() == [tidy[cell] for cell in cells]
+
+
+def test_a_cell_with_a_control_character_has_one_shape(column):
+    cells = ["2024-01-30\x1f2024-01-31", "2024-02-01\x1f2024-02-02"]
+    assert column(cells) == cells
+
+
+@pytest.mark.parametrize(("late", "expected"), [(" Rome", "Rome"), ("ROME", "Rome"), ("N/A", None)])
+def test_a_spelling_that_the_sample_misses_is_tidied(column, late, expected):
+    values = column(["Rome", "Oslo"] * 3000 + [late, "Oslo"])
+    assert values[-3:] == ["Oslo", expected, "Oslo"]

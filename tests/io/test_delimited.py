@@ -211,10 +211,8 @@ def test_splitting_undoes_writing_wherever_the_blocks_end(rows, lines_in_block):
     csv.writer(written, lineterminator="\n").writerows(rows)
     lines = written.getvalue().encode().splitlines(keepends=True)
     splitter = Splitter(",", dict.fromkeys("abcd"[: len(rows[0])], pl.String), 1)
-    parts = [
-        splitter.split(b"".join(lines[at : at + lines_in_block]))
-        for at in range(0, len(lines), lines_in_block)
-    ]
+    blocks = (b"".join(lines[at : at + lines_in_block]) for at in range(0, len(lines), lines_in_block))
+    parts = splitter.split(blocks, 1) + splitter.split(blocks, len(lines))
     splitter.finish()
     assert [list(row) for row in pl.concat(cells for cells, _ in parts).fill_null("").rows()] == rows
     starts = [1 + sum(1 + "".join(row).count("\n") for row in rows[:at]) for at in range(len(rows))]

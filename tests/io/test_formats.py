@@ -190,3 +190,12 @@ def test_an_endless_line_is_refused(load, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 1500)
     with pytest.raises(DataError, match="a line is longer"):
         load("1," * 1000)
+
+
+def test_a_small_parquet_file_of_too_many_rows_is_refused_by_its_count(load, monkeypatch):
+    monkeypatch.setattr("nearkin.io.formats.parquet._BATCH_CELLS", 100)
+    monkeypatch.setattr("nearkin.io.limits.CELLS", 1000)
+    frame = pl.DataFrame({"a": [1.5] * 5000, "b": "x"})
+    with pytest.raises(DataError, match="5,000 rows x 2 columns"):
+        load(written(frame.write_parquet))
+    assert [len(load(written(frame.head(rows).write_parquet))) for rows in (49, 50, 500)] == [49, 50, 500]

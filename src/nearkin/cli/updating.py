@@ -1,6 +1,5 @@
 """Changes a model's training rows, and what the commands keep of them beside the estimator."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -165,7 +164,7 @@ def _with_new_spellings(data: Dataset) -> Dataset:
         if column.spellings and column.role in ("feature", "target"):
             cells: Any = data.y if column.role == "target" else data.X[column.name]
             unseen = cells.filter(~cells.is_in(column.spellings))
-            column = replace(column, spellings=column.spellings + usual_spellings(Counter(unseen)))
+            column = replace(column, spellings=column.spellings + usual_spellings(set(unseen), unseen))
             cells = cells.replace(respellings(unseen, column.spellings))
             if column.role == "target":
                 data = replace(data, y=cells)

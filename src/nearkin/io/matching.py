@@ -30,10 +30,15 @@ class Matcher:
         self._known_as: dict[str, str] = {}
 
     def __call__(self, raw: RawTable) -> Dataset:
+        if self._schema.image_shape:
+            raise DataError("it holds a table, but the training data holds images.")
         table = replace(raw, cells=blank_markers(raw.cells, [*self._schema.missing, *self._options.missing]))
         cells, notes = columns_of(table), list(table.notes)
         if not self._columns:
-            self._match(table, cells, notes)
+            by_name = table.named and self._schema.named
+            matched = self._by_name(table, notes) if by_name else self._by_position(table)
+            self._known_as = {name: column.name for name, column in matched.items()}
+            self._columns = self._settled(table, cells, matched)
         roles = ("feature", "target") if self._options.needs_target else ("feature",)
         used = [column for column in self._columns if column.role in roles]
         values = {self._known_as[name]: some for name, some in convert_all(cells, used, notes).items()}
@@ -44,12 +49,6 @@ class Matcher:
         aside = set_aside(raw, self._columns)
         described = self._schema, raw.places, raw.layout, notes
         return Dataset(self._name, X, y, aside, *described, cells=raw.cells, known_as=self._known_as)
-
-    def _match(self, table: RawTable, cells: dict[str, Cells], notes: list[str]) -> None:
-        by_name = table.named and self._schema.named
-        matched = self._by_name(table, notes) if by_name else self._by_position(table)
-        self._known_as = {name: column.name for name, column in matched.items()}
-        self._columns = self._settled(table, cells, matched)
 
     def _settled(self, table: RawTable, cells: dict[str, Cells], matched: dict[str, Column]) -> list[Column]:
         columns = [
@@ -85,10 +84,8 @@ class Matcher:
         layouts: list[dict[str, Column]] = []
         for absent in [(), ("target",), ("id", "ignored"), ("target", "id", "ignored")]:
             present = [column for column in columns if column.role not in absent]
-            if (
-                len(present) == len(names)
-                and (layout := dict(zip(names, present, strict=True))) not in layouts
-            ):
+            layout = dict(zip(names, present, strict=False))
+            if len(present) == len(names) and layout not in layouts:
                 layouts.append(layout)
         if not layouts:
             raise DataError(

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.options import ColumnRef, ReadOptions
 
+_JOINT = re.compile(r"[\s_]|(?<=[^\W\d])[.-]")
+
 
 def unnamed(position: int) -> str:
     return f"column {position + 1}"
@@ -28,14 +30,14 @@ def column_names(given: Sequence[str], width: int) -> list[str]:
 
 def name_key(name: str) -> str:
     """Names match whatever their letter case, and whatever joins their words."""
-    return re.sub(r"[\s_]|(?<=[^\W\d])[.-]", "", unicodedata.normalize("NFKC", name)).casefold()
+    return _JOINT.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_column(names: list[str], reference: ColumnRef, option: str) -> str:
     if isinstance(reference, str):
-        alike = (
-            [reference] if reference in names else [n for n in names if name_key(n) == name_key(reference)]
-        )
+        if reference in names:
+            return reference
+        alike = [name for name in names if name_key(name) == name_key(reference)]
         if len(alike) == 1:
             return alike[0]
     if str(reference).strip().isdecimal() and 1 <= int(reference) <= len(names):

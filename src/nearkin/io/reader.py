@@ -1,7 +1,7 @@
 """The one reader: any supported file in, a `Dataset` out."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -74,7 +74,7 @@ def _read_whole(
             limits.check_table(rows := rows + batch.cells.height, batch.cells.width)
         table = join_batches(tables)
         if schema:
-            return _table_matcher(name, schema, settings)(table)
+            return Matcher(name, schema, settings)(table)
         data = interpret(name, table, settings).labelled()
     # What was parsed as numbers may prove to be codes or ids, among which 007 is not 7.
     if not any(it.name in table.parsed for it in data.schema.columns if it.kind == "text" or it.role == "id"):
@@ -90,13 +90,9 @@ def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -
     """
     settings = ReadOptions(**options)
     with _raw_batches(path, settings, schema, whole=False) as (name, batches):
-        matcher = None
+        match = Matcher(name, schema, settings)
         for batch in batches:
-            if isinstance(batch, RawImages):
-                yield _from_images(name, batch, settings, schema)
-            else:
-                matcher = matcher or _table_matcher(name, schema, settings)
-                yield matcher(batch)
+            yield match(batch) if isinstance(batch, RawTable) else _from_images(name, batch, settings, schema)
 
 
 def read_values(text: str, *, schema: Schema, **options: Any) -> Dataset:
@@ -132,12 +128,6 @@ def _raw_batches(
         raise DataError(f"{name}: {error.strerror or error}{where}. Check the path.") from error
 
 
-def _table_matcher(name: str, schema: Schema, options: ReadOptions) -> Matcher:
-    if schema.image_shape:
-        raise DataError("it holds a table, but the training data holds images.")
-    return Matcher(name, schema, options)
-
-
 def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Schema | None) -> Dataset:
     shape, notes = images.pixels.shape[1:], list(images.notes)
     if options.ignore or (options.target, options.group, options.time) != (None, None, None):
@@ -158,17 +148,10 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
             y, task = settle_task(convert(labels, column, notes), options.task, [])
             schema = Schema([column], task, image_shape=shape)
         elif schema.target:
-            y = _known_labels(labels, schema, notes)
+            # Files to predict on may have any names, so names that are no labels are no error.
+            with suppress(DataError):
+                y = as_target(convert(labels, schema.target, notes), schema.task)
     schema = schema or Schema([], image_shape=shape)
     described = schema, images.places, images.layout, notes
     dataset = Dataset(name, images.pixels, y, images.files, *described, pictures=images.pictures)
     return dataset.labelled() if learning else dataset
-
-
-def _known_labels(labels: Cells, schema: Schema, notes: list[str]) -> pl.Series | None:
-    """Files to predict on may have any names, so names that are no labels are no error."""
-    assert schema.target
-    try:
-        return as_target(convert(labels, schema.target, notes), schema.task)
-    except DataError:
-        return None

@@ -1,7 +1,6 @@
 """Give a table its meaning when nothing is known of it: types, target, task and ids."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import polars as pl
 
@@ -20,52 +19,49 @@ from nearkin.io.targets import guess_label, guess_target, settle_task
 from nearkin.tables.identifiers import identifier_reason, is_named_as_id
 
 
-class _Named(NamedTuple):
+class _Named:
     """The columns that the options name."""
 
-    target: str | None
-    group: str | None
-    time: str | None
-    ids: set[str]
-    kept: set[str]
-    ignored: set[str]  # with the ids
-    verbatim: set[str]  # never taken for numbers or dates
-
-
-def _named(table: RawTable, options: ReadOptions) -> _Named:
-    names = table.cells.columns
-    ids, kept = find_columns(names, options.id, "id"), find_columns(names, options.keep, "keep")
-    ignored = find_columns(names, options.ignore, "ignore") | ids
-    target = table.target if options.target is None else find_column(names, options.target, "target")
-    group = None if options.group is None else find_column(names, options.group, "group")
-    time = None if options.time is None else find_column(names, options.time, "time")
-    if target is not None and target in (group, time):
-        raise DataError(f"{shown(target)} is the target, so --group and --time must name another column.")
-    ignored |= {name for name in (group, time) if name is not None} - kept
-    if target in ignored:
-        raise DataError(f"{shown(target)} is both the target and ignored. Pick another with --target.")
-    verbatim = ignored | find_columns(names, options.text, "text") | set(table.categories)
-    return _Named(target, group, time, ids, kept, ignored, {name for name in verbatim if name != time})
+    def __init__(self, table: RawTable, options: ReadOptions) -> None:
+        names = table.cells.columns
+        self.ids, self.kept = find_columns(names, options.id, "id"), find_columns(names, options.keep, "keep")
+        self.ignored = find_columns(names, options.ignore, "ignore") | self.ids
+        target = table.target if options.target is None else find_column(names, options.target, "target")
+        group = None if options.group is None else find_column(names, options.group, "group")
+        time = None if options.time is None else find_column(names, options.time, "time")
+        if target is not None and target in (group, time):
+            raise DataError(f"{shown(target)} is the target, so --group and --time must name another column.")
+        self.ignored |= {name for name in (group, time) if name is not None} - self.kept
+        if target in self.ignored:
+            raise DataError(f"{shown(target)} is both the target and ignored. Pick another with --target.")
+        self.target, self.group, self.time = target, group, time
+        text = find_columns(names, options.text, "text")
+        # These are never taken for numbers or dates.
+        self.verbatim = {*self.ignored, *text, *table.categories} - {time}
 
 
 def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     table = replace(table, cells=blank_markers(table.cells, options.missing))
-    target, group, time, named_ids, kept, ignored, verbatim = _named(table, options)
+    named = _Named(table, options)
+    target, group, time, kept = named.target, named.group, named.time, named.kept
     cells, names, notes = columns_of(table), table.cells.columns, list(table.notes)
-    columns = for_each(lambda it: _described(it, it.name in verbatim), list(cells.values()))
+    columns = for_each(lambda it: _described(it, it.name in named.verbatim), list(cells.values()))
     columns = settle_conventions(table, cells, columns, options)
-    values = convert_all(cells, [column for column in columns if column.name not in ignored], notes)
+    used = [column for column in columns if column.name not in named.ignored]
+    values = convert_all(cells, used, notes)
 
-    blank = {name for position, name in enumerate(names) if name == unnamed(position)}
     empty = [name for name, some in values.items() if not some.count() and name not in kept]
-    ids = _ids(table, cells, {name: some for name, some in values.items() if name not in kept}, blank)
+    suspects = [it.name for it in used if _may_be_id(cells[it.name], it, values[it.name])]
+    ids = _ids(table, [values[name] for name in suspects if name not in kept])
     if target is None and not options.needs_target:
-        filled = [some for name, some in values.items() if name not in empty]
+        filled = {name: some for name, some in values.items() if name not in empty}
         target = guess_label(filled, set(ids), notes, kept)
     elif target is None:
         # An empty column with a name may be the target, and then the file is one to predict on.
-        strays = blank.intersection(empty) | {name for name in empty if name.startswith("Unnamed: ")}
-        target = guess_target([some for name, some in values.items() if name not in strays], set(ids), notes)
+        blank = {name for at, name in enumerate(names if empty else ()) if name == unnamed(at)}
+        strays = {name for name in empty if name in blank or name.startswith("Unnamed: ")}
+        candidates = {name: some for name, some in values.items() if name not in strays}
+        target = guess_target(candidates, set(ids), notes)
     y, task = (None, None) if target is None else settle_task(values.pop(target), options.task, notes)
     if empty := [name for name in empty if name not in table.declared]:
         notes.append(f"Left out as empty: {listed(empty)}.")
@@ -79,13 +75,13 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
         f"{shown(name)} is kept out of the distance: {why}. --keep uses it." for name, why in ids.items()
     ]
 
-    roles: dict[str, Role] = dict.fromkeys([*ignored, *empty], "ignored")
-    roles.update(dict.fromkeys([*ids, *named_ids], "id"))
+    roles: dict[str, Role] = dict.fromkeys([*named.ignored, *empty], "ignored")
+    roles.update(dict.fromkeys([*ids, *named.ids], "id"))
     if target is not None:
         roles[target] = "target"
-    columns = [
-        _with_role(column, roles[column.name]) if column.name in roles else column for column in columns
-    ]
+    for at, column in enumerate(columns):
+        if role := roles.get(column.name):  # A model has no use for a list of its training rows' ids.
+            columns[at] = replace(column, role=role, spellings=column.spellings if role == "target" else [])
     encoding = table.layout.get("encoding", "utf-8")
     code_page = None if encoding.lower().startswith("utf") else encoding
     schema = Schema(columns, task, table.named, missing=list(map(str, options.missing)), code_page=code_page)
@@ -119,29 +115,22 @@ def _described(cells: Cells, verbatim: bool) -> Column:
     return column
 
 
-def _ids(
-    table: RawTable, cells: dict[str, Cells], values: dict[str, pl.Series], blank: set[str]
-) -> dict[str, str]:
+def _ids(table: RawTable, suspects: list[pl.Series]) -> dict[str, str]:
     """Each id column, with the reason."""
-    first = table.cells.columns[0]
-    if table.named and first in blank and first in values:
+    first, reasons = table.cells.columns[0], {}
+    for values in suspects:
         # The gap that pandas and R leave above their row names.
-        values = {**values, first: values[first].alias("")}
-    names = [name for name, some in values.items() if _may_be_id(cells[name], some)]
-    reasons = {name: identifier_reason(values[name], first=name == first) for name in names}
-    return {name: reason for name, reason in reasons.items() if reason}
+        is_gap = table.named and values.name == first == unnamed(0)
+        if reason := identifier_reason(values.alias("") if is_gap else values, first=values.name == first):
+            reasons[values.name] = reason
+    return reasons
 
 
-def _may_be_id(cells: Cells, values: pl.Series) -> bool:
+def _may_be_id(cells: Cells, column: Column, values: pl.Series) -> bool:
     """Fractions and categories need no closer look, which takes time in a wide or a long table."""
-    if values.dtype == pl.String:
-        return not cells.is_text or cells.counts is None or 2 * cells.counts.height > values.count()
-    return not (values.dtype.is_float() and (values[0] or 0) % 1)
-
-
-def _with_role(column: Column, role: Role) -> Column:
-    # A model has no use for a list of its training rows' ids.
-    return replace(column, role=role, spellings=column.spellings if role == "target" else [])
+    if column.kind == "text":
+        return not cells.is_text or cells.tidied is None or 2 * len(cells.tidied) > values.count()
+    return column.kind == "number" and not (values[0] or 0) % 1
 
 
 def set_aside(table: RawTable, columns: list[Column]) -> pl.DataFrame | None:

@@ -40,6 +40,9 @@ class Source:
 
     def __init__(self, path: Path | None, stream: IO[bytes], *, whole: bool, inside: str = "") -> None:
         self.path, self.whole, self.inside, self.verbatim = path, whole, inside, False
+        # Unlike a pipe, a file can be opened again.
+        self.is_file, self.is_folder = bool(path and path.is_file()), bool(path and path.is_dir())
+        self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
         magic = stream.read(2)
         self._packed = _Counting(magic, stream)
         self.gzipped = magic == b"\x1f\x8b"
@@ -48,19 +51,6 @@ class Source:
         self._unread, self.block_bytes = b"", BLOCK_BYTES
         self.encoding, self.ends_in_mid_line = "utf_8", False
         self.head = self._unread = self.read(HEAD_BYTES)
-
-    @property
-    def is_folder(self) -> bool:
-        return self.path is not None and self.path.is_dir()
-
-    @property
-    def is_file(self) -> bool:
-        """Unlike a pipe, it can be opened again."""
-        return self.path is not None and self.path.is_file()
-
-    @property
-    def suffix(self) -> str:
-        return Path(self.path.name.lower().removesuffix(".gz")).suffix if self.path else ""
 
     def read(self, size: int = BLOCK_BYTES, /) -> bytes:
         """That many bytes, or all that are left. Memory grows only as bytes arrive."""
@@ -97,7 +87,9 @@ class Source:
             # A last carriage return may be half of a Windows line end.
             end = max(end, block.rfind(b"\r", end, -1) + 1)
             if self.is_spent:
-                block, rest = self._with_last_line_end(rest + block), b""
+                block, rest = (rest + block).rstrip(b"\x1a"), b""  # DOS programs end a file with Ctrl-Z
+                self.ends_in_mid_line = bool(block) and not block.endswith((b"\n", b"\r"))
+                block += b"\n" * self.ends_in_mid_line
             elif end:
                 block, rest = b"".join([rest, memoryview(block)[:end]]), block[end:]
             else:
@@ -105,12 +97,7 @@ class Source:
             if len(rest) > limits.ROW_BYTES:
                 raise DataError(f"a line is longer than the limit of {limits.ROW_BYTES >> 20} MiB.")
             if block:
-                yield _unix_lines(block)
-
-    def _with_last_line_end(self, block: bytes) -> bytes:
-        block = block.rstrip(b"\x1a")  # DOS programs end a file with Ctrl-Z
-        self.ends_in_mid_line = bool(block) and not block.endswith((b"\n", b"\r"))
-        return block + b"\n" * self.ends_in_mid_line
+                yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
     def _utf8(self, encoding: str | None, code_page: str | None) -> Iterator[bytes]:
         decoder = None
@@ -134,10 +121,6 @@ class Source:
                 raise DataError(
                     f"it is cut off, or is not {self.encoding} text ({error}). Name its --encoding."
                 ) from error
-
-
-def _unix_lines(block: bytes) -> bytes:
-    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
 def _guess_encoding(block: bytes, code_page: str | None) -> str:

@@ -10,27 +10,26 @@ from nearkin.tables.task import guess_task
 _TARGET_NAMES = ["target", "label", "outcome", "survived", "diagnosis", "class", "species"]
 
 
-def guess_target(columns: list[pl.Series], ids: set[str], notes: list[str]) -> str:
+def guess_target(columns: dict[str, pl.Series], ids: set[str], notes: list[str]) -> str:
     """The column with a telling name, or else the last that could be predicted."""
     if not columns:
         raise DataError("every column is empty or ignored.")
-    by_key = {name_key(values.name): values.name for values in columns}
+    by_key = {name_key(name): name for name in columns}
     if target := next((by_key[key] for key in _TARGET_NAMES if key in by_key), None):
         why = "for its name"
     else:
-        possible = (values.name for values in reversed(columns) if _could_be_target(values, ids))
-        target = next(possible, columns[-1].name)
-        why = "as the last column" + " that is no id, date or constant" * (target != columns[-1].name)
+        last = next(reversed(columns))
+        target = next((name for name in reversed(columns) if _could_be_target(columns[name], ids)), last)
+        why = "as the last column" + " that is no id, date or constant" * (target != last)
     notes.append(f"{shown(target)} is taken as the target, {why}. --target picks another.")
     return target
 
 
-def guess_label(columns: list[pl.Series], ids: set[str], notes: list[str], kept: set[str]) -> str | None:
+def guess_label(columns: dict[str, pl.Series], ids: set[str], notes: list[str], kept: set[str]) -> str | None:
     """Where no target is needed, a last column of measurements is one more feature."""
     if len(columns) < 2:
         return None
-    name = guess_target(columns, ids, [])
-    values = next(values for values in columns if values.name == name)
+    values = columns[name := guess_target(columns, ids, [])]
     is_codes = guess_task(values)[0] == "classification" and len(values) >= 10 * values.n_unique()
     is_classes = is_codes if values.dtype.is_numeric() else not values.dtype.is_temporal()
     if name in kept or not ((is_classes and name not in ids) or name_key(name) in _TARGET_NAMES):
@@ -40,7 +39,7 @@ def guess_label(columns: list[pl.Series], ids: set[str], notes: list[str], kept:
 
 
 def _could_be_target(values: pl.Series, ids: set[str]) -> bool:
-    constant = len(values) >= 10 and values.drop_nulls().n_unique() == 1
+    constant = len(values) >= 10 and values.n_unique() - values.has_nulls() == 1
     return values.name not in ids and not values.dtype.is_temporal() and not constant
 
 

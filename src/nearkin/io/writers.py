@@ -26,11 +26,8 @@ def _as_text(cells: pl.Series) -> pl.Series:
         return cells
     if not (suspect := cells.str.contains(_FORMULA)).any():
         return cells
-    return (
-        ("'" + cells)
-        .zip_with((suspect & ~cells.str.contains(_NUMBER)).fill_null(False), cells)
-        .alias(cells.name)
-    )
+    is_formula = (suspect & ~cells.str.contains(_NUMBER)).fill_null(False)
+    return ("'" + cells).zip_with(is_formula, cells).alias(cells.name)
 
 
 def write_csv(

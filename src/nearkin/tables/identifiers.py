@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 _ID_WORDS = {"id", "uuid", "guid", "identifier"}
@@ -28,11 +29,13 @@ def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     suffixed = values.name.lower().endswith("id")
     if not (first or named or counter or suffixed or values.dtype == pl.String):
         return None
-    values = values.drop_nulls()
+    values = values.drop_nulls() if values.has_nulls() else values
     whole = values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
     if len(values) < 2 or not (whole or values.dtype == pl.String):
         return None
-    rows, distinct = len(values), (values if whole else values.hash()).n_unique()  # far quicker on text
+    # Sorting hashes is ten times quicker than `n_unique` on text that seldom repeats.
+    hashes = np.sort(values.to_frame().hash_rows().to_numpy())
+    rows, distinct = len(values), 1 + np.count_nonzero(hashes[1:] != hashes[:-1])
     if whole and distinct == rows and (counter or _counts_rows(values)):
         return "it numbers the rows"
     # An id that groups many rows, such as a shop's, is a category.

@@ -2,20 +2,22 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable
 
 import polars as pl
 
+from nearkin.io.cells.markers import tidied
+
 # A column with more values than this holds free text or ids, where each letter counts.
-_MOST_CATEGORIES = 1000
+MOST_CATEGORIES = 1000
 _CODE = re.compile("[A-Z]{2}")
 
 
-def holds_codes(distinct: Iterable[str]) -> bool:
+def holds_codes(distinct: set[str]) -> bool:
     """Whether "NA" would be at home among these values, as Namibia is among country codes."""
-    codes = [bool(_CODE.fullmatch(value)) for value in distinct if value != "NA"]
-    return sum(codes) >= 0.8 * len(codes) > 0
+    codes = sum(1 for value in distinct if len(value) == 2 and value != "NA" and _CODE.fullmatch(value))
+    return codes >= 0.8 * (len(distinct) - ("NA" in distinct)) > 0
 
 
 def _key(value: str) -> str:
@@ -26,34 +28,38 @@ def _key(value: str) -> str:
 
 
 def _grouped(values: Iterable[str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
+    groups: dict[str, list[str]] = {}
     for value in values:
-        groups[_key(value)].append(value)
+        groups.setdefault(_key(value), []).append(value)
     return groups
 
 
 def _is_formula(spellings: list[str]) -> bool:
     """Two odd patterns of capitals, as in "AaBb" and "AABb", are no slips of typing."""
     words = {unicodedata.normalize("NFKC", spelling).removesuffix(".") for spelling in spellings}
-    return (
-        sum(word not in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words) > 1
-    )
+    return sum(it not in (it.lower(), it.upper(), it.title(), it.capitalize()) for it in words) > 1
 
 
-def usual_spellings(counts: Mapping[str, int]) -> list[str]:
-    """The commonest spelling of each category."""
-    if len(counts) > _MOST_CATEGORIES:
+def usual_spellings(distinct: set[str], cells: pl.Series) -> list[str]:
+    """The commonest spelling of each category, given the different tidy values of these cells."""
+    if len(distinct) > MOST_CATEGORIES:
         return []
-    groups = _grouped(sorted(counts, key=lambda value: (-counts[value], value))).values()
+    # Values that differ in more than `_key` could ever overlook need no counting.
+    lines = unicodedata.normalize("NFKC", "\n".join(distinct)).casefold().replace(".", "").split("\n")
+    if len(set(lines)) == len(lines):
+        return sorted(distinct)
+    written, counts = dict(cells.drop_nulls().alias("").value_counts().rows()), Counter[str | None]()
+    for cell, value in tidied(written).items():
+        counts[value] += written[cell]
+    groups = _grouped(sorted(distinct, key=lambda value: (-counts[value], value))).values()
     if any(_is_formula(group) for group in groups if len(group) > 1):
         return []
     return sorted(group[0] for group in groups)
 
 
-def respellings(values: pl.Series, spellings: list[str]) -> dict[str, str]:
+def respellings(values: Iterable[str | None], spellings: list[str]) -> dict[str, str]:
     """The values that are other spellings of a known category, each with that category."""
-    if not spellings:
-        return {}
-    others = sorted(set(values.unique().to_list()) - {None, *spellings})
+    known = set(spellings)
+    others = sorted({value for value in values if value and value not in known}) if known else []
     usual = _grouped(spellings if others else [])
     return {value: usual[_key(value)][0] for value in others if _key(value) in usual}

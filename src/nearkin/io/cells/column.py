@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar, cast
+from itertools import repeat
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from nearkin.io.cells import numbers
+from nearkin.io.cells.categories import MOST_CATEGORIES
+from nearkin.io.cells.markers import MISSING, PADDING, tidied
 from nearkin.io.errors import DataError, shown
 from nearkin.io.raw import Places, RawTable
 from nearkin.runtime.threads import lazy, run_tasks, thread_count
@@ -16,15 +19,17 @@ from nearkin.runtime.threads import lazy, run_tasks, thread_count
 Result = TypeVar("Result")
 
 _SAMPLE_ROWS = 2000
-_MOST_COUNTED = 10_000  # different values. With more, counting them costs more than it saves
+_MOST_LISTED = 10_000  # different values. With more, listing them costs more than it saves
 _THREADED_ROWS = 20_000  # on shorter columns the time goes to Python, which threads do not share out
 _PLAIN = re.compile(r"[-+]?[\d.]*(?:[eE][-+]?\d+)?|(?i:[-+]?inf\w*)")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class Cells:
     def __init__(self, values: pl.Series, places: Places) -> None:
-        self.values, self.places = values, places
-        self.name, self.is_text = values.name, values.dtype == pl.String
+        # Each question put to Polars counts in a wide table.
+        self.values, self.places, self.name, self.dtype = values, places, values.name, values.dtype
+        self.is_text, self.is_float = type(self.dtype) is pl.String, self.dtype.is_float()
 
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.values[rows], self.places.take(rows))
@@ -36,6 +41,18 @@ class Cells:
     @lazy
     def sample(self) -> pl.Series:
         return spread_sample(self.values)
+
+    @lazy
+    def sampled(self) -> set[str]:
+        """The sample's different cells."""
+        return set((self.values if len(self.values) <= _SAMPLE_ROWS else self.sample).to_list()) - {None}
+
+    @lazy
+    def shapes(self) -> set[str]:
+        """The sample's values, trimmed, with 0 for each digit. A thousand dates may have one shape."""
+        shapes = "\x1f".join(self.sampled).encode().translate(_DIGITS_TO_ZERO).decode().split("\x1f")
+        distinct = set(shapes) if len(shapes) == len(self.sampled) else self.sampled
+        return {shape for cell in distinct if (shape := cell.strip(PADDING)).lower() not in MISSING}
 
     @lazy
     def marked(self) -> pl.Series:
@@ -55,18 +72,23 @@ class Cells:
     def is_plain(self) -> bool:
         """Whether each cell is empty, or a number as a program would write it."""
         # The first cell spares most columns of words and dates the attempt.
-        return bool(_PLAIN.fullmatch(self.values[0] or "")) and self.plain.count() == self.values.count()
+        first = self.values[0] or next(filter(None, self.values.head(10).to_list()), "")
+        return bool(_PLAIN.fullmatch(first)) and self.plain.count() == self.values.count()
 
     @lazy
-    def counts(self) -> pl.DataFrame | None:
-        """Each `value` with its `count`, unless they are very many."""
-        if len(self.values) > _MOST_COUNTED and cast(int, self.values.approx_n_unique()) > _MOST_COUNTED:
+    def tidied(self) -> dict[str, str | None] | None:
+        """Each different cell with its tidy form, unless they are very many."""
+        sampled = tidied(self.sampled)
+        if len(self.values) <= _SAMPLE_ROWS:
+            return sampled
+        if len(set(sampled.values()) - {None, "NA"}) > MOST_CATEGORIES:
             return None
-        return self.values.alias("value").value_counts()
+        firsts = self.values.hash().arg_unique()  # twice as quick as comparing the texts
+        return tidied(set(self.values[firsts].to_list()) - {None}) if len(firsts) <= _MOST_LISTED else None
 
 
 def columns_of(table: RawTable) -> dict[str, Cells]:
-    return {values.name: Cells(values, table.places) for values in table.cells}
+    return {cells.name: cells for cells in map(Cells, table.cells.get_columns(), repeat(table.places))}
 
 
 def spread_sample(values: pl.Series) -> pl.Series:

@@ -37,7 +37,8 @@ def _proven_decimals(columns: list[Cells]) -> dict[str, str | None]:
     proven: dict[str, str | None] = {}
     for cells in columns:
         if not cells.is_text:  # parsed as it was read
-            proven |= {cells.name: "."} if cells.values.dtype.is_float() else {}
+            if cells.is_float:
+                proven[cells.name] = "."
         # Most columns show it at once, which spares a wide table several searches for each.
         elif numbers.shows_a_point(cells.values.head(_GLANCE).to_list()) and cells.is_plain:
             proven[cells.name] = "."
@@ -59,7 +60,8 @@ def _settle_decimals(
     # A spreadsheet's own numbers come with a point, whatever its owner sees.
     if table.layout.get("format") == "excel":
         unsure = [name for name, mark in proven.items() if mark != "."]
-        proven |= {name: "." for name in unsure if numbers.are_plain(present_values(cells[name].values))}
+        present = (Cells(present_values(cells[name].values), table.places) for name in unsure)
+        proven |= {own.name: "." for own in present if own.is_plain}
     # Semicolons are how places with a decimal comma save tables, so 1.234 could be either there.
     separator = table.layout.get("separator")
     suspect = "," in marks or separator == "semicolon"
@@ -74,7 +76,7 @@ def _settle_decimals(
             # The separator speaks against the mark that the training data had.
             if (column.decimal, separator) in ((".", "semicolon"), (",", "comma")):
                 _refuse_any(own, "," if column.decimal == "." else ".")
-        settled.append(replace(column, decimal=decimal or column.decimal))
+        settled.append(replace(column, decimal=decimal) if decimal else column)
     return settled
 
 
@@ -106,5 +108,7 @@ def _settle_dates(cells: dict[str, Cells], columns: list[Column], options: ReadO
 
 def _possible_formats(cells: Cells) -> list[str]:
     """One date anywhere in the file may show the order."""
+    if cells.shapes and all(shape.startswith("0000") for shape in cells.shapes):
+        return [dates.YEAR_FIRST]
     formats = dates.best_formats(present_values(cells.sample))
     return formats if len(formats) == 1 else dates.best_formats(present_values(cells.values.unique()))

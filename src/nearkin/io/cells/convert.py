@@ -15,34 +15,34 @@ from nearkin.io.schema import Column, Kind
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
 
-def native_kind(values: pl.Series) -> Kind | None:
+def native_kind(cells: Cells) -> Kind | None:
     """The kind of a column that its format has typed."""
-    if values.dtype == pl.Boolean:
-        return "boolean"
-    if values.dtype.is_numeric() or values.dtype == pl.Null:
+    if cells.is_float or cells.dtype.is_numeric() or cells.dtype == pl.Null:
         return "number"
-    return "date" if values.dtype in (pl.Date, pl.Datetime) else None
+    if cells.dtype == pl.Boolean:
+        return "boolean"
+    return "date" if cells.dtype in (pl.Date, pl.Datetime) else None
 
 
 def convert_all(cells: dict[str, Cells], columns: list[Column], notes: list[str]) -> dict[str, pl.Series]:
     wanted = {column.name: column for column in columns}
     own_notes: dict[str, list[str]] = {name: [] for name in wanted}
-    values = for_each(
-        lambda it: convert(it, wanted[it.name], own_notes[it.name]), [cells[name] for name in wanted]
-    )
+    used = [cells[name] for name in wanted]
+    values = for_each(lambda it: convert(it, wanted[it.name], own_notes[it.name]), used)
     notes += [note for some in own_notes.values() for note in some]
     return dict(zip(wanted, values, strict=True))
 
 
 def convert(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
     if not cells.is_text:
-        if native_kind(cells.values) == column.kind:
+        if native_kind(cells) == column.kind:
             return _tidy_native(cells)
         cells = _as_text(cells)
     if column.kind == "text":
         return _to_text(cells, column, notes)
     if column.kind == "number":
-        return _finite(cells, _to_numbers(cells, column))
+        values = _to_numbers(cells, column)
+        return _finite(cells, values) if values.dtype.is_float() else values
     if column.kind == "date":
         return _to_dates(cells, column.date_format or dates.YEAR_FIRST)
     values = present_values(cells.values)
@@ -51,41 +51,45 @@ def convert(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
 
 
 def _tidy_native(cells: Cells) -> pl.Series:
-    values = cells.values
-    if isinstance(values.dtype, pl.Datetime):
-        if values.dtype.time_zone:
+    values, dtype = cells.values, cells.dtype
+    if cells.is_float:
+        return _finite(cells, values)
+    if isinstance(dtype, pl.Datetime):
+        if dtype.time_zone:
             values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return values.cast(pl.Datetime("us"))
-    if values.dtype.is_decimal() or values.dtype == pl.Null:
-        values = values.cast(pl.Float64)
-    return _finite(cells, values)
+    return values.cast(pl.Float64) if dtype.is_decimal() or dtype == pl.Null else values
 
 
 def _as_text(cells: Cells) -> Cells:
     values = cells.values
-    if native_kind(values) is None:
+    if native_kind(cells) is None:
         raise DataError(
             f"column {shown(cells.name)} is of type {values.dtype}, which has no distance. "
             "Leave it out with --ignore."
         )
-    if values.dtype.is_float():  # so that 7.0 is the category "7"
+    if cells.is_float:  # so that 7.0 is the category "7"
         values = numbers.parse_plain(values.cast(pl.String))
     return Cells(values.cast(pl.String), cells.places)
 
 
 def _to_text(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
-    written = cells.values if cells.counts is None else cells.counts["value"]
-    tidy = present_text(written, keeps_na=column.keeps_na)
-    if others := categories.respellings(tidy, column.spellings):
+    values, tidied = cells.values, cells.tidied
+    if tidied is None:
+        values = present_text(values, keeps_na=column.keeps_na)
+        tidied = {value: value for value in values.unique()} if column.spellings else {}
+    elif not column.keeps_na and "NA" in tidied.values():
+        tidied = {cell: None if value == "NA" else value for cell, value in tidied.items()}
+    if others := categories.respellings(tidied.values(), column.spellings):
         other, usual = next(iter(others.items()))
         notes.append(
             f"In {shown(column.name)}, other spellings such as {shown(other)} count as {shown(usual)}. "
             "--text keeps them apart."
         )
-        tidy = tidy.replace(others)
-    if cells.counts is None:
-        return tidy
-    return cells.values if tidy.equals(written) else cells.values.replace_strict(written, tidy)
+        tidied = {cell: value and others.get(value, value) for cell, value in tidied.items()}
+    if list(tidied) == list(tidied.values()):
+        return values
+    return values.replace_strict(tidied, return_dtype=pl.String)
 
 
 def _odd_rows(cells: Cells, quick: pl.Series) -> np.ndarray | None:
@@ -143,7 +147,7 @@ def refuse_unsure_marks(cells: Cells, unsure: pl.Series) -> None:
 
 def _finite(cells: Cells, values: pl.Series) -> pl.Series:
     """NaN is a missing value, and an infinity an error."""
-    if not values.dtype.is_float() or math.isfinite(values.sum()):
+    if math.isfinite(values.sum()):
         return values
     if (infinite := values.is_infinite()).any():
         _refuse(cells, infinite, "which is not a finite number")

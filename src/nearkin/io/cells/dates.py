@@ -1,7 +1,6 @@
 """Dates and times, in the spellings that spreadsheets and databases export."""
 
 import re
-from datetime import date
 
 import polars as pl
 
@@ -15,6 +14,8 @@ _DATE = re.compile(PATTERN)
 _IN_DIGITS = re.compile(
     r"\d+(?P<mark>[-/.])\d+[-/.]\d+(?:(?P<gap>[T ])\d+:\d+(?P<seconds>:\d+(?P<part>\.\d+)?)?(?P<utc>Z?))?"
 )
+
+_YEAR_1000 = -354_285  # in days from 1970
 
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y"
 _DAY_FORMATS = [YEAR_FIRST, DAY_FIRST, MONTH_FIRST, "%d-%B-%Y", "%B-%d-%Y"]
@@ -44,8 +45,6 @@ def _parse_day(day: pl.Series, day_format: str) -> pl.Series:
 
 def best_formats(values: pl.Series) -> list[str]:
     """The day formats that read the most values. Two, where day and month could be swapped."""
-    if values.count() and values.str.contains(r"^\d{4}").all():
-        return [YEAR_FIRST]
     day = _split(values)[0].unique()
     read = {form: _parse_day(day, form).count() for form in _DAY_FORMATS}
     best = [form for form in _DAY_FORMATS if read[form] == max(read.values())]
@@ -57,24 +56,19 @@ def best_formats(values: pl.Series) -> list[str]:
 
 def parse_like_first(values: pl.Series, day_format: str) -> pl.Series:
     """As `parse`, many times faster, but only for values that are written in digits just as the first is."""
-    none = pl.repeat(None, len(values), dtype=pl.Date, eager=True).alias(values.name)
-    first = _IN_DIGITS.fullmatch(values.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
-    if not first or "%B" in day_format:
-        return none
-    form = day_format.replace("-", first["mark"])
-    if first["gap"]:
-        form += (
-            first["gap"]
-            + "%H:%M"
-            + ":%S" * bool(first["seconds"])
-            + "%.f" * bool(first["part"])
-            + first["utc"]
-        )
-        parsed = values.str.to_datetime(form, strict=False, time_unit="us", cache=False)
-    else:
-        parsed = values.str.to_date(form, strict=False, cache=False)
-    # Polars would take the 24 of 1/2/24 for the year 24.
-    return none if (parsed.cast(pl.Date) < date(1000, 1, 1)).any() else parsed
+    first = _IN_DIGITS.fullmatch(values[0] or values.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
+    if first and "%B" not in day_format:
+        form = day_format.replace("-", first["mark"])
+        if first["gap"]:
+            seconds = ":%S" * bool(first["seconds"]) + "%.f" * bool(first["part"])
+            form += f"{first['gap']}%H:%M{seconds}{first['utc']}"
+            parsed = values.str.to_datetime(form, strict=False, time_unit="us", cache=False)
+        else:
+            parsed = values.str.to_date(form, strict=False, cache=False)
+        # Polars would take the 24 of 1/2/24 for the year 24.
+        if not (parsed.cast(pl.Date).cast(pl.Int32) < _YEAR_1000).any():
+            return parsed
+    return pl.repeat(None, len(values), dtype=pl.Date, eager=True).alias(values.name)
 
 
 def parse(values: pl.Series, day_format: str) -> pl.Series:

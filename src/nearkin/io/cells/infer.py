@@ -1,19 +1,19 @@
 """Work out each column's type."""
 
-from collections import Counter
+import re
 
 import polars as pl
 
 from nearkin.io.cells import categories, dates, numbers
-from nearkin.io.cells.column import Cells, spread_sample
+from nearkin.io.cells.column import Cells
 from nearkin.io.cells.convert import native_kind
-from nearkin.io.cells.markers import present_text, present_values
+from nearkin.io.cells.markers import present_values, tidied
 from nearkin.io.schema import Column
 
 _FEW_LEVELS = 12  # as on a scale of grades. Measurements have more values
 _NUMBER = "|".join(numbers.PATTERNS.values())
 # How any number or date opens. It spares a column of words the slower patterns.
-_OPENING = rf"^\P{{L}}*(?:[A-Z]{{1,2}}\p{{Sc}}\P{{L}}*|{dates.MONTH} )?\d"
+_OPENING = re.compile(rf"[\W_]*+(?:[A-Z]{{1,2}}(?:\$|[^\w\0-\x7f])[\W_]*+|{dates.MONTH} )?\d")
 
 
 def _mostly(values: pl.Series, fitting: pl.Series) -> bool:
@@ -28,46 +28,39 @@ def _mostly(values: pl.Series, fitting: pl.Series) -> bool:
 
 def infer_column(cells: Cells) -> Column:
     if not cells.is_text:
-        return Column(cells.name, native_kind(cells.values) or "text")
+        return Column(cells.name, native_kind(cells) or "text")
     if cells.is_plain:
         return Column(cells.name, "number")
-    values = present_values(cells.sample).drop_nulls()
-    if values.is_empty():
-        values = spread_sample(present_values(cells.values))
-    if values.is_empty():
-        has_words = present_text(cells.sample, keeps_na=False).count()
+    # Where the sample holds only missing values, any that are present lie elsewhere.
+    judged = cells if cells.shapes else Cells(present_values(cells.values), cells.places)
+    if not (shapes := judged.shapes):
+        has_words = set(tidied(cells.sampled).values()) - {None, "NA"}
         return _text_column(cells) if has_words else Column(cells.name, "number")
-    if values.str.contains(r"^(?i:true|false)$").all():
+    if all(shape.casefold() in ("true", "false") for shape in shapes):
         return Column(cells.name, "boolean")
-    if values.str.contains(_OPENING).any() and not _is_graded(cells, values):
+    if "none" not in cells.sampled and all(map(dates.looks_like_date, shapes)):
+        return Column(cells.name, "date")
+    if not any(map(_OPENING.match, shapes)):
+        return _text_column(cells)
+    values = present_values(judged.sample).drop_nulls()
+    # Beside a few levels, as in "none, 1, 2", the word is a level too.
+    if "none" not in cells.sampled or values.n_unique() > _FEW_LEVELS:
         if _mostly(values, values.str.contains(dates.PATTERN)):
             return Column(cells.name, "date")
         bare, units = numbers.split_unit(values)
         # Many different "units" are words, as in street addresses.
-        if _mostly(values, bare.str.contains(_NUMBER)) and _few_units(bare, units):
+        kinds = units.drop_nulls().n_unique()
+        are_units = kinds <= 1 or (kinds <= 3 and bare.n_unique() > _FEW_LEVELS)
+        if are_units and _mostly(values, bare.str.contains(_NUMBER)):
             unit = units.drop_nulls().mode().min() if units.count() > len(units) / 2 else ""
             return Column(cells.name, "number", unit=str(unit))
     return _text_column(cells)
 
 
-def _is_graded(cells: Cells, values: pl.Series) -> bool:
-    """Beside a few levels, as in "none, 1, 2", the word is a level too."""
-    return values.n_unique() <= _FEW_LEVELS and bool((cells.sample == "none").any())
-
-
-def _few_units(bare: pl.Series, units: pl.Series) -> bool:
-    distinct = units.drop_nulls().n_unique()
-    return distinct <= 1 or (distinct <= 3 and bare.n_unique() > _FEW_LEVELS)
-
-
 def _text_column(cells: Cells) -> Column:
-    if cells.counts is None:
+    if cells.tidied is None:
         return Column(cells.name)
-    counts: Counter[str] = Counter()
-    tidy = present_text(cells.counts["value"], keeps_na=True)
-    for value, count in zip(tidy.to_list(), cells.counts["count"].to_list(), strict=True):
-        if value is not None:
-            counts[value] += count
-    if not (keeps_na := categories.holds_codes(counts)):
-        del counts["NA"]
-    return Column(cells.name, keeps_na=keeps_na, spellings=categories.usual_spellings(counts))
+    distinct = set(filter(None, cells.tidied.values()))
+    if not (keeps_na := categories.holds_codes(distinct)):
+        distinct.discard("NA")
+    return Column(cells.name, keeps_na=keeps_na, spellings=categories.usual_spellings(distinct, cells.values))

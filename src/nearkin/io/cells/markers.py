@@ -1,14 +1,18 @@
 """The spellings of "no value"."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
-# Among text, words such as "None" and "-" are often real categories.
-_IN_TEXT = ["", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"]
+from nearkin.runtime.threads import spans
+
+_JOINED_CELLS = 50_000
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+# Among text, words such as "None" and "-" are often real categories.
+_IN_TEXT = {"", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *_SPREADSHEET_ERRORS}
 MISSING = frozenset(
-    [marker.lower() for marker in _IN_TEXT + _SPREADSHEET_ERRORS]
+    [marker.lower() for marker in _IN_TEXT]
     + ["na", "n.a.", "nat", "none", "missing", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"]
 )
 # Spaces of every kind, and the NULs that fixed-width exports leave.
@@ -27,24 +31,34 @@ def present_values(cells: pl.Series) -> pl.Series:
 
 def present_text(cells: pl.Series, *, keeps_na: bool) -> pl.Series:
     """The cells of a column of text, trimmed, in one Unicode form, with null for each missing one."""
-    cells = cells.str.strip_chars(PADDING)
-    if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
-        cells = cells.str.normalize("NFC")
-    return blank_where(cells, cells.is_in(_IN_TEXT + _SPREADSHEET_ERRORS + ([] if keeps_na else ["NA"])))
+    # Ids seldom need either step, and a look at their joined text is quicker than taking it.
+    texts = (cells[span].str.join("").item() for span in spans(len(cells), _JOINED_CELLS))
+    if not all(text.isascii() and not any(space in text for space in PADDING) for text in texts):
+        cells = cells.str.strip_chars(PADDING)
+        if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
+            cells = cells.str.normalize("NFC")
+    return blank_where(cells, cells.is_in([*_IN_TEXT] + ["NA"] * (not keeps_na)))
+
+
+def tidied(cells: Collection[str]) -> dict[str, str | None]:
+    """What `present_text` makes of each cell, with "NA" kept. On a few, one call to Polars costs more."""
+    tidy = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in cells]
+    return {cell: None if text in _IN_TEXT else text for cell, text in zip(cells, tidy, strict=True)}
 
 
 def blank_markers(table: pl.DataFrame, markers: Sequence[str]) -> pl.DataFrame:
     """Empty the cells that hold one of the user's own markers. -999 also stands for -999.0."""
+    if not markers:
+        return table
     texts = [str(marker) for marker in markers]
     amounts = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
 
     def blanked(cells: pl.Series) -> pl.Series:
-        if cells.dtype == pl.String:
-            trimmed = cells.str.strip_chars(PADDING)
-            marked = trimmed.is_in(texts) | trimmed.cast(pl.Float64, strict=False).is_in(amounts)
-            return blank_where(cells, marked)
-        return (
-            blank_where(cells, cells.cast(pl.Float64).is_in(amounts)) if cells.dtype.is_numeric() else cells
-        )
+        if cells.dtype.is_numeric():
+            return blank_where(cells, cells.cast(pl.Float64).is_in(amounts))
+        if cells.dtype != pl.String:
+            return cells
+        text = cells.str.strip_chars(PADDING)
+        return blank_where(cells, text.is_in(texts) | text.cast(pl.Float64, strict=False).is_in(amounts))
 
-    return pl.DataFrame([blanked(cells) for cells in table]) if markers else table
+    return pl.DataFrame([blanked(cells) for cells in table])

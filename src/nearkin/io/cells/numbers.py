@@ -36,7 +36,7 @@ def looks_like_number(cell: str, *, with_unit: bool = False) -> bool:
 
 def shows_a_point(cells: Iterable[str | None]) -> bool:
     """Whether one of them is a fraction that can only have a decimal point."""
-    return any(cell and _SURE_POINT.fullmatch(cell) and float(cell) % 1 for cell in cells)
+    return any(float(cell) % 1 for cell in filter(_SURE_POINT.fullmatch, filter(None, cells)))
 
 
 def evident_type(first: Sequence[str]) -> type[pl.DataType]:
@@ -76,10 +76,6 @@ def to_plain(numbers: pl.Series, decimal: str) -> pl.Series:
 def comma_to_point(numbers: pl.Series) -> pl.Series:
     """Make 1,5 plain, and 1.500 not."""
     return numbers.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
-
-
-def are_plain(numbers: pl.Series) -> bool:
-    return numbers.cast(pl.Float64, strict=False).count() == numbers.count()
 
 
 def parse_plain(numbers: pl.Series) -> pl.Series:

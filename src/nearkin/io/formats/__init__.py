@@ -1,10 +1,9 @@
-"""The file formats. Each is an entry here, with a function that yields raw batches."""
+"""The file formats. Each has an entry here, and a module whose `read_<format>` yields raw batches."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
-from typing import NamedTuple
 
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.model_files.container import OPENING
@@ -12,12 +11,6 @@ from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawImages, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
-
-
-class Format(NamedTuple):
-    module: str
-    function: str
-    recognises: Callable[[Source], object]
 
 
 def _starts(pattern: bytes) -> Callable[[Source], object]:
@@ -48,23 +41,19 @@ _LIBSVM = rb"(?:[-+.\d]++[ \t]*+\r?\n)*+(?:[-+.,\deE]++[ \t]++|%b)(?:%b)++(?:[#\
 
 
 def _is_pictures(source: Source) -> bool:
-    return (
-        source.is_folder
-        or _is_zip(source)
-        or bool(re.match(_PICTURE + b"|" + _BITMAP, source.head, re.DOTALL))
-    )
+    return source.is_folder or _is_zip(source) or bool(re.match(_PICTURE + b"|" + _BITMAP, source.head, re.S))
 
 
 # Content decides, not the name. The first entry that recognises a file reads it.
-FORMATS = {
-    "excel": Format("excel", "read_excel", _is_spreadsheet),
-    "numpy": Format("arrays", "read_numpy", _is_numpy),
-    "images": Format("images", "read_images", _is_pictures),
-    "parquet": Format("parquet", "read_parquet", _starts(rb"PAR1[\x00-\x08\x15\x19]")),
-    "idx": Format("arrays", "read_idx", _starts(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")),
-    "arff": Format("arff", "read_arff", _starts(_PREAMBLE + rb"(?i:@relation)\s")),
-    "libsvm": Format("libsvm", "read_libsvm", _starts(_PREAMBLE + _LIBSVM)),
-    "text": Format("delimited", "read_delimited", lambda source: True),
+FORMATS: dict[str, tuple[str, Callable[[Source], object]]] = {
+    "excel": ("excel", _is_spreadsheet),
+    "numpy": ("arrays", _is_numpy),
+    "images": ("images", _is_pictures),
+    "parquet": ("parquet", _starts(rb"PAR1[\x00-\x08\x15\x19]")),
+    "idx": ("arrays", _starts(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")),
+    "arff": ("arff", _starts(_PREAMBLE + rb"(?i:@relation)\s")),
+    "libsvm": ("libsvm", _starts(_PREAMBLE + _LIBSVM)),
+    "text": ("delimited", lambda source: True),
 }
 
 
@@ -74,13 +63,12 @@ def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Ite
         raise DataError("the file is empty.")
     if OPENING.match(source.head):
         raise DataError("it is a model file. Name a data file here.")
-    name = options.format or next(name for name, entry in FORMATS.items() if entry.recognises(source))
+    name = options.format or next(name for name, (_, recognises) in FORMATS.items() if recognises(source))
     if name not in FORMATS:
         raise DataError(f"--format {shown(name)} is not one of {listed(FORMATS)}.")
     if options.labels and name not in ("idx", "numpy"):
         raise DataError("--labels goes with IDX and NumPy files. For a column of a table, use --target.")
-    entry, rows = FORMATS[name], 0
-    reader = getattr(import_module(f"{__name__}.{entry.module}"), entry.function)
+    reader, rows = getattr(import_module(f"{__name__}.{FORMATS[name][0]}"), f"read_{name}"), 0
     for batch in reader(source, options, schema):
         if len(batch.places.positions):
             rows += len(batch.places.positions)

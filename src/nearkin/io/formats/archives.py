@@ -23,9 +23,7 @@ def open_zip(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
             if any(member.flag_bits & 1 for member in members):
                 raise DataError("the zip has a password. Unpack it first.")
             # Other methods unpack a whole block at once, whatever the index claims.
-            if any(
-                member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members
-            ):
+            if {member.compress_type for member in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
                 raise DataError("the zip is packed by an unusual method. Unpack it first.")
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:

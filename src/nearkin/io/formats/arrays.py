@@ -68,9 +68,8 @@ def _idx_array(source: Source) -> np.ndarray:
 
 def _npy_array(stream: Source | IO[bytes]) -> np.ndarray:
     try:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        )
+        is_first_version = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         shape, fortran_order, dtype = read_header(stream)
     except DataError:
         raise
@@ -107,9 +106,7 @@ def _usual_labels_file(path: Path | None) -> Path | None:
     if path is None or "images" not in path.name:
         return None
     name = re.sub(r"idx\d", "idx1", path.name.replace("images", "labels")).removesuffix(".gz")
-    return next(
-        (file for file in (path.with_name(name), path.with_name(name + ".gz")) if file.is_file()), None
-    )
+    return next(filter(Path.is_file, (path.with_name(name), path.with_name(name + ".gz"))), None)
 
 
 def _labels_from(path: Path) -> np.ndarray:
@@ -155,11 +152,8 @@ def _series(name: str, values: np.ndarray) -> pl.Series:
         if ((codes > 0x10FFFF) | ((codes >= 0xD800) & (codes < 0xE000))).any():
             raise DataError("its text is damaged. Save the file again.")
     if values.dtype.kind in "SO":
-        return pl.Series(
-            name,
-            [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values],
-            pl.String,
-        )
+        texts = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
+        return pl.Series(name, texts, pl.String)
     if values.dtype.kind == "M":
         values = values.astype("datetime64[us]")
     return pl.Series(name, values.astype(np.float32) if values.dtype == np.float16 else values)
@@ -194,10 +188,7 @@ def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -
 def _pixels(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise DataError(f"its pixels are of type {array.dtype}, and not numbers.")
-    if (
-        array.dtype.kind == "f"
-        and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all()
-    ):
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array).all(tuple(range(1, array.ndim)))).all():
         raise DataError(f"image {finite.argmin() + 1} holds a value that is not a finite number.")
     # PyTorch puts the channels first.
     if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 
 import polars as pl
 
@@ -22,13 +22,14 @@ from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
 _SAMPLE_BYTES = 1 << 17
+_BLOCKS_AT_ONCE = 12
 # Each column of each block costs some calls, so a wide table is read in larger blocks.
 _WIDE, _WIDE_BLOCK_BYTES = 500, 24 << 20
 _CONTROLS = bytes([*range(9), *range(14, 26)])
 _FOREIGN = rb"\s*(?:\{\s*\"|\[\s*[\[{]|<[?!]|<html|%PDF|BZh\d|SQLite format|ARROW1)"
 
 
-def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
+def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     _check_is_table(source, options)
     blocks = source.text(options.encoding, schema.code_page if schema else None)
     block, first_line = _skip_lines(blocks, options.skip_rows or 0)
@@ -36,15 +37,13 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
     # Excel's own way to name the separator.
     if hint := re.match(rb'"?sep=([\t -~])"?[\t;,]*\n', block):
         separator, block, first_line = separator or hint[1].decode(), block[hint.end() :], first_line + 1
-    lines = _first_lines(block)
-    separator = separator or separators.guess_separator(lines)
-    if not (rows := separators.first_rows(lines, separator, first_line)):
+    separator, rows = separators.split_head(_first_lines(block), separator, first_line)
+    if not rows:
         return
     limits.check_table(0, heading.usual_width(rows))
     top = heading.find_heading(rows, "line", options, schema, spaced=separator == SPACES)
-    if top.first_data is None:
+    if not (data := top.data):
         raise DataError(f"it has column names on line {rows[-1].number}, but no rows of data.")
-    data = rows[rows.index(top.first_data) :]
     names = _names(top.header, data)
     if options.header is None and separator != SPACES:
         _check_no_names_skipped(top, len(names))
@@ -53,11 +52,11 @@ def read_delimited(source: Source, options: ReadOptions, schema: Schema | None) 
 
     if len(names) > _WIDE:
         source.block_bytes = _WIDE_BLOCK_BYTES
-    block = block.split(b"\n", top.first_data.number - first_line)[-1]
+    block = block.split(b"\n", data[0].number - first_line)[-1]
     # A file to predict on is written out again, and a pipe cannot be read again if numbers prove to be text.
     verbatim = schema or source.verbatim or not source.is_file
     types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
-    splitter = Splitter(separator, types, top.first_data.number)
+    splitter = Splitter(separator, types, data[0].number)
     for table in _batches(source, splitter, chain([block], blocks)):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
             guess = f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
@@ -77,17 +76,19 @@ def _types(names: list[str], data: list[Row], options: ReadOptions) -> dict[str,
 
 def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes]) -> Iterator[RawTable]:
     held, empty = None, EmptyRows()
-    for block in blocks:
-        cells, lines = splitter.split(block)
-        parsed = frozenset(name for name, dtype in cells.schema.items() if dtype != pl.String)
-        table = empty.drop(RawTable(cells, Places("line", lines), parsed=parsed))
-        # The last block may be tiny. Joined to the one before, it has rows enough to show totals or a cut.
-        if held and source.is_spent:
-            held = join_batches([held, table])
-        elif table.cells.height:
-            if held:
-                yield held
-            held = table
+    is_long = source.whole and source.is_file and not source.is_spent
+    count = _BLOCKS_AT_ONCE if is_long and source.block_bytes < _WIDE_BLOCK_BYTES else 1
+    while group := splitter.split(blocks, count):
+        for number, (cells, lines) in enumerate(group, 1):
+            parsed = frozenset(compress(cells.columns, (type(it) is not pl.String for it in cells.dtypes)))
+            table = empty.drop(RawTable(cells, Places("line", lines), parsed=parsed))
+            # The last block may be tiny. Joined to the one before, it has rows to show totals or a cut.
+            if held and source.is_spent and number == len(group):
+                held = join_batches([held, table])
+            elif table.cells.height:
+                if held:
+                    yield held
+                held = table
     splitter.finish()
     if held:
         if source.ends_in_mid_line:
@@ -169,11 +170,11 @@ def _are_row_names(cells: list[str]) -> bool:
 
 def _check_no_names_skipped(top: heading.Heading, width: int) -> None:
     """Too few names straight above the data may mean that its cells were split at decimal commas."""
-    if top.header or not top.skipped or not top.first_data:
+    if top.header or not top.skipped:
         return
     row = top.skipped[-1]
     words = row.filled == len(row.cells) and not any(map(heading.is_value, row.cells))
-    if words and row.filled >= max(2, width / 2) and row.number + 1 == top.first_data.number:
+    if words and row.filled >= max(2, width / 2) and row.number + 1 == top.data[0].number:
         raise DataError(
             f"line {row.number} looks like {counted(row.filled, 'column name')}, but the next has "
             f"{counted(width, 'field')}. Numbers with a decimal comma need quotes, or another separator. "

@@ -37,12 +37,12 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     if table.cells.is_empty() or not len(filled := np.flatnonzero(~empty_rows(table))):
         return
     head = table.take(filled[: heading.SAMPLE_ROWS])
-    numbered = zip(head.places.positions.tolist(), head.cells.fill_null("").rows(), strict=True)
+    numbered = zip(head.places.positions.tolist(), head.cells.rows(), strict=True)
     rows = [heading.Row.trimmed(number, row) for number, row in numbered]
     top = heading.find_heading(rows, "row", options, schema)
-    if top.first_data is None:
+    if not top.data:
         raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
-    table = table.take(slice(filled[rows.index(top.first_data)], None))
+    table = table.take(slice(filled[len(rows) - len(top.data)], None))
     table.cells.columns = column_names(top.header.cells if top.header else [], table.cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:

@@ -34,23 +34,20 @@ def check_spreadsheet(content: bytes) -> None:
         size = sum(member.file_size for member in archive.infolist())
         cells = limits.spreadsheet_memory(size) // excel_trial.CELL_BYTES
         is_xlsx = not any(name.endswith(("content.xml", "workbook.bin")) for name in archive.namelist())
-        usual = is_xlsx and all(_is_within(read_member(archive, it), cells) for it in archive.infolist())
+        texts = (read_member(archive, member).decode("latin-1") for member in archive.infolist())
+        usual = is_xlsx and _are_within(pl.Series(list(texts), dtype=pl.String), cells)
     if not usual:
         _try_apart(content, size)
 
 
-def _is_within(part: bytes, cells: int) -> bool:
-    """Whether the part surely spans no more cells, by the most letters and digits in a place such as AB12."""
-    text = pl.Series([part.decode("latin-1")])
-
-    def has(pattern: str) -> bool:
-        return bool(text.str.contains(pattern).item())
-
-    letters = next((count for count in (1, 2, 3) if not has(rf"{_PLACE}[A-Za-z]{{{count + 1}}}")), None)
-    if letters is None:
-        return False
-    digits = len(str(cells // 27**letters))
-    return not has(rf"{_UNUSUAL}|{_PLACE}[A-Za-z]*[0-9]{{{digits}}}")
+def _are_within(parts: pl.Series, cells: int) -> bool:
+    """Whether no part can span more cells, by the most letters and digits in a place such as AB12."""
+    for letters in (1, 2, 3):
+        digits = len(str(cells // 27**letters))
+        beyond = rf"{_UNUSUAL}|{_PLACE}(?:[A-Za-z]{{{letters + 1}}}|[A-Za-z]*[0-9]{{{digits}}})"
+        if (parts := parts.filter(parts.str.contains(beyond))).is_empty():
+            return True
+    return False
 
 
 def _try_apart(content: bytes, size: int) -> None:
@@ -61,15 +58,9 @@ def _try_apart(content: bytes, size: int) -> None:
     # A notebook or a hosted function may have added the libraries' folder to its path.
     path = os.pathsep.join(filter(None, map(str, sys.path)))
     environment = {**os.environ, "PYTHONPATH": path, "RUST_BACKTRACE": "0"}
+    wait = _PATIENCE * seconds
     try:
-        subprocess.run(
-            command,
-            input=content,
-            capture_output=True,
-            env=environment,
-            timeout=_PATIENCE * seconds,
-            check=True,
-        )
+        subprocess.run(command, input=content, capture_output=True, env=environment, timeout=wait, check=True)
     except (subprocess.SubprocessError, OSError) as error:
         if excel_trial.STARTED.encode() not in (getattr(error, "stdout", None) or b""):
             raise DataError(_NO_TRIAL) from error

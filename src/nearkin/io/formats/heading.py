@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from nearkin.io.cells.dates import looks_like_date
 from nearkin.io.cells.markers import MISSING, PADDING
@@ -21,7 +21,7 @@ _JUDGED_CELLS = 25  # of a column, to tell whether it mostly holds values
 _VALUE_WORDS = ("true", "false", "inf", "-inf", "infinity", "-infinity")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     """A row that is not blank, by its number in the file."""
 
@@ -29,8 +29,8 @@ class Row:
     cells: list[str]
 
     @classmethod
-    def trimmed(cls, number: int, cells: Iterable[str]) -> "Row":
-        return cls(number, [cell.strip(PADDING) for cell in cells])
+    def trimmed(cls, number: int, cells: Iterable[str | None]) -> "Row":
+        return cls(number, [cell.strip(PADDING) if cell else "" for cell in cells])
 
     @property
     def filled(self) -> int:
@@ -40,8 +40,7 @@ class Row:
 @dataclass(frozen=True)
 class Heading:
     header: Row | None
-    # None where no data follows the header.
-    first_data: Row | None
+    data: list[Row]
     skipped: list[Row]
 
     def describe(self, unit: str) -> tuple[dict[str, str], list[str]]:
@@ -51,9 +50,8 @@ class Heading:
             return layout, []
         numbers = ", ".join(str(row.number) for row in self.skipped[:8]) + ("..." if self.skipped[8:] else "")
         opening = shown(" ".join(filter(None, self.skipped[0].cells)))
-        return layout, [
-            f"Skipped above the data: {unit} {numbers} ({opening}). --skip-rows says how many to skip."
-        ]
+        note = f"Skipped above the data: {unit} {numbers} ({opening}). --skip-rows says how many to skip."
+        return layout, [note]
 
 
 def is_value(cell: str) -> bool:
@@ -65,7 +63,7 @@ def is_value(cell: str) -> bool:
 
 def usual_width(rows: list[Row]) -> int:
     """The commonest number of cells. Of several, the largest, since titles are short."""
-    counts = Counter(len(row.cells) for row in rows)
+    counts = Counter([len(row.cells) for row in rows])
     return max(counts, key=lambda width: (counts[width], width))
 
 
@@ -75,10 +73,7 @@ def find_heading(
     """Split a table's first rows. Where the cells are `spaced`, each word of a title is a cell."""
     grid, header, from_top = _Grid(rows, spaced), options.header, options.skip_rows is not None
     start = 0 if from_top else grid.first_table_row()
-    known = next(
-        (index for index in range(start, min(start + 3, len(rows))) if _names_match(rows[index], schema)),
-        None,
-    )
+    known = next((start + at for at, row in enumerate(rows[start:][:3]) if _names_match(row, schema)), None)
     if header is False:
         names = None
     elif known is not None and not (from_top and known):
@@ -91,7 +86,7 @@ def find_heading(
     if names is not None and not from_top:
         data = grid.after_units(data)
     skipped = [row for index, row in enumerate(rows[:data]) if index != names]
-    return Heading(None if names is None else rows[names], rows[data] if data < len(rows) else None, skipped)
+    return Heading(None if names is None else rows[names], rows[data:], skipped)
 
 
 def _names_match(row: Row, schema: Schema | None) -> bool:
@@ -104,33 +99,38 @@ def _names_match(row: Row, schema: Schema | None) -> bool:
 class _Grid:
     def __init__(self, rows: list[Row], spaced: bool) -> None:
         self.rows, self.width, self.spaced = rows, usual_width(rows), spaced
-        full = [row for row in rows if len(row.cells) == self.width]
-        body = full[len(full) // 2 :]
-        self.used = sum(any(row.cells[at] for row in body) for at in range(self.width))
-        # The columns that hold numbers, dates or truth values further down.
-        self.typed = [at for at in range(min(self.width, SAMPLE_COLUMNS)) if self._is_typed(body, at)]
+        full = [row.cells for row in rows if len(row.cells) == self.width]
+        self._columns = list(zip(*full[len(full) // 2 :], strict=True))
+        self.used = sum(map(any, self._columns))
+        self._typed: dict[int, bool] = {}  # as they are asked for: one column often settles a question
 
-    @staticmethod
-    def _is_typed(body: list[Row], at: int) -> bool:
-        cells = [row.cells[at] for row in body if row.cells[at].lower() not in MISSING][-_JUDGED_CELLS:]
-        return sum(map(is_value, cells)) > len(cells) / 2
+    def _is_typed(self, at: int) -> bool:
+        """Whether the column holds numbers, dates or truth values further down."""
+        if at not in self._typed:
+            present = (cell for cell in reversed(self._columns[at]) if cell.lower() not in MISSING)
+            cells = list(islice(present, _JUDGED_CELLS))
+            self._typed[at] = sum(map(is_value, cells)) > len(cells) / 2
+        return self._typed[at]
 
-    def _typed_cells(self, row: Row) -> list[str]:
+    def _present_cells(self, row: Row) -> list[tuple[int, str]]:
         # A header may leave out the name of a first column of row names.
         cells = [""] * (self.width == len(row.cells) + 1) + row.cells
-        return [cells[at] for at in self.typed if at < len(cells) and cells[at].lower() not in MISSING]
+        judged = enumerate(cells[: min(self.width, SAMPLE_COLUMNS)])
+        return [(at, cell) for at, cell in judged if cell.lower() not in MISSING]
+
+    def _typed_cells(self, row: Row) -> list[str]:
+        return [cell for at, cell in self._present_cells(row) if self._is_typed(at)]
 
     def is_words(self, row: Row) -> bool:
         """Whether the row has words, and only words, where numbers belong."""
-        cells = self._typed_cells(row)
-        return bool(cells) and not any(map(is_value, cells))
+        cells = self._present_cells(row)
+        if any(is_value(cell) and self._is_typed(at) for at, cell in cells):
+            return False
+        return any(self._is_typed(at) for at, _ in cells)
 
     def first_table_row(self) -> int:
         """The first row that is not a title, a comment or a detail of the export."""
-        for index, row in enumerate(self.rows):
-            if not self._is_title(index, row):
-                return index
-        return 0
+        return next((index for index, row in enumerate(self.rows) if not self._is_title(index, row)), 0)
 
     def _is_title(self, index: int, row: Row) -> bool:
         padded = len(row.cells) > self.width and row.filled > 1 and not any(row.cells[self.width :])
@@ -142,9 +142,8 @@ class _Grid:
             return False
         if len(row.cells) == self.width - 1 and row.filled == len(row.cells) > 1:
             return self._header_follows(index)
-        if len(row.cells) < self.width or (
-            self.spaced and len(row.cells) > self.width + (row.cells[0] == "#")
-        ):
+        is_wordy = self.spaced and len(row.cells) > self.width + (row.cells[0] == "#")
+        if len(row.cells) < self.width or is_wordy:
             return True
         # Spreadsheets pad a title to the table's width, and a row of data may be mostly empty too.
         if row.filled < self.used and self._header_follows(index):
@@ -153,12 +152,9 @@ class _Grid:
 
     def _header_follows(self, index: int) -> bool:
         below = self.rows[index + 1 : index + 30]
-        fuller = [
-            row
-            for row in below
-            if row.filled > self.rows[index].filled or len(row.cells) > len(self.rows[index].cells)
-        ]
-        return bool(fuller) and self.is_words(fuller[0])
+        filled, width = self.rows[index].filled, len(self.rows[index].cells)
+        fuller = next((row for row in below if row.filled > filled or len(row.cells) > width), None)
+        return fuller is not None and self.is_words(fuller)
 
     def _recurs(self, index: int, at: int) -> bool:
         cell = self.rows[index].cells[at]
@@ -191,7 +187,7 @@ class _Grid:
         row = self.rows[index]
         if self.is_words(row):
             return True
-        if not self.typed:
+        if not any(map(self._is_typed, range(min(self.width, SAMPLE_COLUMNS)))):
             return self._is_header_of_text(index, default)
         cells = self._typed_cells(row)
         values = [cell for cell in cells if is_value(cell)]

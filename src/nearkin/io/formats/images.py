@@ -24,6 +24,7 @@ from nearkin.io.source import Source
 Files = dict[str, Callable[[], bytes]]
 
 _BATCH_VALUES = 64 << 20
+_SPLIT = re.compile(r"(?i:train(?:ing)?|test(?:ing)?|val(?:id|idation)?)(?:[A-Z_ -].*)?")
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 
 
@@ -112,17 +113,14 @@ def _images_among(files: Files, notes: list[str]) -> Files:
     visible = sorted(
         name for name in files if not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
     )
-    images = [name for name in visible if name.lower().endswith(_PICTURES)] or [
-        name
-        for name in visible
-        if name.lower().endswith(".txt") and not name.lower().endswith(("readme.txt", "license.txt"))
-    ]
+    texts = [name for name in visible if re.search(r"(?i)(?<!readme)(?<!license)\.txt\Z", name)]
+    images = [name for name in visible if name.lower().endswith(_PICTURES)] or texts
     if not images:
         held = f", only {listed(visible, 3)}. For a table, unpack it and name its file" if visible else ""
         raise DataError(f"it holds no images or text bitmaps{held}.")
     if others := sorted(set(visible) - set(images)):
         notes.append(f"Skipped {counted(len(others), 'file')} of other kinds: {listed(others, 3)}.")
-    splits = {part for name in images for part in name.split("/")[:-1] if _is_split(part)}
+    splits = {part for name in images for part in name.split("/")[:-1] if _SPLIT.fullmatch(part)}
     if len(splits) > 1:
         notes.append(f"{listed(sorted(splits))} are read as one set. Add one to the path to read it alone.")
     return {name: files[name] for name in images}
@@ -154,14 +152,8 @@ def _labels(names: list[str]) -> tuple[pl.Series | None, str]:
     paths = [PurePosixPath(name) for name in names]
     folders = [path.parent.name for path in paths]
     # One class may well be called "train".
-    if len(set(folders) - {""}) > 1 and not all(_is_split(folder) for folder in set(folders) - {""}):
+    if len(set(folders) - {""}) > 1 and not all(map(_SPLIT.fullmatch, set(folders) - {""})):
         return pl.Series([folder or None for folder in folders], dtype=pl.String), "folder names"
     if all("_" in path.stem for path in paths):
         return pl.Series([path.stem.split("_")[0] for path in paths]), "file names, up to the first _"
     return None, "none found"
-
-
-def _is_split(folder: str) -> bool:
-    return (
-        re.fullmatch(r"(?i:train(?:ing)?|test(?:ing)?|val(?:id|idation)?)(?:[A-Z_ -].*)?", folder) is not None
-    )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import polars as pl
-import polars.selectors as cs
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError
@@ -11,7 +10,7 @@ from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
-from nearkin.io.source import Source
+from nearkin.io.source import HEAD_BYTES, Source
 
 _BATCH_CELLS = 2_000_000
 
@@ -19,19 +18,33 @@ _BATCH_CELLS = 2_000_000
 def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     try:
         with source.seekable() as file:
-            scan = pl.scan_parquet(file)
-            types, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
-            limits.check_table(rows if source.whole else 0, len(types))
-            names = dict(zip(types, column_names(types.names(), len(types)), strict=True))
-            categories = [names[name] for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)]
-            scan = scan.rename(names).with_columns(
-                (cs.categorical() | cs.enum()).cast(pl.String),
-                cs.duration().dt.total_microseconds() / 1e6,
-                cs.time().cast(pl.Int64) / 1e9,
-            )
-            step = max(1, rows if source.whole else _BATCH_CELLS // max(1, len(types)))
-            for start in range(0, rows, step):
-                cells = scan.slice(start, step).collect()
-                yield RawTable(cells, Places.counting("row", cells.height, start + 1), categories=categories)
+            for start, cells in _batches(pl.scan_parquet(file), source):
+                cells.columns = column_names(cells.columns, cells.width)
+                categories = [it.name for it in cells if type(it.dtype) in (pl.Categorical, pl.Enum)]
+                places = Places.counting("row", cells.height, start + 1)
+                yield RawTable(pl.DataFrame(list(map(_plain, cells))), places, categories=categories)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise DataError("the Parquet file is cut off or damaged. Fetch or save it again.") from error
+
+
+def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataFrame]]:
+    limits.check_table(0, width := scan.collect_schema().len())
+    step = max(1, _BATCH_CELLS // max(1, width))
+    # Counting the rows of a small file takes as long as reading them.
+    if len(source.head) < HEAD_BYTES and (cells := scan.head(step).collect()).height < step:
+        yield 0, cells
+        return
+    rows = scan.select(pl.len()).collect().item()
+    if source.whole:
+        limits.check_table(rows, width)
+        step = max(1, rows)
+    yield from ((start, scan.slice(start, step).collect()) for start in range(0, rows, step))
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Categories as text, and durations and times of day as seconds."""
+    if (kind := type(cells.dtype)) is pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if kind is pl.Time:
+        return cells.cast(pl.Int64) / 1e9
+    return cells.cast(pl.String) if kind in (pl.Categorical, pl.Enum) else cells

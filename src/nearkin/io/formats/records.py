@@ -6,7 +6,10 @@ quotes, so any other block goes through Python's slower reader, which can name t
 
 import csv
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from operator import length_hint
 
 import numpy as np
 import polars as pl
@@ -14,7 +17,12 @@ import polars as pl
 from nearkin.io import limits
 from nearkin.io.cells.markers import PADDING
 from nearkin.io.errors import DataError, counted, shown
+from nearkin.runtime.threads import run_tasks
 
+_Rows = tuple[pl.DataFrame, np.ndarray]
+_Attempt = tuple[bytes, int, _Rows | None]  # a block, its number of lines, and its rows if it is regular
+
+_THREADS = 3  # they mostly wait for Polars' own
 # Stands for any run of spaces and tabs.
 SPACES = " "
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
@@ -58,26 +66,42 @@ class Splitter:
 
     @property
     def notes(self) -> list[str]:
-        if not self._comments:
-            return []
-        return [
-            f"Skipped as comments: {counted(self._comments, 'line')}, the first at {self._first_comment}."
-        ]
+        note = f"Skipped as comments: {counted(self._comments, 'line')}, the first at {self._first_comment}."
+        return [note] if self._comments else []
 
-    def split(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray]:
-        """The block's rows, and the line on which each starts."""
-        block, self._rest = self._rest + block, b""
+    def split(self, blocks: Iterator[bytes], count: int) -> list[_Rows]:
+        """For up to `count` more blocks, the rows, and the line on which each starts."""
+        types, parts, tried = dict(self._types), [], dict[int, _Attempt]()
+        numbered, lock = enumerate(blocks), threading.Lock()
+
+        def try_next(_: int) -> None:
+            with lock:
+                at, block = next(numbered, (0, b""))
+            if block:
+                tried[at] = self._attempt(block)
+
+        # One block leaves Polars' threads idle at its start and its end, so several are tried at once.
+        run_tasks(try_next, range(count), min(count, _THREADS))
+        for at in range(len(tried)):
+            block, lines, regular = tried.pop(at)
+            if self._rest or types != self._types:
+                block, lines, regular = self._attempt(self._rest + block)
+            first_line, self._rest = self._line, b""
+            cells, offsets = regular or self._split_carefully(block)
+            cells.columns = list(self._types)
+            if list(map(type, cells.dtypes)) != list(self._types.values()):
+                cells = pl.DataFrame([self._typed(column) for column in cells])
+            self._line += lines - self._rest.count(b"\n")
+            if len(self._rest) > limits.ROW_BYTES:
+                self.finish()
+            parts.append((cells, offsets + first_line))
+        return parts
+
+    def _attempt(self, block: bytes) -> _Attempt:
         if self._separator == SPACES and b'"' not in block:
             block = _single_spaced(block)
-        first_line, lines = self._line, int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
-        cells, offsets = self._split_regular(block, lines) or self._split_carefully(block)
-        cells.columns = list(self._types)
-        if cells.dtypes != list(self._types.values()):
-            cells = pl.DataFrame([self._typed(column) for column in cells])
-        self._line += lines - self._rest.count(b"\n")
-        if len(self._rest) > limits.ROW_BYTES:
-            self.finish()
-        return cells, offsets + first_line
+        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
+        return block, lines, self._split_regular(block, lines)
 
     def finish(self) -> None:
         if self._rest:
@@ -94,12 +118,11 @@ class Splitter:
 
     def _parse(self, block: bytes, types: Iterable[type[pl.DataType]]) -> pl.DataFrame | None:
         schema = {str(position): dtype for position, dtype in enumerate(types)}
-        try:
+        with suppress(pl.exceptions.PolarsError):
             return pl.read_csv(self._header + block, separator=self._separator, schema=schema)
-        except pl.exceptions.PolarsError:
-            return None
+        return None
 
-    def _split_regular(self, block: bytes, lines: int) -> tuple[pl.DataFrame, np.ndarray] | None:
+    def _split_regular(self, block: bytes, lines: int) -> _Rows | None:
         data, separator = np.frombuffer(block, np.uint8), ord(self._separator)
         quotes = np.flatnonzero(data == _QUOTE) if b'"' in block else np.empty(0, np.intp)
         if len(quotes):
@@ -118,24 +141,17 @@ class Splitter:
         if len(quotes):
             is_separator &= ~np.bitwise_xor.accumulate(data == _QUOTE)
         filled_rows = np.count_nonzero(np.diff(ends[last_lines], prepend=-1) > 1)
-        if np.count_nonzero(is_separator) != filled_rows * (self._width - 1) or cells.height != len(
-            last_lines
-        ):
+        separators = filled_rows * (self._width - 1)
+        if np.count_nonzero(is_separator) != separators or cells.height != len(last_lines):
             return None
         return cells, np.concatenate([[0], last_lines + 1])[:-1]
 
-    def _split_carefully(self, block: bytes) -> tuple[pl.DataFrame, np.ndarray]:
+    def _split_carefully(self, block: bytes) -> _Rows:
         lines, rows, offsets = to_lines(block), [], []
-        done = taken = 0
-
-        def feed() -> Iterator[str]:
-            nonlocal taken
-            for taken, line in enumerate(lines, 1):  # noqa: B007
-                yield line
-
+        unread, done = iter(lines), 0
         try:
-            for offset, cells in split_lines(feed(), self._separator, strict=True):
-                done = taken
+            for offset, cells in split_lines(unread, self._separator, strict=True):
+                done = len(lines) - length_hint(unread)
                 if len(cells) == self._width or self._is_row(cells, offset):
                     rows.append(cells[: self._width] + [""] * (self._width - len(cells)))
                     offsets.append(offset)

@@ -2,8 +2,11 @@
 
 import csv
 import re
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, partial
 
+from nearkin.io.cells.markers import PADDING
 from nearkin.io.cells.numbers import looks_like_number
 from nearkin.io.errors import DataError, shown
 from nearkin.io.formats.heading import SAMPLE_COLUMNS, SAMPLE_ROWS, Row, is_value, usual_width
@@ -12,12 +15,18 @@ from nearkin.io.formats.records import SPACES, split_lines
 NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space"}
 
 
-class _Trial(NamedTuple):
-    """How well one separator splits the first lines. The larger, the better."""
+class _Trial:
+    """How well one separator splits the first lines."""
 
-    regular: bool
-    value_characters: int
-    rows: int
+    def __init__(self, mark: str, rows: list[Row]) -> None:
+        self.mark, self.rows, self.width = mark, rows, usual_width(rows)
+        self.usual = [row for row in rows if len(row.cells) == self.width]
+        self.is_regular = len(self.usual) >= 0.6 * len(rows)
+
+    def value_characters(self) -> int:
+        recent = self.usual[-40:]
+        cells = (cell for row in recent for cell in row.cells[:SAMPLE_COLUMNS])
+        return round(40 * sum(map(len, filter(is_value, cells))) / len(recent))
 
 
 def parse_separator(text: str) -> str:
@@ -28,72 +37,81 @@ def parse_separator(text: str) -> str:
     return separator
 
 
-def first_rows(lines: list[str], separator: str, first_line: int) -> list[Row]:
-    rows = []
-    try:
-        for offset, cells in split_lines(lines, separator, strict=False):
-            if (row := Row.trimmed(first_line + offset, cells)).filled:
+def split_head(lines: list[str], separator: str | None, first_line: int) -> tuple[str, list[Row]]:
+    """The separator, guessed if none is given, and the first rows."""
+    split = cache(partial(_first_rows, lines, first_line))
+    if separator is None:
+        judged = lines[: 2 * SAMPLE_ROWS]
+        rest = _without_comments(judged)
+        separator = _guess_separator(rest, split if rest == judged else partial(_first_rows, rest, 0))
+    return separator, split(separator)
+
+
+def _first_rows(lines: list[str], first_line: int, separator: str) -> list[Row]:
+    text, rows, troubles = "".join(lines), [], {'"', *PADDING} - {separator, "\n"}
+    # Most tables have no quotes and nothing to trim, and splitting those takes a third of the time.
+    is_bare = separator != SPACES and not any(trouble in text for trouble in troubles)
+    records = enumerate(line[:-1].split(separator) for line in lines)
+    with suppress(csv.Error):  # Reading the whole file reports it, with its line.
+        for offset, cells in records if is_bare else split_lines(lines, separator, strict=False):
+            if any((row := (Row if is_bare else Row.trimmed)(first_line + offset, cells)).cells):
                 rows.append(row)
             if len(rows) == SAMPLE_ROWS:
                 break
-    except csv.Error:
-        pass  # Reading the whole file reports it, with its line.
     return rows
 
 
-def guess_separator(lines: list[str]) -> str:
-    """The separator that gives rows of one width, and the most cells that are whole values."""
-    lines = lines[: 2 * SAMPLE_ROWS]
+def _without_comments(lines: list[str]) -> list[str]:
+    if "#" not in "".join(lines):
+        return lines
     # Where most lines open with a # and a word, those are rows with ids or colours.
     hashed_ids = sum(bool(re.match(r"#\w", line)) for line in lines) > len(lines) / 2
     comment = re.compile(r"#(?!\w)" if hashed_ids else "#")
-    lines = [line for line in lines if not comment.match(line)] or lines
+    return [line for line in lines if not comment.match(line)] or lines
+
+
+def _guess_separator(lines: list[str], split: Callable[[str], list[Row]]) -> str:
+    """The separator that gives rows of one width, and the most cells that are whole values."""
     text = "".join(lines)
-    present = [
-        separator for separator in NAMES if separator in text or (separator == SPACES and "\t" in text)
-    ]
-    if present == [","]:
-        return ","
-    tables = {separator: first_rows(lines, separator, 0) for separator in present}
-    tables = {separator: rows for separator, rows in tables.items() if rows and usual_width(rows) > 1}
-    spaced = tables.pop(SPACES, None)
-    if not tables:
-        return SPACES if spaced else ","
-    trials = (
-        {separator: _trial(rows) for separator, rows in tables.items()} if len(tables) > 1 or spaced else {}
-    )
-    best = max(tables, key=lambda separator: trials.get(separator, ()))
-    if spaced and _spaces_win(spaced, tables[best], best, trials[best]):
-        return SPACES
-    return best
+
+    def trials(marks: Iterable[str]) -> list[_Trial]:
+        present = (mark for mark in marks if mark in text or (mark == SPACES and "\t" in text))
+        tried = (_Trial(mark, rows) for mark in present if (rows := split(mark)))
+        return [trial for trial in tried if trial.width > 1]
+
+    if not (marked := trials(mark for mark in NAMES if mark != SPACES)):
+        return SPACES if trials(SPACES) else ","
+    best = max(marked, key=lambda it: (it.is_regular, marked[1:] and it.value_characters(), len(it.usual)))
+    if best.is_regular and best.mark != "\t" and " " in text and _joins_words(best.mark, lines[:SAMPLE_ROWS]):
+        return best.mark
+    return SPACES if any(_spaces_win(spaced, best) for spaced in trials(SPACES)) else best.mark
 
 
-def _usual_rows(rows: list[Row]) -> list[Row]:
-    width = usual_width(rows)
-    return [row for row in rows if len(row.cells) == width]
+def _joins_words(mark: str, lines: list[str]) -> bool:
+    """Whether lines from all over have the mark, and never in a number. That spares a trial of spaces."""
+    glance = split_lines(lines[:: len(lines) // 10 + 1], SPACES, strict=False)
+    marked = ([word for word in words if mark in word] for _, words in glance)
+    return all(words and not any(_is_decimal(word, mark) for word in words) for words in marked)
 
 
-def _trial(rows: list[Row]) -> _Trial:
-    usual = _usual_rows(rows)
-    recent = usual[-40:]
-    characters = sum(len(cell) for row in recent for cell in row.cells[:SAMPLE_COLUMNS] if is_value(cell))
-    return _Trial(len(usual) >= 0.6 * len(rows), round(40 * characters / len(recent)), len(usual))
+def _is_decimal(word: str, mark: str) -> bool:
+    return looks_like_number(word) and word[-1] != mark
 
 
-def _spaces_win(spaced: list[Row], marked: list[Row], mark: str, trial: _Trial) -> bool:
+def _spaces_win(spaced: _Trial, marked: _Trial) -> bool:
     """Spaces also stand inside fields, so they must explain something that the other separator does not."""
-    by_spaces = _trial(spaced)
-    if not by_spaces.regular:
+    if not spaced.is_regular:
         return False
-    if mark == "\t":
+    if marked.mark == "\t":
         # Uneven runs of tabs, or aligned numbers between two tabs.
-        return by_spaces.rows > trial.rows + 2 or _glues(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", marked)
-    if not trial.regular:
-        return by_spaces.value_characters >= trial.value_characters
+        is_uneven = len(spaced.usual) > len(marked.usual) + 2
+        return is_uneven or _glues(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", marked.rows)
+    if not marked.is_regular:
+        return spaced.value_characters() >= marked.value_characters()
     # The mark is a decimal comma, unless a header splits at it and not at spaces.
-    words = [cell for row in _usual_rows(spaced)[-40:] for cell in row.cells if mark in cell]
-    in_numbers = sum(looks_like_number(word) and word[-1] != mark for word in words) >= 0.9 * len(words)
-    return in_numbers and (by_spaces.rows >= trial.rows or _glues(r"\d+\s+[-+]?\d+$", marked))
+    words = [cell for row in spaced.usual[-40:] for cell in row.cells if marked.mark in cell]
+    in_numbers = sum(_is_decimal(word, marked.mark) for word in words) >= 0.9 * len(words)
+    return in_numbers and (len(spaced.usual) >= len(marked.usual) or _glues(r"\d+\s+[-+]?\d+$", marked.rows))
 
 
 def _glues(two_numbers: str, rows: list[Row]) -> bool:

@@ -16,8 +16,9 @@ def empty_rows(table: RawTable) -> np.ndarray:
     """Mark the rows that hold nothing but spaces."""
     empty = np.zeros(table.cells.height, bool)
     first = table.cells.to_series(0)
-    # Comparing is far quicker than trimming, and no space lies in this range.
-    if not first.has_nulls() and (first.dtype != pl.String or ((first >= "!") & (first < "\x7f")).all()):
+    # No space lies in this range, and comparing is far quicker than trimming.
+    low, high = (str(first.min()), str(first.max())) if first.dtype == pl.String else ("!", "!")
+    if not first.has_nulls() and low >= "!" and high < "\x7f":
         return empty
     rows = pl.int_range(table.cells.height, eager=True)
     for cells in table.cells:
