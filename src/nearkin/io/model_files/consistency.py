@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.io.model_files.kinds import kind_name
-from nearkin.io.model_files.states import STATES
+from nearkin.io.model_files.states import OPTIONAL, STATES
 
 _LONGEST_CANVAS = 256
 _TRIED_ROWS = 4
@@ -19,8 +19,8 @@ def check_fields(kind: str, fields: dict[str, Any]) -> None:
         _CHECKS[kind](**fields)
     elif kind in STATES:
         for name, types in STATES[kind].items():
-            _require(name in fields, f"{kind} lacks {name}")
-            _require(_is_one_of(fields[name], types), f"{name} is of the wrong type")
+            _require(name in fields or name in OPTIONAL, f"{kind} lacks {name}")
+            _require(_is_one_of(fields.get(name), types), f"{name} is of the wrong type")
         _check_estimator(fields)
 
 

@@ -38,8 +38,10 @@ _RULE: State = {
     "weights_": (str, NoneType),
     "bandwidth_": (Real, NoneType),
 }
-_CLASSES: State = {"_voters": ("voters",), "classes_": (np.ndarray, list), "outputs_2d_": (bool,)}
-_VALUES: State = {"_voters": ("voters",), "_targets_2d": (bool,), "_calibration": (tuple, NoneType)}
+OPTIONAL: State = {"_tempering": ("tempering", NoneType), "_groups": (np.ndarray, NoneType)}
+_VOTING: State = OPTIONAL | {"_voters": ("voters",)}
+_CLASSES: State = _VOTING | {"classes_": (np.ndarray, list), "outputs_2d_": (bool,)}
+_VALUES: State = _VOTING | {"_targets_2d": (bool,), "_calibration": (tuple, NoneType)}
 _DENSITY: State = _ANY | {"_masses": (np.ndarray,)}
 _IMAGES: State = _COUNTED | {"_intake": ("image intake",), "settings_": (dict,)}
 _PROTOTYPES: State = _COUNTED | {
