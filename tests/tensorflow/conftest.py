@@ -15,8 +15,13 @@ def answers(tf):
     from nearkin.tensorflow.module import Predictor
 
     def run(model, rows, traced=False):
-        predict = to_module(model).predict if traced else Predictor(model, None).predict.python_function
-        results = {name: part.numpy() for name, part in predict(tf.constant(np.asarray(rows, float))).items()}
+        module = to_module(model) if traced else Predictor(model, None)
+        predict, rows = module.predict if traced else module.predict.python_function, np.asarray(rows, float)
+        results = {name: part.numpy() for name, part in predict(tf.constant(rows)).items()}
+        if not traced:  # the careful pass alone says the same
+            module.search.distance.is_ordinary = False
+            for name, part in predict(tf.constant(rows)).items():
+                np.testing.assert_array_equal(part, results[name])
         if results["predictions"].dtype == object:
             results["predictions"] = np.vectorize(bytes.decode, "O")(results["predictions"])
         return results

@@ -65,7 +65,9 @@ def test_it_holds_only_plain_operations(folder):
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
     [graph] = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
-    names = {node.op for function in graph.graph_def.library.function for node in function.node_def}
+    nodes = [node for function in graph.graph_def.library.function for node in function.node_def]
+    names = {node.op for node in nodes}
+    assert {node.device for node in nodes if node.op in ("MatMul", "UnsortedSegmentSum")} == {"/device:CPU:0"}
     assert "MatMul" in names
     assert not [name for name in names if "PyFunc" in name or "Xla" in name]
 

@@ -56,7 +56,7 @@ def test_known_cases(answers, name):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_the_optimised_graph_in_many_small_blocks(answers, monkeypatch, metric):
-    monkeypatch.setattr("nearkin.tensorflow.module._BLOCK_PAIRS", 3000)
+    monkeypatch.setattr("nearkin.tensorflow.search.BLOCK_PAIRS", 3000)
     monkeypatch.setattr("nearkin.tensorflow.search._BLOCK_VALUES", 5000)
     monkeypatch.setattr("nearkin.tensorflow.distances._BLOCK_VALUES", 500)
     rows, queries = cases.draw("mass ties", 400, 23, 19)
@@ -74,11 +74,39 @@ def test_the_filter_rules_out_nearly_all_rows(tf, metric):
     from nearkin.tensorflow.module import Predictor
 
     rows, queries = cases.draw("large offset", 5000, 5, 16)
-    assert Predictor(fitted(rows, 5, metric), None).search(tf.constant(queries)).rows.shape[1] < 20
+    assert Predictor(fitted(rows, 5, metric), None).search(tf.constant(queries), None).rows.shape[1] < 20
 
 
-def test_a_block_of_queries_counts_the_rows_that_fill_a_group(tf):
-    from nearkin.tensorflow.module import _BLOCK_PAIRS, Predictor
+def test_the_filter_tells_rows_apart_inside_far_clusters(tf):
+    from nearkin.tensorflow.module import Predictor
 
-    predictor = Predictor(fitted(np.arange(3)[:, None], 1, "euclidean"), None)
-    assert predictor.block * predictor.search.filter.points.shape[0] <= _BLOCK_PAIRS
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(4000, 16)) + random.choice([-30, 30], (4000, 1))
+    assert (
+        Predictor(fitted(rows, 5, "euclidean"), None).search(tf.constant(rows[:9]), None).rows.shape[1] < 40
+    )
+
+
+def test_long_ties_shorten_a_block_of_queries(tf, monkeypatch):
+    from nearkin.tensorflow.module import Predictor
+
+    monkeypatch.setattr("nearkin.tensorflow.search.BLOCK_PAIRS", 3000)
+    search = Predictor(fitted(np.zeros((1000, 20)), 1, "euclidean"), None).search
+    assert search.block == 20
+    assert search(tf.ones((20, 20), tf.float64), None).rows.shape == (3, 1000)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("scale", [0, 1e-200, 1e-60, 1e-30, 1e12, 1e60, 1e200])
+def test_queries_on_another_scale_than_the_rows(answers, metric, scale):
+    random = np.random.default_rng(2)
+    rows = random.normal(size=(200, 3)) * (random.random((200, 1)) < 0.97)
+    check(answers, rows, scale * random.normal(size=(6, 3)), 9, metric)
+
+
+def test_more_queries_than_the_first_block_and_none(answers, monkeypatch):
+    monkeypatch.setattr("nearkin.tensorflow.search.BLOCK_PAIRS", 2000)
+    rows, queries = cases.draw("normal", 300, 40, 4)
+    check(answers, rows, queries, 3, "euclidean")
+    results = answers(fitted(rows * 1e-100, 3, "euclidean"), queries[:0], traced=True)
+    assert results["neighbors"].shape == (0, 3)

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle
+from itertools import cycle, starmap
 from operator import attrgetter, getitem
 from typing import Any, Self
 
@@ -116,22 +116,15 @@ class _OnCluster(KNeighborsBase):
         groups = recut(blocks.sizes, -1 if X is None else min(most, _LEAST_SHARE), most)
         graph, read = Graph(blocks.parts[:1]), partial(_read_queries, self._blank(), self._recipe)
 
+        def cut(part: int, start: int, stop: int) -> TaskRef:
+            block, whole = TaskRef(blocks.parts[part].key), not stop - start < blocks.sizes[part]
+            return block if whole else graph.add(getitem, block, slice(start, stop))
+
         def reading(team: Team, pieces: list[Piece]) -> list[Any]:
-            if X is None:
-                [(part, start, stop)] = pieces
-                first, _, shard = self._runs[part]
-                return [Shard.pick, team[shard], range(first + start, first + stop)]
-            parts = [TaskRef(blocks.parts[piece.part].key) for piece in pieces]
-            return [
-                read,
-                pieces,
-                *(
-                    graph.add(getitem, block, slice(start, stop))
-                    if stop - start < blocks.sizes[part]
-                    else block
-                    for block, (part, start, stop) in zip(parts, pieces, strict=True)
-                ),
-            ]
+            if X is not None:
+                return [read, pieces, *starmap(cut, pieces)]
+            first, _, shard = self._runs[pieces[0].part]
+            return [Shard.pick, team[shard], range(first + pieces[0].start, first + pieces[0].stop)]
 
         teams = self._teams if len(groups) == 1 else map(graph.shared, self._teams)
         results = [graph.visit(plan, team, *reading(team, it)) for it, team in zip(groups, cycle(teams))]
@@ -158,12 +151,8 @@ class _OnCluster(KNeighborsBase):
 
 
 def _read_queries(blank: Any, recipe: Recipe, pieces: list[Piece], *blocks: Any) -> Queries:
-    rows = [
-        read_rows(
-            blank, block, recipe.metric, f"block {part} of the queries" + f" from row {start}" * bool(start)
-        )
-        for (part, start, _), block in zip(pieces, blocks, strict=True)
-    ]
+    names = (f"block {part} of the queries" + f" from row {start}" * bool(start) for part, start, _ in pieces)
+    rows = [read_rows(blank, block, recipe.metric, name) for block, name in zip(blocks, names, strict=True)]
     return Queries(recipe.points(rows[0] if len(rows) == 1 else np.concatenate(rows)))
 
 

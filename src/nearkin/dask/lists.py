@@ -83,8 +83,7 @@ def as_poll(
     batches = [as_ballots(listed, Neighbors(lists.distances.copy(), places), NO_BANDS)] if size else []
     if len(ties.positions):
         tied = Neighbors(lists.distances[ties.positions], places[ties.positions])
-        tied.distances[tied.distances > ties.radii[:, None] * (1 + TIE_BAND)] = (
-            np.inf
-        )  # a list ends in its tie
+        # A list ends in its tie.
+        tied.distances[tied.distances > ties.radii[:, None] * (1 + TIE_BAND)] = np.inf
         batches.append(as_ballots(ties.positions.copy(), tied, bands.copy()))
     return ListedPoll(voters, size, batches)

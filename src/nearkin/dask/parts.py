@@ -1,6 +1,6 @@
 """Checks the training blocks where they lie, and sums each up in a few numbers for the client."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple
@@ -59,10 +59,8 @@ def read_rows(blank: Any, block: Any, metric: Metric, name: str) -> np.ndarray:
         return accept_queries(rows, rows[:0], metric)
 
 
-def read_part(blank: Any, metric: Metric, number: int, blocks: Sequence[Any]) -> Part:
-    """`blocks` are those of X, y and the weights, as far as they are given."""
-    block, y, weights, *_ = *blocks, None, None
-    name = f"partition {number} of X"
+def read_part(blank: Any, metric: Metric, at: int, block: Any, y: Any = None, weights: Any = None) -> Part:
+    name = f"partition {at} of X"
     rows = read_rows(blank, block, metric, name)
     for other, values in [("y", y), ("sample_weight", weights)]:
         if values is not None and len(values) != len(rows):

@@ -2,11 +2,11 @@
 
 import uuid
 from functools import partial
-from itertools import compress
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.task_spec import List, TaskRef
+from dask.task_spec import TaskRef
 from distributed import Client, Future, wait
 
 from nearkin.dask.blocks import aligned, fetch, row_blocks
@@ -31,22 +31,17 @@ def read_parts(
 ) -> tuple[list[Any], list[Summary]]:
     """Check the blocks, and drop empty ones. The parts are futures, unless they are small."""
     rows, read = row_blocks(X), partial(read_part, blank, metric)
-    others = [
-        aligned(it, rows, name) for name, it in [("y", y), ("sample_weight", weights)] if it is not None
-    ]
-    columns = [rows.parts, *others]
+    given = [(values, name) for values, name in [(y, "y"), (weights, "sample_weight")] if values is not None]
+    columns = [rows.parts, *(aligned(values, rows, name) for values, name in given)]
     if is_small(X, y):
-        parts = [read(*blocks) for blocks in enumerate(zip(*fetch(client, columns), strict=True))]
+        parts = list(map(read, count(), *fetch(client, columns)))
         summaries = [part.summary for part in parts]
     else:
         graph = Graph([blocks[0] for blocks in columns])
-        tasks = [
-            graph.add(read, number, List(*(TaskRef(block.key) for block in blocks)))
-            for number, blocks in enumerate(zip(*columns, strict=True))
-        ]
-        futures = graph.compute(
-            client, tasks + [graph.add(getattr, it, "summary") for it in tasks], sync=False
-        )
+        references = ([TaskRef(block.key) for block in blocks] for blocks in columns)
+        tasks = list(map(partial(graph.add, read), count(), *references))
+        summed = [graph.add(getattr, task, "summary") for task in tasks]
+        futures = graph.compute(client, tasks + summed, sync=False)
         parts, summaries = futures[: len(tasks)], client.gather(futures[len(tasks) :])
     if not any(summaries):
         raise ValueError("X has no rows, and training needs 1 or more.")
@@ -75,16 +70,9 @@ def build_shards(
         return client.submit(shard, *inputs, key=f"{SHARD_PREFIX}-{uuid.uuid4().hex}", workers=[worker])
 
     if is_worth_copying(summaries[0].rows.shape[1], nbytes, workers):
-        shards = [
-            build(worker, [Piece(part, 0, size) for part, size in enumerate(sizes)]) for worker in workers
-        ]
-        threads = [worker["nthreads"] for worker in workers.values()]
-        teams = [
-            [shard]
-            for turn in range(max(threads))
-            for shard, count in zip(shards, threads, strict=True)
-            if turn < count
-        ]
+        whole = [Piece(part, 0, size) for part, size in enumerate(sizes)]
+        shards, threads = [build(it, whole) for it in workers], [it["nthreads"] for it in workers.values()]
+        teams = [[shard] for shard, turns in zip(shards, threads, strict=True) for _ in range(turns)]
     else:
         holders = client.who_has(parts)
         plan = plan_shards(

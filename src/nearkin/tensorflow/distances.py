@@ -9,36 +9,44 @@ from nearkin.metrics import Metric
 from nearkin.metrics.angular import PARALLEL_BELOW, Cosine
 from nearkin.metrics.minkowski import Minkowski, SquaredEuclidean
 from nearkin.metrics.pair import SAFE_TOTALS, SUM_LANES
-from nearkin.tensorflow.graph import checked, in_blocks, kept
+from nearkin.tensorflow.graph import Hopes, checked, in_blocks, kept, table
 
 _BLOCK_VALUES = 1 << 18
 _SHORTEST = 1e-300  # of the rows that have a direction
+_ORDINARY = 1e60  # with values and weights from its inverse up to it, or 0, every sum of squares is safe
 
 
 class Distance(tf.Module):
-    """Measures queries against training rows, which it keeps in their own type.
+    """Measures queries against training rows, which it keeps in their own type: here, by sums of squares.
 
-    It also places both in a space where a filter's norm, 1 or 2, is at most `reach(distance)`.
+    It also places both where a norm, 1 or 2, orders the rows as the metric does, down to `resolution`.
     """
-
-    norm = 2
 
     def __init__(self, rows: np.ndarray, metric: Any) -> None:
         super().__init__()
-        self.rows, self.largest = kept(rows), metric.largest
+        self.rows, self.largest, self.norm = table(rows), metric.largest, 2
+        self.resolution = SAFE_TOTALS[0] ** 0.5  # smaller squares may vanish
+        self.block = max(1, _BLOCK_VALUES // max(SUM_LANES, rows.shape[1]))  # pairs
+        self.is_ordinary = _is_ordinary(rows)
 
-    def prepare(self, queries: tf.Tensor) -> tf.Tensor:
-        message = f"The input holds NaN, infinity, or a number beyond {self.largest:.0e}."
-        return checked(queries, tf.abs(queries) <= self.largest, message)
+    def prepare(self, queries: tf.Tensor, hopes: Hopes) -> tf.Tensor:
+        if hopes is None:
+            message = f"The input holds NaN, infinity, or a number beyond {self.largest:.0e}."
+            return checked(queries, tf.abs(queries) <= self.largest, message, None)
+        ordinary = tf.abs(queries + tf.math.reciprocal_no_nan(queries)) <= min(_ORDINARY, self.largest)
+        hopes.append(tf.reduce_all(ordinary) if self.is_ordinary else tf.constant(False))
+        return tf.where(ordinary, queries, 0)
 
-    def __call__(self, queries: tf.Tensor, owners: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    def __call__(self, queries: tf.Tensor, owners: tf.Tensor, rows: tf.Tensor, hopes: Hopes) -> tf.Tensor:
         """For each pair, the distance from the prepared query `owners[i]` to the training row `rows[i]`."""
 
-        def measure(span: slice) -> tf.Tensor:
-            return self._measure(tf.gather(queries, owners[span]), self.prepared_rows(rows[span]))
+        def measure(owners: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+            return self._measure(self.stretch(self.prepared_rows(rows) - tf.gather(queries, owners)), hopes)
 
-        pairs = max(1, _BLOCK_VALUES // max(SUM_LANES, self.rows.shape[1]))
-        return in_blocks(measure, tf.size(rows), pairs, tf.TensorSpec((), tf.float64), together=4)
+        if hopes is not None:
+            return measure(owners, rows)
+        item = tf.TensorSpec((), tf.float64)
+        return in_blocks(lambda span: measure(owners[span], rows[span]), tf.size(rows), self.block, item, 4)
 
     def prepared_rows(self, rows: Any) -> tf.Tensor:
         return tf.cast(tf.gather(self.rows, rows), tf.float64)
@@ -46,66 +54,53 @@ class Distance(tf.Module):
     def stretch(self, gaps: tf.Tensor) -> tf.Tensor:
         return gaps
 
-    def reach(self, distances: tf.Tensor) -> tf.Tensor:
-        raise NotImplementedError
-
-    def _measure(self, queries: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        raise NotImplementedError
+    def _measure(self, gaps: tf.Tensor, hopes: Hopes) -> tf.Tensor:
+        return _total(tf.square(gaps))
 
 
 class _NormOfGap(Distance):
     def __init__(self, rows: np.ndarray, metric: Minkowski) -> None:
         super().__init__(rows, metric)
-        self.norm = int(metric.norm.p)
-        self.factors = kept(metric.constants) if len(metric.constants) else None
+        self.norm, self.is_ordinary = int(metric.norm.p), self.is_ordinary and _is_ordinary(metric.constants)
+        self.factors, self.resolution = kept(metric.constants) if len(metric.constants) else None, 0.0
 
     def stretch(self, gaps: tf.Tensor) -> tf.Tensor:
         return gaps if self.factors is None else gaps * self.factors
 
-    def reach(self, distances: tf.Tensor) -> tf.Tensor:
-        return distances
-
-    def _measure(self, queries: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        gaps = self.stretch(rows - queries)
-        return _total(tf.abs(gaps)) if self.norm == 1 else _length(gaps)
-
-
-class _Squared(Distance):
-    def reach(self, distances: tf.Tensor) -> tf.Tensor:
-        return tf.sqrt(distances + SAFE_TOTALS[0])  # smaller squares may have vanished
-
-    def _measure(self, queries: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        return _total(tf.square(rows - queries))
+    def _measure(self, gaps: tf.Tensor, hopes: Hopes) -> tf.Tensor:
+        return _total(tf.abs(gaps)) if self.norm == 1 else _length(gaps, hopes)
 
 
 class _Cosine(Distance):
+    """Zero queries and zero rows each point along an axis of their own, square to all else."""
+
     def __init__(self, rows: np.ndarray, metric: Cosine) -> None:
         super().__init__(rows, metric)
-        self.inverse_lengths = kept(metric.facts(rows))
+        self.inverse_lengths, self.resolution = kept(metric.facts(rows)), (4 * PARALLEL_BELOW) ** 0.5
 
-    def prepare(self, queries: tf.Tensor) -> tf.Tensor:
-        lengths = _length(super().prepare(queries))[:, None]
+    def prepare(self, queries: tf.Tensor, hopes: Hopes) -> tf.Tensor:
+        lengths = _length(queries := super().prepare(queries, hopes), hopes)[:, None]
         message = f"A row is shorter than {_SHORTEST}, which is outside the range that has a direction."
-        lengths = checked(lengths, (lengths == 0) | (lengths >= _SHORTEST), message)
-        return queries * tf.math.reciprocal_no_nan(lengths)
+        lengths = checked(lengths, (lengths == 0) | (lengths >= _SHORTEST), message, hopes)
+        return _directions(queries, tf.math.reciprocal_no_nan(lengths), [1, 0])
 
     def prepared_rows(self, rows: Any) -> tf.Tensor:
-        return super().prepared_rows(rows) * tf.gather(self.inverse_lengths, rows)
+        return _directions(super().prepared_rows(rows), tf.gather(self.inverse_lengths, rows), [0, 1])
 
-    def reach(self, distances: tf.Tensor) -> tf.Tensor:
-        return tf.sqrt(2 * (distances + PARALLEL_BELOW))
-
-    def _measure(self, queries: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        half = 0.5 * _total(tf.square(rows - queries))
-        directed = tf.reduce_any(rows != 0, axis=1) & tf.reduce_any(queries != 0, axis=1)
+    def _measure(self, gaps: tf.Tensor, hopes: Hopes) -> tf.Tensor:
+        half, directed = 0.5 * _total(tf.square(gaps[:, :-2])), tf.reduce_all(gaps[:, -2:] == 0, axis=1)
         return tf.where(directed, tf.where(half >= PARALLEL_BELOW, half, 0), 1)
+
+
+def _directions(rows: tf.Tensor, inverse_lengths: tf.Tensor, spare_axes: list[int]) -> tf.Tensor:
+    return tf.concat([rows * inverse_lengths, tf.cast(inverse_lengths == 0, tf.float64) * spare_axes], axis=1)
 
 
 def restate_metric(metric: Metric) -> type[Distance]:
     if isinstance(metric, Minkowski) and metric.norm.p in (1, 2):
         return _NormOfGap
     if type(metric) in (SquaredEuclidean, Cosine):
-        return _Cosine if type(metric) is Cosine else _Squared
+        return _Cosine if type(metric) is Cosine else Distance
     name = f"minkowski with p={metric.norm.p:g}" if metric.name == "minkowski" else metric.name  # type: ignore[attr-defined]
     raise ValueError(
         f"its metric is {'a Python function' if callable(name) else name}. The graph has euclidean and "
@@ -113,21 +108,29 @@ def restate_metric(metric: Metric) -> type[Distance]:
     )
 
 
+def _is_ordinary(values: np.ndarray) -> bool:
+    sizes = np.abs(values) if values.dtype == np.float64 else np.empty(0)  # other types cannot be extreme
+    return not np.any((sizes > _ORDINARY) | ((sizes > 0) & (sizes < 1 / _ORDINARY)))
+
+
 def _total(terms: tf.Tensor) -> tf.Tensor:
     """`reduce_sum` adds in no fixed order, so each lane is a running sum, and the lanes fold by halves."""
     width = terms.shape[1]
     lanes = min(SUM_LANES, 1 << (width - 1).bit_length())
-    sums = tf.pad(terms, [[0, 0], [0, -width % lanes]])
-    if width > lanes:
-        sums = tf.cumsum(tf.reshape(sums, [-1, sums.shape[1] // lanes, lanes]), axis=1)[:, -1]
-    while lanes := lanes // 2:
-        sums = sums[:, :lanes] + sums[:, lanes:]
-    return sums[:, 0]
+    steps, halves = -(-width // lanes), lanes.bit_length() - 1
+    sums = tf.pad(terms, [[0, 0], [0, -width % lanes]]) if width % lanes else terms
+    sums = tf.transpose(tf.reshape(sums, [-1, steps, *[2] * halves]), [1, 0, *range(2, 2 + halves)])
+    sums = tf.math.unsorted_segment_sum(sums, np.zeros(steps, np.int32), 1)  # far quicker than `cumsum`
+    for _ in range(halves):
+        sums = tf.reduce_sum(sums, axis=2)
+    return tf.squeeze(sums, 0)
 
 
-def _length(gaps: tf.Tensor) -> tf.Tensor:
+def _length(gaps: tf.Tensor, hopes: Hopes) -> tf.Tensor:
     """Where squares leave the range of float64, a vector is measured again in units of its widest gap."""
     totals = _total(tf.square(gaps))
+    if hopes is not None:
+        return tf.sqrt(totals)
     unsafe = tf.where((totals < SAFE_TOTALS[0]) | (totals > SAFE_TOTALS[1]))
     extreme = tf.gather(gaps, unsafe[:, 0])
     widest = tf.reduce_max(tf.abs(extreme), axis=1)

@@ -1,5 +1,6 @@
 """A fitted estimator as one `tf.Module`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,10 @@ from scipy.sparse import issparse
 
 from nearkin.tensorflow.agreement import require_agreement
 from nearkin.tensorflow.distances import restate_metric
-from nearkin.tensorflow.graph import in_blocks, kept
+from nearkin.tensorflow.graph import Hopes, either, in_blocks, kept
 from nearkin.tensorflow.inputs import restate_inputs
-from nearkin.tensorflow.search import Search, nearest
+from nearkin.tensorflow.search import BLOCK_PAIRS, Search, smallest
 from nearkin.tensorflow.vote import Ballot, Election, Judgement, Mean
-
-_BLOCK_PAIRS = 1 << 21  # of a query and a row, or of a query and a column
 
 
 class Predictor(tf.Module):
@@ -28,8 +27,7 @@ class Predictor(tf.Module):
             raise ValueError("it was fitted on a sparse matrix. Fit it on X.toarray().")
         voters.require_places(rule.k)
         self.search = Search(measure(rows, index.metric), rule.k, voters.masses)
-        masses = np.ones(voters.size) if voters.masses is None else voters.masses
-        self.ballot = Ballot(rule, masses, self.search.most_voters)
+        self.ballot = Ballot(rule, voters.masses, self.search.most_voters)
         self.classifying = voters.class_weights is not None
         self.flat = not (model.outputs_2d_ if self.classifying else model._targets_2d)
         self.counts = [
@@ -46,8 +44,8 @@ class Predictor(tf.Module):
         if self.columns.shape != [width]:
             raise ValueError(f"it has {width} columns, but {self.columns.shape[0]} names are given.")
         centred = self.search.most_voters * index.shape[1] * self.ballot.centred
-        scored = self.search.filter.points.shape  # few rows are padded to a whole group
-        self.block = max(1, _BLOCK_PAIRS // max(*scored, width, self.inputs.values_per_row, centred))
+        widest = max(width, self.inputs.values_per_row, centred)
+        self.block = max(1, min(self.search.block, BLOCK_PAIRS // widest))
         batch = tf.TensorSpec([None, width], tf.float64, "rows")
         self.predict = tf.function(self._predict, input_signature=[batch], autograph=False)
         self.describe = tf.function(self._describe, input_signature=[], autograph=False)
@@ -57,25 +55,27 @@ class Predictor(tf.Module):
         return {name: tf.identity(values) for name, values in {"columns": self.columns, **named}.items()}
 
     def _predict(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        rows, listed = tf.ensure_shape(rows, [None, self.columns.shape[0]]), [self.search.listed]
-        kind = self.labels[0].dtype if self.classifying else tf.float64
-        item = {
-            "predictions": tf.TensorSpec([] if self.flat else [len(self.counts)], kind),
-            "neighbors": tf.TensorSpec(listed, tf.int64),
-            "distances": tf.TensorSpec(listed, tf.float64),
-        }
-        for output, labels in enumerate(self.labels):
-            item[self.key("probabilities", output)] = tf.TensorSpec(labels.shape, tf.float64)
-        return in_blocks(lambda span: self._answer(rows[span]), tf.shape(rows)[0], self.block, item)
+        rows, hopes = tf.ensure_shape(rows, [None, self.columns.shape[0]]), list[tf.Tensor]()
+        size = min(self.block, self.search.first_block)
+        first = self._answer(rows[:size], hopes)
+        right = functools.reduce(tf.logical_and, hopes)
+        item = {name: tf.TensorSpec(part.shape[1:], part.dtype) for name, part in first.items()}
 
-    def _answer(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        found = self.search(queries := self.inputs(rows))
-        listed, votes = (
-            nearest(found, self.search.listed),
-            self.ballot(found, queries, self.search.distance.rows),
-        )
-        results = {"neighbors": tf.cast(listed.rows, tf.int64), "distances": listed.distances}
-        answers = [count(votes) for count in self.counts]
+        def carefully() -> dict[str, tf.Tensor]:
+            done = tf.where(right, size, 0)
+            left = rows[done:]
+            rest = in_blocks(lambda span: self._answer(left[span], None), tf.shape(left)[0], self.block, item)
+            return {name: tf.concat([part[:done], rest[name]], axis=0) for name, part in first.items()}
+
+        return either(right & (tf.size(rows, tf.int64) <= size * rows.shape[1]), first, carefully)
+
+    def _answer(self, rows: tf.Tensor, hopes: Hopes) -> dict[str, tf.Tensor]:
+        with tf.device("/CPU:0"):  # a GPU adds in no fixed order, and may multiply with 10 bits
+            found = self.search(queries := self.inputs(rows), hopes)
+            distances, order = smallest(found.distances, self.search.listed)
+            votes = self.ballot(found, distances, order, queries, self.search.distance.rows)
+            answers = [count(votes, hopes) for count in self.counts]
+        results = {"neighbors": tf.gather(found.rows, order, batch_dims=1), "distances": distances}
         for output, labels in enumerate(self.labels):
             winners, results[self.key("probabilities", output)] = self.judge(*answers[output])
             answers[output] = tf.gather(labels, winners)
@@ -85,10 +85,10 @@ class Predictor(tf.Module):
         return name if self.flat else f"{name}_{output}"
 
 
-def _labels(classes: np.ndarray) -> tf.Variable:
+def _labels(classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind not in "biufSU" and not all(isinstance(label, str) for label in classes):
         raise ValueError(f"its classes are of the type {classes.dtype}. The graph holds numbers or text.")
-    return kept(classes if classes.dtype.kind in "biuf" else classes.tolist())
+    return classes if classes.dtype.kind in "biuf" else np.array(classes.tolist(), object)
 
 
 def to_module(model: Any, columns: Sequence[str] | None = None) -> Predictor:

@@ -11,8 +11,8 @@ from nearkin.learning.chances import Tempering
 from nearkin.learning.counting import OFF_PEAK, PEAKED, REACH
 from nearkin.learning.vote import Rule
 from nearkin.search.index import TIE_BAND
-from nearkin.tensorflow.graph import checked, kept
-from nearkin.tensorflow.search import Found, nearest
+from nearkin.tensorflow.graph import Hopes, checked, kept
+from nearkin.tensorflow.search import Found, smallest
 
 
 def _inverse(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
@@ -33,7 +33,7 @@ def _peaked(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: t
 
 
 _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
-    "uniform": lambda distances, *_: tf.ones_like(distances),
+    "uniform": lambda *_: 1.0,
     "distance": _inverse,
     "inverse_square": lambda *facts: tf.square(_inverse(*facts)),
     "linear": _linear,
@@ -73,7 +73,7 @@ class Votes(NamedTuple):
 class Ballot(tf.Module):
     """Shares out the k places."""
 
-    def __init__(self, rule: Rule, masses: np.ndarray, most_voters: int) -> None:
+    def __init__(self, rule: Rule, masses: np.ndarray | None, most_voters: int) -> None:
         super().__init__()
         assert rule.k is not None
         self.k, (weights, bandwidth), self.most_voters = rule.k, rule.weighting, most_voters
@@ -81,29 +81,31 @@ class Ballot(tf.Module):
             named = "a Python function" if callable(weights) else repr(weights)
             raise ValueError(f"its weights are {named}. The graph has {', '.join(_WEIGHTINGS)}.")
         self.weigh, self.centred = _WEIGHTINGS[weights], weights in CENTRED.values()
-        self.masses, self.bandwidth = kept(masses), kept(bandwidth or 1.0, tf.float64)
+        self.masses = None if masses is None else kept(masses)
+        self.bandwidth = kept(bandwidth or 1.0, tf.float64)
 
-    def __call__(self, found: Found, queries: tf.Tensor, points: tf.Variable) -> Votes:
-        masses = tf.gather(self.masses, found.rows)
-        distances = tf.where(masses > 0, found.distances, np.inf)
-        first = nearest(Found(distances, found.rows), self.most_voters)
-        before = tf.cumsum(tf.gather(self.masses, first.rows), axis=1, exclusive=True)
-        filling = (before < self.k * (1 - TIE_BAND)) & (first.distances < np.inf)
-        kth = tf.reduce_max(tf.where(filling, first.distances, 0), axis=1, keepdims=True)
+    def __call__(self, found: Found, least: tf.Tensor, order: tf.Tensor, queries: Any, points: Any) -> Votes:
+        """`least` are the k smallest distances of `found`, and `order` their places in it."""
+        distances, kth, masses = found.distances, least[:, -1:], 1.0
+        if self.masses is not None:
+            masses = tf.gather(self.masses, found.rows)
+            distances = tf.where(masses > 0, distances, np.inf)
+            least, order = smallest(distances, self.most_voters)
+            before = tf.cumsum(tf.gather(masses, order, batch_dims=1), axis=1, exclusive=True)
+            filling = (before < self.k * (1 - TIE_BAND)) & (least < np.inf)
+            kth = tf.reduce_max(tf.where(filling, least, 0), axis=1, keepdims=True)
         inside, voting = distances < kth * (1 - TIE_BAND), distances <= kth * (1 + TIE_BAND)
-        whole, tied = tf.where(inside, masses, 0), tf.where(voting & ~inside, masses, 0)
+        whole = tf.cast(inside, tf.float64) * masses
+        tied = tf.cast(voting, tf.float64) * masses - whole
         left = self.k - tf.reduce_sum(whole, axis=1, keepdims=True)
         places = whole + tied * tf.minimum(left / tf.reduce_sum(tied, axis=1, keepdims=True), 1)
-        strengths = self.weigh(tf.where(inside, distances, kth), first.distances[:, :1], kth, self.bandwidth)
+        strengths = self.weigh(tf.where(inside, distances, kth), least[:, :1], kth, self.bandwidth)
         if self.centred:
             # Only the nearest can lie inside, and a long tie makes the candidates many.
-            order = tf.math.top_k(-distances, self.most_voters).indices
-            weights = tf.gather(tf.where(inside, masses * strengths, 0), order, batch_dims=1)
-            tilts = _tilts(tf.gather(points, first.rows) - queries[:, None], weights)
-            cells = order + tf.shape(distances)[1] * tf.range(tf.shape(order)[0])[:, None]
-            tilts = tf.reshape(
-                tf.math.unsorted_segment_sum(tilts, cells, tf.size(distances)), tf.shape(distances)
-            )
+            weights, rows = (tf.gather(it, order, batch_dims=1) for it in (whole * strengths, found.rows))
+            tilts = _tilts(tf.gather(points, rows) - queries[: tf.shape(rows)[0], None], weights)
+            cells = tf.stack([tf.cumsum(tf.ones_like(order), exclusive=True), order], axis=2)
+            tilts = tf.scatter_nd(cells, tilts, tf.shape(distances))
             strengths = tf.where(inside, strengths * tilts, strengths)
         return Votes(found.rows, places * strengths, tf.where(voting, tf.minimum(distances, kth), np.inf))
 
@@ -113,7 +115,7 @@ class Mean(tf.Module):
         super().__init__()
         self.targets = kept(targets)
 
-    def __call__(self, votes: Votes) -> tf.Tensor:
+    def __call__(self, votes: Votes, hopes: Hopes) -> tf.Tensor:
         total = tf.reduce_sum(votes.amounts * tf.gather(self.targets, votes.rows), axis=1)
         return total / tf.reduce_sum(votes.amounts, axis=1)
 
@@ -121,27 +123,21 @@ class Mean(tf.Module):
 class Election(tf.Module):
     def __init__(self, targets: np.ndarray, class_weights: np.ndarray, tie_break: str) -> None:
         super().__init__()
-        self.targets, self.class_weights = kept(targets.astype(np.int32)), kept(class_weights, tf.float64)
+        self.targets, self.class_weights = kept(targets.astype(np.int32)), class_weights
         self.nearest_wins = tie_break == "nearest"
 
-    def __call__(self, votes: Votes) -> tuple[tf.Tensor, tf.Tensor]:
+    def __call__(self, votes: Votes, hopes: Hopes) -> tuple[tf.Tensor, tf.Tensor]:
         """The winning class numbers, and the probabilities."""
-        count, classes = tf.shape(votes.rows)[0], self.class_weights.shape[0]
-        cells = tf.gather(self.targets, votes.rows) + classes * tf.range(count)[:, None]
-        totals = tf.reshape(
-            tf.math.unsorted_segment_sum(votes.amounts, cells, count * classes), [-1, classes]
-        )
-        totals *= self.class_weights
-        top = tf.reduce_max(totals, axis=1, keepdims=True)
-        top = checked(top, top > 0, "All neighbours of a row have a class weight of 0.")
-        leading = totals >= top * (1 - TIE_BAND)
+        numbers, classes = tf.gather(self.targets, votes.rows), len(self.class_weights)
+        totals = tf.raw_ops.DenseBincount(input=numbers, size=classes, weights=votes.amounts)
+        totals = _level_ties(totals * self.class_weights, hopes)
+        top, winners = tf.reduce_max(totals, axis=1, keepdims=True), tf.argmax(totals, 1, tf.int32)
+        totals = checked(totals, top > 0, "All neighbours of a row have a class weight of 0.", hopes)
         if self.nearest_wins:
-            gaps = tf.math.unsorted_segment_min(votes.distances, cells, count * classes)
-            gaps = tf.where(leading, tf.reshape(gaps, [-1, classes]), np.inf)
+            gaps = tf.where(tf.gather(totals == top, numbers, axis=1, batch_dims=1), votes.distances, np.inf)
             leading = gaps <= tf.reduce_min(gaps, axis=1, keepdims=True) * (1 + TIE_BAND)
-        winners = tf.reduce_min(tf.where(leading, tf.range(classes), classes), axis=1)
-        levelled = _level_ties(totals)
-        return winners, levelled / tf.reduce_sum(levelled, axis=1, keepdims=True)
+            winners = tf.reduce_min(tf.where(leading, numbers, classes - 1), axis=1)
+        return winners, totals / tf.reduce_sum(totals, axis=1, keepdims=True)
 
 
 class Judgement(tf.Module):
@@ -154,21 +150,24 @@ class Judgement(tf.Module):
         self.threshold = None if sought is None else kept(sought[1] * (1 - TIE_BAND), tf.float64)
 
     def __call__(self, winners: tf.Tensor, chances: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        classes = tf.shape(chances)[1]
         if self.tempering is not None:
             raised, doubt = chances ** self.tempering[0], self.tempering[1]
             chances = raised * ((1 - doubt) / tf.reduce_sum(raised, axis=1, keepdims=True))
-            chances += doubt / tf.cast(classes, tf.float64)
+            chances += doubt / tf.cast(tf.shape(chances)[1], tf.float64)
         if self.sought is not None:
             together = tf.reduce_sum(tf.where(self.sought, chances, 0), axis=1, keepdims=True)
             open_to = tf.where(tf.equal(self.sought, together >= self.threshold), chances, -1)
-            leading = open_to == tf.reduce_max(open_to, axis=1, keepdims=True)
-            winners = tf.reduce_min(tf.where(leading, tf.range(classes), classes), axis=1)
+            winners = tf.argmax(open_to, 1, tf.int32)
         return winners, chances
 
 
-def _level_ties(totals: tf.Tensor) -> tf.Tensor:
+def _level_ties(totals: tf.Tensor, hopes: Hopes) -> tf.Tensor:
     """Raise each group of tied totals, from the top down, to its highest."""
+    if hopes is not None:
+        ranked = tf.math.top_k(totals, totals.shape[1]).values
+        above, below = ranked[:, :-1], ranked[:, 1:]
+        hopes.append(tf.reduce_all((below == above) | (below < above * (1 - TIE_BAND))))
+        return totals
 
     def level_top(left: tf.Tensor, levelled: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         top = tf.reduce_max(left, axis=1, keepdims=True)
