@@ -55,7 +55,7 @@ def load_with_origin(path: str | PathLike[str]) -> tuple[Any, dict[str, Any] | N
     decoder = Decoder(tensors)
     try:
         estimator = decoder.decode(structure["estimator"])
-        estimator._validate_params()  # also fails for what is no estimator, or lacks a parameter
+        estimator._validate_params()  # also fails for what is no estimator
         check_encoding(estimator)
         return estimator, decoder.decode(structure["origin"])
     except FAULTS as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.io.model_files.kinds import kind_name
+from nearkin.io.model_files.kinds import KINDS, kind_name
 from nearkin.io.model_files.states import OPTIONAL, STATES
 
 _LONGEST_CANVAS = 256
@@ -21,6 +21,8 @@ def check_fields(kind: str, fields: dict[str, Any]) -> None:
         for name, types in STATES[kind].items():
             _require(name in fields or name in OPTIONAL, f"{kind} lacks {name}")
             _require(_is_one_of(fields.get(name), types), f"{name} is of the wrong type")
+        lacking = KINDS[kind].find()._parameter_constraints.keys() - fields.keys()
+        _require(not lacking, f"{kind} lacks {', '.join(sorted(lacking))}")
         _check_estimator(fields)
 
 

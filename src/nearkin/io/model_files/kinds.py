@@ -4,7 +4,7 @@ A file gives a class's name in this list and the names of its fields, so both mu
 """
 
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Kind(NamedTuple):
@@ -13,7 +13,7 @@ class Kind(NamedTuple):
     home: str
     arguments: tuple[str, ...] = ()
 
-    def find(self) -> type:
+    def find(self) -> Any:
         module, _, name = self.home.rpartition(".")
         return getattr(import_module(f"nearkin.{module}"), name)
 
