@@ -1,7 +1,6 @@
 import os
 import stat
 import subprocess
-import sys
 
 import pytest
 
@@ -41,13 +40,6 @@ def test_pieces_go_down_a_pipe(tmp_path):
     with subprocess.Popen(["wc", "-c", pipe], stdout=subprocess.PIPE) as reader:
         write_pieces(pipe, PIECE_BYTES + 1, [bytes(PIECE_BYTES), b"!"])
         assert int(reader.stdout.read().split()[0]) == PIECE_BYTES + 1
-
-
-def test_a_file_is_replaced_while_python_ends(old):
-    script = "import atexit, sys\nfrom nearkin.io.output import write_pieces\n"
-    script += "atexit.register(write_pieces, sys.argv[1], 3, [b'new'])"
-    ended = subprocess.run([sys.executable, "-c", script, old], capture_output=True, check=True)
-    assert (old.read_text(), ended.stderr) == ("new", b"")
 
 
 def test_an_input_is_refused_under_any_name(old):

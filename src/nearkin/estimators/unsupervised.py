@@ -87,7 +87,7 @@ class KNeighborsTransformer(KNeighborsBase, _Transformer):
 
     _parameter_constraints: ClassVar = {
         **NeighborsBase._parameter_constraints,
-        "n_neighbors": [COUNT, None],
+        "n_neighbors": [COUNT],
         "mode": [_MODE],
     }
 

@@ -1,11 +1,10 @@
 """Write a file whole or not at all, and never over an input or another writer's work."""
 
-import _thread
 import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from os import PathLike, fspath
 from pathlib import Path
 from typing import IO
@@ -33,27 +32,13 @@ def replacing(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        with _freed_aside(target) if old and sys.platform == "linux" else nullcontext():
-            os.replace(draft, target)
+        os.replace(draft, target)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(draft)
         if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
             error.filename = fspath(path)
         raise
-
-
-@contextmanager
-def _freed_aside(path: str) -> Iterator[None]:
-    """Whoever lets go of a replaced file last must wait while it is freed. Leave that to another thread."""
-    handle = os.open(path, os.O_PATH)
-    try:
-        yield
-    finally:
-        try:
-            _thread.start_new_thread(os.close, (handle,))  # threading's would wait for it to start
-        except RuntimeError:  # Python is ending
-            os.close(handle)
 
 
 def write_pieces(path: str | PathLike[str], size: int, pieces: Iterable[bytes | memoryview]) -> None:
