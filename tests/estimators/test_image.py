@@ -215,3 +215,17 @@ def test_images_in_a_series_or_a_frame(model):
 def test_more_neighbours_than_images():
     with pytest.raises(ValueError, match="n_neighbors = 5"):
         ImageClassifier(5).fit(X[:3], y[:3])
+
+
+def test_the_score_from_a_sample_is_near_that_of_all_images(model):
+    assert model.best_score_ == pytest.approx(np.mean(model.predict(None) == y), abs=0.011)
+
+
+def test_colour_is_used_where_it_is_the_class():
+    rng = np.random.default_rng(0)
+    labels = np.arange(400) % 2
+    images = rng.integers(200, size=(400, 12, 12, 3), dtype=np.uint8)
+    images[labels == 1, :, :, 0] += 30
+    fitted = ImageClassifier().fit(images[:300], labels[:300])
+    assert fitted.settings_["tone"] > 0
+    assert fitted.score(images[300:], labels[300:]) > 0.95

@@ -8,7 +8,7 @@ from tests.oracle.images import distortion_map
 
 def packed(planes):
     slopes = distortion.blank_slopes(len(planes))
-    distortion.inside(slopes)[:] = planes
+    slopes[:, distortion.place_of(*np.indices(planes.shape[1:]))] = planes
     return slopes
 
 

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 from nearkin.images.canvas import redraw
-from nearkin.images.distortion import STRONGEST, inside
+from nearkin.images.distortion import SIDE, STRONGEST, place_of
 from nearkin.images.features import Settings, describe
 from nearkin.images.regions import sums_by_region
 
@@ -71,7 +71,10 @@ def test_unsigned_edges_ignore_polarity():
 @given(arrays(np.uint8, SHAPES), st.booleans(), st.booleans())
 def test_gradients_of_any_image_fit_the_distortion_model(images, straighten, signed):
     features = describe(images, Settings(straighten, signed=signed, tone=0.5, distortion=1))
-    assert np.square(inside(features.slopes).astype(int)).sum(axis=1).max() <= STRONGEST**2
+    assert (
+        np.square(features.slopes[:, place_of(*np.indices((2, SIDE, SIDE)))].astype(int)).sum(axis=1).max()
+        <= STRONGEST**2
+    )
     assert features.summaries.shape == (2, 36 * (8 + images.shape[3]))
 
 
@@ -79,3 +82,9 @@ def test_regions_share_out_every_pixel():
     maps = noise(3, 7, 11).astype(float)
     assert sums_by_region(maps).sum(axis=1) == pytest.approx(maps.sum(axis=(1, 2)))
     assert sums_by_region(np.ones((1, 1, 1))) == pytest.approx(1 / 9)
+
+
+@pytest.mark.parametrize("settings", [Settings(side=3), Settings(side=40, distortion=1)])
+def test_a_canvas_that_the_vector_code_cannot_hold_is_refused(settings):
+    with pytest.raises(ValueError, match="cannot be compared"):
+        describe(noise(1, 9, 9, 1), settings)

@@ -49,7 +49,7 @@ class ImageClassifier(LearnedClassifier, UpdatableClassifier):
     n_neighbors_, weights_, bandwidth_
         How they vote.
     best_score_ : float
-        The leave-one-out accuracy of those choices. Since it guided them, it errs on the high side.
+        An estimate of their leave-one-out accuracy. Since it guided them, it errs on the high side.
 
     Examples
     --------

@@ -1,11 +1,14 @@
 """Redraws images on a square canvas: as they are, or centred, upright and of one size."""
 
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.runtime.jit import kernel, subroutine
-from nearkin.runtime.threads import run_tasks, spans
+from nearkin.simd.emit import F32, F64, I8, I16, I32, I64, Code, Value, Variable, concatenate
+from nearkin.simd.networks import LANES
+from nearkin.simd.routine import compiled
 
 TASK_IMAGES = 128  # their canvases fit the cache
 
@@ -16,19 +19,15 @@ _STEEPEST_SLANT = 1.0
 _FAINT = 0.1  # of the strongest ink: below it lies the paper's own grain
 
 
-def redraw(images: np.ndarray, side: int, straighten: bool, threads: int = 1) -> np.ndarray:
+def redraw(images: np.ndarray, side: int, straighten: bool) -> np.ndarray:
     """Turn (n, height, width, channels) bytes into (n, channels, side, side) float32 from 0 to 255."""
     count, height, width, channels = images.shape
     canvases = np.zeros((count, channels, side, side), np.float32)
-
-    def work(span: slice) -> None:
-        # Paper lies around each image: a pixel of it before, and two after for the interpolation to read.
-        sheets = np.empty((span.stop - span.start, channels, height + 3, width + 3), np.uint8)
-        sheets[:] = paper_colours(images[span])[:, :, None, None]
-        sheets[:, :, 1:-2, 1:-2] = np.moveaxis(images[span], 3, 1)
-        _redraw(sheets, straighten, np.empty(width + 3), canvases[span])
-
-    run_tasks(work, spans(count, TASK_IMAGES), threads)
+    # Paper lies around each image: a pixel of it before, and more after for the interpolation to read.
+    sheets = np.empty((count, channels, height + 3, (width + 2 + LANES) & -LANES), np.uint8)
+    sheets[:] = paper_colours(images).astype(np.uint8)[:, :, None, None]
+    sheets[:, :, 1:-2, 1 : width + 1] = images.transpose(0, 3, 1, 2)
+    compiled(_Redraw())(sheets, *sheets.shape, width, side, bool(straighten), canvases)
     return canvases
 
 
@@ -44,64 +43,88 @@ def paper_colours(images: np.ndarray) -> np.ndarray:
     return border[:, border.shape[1] // 2].copy()
 
 
-@kernel
-def _redraw(sheets: np.ndarray, straighten: bool, line: np.ndarray, canvases: np.ndarray) -> None:
-    height, width, side = sheets.shape[2] - 3, sheets.shape[3] - 3, canvases.shape[2]
-    least = 0.0 if straighten else 1.0  # a plain redrawing stays off the paper around the image
-    for number in range(len(sheets)):
-        pose = (height + 1) / 2, (width + 1) / 2, 1.0 * height, 1.0 * width, 0.0
-        middle_y, middle_x, tall, wide, slant = _find_pose(sheets[number], pose) if straighten else pose
-        # Where the image shrinks, several samples a pixel keep thin lines from slipping through.
-        samples = max(1, math.ceil(max(tall, wide) / side - 0.4))
-        fine, share = side * samples, 1 / (samples * samples)
-        for channel in range(sheets.shape[1]):
-            sheet, canvas = sheets[number, channel], canvases[number, channel]
-            for row in range(fine):
-                down = ((row + 0.5) / fine - 0.5) * tall
-                y = min(max(middle_y + down, least), height + 1 - least)
-                upper, lower, drawn = sheet[int(y)], sheet[int(y) + 1], canvas[row // samples]
-                for column in range(len(line)):
-                    line[column] = upper[column] + (y - int(y)) * (1.0 * lower[column] - upper[column])
-                for sample in range(samples):
-                    start = middle_x + slant * down + ((sample + 0.5) / fine - 0.5) * wide
-                    for column in range(side):
-                        x = min(max(start + column * (wide / side), least), width + 1 - least)
-                        left, right = line[np.uint32(int(x))], line[np.uint32(int(x) + 1)]
-                        drawn[column] += (left + (x - int(x)) * (right - left)) * share
+@dataclass(frozen=True)
+class _Redraw:
+    def write(
+        self,
+        code: Code,
+        sheets: Value,
+        count: Value,
+        channels: Value,
+        lines: Value,
+        stride: Value,
+        width: Value,
+        side: Value,
+        straighten: Value,
+        canvases: Value,
+    ) -> None:
+        bottom, right = (lines - 2).to(F64), (width + 1).to(F64)
+        least = (1 - straighten).to(F64)  # a plain redrawing stays off the paper around the image
+        with code.loop(count) as number:
+            sheet = sheets + number * channels * lines * stride
+            pose = [Variable(it) for it in (bottom / 2, right / 2, bottom - 1, right - 1, right.like(0))]
+            with code.when(straighten > 0):
+                _find_pose(sheet, channels, lines, stride, pose)
+            middle_y, middle_x, tall, wide, slant = (part.get() for part in pose)
+            # Where the image shrinks, several samples a pixel keep thin lines from slipping through.
+            samples = (tall.maximum(wide) / side.to(F64) - 0.4).apply("ceil").maximum(1)
+            fine, share, each = side.to(F64) * samples, samples.like(1) / (samples * samples), samples.to(I64)
+            with code.loop(channels) as channel, code.loop(side) as row, code.loop(each) as step:
+                down = (((row * each + step).to(F64) + 0.5) / fine - 0.5) * tall
+                y = (middle_y + down).maximum(least).minimum(bottom - least)
+                line = sheet + (channel * lines + y.to(I64)) * stride
+                with code.loop(each) as sample, code.loop(side, LANES) as first:
+                    columns = code.lane_numbers(LANES) + first.to(I32)
+                    start = middle_x + slant * down + ((sample.to(F64) + 0.5) / fine - 0.5) * wide
+                    x = columns.to(F64) * (wide / side.to(F64)) + start
+                    x = x.maximum(least).minimum(right - least)
+                    upper, lower = (_gather(it, x.to(I32)) for it in (line, line + stride))
+                    level = _between(_between(upper[0], lower[0], y), _between(upper[1], lower[1], y), x)
+                    at = ((number * channels + channel) * side + row) * side + first
+                    inside = columns < side.to(I32)
+                    drawn = code.load(canvases, F32, LANES, at, inside).to(F64) + level * share
+                    code.store(canvases, drawn.to(F32), at, inside)
 
 
-Pose = tuple[float, float, float, float, float]  # the centre's row and column, height, width and slant
+def _gather(line: Value, columns: Value) -> list[Value]:
+    """The pixels in some columns, and those to their right."""
+    code, places = line.code, columns.code.spill(columns)
+    pairs = [code.load(line + code.load(places, I32, at=it).to(I64), I16, 1) for it in range(LANES)]
+    return [((concatenate(pairs).to(I32) >> shift) & 255).to(F64) for shift in (0, 8)]
 
 
-@subroutine
-def _find_pose(sheet: np.ndarray, if_blank: Pose) -> Pose:
-    """The part of an image that should fill the canvas."""
-    channels, height, width = sheet.shape
-    strongest = 0
-    for channel in range(channels):
-        paper = np.int64(sheet[channel, 0, 0])
-        for row in range(height):
-            for column in range(width):
-                strongest = max(strongest, abs(sheet[channel, row, column] - paper))
-    if strongest == 0:
-        return if_blank
-    faint = int(_FAINT * strongest)
-    mass = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0
-    for channel in range(channels):
-        paper = np.int64(sheet[channel, 0, 0])
-        for row in range(height):
-            inked = moment = 0
-            for column in range(width):
-                ink = max(0, abs(sheet[channel, row, column] - paper) - faint)
-                inked, moment, sum_xx = inked + ink, moment + ink * column, sum_xx + ink * column * column
-            mass, sum_y, sum_yy = mass + inked, sum_y + inked * row, sum_yy + inked * row * row
-            sum_x, sum_xy = sum_x + moment, sum_xy + moment * row
-    y, x = sum_y / mass, sum_x / mass
-    var_y = sum_yy / mass - y * y + 1 / 12  # a pixel is a square, with a variance of its own
-    var_x = sum_xx / mass - x * x + 1 / 12
-    cross = sum_xy / mass - x * y
-    slant = _SLANT_REMOVED * min(max(cross / var_y, -_STEEPEST_SLANT), _STEEPEST_SLANT)
-    tall, wide = math.sqrt(var_y), math.sqrt(var_x - 2 * slant * cross + slant * slant * var_y)
+def _between(low: Value, high: Value, place: Value) -> Value:
+    return low + (high - low) * (place - place.apply("floor"))
+
+
+def _find_pose(sheet: Value, channels: Value, lines: Value, stride: Value, pose: list[Variable]) -> None:
+    """The part of an image that should fill the canvas: its centre (y, x), height, width and slant."""
+    code = sheet.code
+
+    @contextmanager
+    def each_stretch() -> Iterator[tuple[Value, Value, Value]]:
+        with code.loop(channels) as channel, code.loop(lines) as row, code.loop(stride, LANES) as first:
+            plane = sheet + channel * lines * stride
+            pixels = code.load(plane, I8, LANES, row * stride + first).to(I32, signed=False).to(F64)
+            contrast = abs(pixels - code.load(plane, I8).to(I32, signed=False).to(F64))
+            yield contrast, row.to(F64), (code.lane_numbers(LANES) + first.to(I32)).to(F64)
+
+    peaks, *sums = (Variable(code.constant(0, F64, LANES)) for _ in range(7))
+    with each_stretch() as (contrast, _, _):
+        peaks.set(peaks.get().maximum(contrast))
+    strongest = peaks.get().fold(Value.maximum)
+    with each_stretch() as (contrast, y, x):
+        ink = (contrast - (strongest * _FAINT).apply("floor")).maximum(0)
+        for total, factor in zip(sums, (1, y, x, y * y, x * x, x * y), strict=True):
+            total.set(total.get() + ink * factor)
+    y, x, yy, xx, xy = (total.get().fold() / sums[0].get().fold() for total in sums[1:])
+    var_y, var_x = yy - y * y + 1 / 12, xx - x * x + 1 / 12  # a pixel is a square, with a variance of its own
+    cross = xy - x * y
+    slant = (cross / var_y).maximum(-_STEEPEST_SLANT).minimum(_STEEPEST_SLANT) * _SLANT_REMOVED
+    tall, wide = (it.apply("sqrt") for it in (var_y, var_x - 2 * slant * cross + slant * slant * var_y))
     # The shorter axis is stretched only halfway, so that a 1 stays narrower than a 0.
-    longer = max(tall, wide)
-    return y, x, math.sqrt(tall * longer) / _SPREAD, math.sqrt(wide * longer / _USUAL_ASPECT) / _SPREAD, slant
+    longer = tall.maximum(wide)
+    tall, wide = (it.apply("sqrt") / _SPREAD for it in (tall * longer, wide * longer / _USUAL_ASPECT))
+    with code.when(strongest > 0):
+        for part, value in zip(pose, (y, x, tall, wide, slant), strict=True):
+            part.set(value)

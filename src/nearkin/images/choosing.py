@@ -1,12 +1,11 @@
 """Chooses how to compare images, and how they vote, by leaving training images out."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from itertools import product, takewhile
+from typing import Any
 
 import numpy as np
 
-from nearkin.images.canvas import redraw
 from nearkin.images.distortion import SIDE, distortions
 from nearkin.images.features import Settings, describe
 from nearkin.images.index import ImageIndex, index_summaries
@@ -21,12 +20,18 @@ from nearkin.search.merge import merge
 
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
 _TRIAL_LIST, _TRIAL_K = 23, 6  # among so few images, the nearest seldom lie further down the list
+_HEAT_SHARE, _HEAT_IMAGES = 1 / 5, 100  # a rival first runs on so few
+_PROMISING = -0.5  # standard errors by which it must gain there, to run on all
 _CONVINCING = 1.5  # standard errors by which a setting must beat the one in hand
+_CONVINCING_RULE = 2.5  # the same for the best of many votes
 _MISTAKEN = 0.5  # the least Brier score of a wrong answer
 _FEW_MISTAKES = 3  # with fewer, not even a setting that makes none is convincing
-_SCORED_IMAGES = 6000  # for the vote, whose rivals differ less
+_SCORED_IMAGES = 12_000  # for the vote, whose rivals differ less
+_SURE_STEP = 16  # at least one in so many sure images is scored
 _KS = (1, 2, 3, 5, 8, 12, 16, 24)
+_USUAL_K = 12  # or half a class, with quadratic weights: a rule that wins by chance is worse than this
 _BANDWIDTHS = (0.125, 0.25, 0.5, 1)  # as multiples of the usual gap between the nearest row and the tenth
+_QUADRATIC = Weighting("quadratic")
 _SHAPES = Settings(distortion=0.85)
 
 
@@ -36,45 +41,60 @@ def _sample(groups: np.ndarray, labels: np.ndarray, count: int, random: np.rando
     return random.permutation(order[np.diff(groups[order], prepend=-1) > 0])[:count]
 
 
-class _Lists(NamedTuple):
-    """Each image's short list, and what `Settings.blend` makes its distances of."""
+def _in_standard_errors(gains: np.ndarray) -> float:
+    return float(gains.mean() * math.sqrt(len(gains)) / (gains.std() or 1e-9))
 
-    rows: np.ndarray
-    gaps: np.ndarray
-    costs: np.ndarray | int
+
+def _leave_room(losses: np.ndarray) -> bool:
+    return bool(np.sum(losses >= _MISTAKEN) >= min(_FEW_MISTAKES, len(losses) / 100))
+
+
+def _telling(doubtful: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places worth the distortion model, and how many each stands for.
+
+    An image whose nearest summaries are all of its class is seldom mistaken, so few of those are scored.
+    """
+    sure = np.flatnonzero(~doubtful)
+    scored = sure[:: min(_SURE_STEP, 1 + 2 * len(sure) // (1 + doubtful.sum()))]
+    masses = np.repeat([1, len(sure) / max(1, len(scored))], [doubtful.sum(), len(scored)])
+    return np.append(np.flatnonzero(doubtful), scored), masses
 
 
 class _Trials:
     """Scores settings on some distinct images, each left out in turn. Settings share what work they can."""
 
-    def __init__(self, images: np.ndarray, voters: Voters, threads: int) -> None:
-        self.images, self.voters, self.threads = images, voters, threads
-        self._drawn: dict[bool, np.ndarray] = {}
-        self._lists: dict[Settings, _Lists] = {}
+    def __init__(self, images: np.ndarray, labels: np.ndarray, classes: int, threads: int) -> None:
+        self.images, self.voters, self.threads = images, Voters(labels[None], [np.ones(classes)]), threads
+        self._lists: dict[Settings, tuple[Any, ...]] = {}
         self._losses: dict[Settings, np.ndarray] = {}
+
+    def gain(self, settings: Settings, rival: Settings) -> float:
+        return _in_standard_errors(self.losses(settings) - self.losses(rival))
 
     def losses(self, settings: Settings) -> np.ndarray:
         if settings not in self._losses:
             listing = settings._replace(distortion=math.ceil(settings.distortion))
             if listing not in self._lists:
                 self._lists[listing] = self._list(listing)
-            rows, gaps, costs = self._lists[listing]
+            own, masses, rows, gaps, costs = self._lists[listing]
             found, _ = merge([Neighbors(np.sqrt(settings.blend(gaps, costs)), rows)])
-            poll = ListedPoll(self.voters, len(rows), [as_ballots(np.arange(len(rows)), found, NO_BANDS)])
-            self._losses[settings] = _losses(Sweep(poll, _TRIAL_K), _TRIAL_K, Weighting("quadratic"))
+            poll = ListedPoll(self.voters, len(own), [as_ballots(np.arange(len(own)), found, NO_BANDS)])
+            losses = _losses(Sweep(poll, _TRIAL_K), own, _TRIAL_K, _QUADRATIC)
+            self._losses[settings] = np.bincount(own, losses * masses, len(self.images))
         return self._losses[settings]
 
-    def _list(self, settings: Settings) -> _Lists:
-        images, threads, drawn = self.images, self.threads, None
-        if settings.side == SIDE:  # larger canvases take too much room to keep
-            if settings.straighten not in self._drawn:
-                self._drawn[settings.straighten] = redraw(images, SIDE, settings.straighten, threads)
-            drawn = self._drawn[settings.straighten]
-        summaries, slopes = describe(images, settings, threads, drawn)
-        length = min(_TRIAL_LIST if settings.distortion else _TRIAL_K + 1, len(images) - 1)
-        gaps, rows = index_summaries(summaries, threads).nearest_others(length, threads)
-        costs = distortions(slopes, slopes, rows, threads) if settings.distortion else 0
-        return _Lists(rows, gaps / summaries.shape[1], costs)
+    def _list(self, settings: Settings) -> tuple[Any, ...]:
+        """The images to score, with their masses, short lists, and what `Settings.blend` takes."""
+        images, threads = self.images, self.threads
+        summaries, slopes = describe(images, settings, threads)
+        own, masses, length = np.arange(len(images)), np.ones(1), _TRIAL_K + 1
+        if settings.distortion:
+            (own, masses), length = _telling(self.losses(settings._replace(distortion=0)) > 1e-9), _TRIAL_LIST
+        gaps, rows = index_summaries(summaries, threads).nearest_others(
+            min(length, len(images) - 1), threads, own
+        )
+        costs = distortions(slopes[own], slopes, rows, threads) if settings.distortion else 0
+        return own, masses, rows, gaps / summaries.shape[1], costs
 
 
 def choose_settings(
@@ -93,32 +113,36 @@ def choose_settings(
     best = _SHAPES._replace(straighten=on_paper if straighten is None else straighten)
     if len(rows) <= _TRIAL_K or classes == 1:
         return best
-    losses = _Trials(images[rows], Voters(labels[None, rows], [np.ones(classes)]), threads).losses
-
-    def improve(settings: Settings, rivals: Iterable[Settings]) -> Settings:
-        rival = min(rivals, key=lambda rival: losses(rival).mean())
-        gains = losses(settings) - losses(rival)
-        return rival if gains.mean() > _CONVINCING * gains.std() / math.sqrt(len(gains)) else settings
+    few = rows[: max(int(_HEAT_SHARE * len(rows)), _HEAT_IMAGES)]
+    heat = _Trials(images[few], labels[few], classes, threads=1)
+    final = _Trials(images[rows], labels[rows], classes, threads)
 
     # The summaries come first, and alone, since the distortion model costs several times as much.
     rough = best._replace(distortion=0.0)
+
+    def improve(settings: Settings, *ways: list[Settings]) -> Settings:
+        """Follow each way as far as its rivals show promise."""
+        bar = _PROMISING if _leave_room(final.losses(rough)) else _CONVINCING
+        if bar == _CONVINCING and not _leave_room(heat.losses(settings)):
+            return settings
+        rivals = [it for way in ways for it in takewhile(lambda it: heat.gain(settings, it) > bar, way)]
+        rival = min(rivals, key=lambda rival: final.losses(rival).sum(), default=None)
+        return rival if rival and final.gain(settings, rival) > _CONVINCING else settings
+
     options: dict[str, list[Any]] = {
         "straighten": [False, True] if straighten is None else [straighten],
         "signed": [True, False],
         "tone": [0.0, 0.5, 0.8, 1.0],
         "cells": [1, 3, 6, 12],
-        "side": [SIDE, max(SIDE, *images.shape[1:3])],
+        "side": sorted({SIDE, max(SIDE, *images.shape[1:3])}),
     }
     for _ in range(3):
-        if np.sum(losses(rough) >= _MISTAKEN) < min(_FEW_MISTAKES, len(rows) / 100):
-            break
-        before = rough
-        for name, values in options.items():
-            rough = improve(rough, [rough._replace(**{name: value}) for value in values])
-        if rough == before:
-            break
+        if _leave_room(final.losses(rough)):
+            for name, values in options.items():
+                line, at = [rough._replace(**{name: it}) for it in values], values.index(getattr(rough, name))
+                rough = improve(rough, line[at + 1 :], line[:at][::-1])
     ranked = rough._replace(side=SIDE, distortion=best.distortion)
-    return improve(ranked, [rough, ranked._replace(distortion=0.4), best])
+    return improve(ranked, [rough], [ranked._replace(distortion=0.4)], [best])
 
 
 def choose_vote(
@@ -129,22 +153,26 @@ def choose_vote(
     ks = [k] if k else [each for each in _KS if each <= most]
     if not ks or ks[0] > most:
         return Rule(k or 1), math.nan
-    own = _sample(index.groups, voters.targets[0], _SCORED_IMAGES, random)
+    labels = voters.targets[0]
+    own = _sample(index.groups, labels, _SCORED_IMAGES, random)
+    places, masses = _telling(index.among_strangers(labels)[own])
+    own = own[places]
     groups = index.groups if len(index.crowding) < voters.size else None
     sweep = Sweep(Poll(index, voters, None, threads, own, groups), ks[-1])
-    spacing = sweep.spacing(min(10, ks[-1]))
-    weightings = [
-        Weighting("quadratic"),
-        *(Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in _BANDWIDTHS),
-    ]
-    rules = [(each, weighting) for each in ks for weighting in weightings]
-    k, weighting = min(rules, key=lambda rule: round(_losses(sweep, *rule).mean(), 9))
-    hits = sweep.answers((k,), (weighting,))[0, :, 0] == voters.targets[0, own]
-    return Rule(k, weighting), float(hits.mean())
+    usual_k = max(ks[0], min(_USUAL_K, most / (labels.max() + 1) / 2))
+    rule = max(each for each in ks if each <= usual_k), _QUADRATIC
+    if _leave_room(usual := _losses(sweep, own, *rule) * masses):
+        spacing = sweep.spacing(min(10, ks[-1]))
+        widths = [Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in _BANDWIDTHS]
+        losses = {it: _losses(sweep, own, *it) * masses for it in product(ks, [_QUADRATIC, *widths])}
+        best = min(losses, key=lambda it: losses[it].sum())
+        rule = best if _in_standard_errors(usual - losses[best]) > _CONVINCING_RULE else rule
+    hits = sweep.answers(rule[:1], rule[1:])[0, :, 0] == labels[own]
+    return Rule(*rule), float(np.average(hits, weights=masses))
 
 
-def _losses(sweep: Sweep, k: int, weighting: Weighting) -> np.ndarray:
+def _losses(sweep: Sweep, own: np.ndarray, k: int, weighting: Weighting) -> np.ndarray:
     """Each left-out row's Brier score. Where errors are few, it is far steadier than their count."""
-    chances, poll = sweep.probabilities(k, weighting)[0], sweep.poll
-    chances[np.arange(poll.size), poll.voters.targets[0, poll.own].astype(np.intp)] -= 1
+    chances = sweep.probabilities(k, weighting)[0]
+    chances[np.arange(len(own)), sweep.poll.voters.targets[0, own].astype(np.intp)] -= 1
     return np.einsum("rc,rc->r", chances, chances)

@@ -5,6 +5,7 @@ A match costs more the further it is shifted. All arithmetic is on whole numbers
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -23,20 +24,19 @@ _MARGIN = (_LANES - SIDE) // 2
 _BLANK_ROWS = 5  # above and below, for the longest shift and the patch's own rim
 _PLANE = (SIDE + _BLANK_ROWS) * _LANES
 _FIRST = _BLANK_ROWS * _LANES
-_SIZE = 2 * _PLANE + _FIRST
+SIZE = 2 * _PLANE + _FIRST
 
 
 def blank_slopes(count: int) -> np.ndarray:
     """Room for the gradients of some images, each inside a margin of zeros."""
-    slopes = aligned_empty((count, _SIZE), np.int8)
+    slopes = aligned_empty((count, SIZE), np.int8)
     slopes[:] = 0
     return slopes
 
 
-def inside(slopes: np.ndarray) -> np.ndarray:
-    """A view without the margins: (n, 2, SIDE, SIDE), across and down."""
-    planes = slopes[:, _FIRST:].reshape(len(slopes), 2, SIDE + _BLANK_ROWS, _LANES)
-    return planes[:, :, :SIDE, _MARGIN : _MARGIN + SIDE]
+def place_of(part: Any, row: Any, column: Any) -> Any:
+    """Where an image's slopes hold a pixel's gradient across (part 0) or down (1)."""
+    return row * _LANES + column + (part * _PLANE + _FIRST + _MARGIN)
 
 
 def distortions(queries: np.ndarray, slopes: np.ndarray, rows: np.ndarray, threads: int = 1) -> np.ndarray:
@@ -57,7 +57,7 @@ def distortion_map(query: np.ndarray, row: np.ndarray) -> np.ndarray:
 
 def _match(queries: np.ndarray, slopes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     costs, by_pixel = np.empty(rows.shape, np.int64), aligned_empty((SIDE, _LANES), np.int32)
-    scratch = aligned_empty((2, _SIZE), np.int16)
+    scratch = aligned_empty((2, SIZE), np.int16)
     compiled(_Matcher())(queries, slopes, np.ascontiguousarray(rows), *rows.shape, scratch, by_pixel, costs)
     return costs, by_pixel
 
@@ -85,20 +85,20 @@ class _Matcher:
         by_pixel: Value,
         costs: Value,
     ) -> None:
-        query, row = scratch, scratch + 2 * _SIZE
+        query, row = scratch, scratch + 2 * SIZE
         with code.loop(count) as number:
-            _widen(code, queries + number * _SIZE, query, queries)
+            _widen(code, queries + number * SIZE, query, queries)
             with code.loop(candidates) as candidate:
                 pair = number * candidates + candidate
                 following = code.load(rows, I64, at=(pair + 1).minimum(count * candidates - 1))
-                _widen(code, slopes + code.load(rows, I64, at=pair) * _SIZE, row, slopes + following * _SIZE)
+                _widen(code, slopes + code.load(rows, I64, at=pair) * SIZE, row, slopes + following * SIZE)
                 for squared, shifts in _rings().items():
                     _match_ring(code, query, row, shifts, squared, by_pixel)
                 code.store(costs, _total(code, by_pixel), pair)
 
 
 def _widen(code: Code, source: Value, target: Value, upcoming: Value) -> None:
-    with code.loop(code.constant(_SIZE), _LANES) as at:
+    with code.loop(code.constant(SIZE), _LANES) as at:
         code.prefetch(upcoming + at)
         code.store(target, code.load(source, I8, _LANES, at).to(I16), at)
 

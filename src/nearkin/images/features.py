@@ -6,17 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.images.canvas import TASK_IMAGES, redraw
-from nearkin.images.distortion import SIDE, blank_slopes, inside
-from nearkin.images.gradients import (
-    DIRECTIONS,
-    LANES,
-    find_gradients,
-    from_lanes,
-    into_lanes,
-    soften,
-    sum_by_cell,
-)
+from nearkin.images.distortion import SIDE, blank_slopes
+from nearkin.images.gradients import DIRECTIONS, LANES, Describe, scratch_vectors
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.simd.routine import aligned_empty, compiled
 
 _USUAL_LEVEL = 48  # of a summary's bytes, which leaves room for five times as much
 _COVERED = 6 / 7  # of a straightened canvas, whose rim is mostly blank
@@ -44,50 +37,35 @@ class Features(NamedTuple):
     slopes: np.ndarray  # for the distortion model; without it, empty
 
 
-def describe(
-    images: np.ndarray, settings: Settings, threads: int = 1, drawn: np.ndarray | None = None
-) -> Features:
-    """Take (n, height, width, channels) bytes and, if it is at hand, what `redraw` makes of them."""
-    parts = DIRECTIONS * (settings.tone < 1) + images.shape[3] * (settings.tone > 0)
-    summaries = np.empty((len(images), settings.cells**2 * parts), np.uint8)
-    slopes = blank_slopes(len(images) if settings.distortion else 0)
+def describe(images: np.ndarray, settings: Settings, threads: int = 1) -> Features:
+    """Take (n, height, width, channels) bytes."""
+    (count, _, _, channels), (straighten, side, cells, tone, signed, distortion) = images.shape, settings
+    if side < SIDE or (distortion and side > SIDE):  # only a damaged model has these
+        raise ValueError(f"Images cannot be compared with {settings}.")
+    # For each cell, the strength of edges in each direction and the mean colour.
+    summaries = np.empty((count, cells**2 * (DIRECTIONS * (tone < 1) + channels * (tone > 0))), np.uint8)
+    slopes = blank_slopes(count if distortion else 0)
+    bells = _bells(side, cells, _COVERED if straighten else 1.0)
+    gains = np.array([1 - tone, tone]) / max(tone, 1 - tone) * (_USUAL_LEVEL, 1)
 
     def work(span: slice) -> None:
-        some = redraw(images[span], settings.side, settings.straighten) if drawn is None else drawn[span]
-        canvases, count = into_lanes(some), len(some)
-        gradients = find_gradients(canvases, settings.signed)
-        summaries[span] = from_lanes(_summarise(canvases, gradients, settings), count)
-        if settings.distortion:
-            inside(slopes[span])[:] = from_lanes(soften(gradients), count)
+        some = redraw(images[span], side, straighten)
+        scratch = aligned_empty((scratch_vectors(channels, side, cells), LANES), np.float32)
+        results = summaries[span], slopes[span] if distortion else None
+        compiled(Describe())(some, len(some), channels, side, signed, cells, *bells, gains, scratch, *results)
 
-    run_tasks(work, spans(len(images), TASK_IMAGES), threads)
+    run_tasks(work, spans(count, TASK_IMAGES), threads)
     return Features(summaries, slopes)
 
 
-def _summarise(canvases: np.ndarray, gradients: np.ndarray, settings: Settings) -> np.ndarray:
-    """For each cell, the strength of edges in each direction and the mean colour: (groups, bytes, LANES)."""
-    (groups, channels, side), cells, tone = canvases.shape[:3], settings.cells, settings.tone
-    bells, parts = _bells(side, cells, _COVERED if settings.straighten else 1.0), []
-    edge_gain, tone_gain = np.array([1 - tone, tone]) / max(tone, 1 - tone)
-    if edge_gain:
-        sums = sum_by_cell(gradients, bells, by_direction=True)
-        totals = sums.sum(axis=(1, 2, 3), dtype=np.float64, keepdims=True) + 1e-9
-        np.sqrt(sums, out=sums)
-        sums *= np.float32(edge_gain * _USUAL_LEVEL * np.sqrt(DIRECTIONS * cells**2 / totals))
-        parts.append(sums)
-    if tone_gain:
-        sums = sum_by_cell(canvases.reshape(-1, side, side, LANES), bells, by_direction=False)
-        parts.append(
-            np.moveaxis(sums.reshape(groups, channels, cells, cells, LANES), 1, 3) * np.float32(tone_gain)
-        )
-    levels = np.concatenate(parts, axis=3).reshape(groups, -1, LANES)
-    return np.minimum(levels + 0.5, 255).astype(np.uint8)
-
-
 @functools.lru_cache
-def _bells(side: int, cells: int, covered: float) -> np.ndarray:
-    """How much each row of pixels counts in each row of cells: overlapping bells that sum to 1."""
+def _bells(side: int, cells: int, covered: float) -> tuple[np.ndarray, np.ndarray]:
+    """How much each row of pixels counts in each row of cells, and the range of those that count.
+
+    The weights are overlapping bells that sum to 1.
+    """
     places = ((np.arange(side) + 0.5) / side - 0.5) * cells / covered
     bells = np.exp(-2 * (places - (np.arange(cells)[:, None] - (cells - 1) / 2)) ** 2)
     bells[bells < 1e-3] = 0
-    return (bells / bells.sum(axis=1, keepdims=True)).astype(np.float32)
+    used = np.array([(places[0], places[-1] + 1) for places in map(np.flatnonzero, bells)], np.int64)
+    return (bells / bells.sum(axis=1, keepdims=True)).astype(np.float32), used

@@ -54,6 +54,7 @@ class ImageIndex(Index):
         self._features = describe(images[firsts], settings, threads)
         self._engine = index_summaries(self._features.summaries, threads)
         self.crowding = np.ones(len(firsts)) if crowding is None else crowding
+        self._visitors = np.empty((0, 0), np.intp)  # of each distinct image, once the crowding is learned
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageIndex, (self.images, self.settings, self.crowding, self.short_list)
@@ -70,11 +71,11 @@ class ImageIndex(Index):
         # The nearest is the image itself, if that is among the probes.
         itself = (probes[found.rows[:, :1]] == np.arange(count)[:, None]).astype(np.intp)
         gaps, visitors = (np.take_along_axis(part, np.arange(_VISITORS) + itself, axis=1) for part in found)
-        costs = np.zeros(count)
+        self._visitors, costs = probes[visitors], np.zeros(count)
 
         def add_distortions(span: slice) -> None:
             hosts = np.repeat(np.arange(span.start, span.stop), _VISITORS)[:, None]
-            guests = slopes[probes[visitors[span].ravel()]]
+            guests = slopes[self._visitors[span].ravel()]
             costs[span] = distortions(guests, slopes, hosts).reshape(-1, _VISITORS).sum(axis=1)
 
         if self.settings.distortion:
@@ -82,6 +83,16 @@ class ImageIndex(Index):
         usual = self.settings.blend(gaps.sum(axis=1) / summaries.shape[1], costs)
         if middle := np.median(usual):
             self.crowding = np.clip(usual / middle, 1 / 16, 16) ** -_CROWDING_POWER
+
+    def among_strangers(self, labels: np.ndarray) -> np.ndarray:
+        """Whether each row may have one of another class among its nearest summaries."""
+        if not self._visitors.size:
+            return np.ones(len(labels), bool)
+        lows, highs = (
+            end.reduceat(labels[self._members], self._starts)[self._visitors]
+            for end in (np.minimum, np.maximum)
+        )
+        return (lows.min(axis=1)[self.groups] < labels) | (highs.max(axis=1)[self.groups] > labels)
 
     def gap_maps(self, query: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
         """Where a query differs from some rows: (rows, side, side) maps that sum to the squared distances."""
