@@ -154,3 +154,13 @@ def test_a_cell_with_a_control_character_has_one_shape(column):
 def test_a_spelling_that_the_sample_misses_is_tidied(column, late, expected):
     values = column(["Rome", "Oslo"] * 3000 + [late, "Oslo"])
     assert values[-3:] == ["Oslo", expected, "Oslo"]
+
+
+_PARTS = [*"()-+.,' 10e%$€\u2212\u2013\u2019\uff11\uffe5\xa0", "R", "000", "kg", " mph", "°C", "km/h"]
+
+
+@given(st.lists(st.lists(st.sampled_from(_PARTS), max_size=6).map("".join), min_size=30))
+def test_no_number_is_passed_over_by_the_loose_test(cells):
+    bare = numbers.split_unit(pl.Series(cells))[0]
+    found = pl.Series(cells).filter(numbers.fits(bare, ".") | numbers.fits(bare, ","))
+    assert all(map(numbers.may_be_number, found))

@@ -311,3 +311,21 @@ def test_one_mark_among_whole_numbers_is_seen_at_any_length(load, rows):
     assert load(text("2,5")).X["price"][-2] == 2.5
     with pytest.raises(DataError, match="decimals or thousands"):
         load(text("1.234"))
+
+
+@pytest.mark.parametrize("late", ["NA,1,a", '2.5,1,"two\nlines"', "# a note", "", "2.5,007,a", "1,2,3,4"])
+def test_blocks_that_are_parsed_side_by_side_give_what_they_give_in_turn(load, monkeypatch, late):
+    rows = [f"{at}.5,{at % 3},{'ab'[at % 2]}" for at in range(600)]
+    text = "\n".join(["x,n,y", *rows[:300], *[late] * 9, *rows[300:], "Total,,"])
+
+    def outcome():
+        try:
+            data = load(text)
+        except DataError as error:
+            return str(error)
+        return data.X.rows(), data.y.to_list(), data.schema, data.notes, data.places.positions.tolist()
+
+    monkeypatch.setattr(source, "BLOCK_BYTES", 100)
+    in_turn = outcome()
+    monkeypatch.setattr(delimited, "_THREADED_BYTES", 0)
+    assert outcome() == in_turn

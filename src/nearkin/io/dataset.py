@@ -73,9 +73,8 @@ class Dataset:
         if self.y is None or not self.y.has_nulls():
             return self
         empty = self.y.is_null().to_numpy()
-        note = (
-            f"Rows with no target are left out: {empty.sum():,}, the first at {self.places[empty.argmax()]}."
-        )
+        first = self.places[empty.argmax()]
+        note = f"Rows with no target are left out: {empty.sum():,}, the first at {first}."
         return replace(self.take(np.flatnonzero(~empty)), notes=[*self.notes, note])
 
     def __repr__(self) -> str:

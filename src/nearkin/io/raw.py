@@ -63,15 +63,14 @@ class RawImages:
 
 
 def join_batches(batches: list[RawTable]) -> RawTable:
-    first = batches[0]
     if len(batches) == 1:
-        return first
+        return batches[0]
     positions = np.concatenate([batch.places.positions for batch in batches])
     return replace(
-        first,
+        batches[0],
         # Relaxed, since a column that opens with numbers may go on as text.
         cells=pl.concat([batch.cells for batch in batches], how="vertical_relaxed"),
-        places=Places(first.places.unit, positions),
+        places=Places(batches[0].places.unit, positions),
         layout={key: value for batch in batches for key, value in batch.layout.items()},
         notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),
     )

@@ -8,7 +8,7 @@ from nearkin.io.cells.column import Cells, columns_of, for_each
 from nearkin.io.cells.conventions import settle_conventions
 from nearkin.io.cells.convert import convert, convert_all
 from nearkin.io.cells.infer import infer_column
-from nearkin.io.cells.markers import blank_markers, present_text
+from nearkin.io.cells.markers import blank_markers
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.names import find_column, find_columns, unnamed
@@ -109,8 +109,8 @@ def _described(cells: Cells, verbatim: bool) -> Column:
     column = infer_column(cells)
     # Ids such as 536365 and C536379 mix freely.
     if column.kind == "number" and cells.is_text and not cells.is_plain and is_named_as_id(cells.name):
-        text = present_text(cells.values, keeps_na=False)
-        if text.filter(text.cast(pl.Float64, strict=False).is_null()).str.contains("[A-Za-z]").any():
+        others = cells.text.filter(cells.text.cast(pl.Float64, strict=False).is_null())
+        if others.str.contains("[A-Za-z]").any():
             return Column(cells.name)
     return column
 

@@ -42,6 +42,7 @@ class Source:
         self.path, self.whole, self.inside, self.verbatim = path, whole, inside, False
         # Unlike a pipe, a file can be opened again.
         self.is_file, self.is_folder = bool(path and path.is_file()), bool(path and path.is_dir())
+        self.size = path.stat().st_size if path and self.is_file else 0
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
         magic = stream.read(2)
         self._packed = _Counting(magic, stream)

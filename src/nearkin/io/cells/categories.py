@@ -59,7 +59,6 @@ def usual_spellings(distinct: set[str], cells: pl.Series) -> list[str]:
 
 def respellings(values: Iterable[str | None], spellings: list[str]) -> dict[str, str]:
     """The values that are other spellings of a known category, each with that category."""
-    known = set(spellings)
-    others = sorted({value for value in values if value and value not in known}) if known else []
+    others = sorted(set(filter(None, values)).difference(spellings)) if spellings else []
     usual = _grouped(spellings if others else [])
     return {value: usual[_key(value)][0] for value in others if _key(value) in usual}

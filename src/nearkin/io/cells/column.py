@@ -11,7 +11,7 @@ import polars as pl
 
 from nearkin.io.cells import numbers
 from nearkin.io.cells.categories import MOST_CATEGORIES
-from nearkin.io.cells.markers import MISSING, PADDING, tidied
+from nearkin.io.cells.markers import MISSING, PADDING, present_text, tidied
 from nearkin.io.errors import DataError, shown
 from nearkin.io.raw import Places, RawTable
 from nearkin.runtime.threads import lazy, run_tasks, thread_count
@@ -19,6 +19,7 @@ from nearkin.runtime.threads import lazy, run_tasks, thread_count
 Result = TypeVar("Result")
 
 _SAMPLE_ROWS = 2000
+_FEW = 6  # different values, each of which is sooner counted than the column is hashed
 _MOST_LISTED = 10_000  # different values. With more, listing them costs more than it saves
 _THREADED_ROWS = 20_000  # on shorter columns the time goes to Python, which threads do not share out
 _PLAIN = re.compile(r"[-+]?[\d.]*(?:[eE][-+]?\d+)?|(?i:[-+]?inf\w*)")
@@ -76,10 +77,16 @@ class Cells:
         return bool(_PLAIN.fullmatch(first)) and self.plain.count() == self.values.count()
 
     @lazy
+    def text(self) -> pl.Series:
+        return present_text(self.values, keeps_na=False)
+
+    @lazy
     def tidied(self) -> dict[str, str | None] | None:
         """Each different cell with its tidy form, unless they are very many."""
         sampled = tidied(self.sampled)
         if len(self.values) <= _SAMPLE_ROWS:
+            return sampled
+        if len(sampled) <= _FEW and sum((self.values == it).sum() for it in sampled) == self.values.count():
             return sampled
         if len(set(sampled.values()) - {None, "NA"}) > MOST_CATEGORIES:
             return None

@@ -59,8 +59,8 @@ def _settle_decimals(
     common = next(iter(marks)) if len(marks) == 1 else None
     # A spreadsheet's own numbers come with a point, whatever its owner sees.
     if table.layout.get("format") == "excel":
-        unsure = [name for name, mark in proven.items() if mark != "."]
-        present = (Cells(present_values(cells[name].values), table.places) for name in unsure)
+        others = [name for name, mark in proven.items() if mark != "."]
+        present = (Cells(present_values(cells[name].values), table.places) for name in others)
         proven |= {own.name: "." for own in present if own.is_plain}
     # Semicolons are how places with a decimal comma save tables, so 1.234 could be either there.
     separator = table.layout.get("separator")
@@ -69,19 +69,16 @@ def _settle_decimals(
     for column in columns:
         decimal, own = proven.get(column.name) or common, cells[column.name]
         if decimal is None and column.name in proven:
+            unsure = None
             if column.decimal is None and own.marked.str.contains(r"\d\.|\.\d").any():
-                if suspect:
-                    _refuse_any(own, ".")
-                decimal = "."
+                decimal, unsure = ".", "." if suspect else None
             # The separator speaks against the mark that the training data had.
             if (column.decimal, separator) in ((".", "semicolon"), (",", "comma")):
-                _refuse_any(own, "," if column.decimal == "." else ".")
+                unsure = "," if column.decimal == "." else "."
+            if unsure:
+                refuse_unsure_marks(own, own.values.str.contains(rf"\d[{unsure}]\d"))
         settled.append(replace(column, decimal=decimal) if decimal else column)
     return settled
-
-
-def _refuse_any(cells: Cells, mark: str) -> None:
-    refuse_unsure_marks(cells, cells.values.str.contains(rf"\d[{mark}]\d"))
 
 
 def _settle_dates(cells: dict[str, Cells], columns: list[Column], options: ReadOptions) -> list[Column]:
@@ -110,5 +107,7 @@ def _possible_formats(cells: Cells) -> list[str]:
     """One date anywhere in the file may show the order."""
     if cells.shapes and all(shape.startswith("0000") for shape in cells.shapes):
         return [dates.YEAR_FIRST]
-    formats = dates.best_formats(present_values(cells.sample))
+    sample, orders = cells.sample, _ORDERS.values()
+    formats = [it for it in orders if len(sample) and not dates.parse_like_first(sample, it).has_nulls()]
+    formats = formats if len(formats) == 1 else dates.best_formats(present_values(sample))
     return formats if len(formats) == 1 else dates.best_formats(present_values(cells.values.unique()))

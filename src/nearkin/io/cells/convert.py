@@ -76,7 +76,7 @@ def _as_text(cells: Cells) -> Cells:
 def _to_text(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
     values, tidied = cells.values, cells.tidied
     if tidied is None:
-        values = present_text(values, keeps_na=column.keeps_na)
+        values = present_text(values, keeps_na=True) if column.keeps_na else cells.text
         tidied = {value: value for value in values.unique()} if column.spellings else {}
     elif not column.keeps_na and "NA" in tidied.values():
         tidied = {cell: None if value == "NA" else value for cell, value in tidied.items()}
@@ -100,8 +100,10 @@ def _odd_rows(cells: Cells, quick: pl.Series) -> np.ndarray | None:
 
 
 def _to_numbers(cells: Cells, column: Column) -> pl.Series:
-    text = numbers.comma_to_point(cells.values) if column.decimal == "," else cells.values
-    quick = numbers.parse_plain(text) if column.decimal == "," else cells.plain
+    text = cells.values
+    if column.decimal == ",":  # make 1,5 plain, and 1.500 not
+        text = text.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
+    quick = cells.plain if text is cells.values else numbers.parse_plain(text)
     if (odd := _odd_rows(cells, quick)) is None:
         return quick
     return numbers.parse_plain(text.clone().scatter(odd, _written_plainly(cells.take(odd), column)))

@@ -6,8 +6,8 @@ import polars as pl
 
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-_NAMED = rf"\d\d?[ -]{MONTH}[ -](?:\d\d)?\d\d|{MONTH} \d\d?,? \d{{4}}"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_NAMED = rf"\d\d?[ -]{_MONTH}[ -](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?(?:Z|UTC|[+-]\d\d:?(?:\d\d)?))?"
 PATTERN = rf"^({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})(?:[T ]({_TIME}))?$"
 _DATE = re.compile(PATTERN)

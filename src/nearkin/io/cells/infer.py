@@ -12,8 +12,7 @@ from nearkin.io.schema import Column
 
 _FEW_LEVELS = 12  # as on a scale of grades. Measurements have more values
 _NUMBER = "|".join(numbers.PATTERNS.values())
-# How any number or date opens. It spares a column of words the slower patterns.
-_OPENING = re.compile(rf"[\W_]*+(?:[A-Z]{{1,2}}(?:\$|[^\w\0-\x7f])[\W_]*+|{dates.MONTH} )?\d")
+_BARE_SHAPE = re.compile(r"-?0+(?:[.,]0+)?")
 
 
 def _mostly(values: pl.Series, fitting: pl.Series) -> bool:
@@ -38,9 +37,11 @@ def infer_column(cells: Cells) -> Column:
         return _text_column(cells) if has_words else Column(cells.name, "number")
     if all(shape.casefold() in ("true", "false") for shape in shapes):
         return Column(cells.name, "boolean")
+    if "none" not in cells.sampled and all(map(_BARE_SHAPE.fullmatch, shapes)):
+        return Column(cells.name, "number")
     if "none" not in cells.sampled and all(map(dates.looks_like_date, shapes)):
         return Column(cells.name, "date")
-    if not any(map(_OPENING.match, shapes)):
+    if not any(numbers.may_be_number(shape) or dates.looks_like_date(shape) for shape in shapes):
         return _text_column(cells)
     values = present_values(judged.sample).drop_nulls()
     # Beside a few levels, as in "none, 1, 2", the word is a level too.
@@ -59,6 +60,7 @@ def infer_column(cells: Cells) -> Column:
 
 def _text_column(cells: Cells) -> Column:
     if cells.tidied is None:
+        _ = cells.text  # now, while other threads list their columns' categories
         return Column(cells.name)
     distinct = set(filter(None, cells.tidied.values()))
     if not (keeps_na := categories.holds_codes(distinct)):

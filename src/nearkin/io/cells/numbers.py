@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -25,8 +26,17 @@ _ANY_NUMBER = re.compile(
     rf"(?: ?[%€])?[)-]?"
 )
 _SURE_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)  # unlike that of 1.234
+_DIGIT = re.compile(r"\d")
 _COUNT = re.compile(r"0|-?[1-9]\d{0,8}", re.ASCII)
 _NUMBER_AND_UNIT = re.compile(rf"[+-]?{_DIGITS}(?:{_UNIT})")
+_LOOSE = re.compile(
+    rf"[-+(\u2212\u2013]*+(?:{_CURRENCY})?[-+\d.,' eE\u2212\u2013\u2019]+(?:{_UNIT})?[-)\u2212\u2013]?"
+)
+
+
+def may_be_number(cell: str) -> bool:
+    """False only where `split_unit` cannot leave a number."""
+    return bool(_DIGIT.search(cell) and _LOOSE.fullmatch(unicodedata.normalize("NFKC", cell)))
 
 
 def looks_like_number(cell: str, *, with_unit: bool = False) -> bool:
@@ -71,11 +81,6 @@ def fits(numbers: pl.Series, decimal: str) -> pl.Series:
 def to_plain(numbers: pl.Series, decimal: str) -> pl.Series:
     """Values that fit `decimal`, as a program would write them."""
     return numbers.str.replace_all(_GROUPS[decimal], "").str.replace(",", ".", literal=True)
-
-
-def comma_to_point(numbers: pl.Series) -> pl.Series:
-    """Make 1,5 plain, and 1.500 not."""
-    return numbers.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
 
 
 def parse_plain(numbers: pl.Series) -> pl.Series:

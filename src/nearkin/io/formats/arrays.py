@@ -180,9 +180,8 @@ def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -
     if target is not None:
         columns["label"] = target
     places = Places.counting("row", len(array))
-    return RawTable(
-        pl.DataFrame(columns), places, bool(fields), layout, target=None if target is None else "label"
-    )
+    target_name = None if target is None else "label"
+    return RawTable(pl.DataFrame(columns), places, bool(fields), layout, target=target_name)
 
 
 def _pixels(array: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
 _SAMPLE_BYTES = 1 << 17
-_BLOCKS_AT_ONCE = 12
+_THREADED_BYTES, _BLOCKS_AT_ONCE = 24 << 20, 12
 # Each column of each block costs some calls, so a wide table is read in larger blocks.
 _WIDE, _WIDE_BLOCK_BYTES = 500, 24 << 20
 _CONTROLS = bytes([*range(9), *range(14, 26)])
@@ -57,7 +57,11 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     verbatim = schema or source.verbatim or not source.is_file
     types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
     splitter = Splitter(separator, types, data[0].number)
-    for table in _batches(source, splitter, chain([block], blocks)):
+    # Threads must repay their start, unless columns of text will start them anyway.
+    texts = sum(dtype is pl.String for dtype in types.values())
+    is_long = source.size > (source.block_bytes if texts > 1 else _THREADED_BYTES)
+    count = _BLOCKS_AT_ONCE if is_long and source.whole and len(names) <= _WIDE else 1
+    for table in _batches(source, splitter, chain([block], blocks), count):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
             guess = f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
             table = table.noting(guess)
@@ -74,10 +78,8 @@ def _types(names: list[str], data: list[Row], options: ReadOptions) -> dict[str,
     return types | dict.fromkeys(verbatim_columns(names, options), pl.String)
 
 
-def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes]) -> Iterator[RawTable]:
+def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count: int) -> Iterator[RawTable]:
     held, empty = None, EmptyRows()
-    is_long = source.whole and source.is_file and not source.is_spent
-    count = _BLOCKS_AT_ONCE if is_long and source.block_bytes < _WIDE_BLOCK_BYTES else 1
     while group := splitter.split(blocks, count):
         for number, (cells, lines) in enumerate(group, 1):
             parsed = frozenset(compress(cells.columns, (type(it) is not pl.String for it in cells.dtypes)))

@@ -29,10 +29,8 @@ def read_libsvm(source: Source, options: ReadOptions, schema: Schema | None) -> 
 
     # An index that a file never uses is a column of zeros, even past its last.
     known = [column.name.removeprefix(_PREFIX) for column in schema.columns] if schema else []
-    used = np.concatenate(
-        [indices, np.array([int(name) for name in known if name.isdecimal()], np.int64), [1]]
-    )
-    first, last = int(used.min()), int(used.max())
+    more = [1, *(int(name) for name in known if name.isdecimal())]
+    first, last = int(indices.min(initial=min(more))), int(indices.max(initial=max(more)))
     limits.check_table(len(lines), last - first + 1)
     matrix = np.zeros((len(lines), last - first + 1), order="F")
     matrix[rows, indices - first] = values

@@ -24,11 +24,9 @@ def typed_row(text: str, schema: Schema) -> RawTable:
     named = any(mark and name_key(name) in known for name, mark, _ in pairs)
     if named and not all(mark for _, mark, _ in pairs):
         raise DataError("name every value, as in width=3,height=4, or none.")
-    given: list[str] = []
+    given = schema.feature_names if len(values) == len(schema.features) else []
     if named:
         given, values = [name for name, _, _ in pairs], [value for _, _, value in pairs]
-    elif len(values) == len(schema.features):
-        given = schema.feature_names
     names = column_names(given, len(values))
     cells = pl.DataFrame([pl.Series(n, [v or None], pl.String) for n, v in zip(names, values, strict=True)])
     return RawTable(cells, Places.counting("row", 1), bool(given), {"separator": NAMES[separator]})

@@ -10,9 +10,9 @@ from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
-from nearkin.io.source import HEAD_BYTES, Source
+from nearkin.io.source import Source
 
-_BATCH_CELLS = 2_000_000
+_BATCH_CELLS, _SMALL_BYTES = 2_000_000, 1 << 20
 
 
 def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
@@ -31,7 +31,7 @@ def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataF
     limits.check_table(0, width := scan.collect_schema().len())
     step = max(1, _BATCH_CELLS // max(1, width))
     # Counting the rows of a small file takes as long as reading them.
-    if len(source.head) < HEAD_BYTES and (cells := scan.head(step).collect()).height < step:
+    if 0 < source.size < _SMALL_BYTES and (cells := scan.head(step).collect()).height < step:
         yield 0, cells
         return
     rows = scan.select(pl.len()).collect().item()

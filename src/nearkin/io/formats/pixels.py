@@ -52,10 +52,8 @@ def in_own_shape(name: str, content: bytes) -> np.ndarray:
     """A picture with its own proportions, colours and transparency, from which a character can be cut."""
     with _opened(name, content) as opened:
         image = _upright_bytes(opened)
-        mode = (
-            "RGBA" if image.has_transparency_data else "L" if Image.getmodebase(image.mode) == "L" else "RGB"
-        )
-        image = image.convert(mode)
+        opaque = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+        image = image.convert("RGBA" if image.has_transparency_data else opaque)
         image.thumbnail((LONGEST_SCAN, LONGEST_SCAN))
         return np.asarray(image)
 

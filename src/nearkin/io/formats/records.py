@@ -17,12 +17,11 @@ import polars as pl
 from nearkin.io import limits
 from nearkin.io.cells.markers import PADDING
 from nearkin.io.errors import DataError, counted, shown
-from nearkin.runtime.threads import run_tasks
+from nearkin.runtime.threads import run_tasks, thread_count
 
 _Rows = tuple[pl.DataFrame, np.ndarray]
 _Attempt = tuple[bytes, int, _Rows | None]  # a block, its number of lines, and its rows if it is regular
 
-_THREADS = 3  # they mostly wait for Polars' own
 # Stands for any run of spaces and tabs.
 SPACES = " "
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
@@ -81,7 +80,7 @@ class Splitter:
                 tried[at] = self._attempt(block)
 
         # One block leaves Polars' threads idle at its start and its end, so several are tried at once.
-        run_tasks(try_next, range(count), min(count, _THREADS))
+        run_tasks(try_next, range(count), thread_count(None) if count > 1 else 1)
         for at in range(len(tried)):
             block, lines, regular = tried.pop(at)
             if self._rest or types != self._types:
