@@ -35,7 +35,7 @@ class Distance(tf.Module):
             return checked(queries, tf.abs(queries) <= self.largest, message, None)
         ordinary = tf.abs(queries + tf.math.reciprocal_no_nan(queries)) <= min(_ORDINARY, self.largest)
         hopes.append(tf.reduce_all(ordinary) if self.is_ordinary else tf.constant(False))
-        return tf.where(ordinary, queries, 0)
+        return tf.math.multiply_no_nan(queries, tf.cast(ordinary, tf.float64))  # `where` is far slower
 
     def __call__(self, queries: tf.Tensor, owners: tf.Tensor, rows: tf.Tensor, hopes: Hopes) -> tf.Tensor:
         """For each pair, the distance from the prepared query `owners[i]` to the training row `rows[i]`."""
@@ -116,10 +116,10 @@ def _is_ordinary(values: np.ndarray) -> bool:
 def _total(terms: tf.Tensor) -> tf.Tensor:
     """`reduce_sum` adds in no fixed order, so each lane is a running sum, and the lanes fold by halves."""
     width = terms.shape[1]
-    lanes = min(SUM_LANES, 1 << (width - 1).bit_length())
-    steps, halves = -(-width // lanes), lanes.bit_length() - 1
-    sums = tf.pad(terms, [[0, 0], [0, -width % lanes]]) if width % lanes else terms
-    sums = tf.transpose(tf.reshape(sums, [-1, steps, *[2] * halves]), [1, 0, *range(2, 2 + halves)])
+    halves = min(SUM_LANES - 1, width - 1).bit_length()
+    steps, spare = -(-width >> halves), -width % (1 << halves)
+    sums = tf.reshape(tf.pad(terms, [[0, 0], [0, spare]]) if spare else terms, [-1, steps, *[2] * halves])
+    sums = tf.transpose(sums, [1, 0, *range(2, 2 + halves)])
     sums = tf.math.unsorted_segment_sum(sums, np.zeros(steps, np.int32), 1)  # far quicker than `cumsum`
     for _ in range(halves):
         sums = tf.reduce_sum(sums, axis=2)

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from nearkin.tensorflow.agreement import require_agreement
 from nearkin.tensorflow.distances import restate_metric
-from nearkin.tensorflow.graph import Hopes, either, in_blocks, kept
+from nearkin.tensorflow.graph import Hopes, either, in_blocks, kept, table
 from nearkin.tensorflow.inputs import restate_inputs
 from nearkin.tensorflow.search import BLOCK_PAIRS, Search, smallest
 from nearkin.tensorflow.vote import Ballot, Election, Judgement, Mean
@@ -30,10 +30,11 @@ class Predictor(tf.Module):
         self.ballot = Ballot(rule, voters.masses, self.search.most_voters)
         self.classifying = voters.class_weights is not None
         self.flat = not (model.outputs_2d_ if self.classifying else model._targets_2d)
+        hold = table if len(voters.outputs) == 1 else kept  # many constants could pass a graph's 2 GB
         self.counts = [
-            Election(output.targets, output.class_weights, rule.tie_break)
+            Election(hold(output.targets.astype(np.int32)), output.class_weights, rule, self.ballot.whole)
             if self.classifying
-            else Mean(output.targets)
+            else Mean(hold(output.targets))
             for output in voters.outputs
         ]
         sought = model._sought() if self.classifying and model.threshold is not None else None

@@ -99,11 +99,13 @@ class Search(tf.Module):
             self.most_voters = min(len(lightest), int(np.searchsorted(lightest, k)) + 1)
         self.depth = max(self.listed, self.most_voters)
         # A group's best score stands for all its rows: `top_k` and `where` are far slower than a maximum.
-        self.group = min(_LARGEST_GROUP, 1 << (count // self.depth).bit_length() // 2)
+        most = count // self.depth
+        self.group = min(_LARGEST_GROUP, most, 1 << (most.bit_length() + 1) // 2)
         self.distance, self.filter = distance, Filter(distance, self.group)
-        self.has_vote = None
+        self.ceilings = None  # these put the rows without a vote behind all others
         if masses is not None and not masses.all():
-            self.has_vote = kept(np.pad(masses > 0, (0, -count % self.group)).reshape(-1, self.group))
+            voting = np.pad(masses > 0, (0, -count % self.group)).reshape(-1, self.group)
+            self.ceilings = kept(np.where(voting, np.inf, -10 * _HOPELESS * width), tf.float32)
         # Many rows' scores take no more room than their float32 copy.
         self.block = max(fitting := BLOCK_PAIRS // self.filter.padded, min(width, _LEAST_BLOCK))
         self.hoped_pairs = max(4 * distance.block, self.depth)
@@ -115,9 +117,8 @@ class Search(tf.Module):
         scores, slack = self.filter.scores(queries)
         scores = tf.reshape(scores, [-1, self.filter.padded // self.group, self.group])
         best = voters_best = tf.reduce_max(scores, axis=2)
-        if self.has_vote is not None:
-            silent = -10 * _HOPELESS * queries.shape[1]
-            voters_best = tf.reduce_max(tf.where(self.has_vote, scores, silent), axis=2)
+        if self.ceilings is not None:
+            voters_best = tf.reduce_max(tf.minimum(scores, self.ceilings), axis=2)
         # Each of the best groups has a row that scores so well, and those rows are enough to answer.
         least = tf.math.top_k(voters_best, self.depth).values[:, -1:] * self.filter.gain - slack
         passing = best >= least

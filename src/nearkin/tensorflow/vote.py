@@ -66,7 +66,7 @@ class Votes(NamedTuple):
     """For each query and candidate."""
 
     rows: tf.Tensor
-    amounts: tf.Tensor  # its places, times the weight of its distance
+    amounts: tf.Tensor  # in proportion to its places, times the weight of its distance
     distances: tf.Tensor  # the k-th distance for all that tie with it, and infinity beyond
 
 
@@ -82,6 +82,7 @@ class Ballot(tf.Module):
             raise ValueError(f"its weights are {named}. The graph has {', '.join(_WEIGHTINGS)}.")
         self.weigh, self.centred = _WEIGHTINGS[weights], weights in CENTRED.values()
         self.masses = None if masses is None else kept(masses)
+        self.whole = masses is None and weights == "uniform"  # the amounts are then whole numbers
         self.bandwidth = kept(bandwidth or 1.0, tf.float64)
 
     def __call__(self, found: Found, least: tf.Tensor, order: tf.Tensor, queries: Any, points: Any) -> Votes:
@@ -97,8 +98,8 @@ class Ballot(tf.Module):
         inside, voting = distances < kth * (1 - TIE_BAND), distances <= kth * (1 + TIE_BAND)
         whole = tf.cast(inside, tf.float64) * masses
         tied = tf.cast(voting, tf.float64) * masses - whole
-        left = self.k - tf.reduce_sum(whole, axis=1, keepdims=True)
-        places = whole + tied * tf.minimum(left / tf.reduce_sum(tied, axis=1, keepdims=True), 1)
+        left, sharing = self.k - tf.reduce_sum(whole, 1, True), tf.reduce_sum(tied, 1, True)
+        places = whole * sharing + tied * left if self.whole else whole + tied * tf.minimum(left / sharing, 1)
         strengths = self.weigh(tf.where(inside, distances, kth), least[:, :1], kth, self.bandwidth)
         if self.centred:
             # Only the nearest can lie inside, and a long tie makes the candidates many.
@@ -111,9 +112,9 @@ class Ballot(tf.Module):
 
 
 class Mean(tf.Module):
-    def __init__(self, targets: np.ndarray) -> None:
+    def __init__(self, targets: Any) -> None:
         super().__init__()
-        self.targets = kept(targets)
+        self.targets = targets
 
     def __call__(self, votes: Votes, hopes: Hopes) -> tf.Tensor:
         total = tf.reduce_sum(votes.amounts * tf.gather(self.targets, votes.rows), axis=1)
@@ -121,18 +122,22 @@ class Mean(tf.Module):
 
 
 class Election(tf.Module):
-    def __init__(self, targets: np.ndarray, class_weights: np.ndarray, tie_break: str) -> None:
+    def __init__(self, targets: Any, class_weights: np.ndarray, rule: Rule, whole: bool) -> None:
         super().__init__()
-        self.targets, self.class_weights = kept(targets.astype(np.int32)), class_weights
-        self.nearest_wins = tie_break == "nearest"
+        self.targets, self.class_weights = targets, class_weights
+        self.nearest_wins = rule.tie_break == "nearest"
+        # Totals that are whole numbers of this size tie only where they are equal, and are never all 0.
+        self.plain = whole and (class_weights == 1).all() and rule.k * targets.shape[0] < 0.5 / TIE_BAND
 
     def __call__(self, votes: Votes, hopes: Hopes) -> tuple[tf.Tensor, tf.Tensor]:
         """The winning class numbers, and the probabilities."""
         numbers, classes = tf.gather(self.targets, votes.rows), len(self.class_weights)
         totals = tf.raw_ops.DenseBincount(input=numbers, size=classes, weights=votes.amounts)
-        totals = _level_ties(totals * self.class_weights, hopes)
+        if not self.plain:
+            totals = _level_ties(totals * self.class_weights, hopes)
+            voted = tf.reduce_max(totals, axis=1) > 0
+            totals = checked(totals, voted, "All neighbours of a row have a class weight of 0.", hopes)
         top, winners = tf.reduce_max(totals, axis=1, keepdims=True), tf.argmax(totals, 1, tf.int32)
-        totals = checked(totals, top > 0, "All neighbours of a row have a class weight of 0.", hopes)
         if self.nearest_wins:
             gaps = tf.where(tf.gather(totals == top, numbers, axis=1, batch_dims=1), votes.distances, np.inf)
             leading = gaps <= tf.reduce_min(gaps, axis=1, keepdims=True) * (1 + TIE_BAND)
