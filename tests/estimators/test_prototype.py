@@ -183,3 +183,12 @@ def test_wide_bytes_are_projected_exactly():
     axes = PrototypeClassifier().fit(X, X[:, 0] > 228)._axes
     np.testing.assert_allclose(axes.apply(X), axes.apply(X.astype(float)), atol=1e-9)
     np.testing.assert_array_equal(axes.apply(X[:1]), axes.apply(X)[:1])
+
+
+@pytest.mark.parametrize("count", [100, 300])
+def test_classes_that_overlap_are_told_apart_nearly_as_well_as_they_can_be(count):
+    """Here the k-means start errs 10 points more than the best rule."""
+    y = np.arange(24_000) % 2
+    X = np.random.default_rng(0).normal(size=(len(y), 3)) + np.outer(y, [1, 0, 0])
+    model = PrototypeClassifier(count).fit(X[:16_000], y[:16_000])
+    assert model.score(X[16_000:], y[16_000:]) > np.mean((X[16_000:, 0] > 0.5) == y[16_000:]) - 0.04

@@ -3,6 +3,7 @@
 Each turns checked rows into numbers to compare, sums up several rows in one, and names columns to show.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ class Pictures(NamedTuple):
         """Straighten only if few images show a gain: learned prototypes put up with some slant."""
         some = sample[: max(_COMPARED_IMAGES, _IMAGES_OF_A_CLASS * (labels.max() + 1))]
         other = self._replace(straighten=True)
-        return other if _gain(self, other, images[some], labels[some], threads) > 2 else self
+        return other if _gain(self, other, images[some], labels[some], 1) > 2 else self
 
     def encode(self, images: np.ndarray, threads: int) -> np.ndarray:
         if not self.straighten:
@@ -101,11 +102,9 @@ class Pictures(NamedTuple):
 
 def _robust_scaling(rows: np.ndarray, sample: np.ndarray | slice) -> Scaling:
     """Standardise, but let no stray value squeeze the rest of its column together."""
-    studied = rows[sample].astype(np.float64)
-    low, high = (
-        np.quantile(studied, 0.01, axis=0, method="higher"),
-        np.quantile(studied, 0.99, axis=0, method="lower"),
-    )
+    studied = np.sort(rows[sample].astype(np.float64), axis=0)
+    stray = math.ceil((len(studied) - 1) / 100)
+    low, high = studied[[stray, -1 - stray]]
     reach = np.where(high > low, high - low, np.inf)
     return learn_scaling(np.clip(rows, low - reach, high + reach), "standard")
 
@@ -115,7 +114,5 @@ def _gain(first: Any, second: Any, rows: np.ndarray, labels: np.ndarray, threads
     if len(rows) <= _NEIGHBOURS:
         return 0
     indexes = [build_index(each.encode(rows, threads), SQUARED, threads) for each in (first, second)]
-    hits = [
-        np.sum(labels[it.nearest_others(_NEIGHBOURS, threads).rows.T] == labels, axis=0) for it in indexes
-    ]
+    hits = [(labels[it.nearest_others(_NEIGHBOURS, threads).rows.T] == labels).sum(0) for it in indexes]
     return float(np.sum(hits[1] - hits[0]) / max(1, np.linalg.norm(hits[1] - hits[0])))

@@ -21,7 +21,7 @@ from nearkin.search.merge import merge
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
 _TRIAL_LIST, _TRIAL_K = 23, 6  # among so few images, the nearest seldom lie further down the list
 _HEAT_SHARE, _HEAT_IMAGES = 1 / 5, 100  # a rival first runs on so few
-_PROMISING = -0.5  # standard errors by which it must gain there, to run on all
+_PROMISING, _MANY = -0.5, 0.03  # standard errors by which it must gain there, where this share is mistaken
 _CONVINCING = 1.5  # standard errors by which a setting must beat the one in hand
 _CONVINCING_RULE = 2.5  # the same for the best of many votes
 _MISTAKEN = 0.5  # the least Brier score of a wrong answer
@@ -69,7 +69,9 @@ class _Trials:
         self._losses: dict[Settings, np.ndarray] = {}
 
     def gain(self, settings: Settings, rival: Settings) -> float:
-        return _in_standard_errors(self.losses(settings) - self.losses(rival))
+        """In standard errors. A finer summary gives one up, since it slows every later search."""
+        finer = rival.cells > max(settings.cells, _SHAPES.cells)
+        return _in_standard_errors(self.losses(settings) - self.losses(rival)) - finer
 
     def losses(self, settings: Settings) -> np.ndarray:
         if settings not in self._losses:
@@ -122,9 +124,9 @@ def choose_settings(
 
     def improve(settings: Settings, *ways: list[Settings]) -> Settings:
         """Follow each way as far as its rivals show promise."""
-        bar = _PROMISING if _leave_room(final.losses(rough)) else _CONVINCING
-        if bar == _CONVINCING and not _leave_room(heat.losses(settings)):
+        if not _leave_room(heat.losses(settings)):
             return settings
+        bar = np.interp(np.mean(final.losses(rough) >= _MISTAKEN), (0, _MANY), (_CONVINCING, _PROMISING))
         rivals = [it for way in ways for it in takewhile(lambda it: heat.gain(settings, it) > bar, way)]
         rival = min(rivals, key=lambda rival: final.losses(rival).sum(), default=None)
         return rival if rival and final.gain(settings, rival) > _CONVINCING else settings
@@ -142,7 +144,7 @@ def choose_settings(
                 line, at = [rough._replace(**{name: it}) for it in values], values.index(getattr(rough, name))
                 rough = improve(rough, line[at + 1 :], line[:at][::-1])
     ranked = rough._replace(side=SIDE, distortion=best.distortion)
-    return improve(ranked, [rough], [ranked._replace(distortion=0.4)], [best])
+    return improve(ranked, [rough], [ranked._replace(distortion=0.4)])
 
 
 def choose_vote(

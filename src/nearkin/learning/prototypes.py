@@ -49,9 +49,7 @@ def learn_prototypes(
     """
     axes, classes = points.shape[1], labels.max() + 1
     points = np.hstack([points, np.zeros((len(points), -axes % LANES))], dtype=np.float32)
-    blends = (
-        np.vecdot(points, random.random(points.shape[1])) + labels
-    )  # equal only for copies, and quick to sort
+    blends = np.vecdot(points, random.random(points.shape[1])) + labels  # equal only for copies
     distinct = random.permutation(np.unique(blends, return_index=True)[1])
     members = [distinct[places] for places in split(labels[distinct], classes)]
     shares = share_out(count, np.array([len(rows) for rows in members]))
@@ -81,9 +79,7 @@ def find_followers(
     for prototype, rows in enumerate(followers):
         if not len(rows):
             own = np.flatnonzero(labels == owners[prototype])
-            followers[prototype] = own[
-                np.square(points[own] - centres[prototype]).sum(axis=1).argmin(keepdims=True)
-            ]
+            followers[prototype] = own[[np.square(points[own] - centres[prototype]).sum(axis=1).argmin()]]
     return followers
 
 

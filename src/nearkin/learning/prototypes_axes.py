@@ -23,13 +23,9 @@ class Axes(NamedTuple):
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         if self.directions is not None and rows.dtype == np.uint8:  # sums of few bytes are exact in float32
-            with one_blas_thread():
-                parts = [
-                    np.float32(rows[:, it]) @ self.directions[it] for it in spans(rows.shape[1], _EXACT_BYTES)
-                ]
-            return (
-                np.sum(parts, 0, np.float64) - np.einsum("c,ca->a", self.centre, self.directions)
-            ) * self.weights
+            blocks = spans(rows.shape[1], _EXACT_BYTES)
+            sums = np.sum([np.float32(rows[:, it]) @ self.directions[it] for it in blocks], 0, np.float64)
+            return (sums - np.einsum("c,ca->a", self.centre, self.directions)) * self.weights
         centred = rows - self.centre
         if self.directions is None:
             return centred * self.weights
@@ -69,10 +65,12 @@ def _fewer_axes(centred: np.ndarray, labels: np.ndarray) -> np.ndarray:
     some = centred[: min(max(len(centred) // _ROWS_AN_AXIS, _FEWEST_AXES), _MOST_AXES)]
     principal, squares = _main_directions(_main_directions(some @ centred.T)[0] @ centred)
     enough = np.searchsorted(np.cumsum(squares), _KEPT_VARIANCE * np.vecdot(centred, centred).sum())
+    principal = principal[: max(enough + 1, _FEWEST_AXES)]
     # What tells the classes apart need not be what varies most.
-    members = np.float32(labels == np.unique(labels)[1:_FEWEST_AXES, None])
-    means = members @ centred / members.sum(axis=1, keepdims=True)
-    return _main_directions(np.vstack([principal[: max(enough + 1, _FEWEST_AXES)], means]))[0].T
+    sums = np.float32(labels == np.unique(labels)[1:_FEWEST_AXES, None]) @ centred
+    for _ in range(2):  # the first round leaves its rounding errors
+        sums -= sums @ principal.T @ principal
+    return np.vstack([principal, _main_directions(sums)[0]]).T
 
 
 def _main_directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.learning.prototypes_routines import Assign
 from nearkin.simd.routine import compiled
 
-_SEEDS_TRIED = 8
+_SEEDS_TRIED, _AMPLE_TRIES = 8, 256  # for each centre, and for a class: among many, a poor one matters less
 
 
 def assign(
@@ -32,7 +32,8 @@ def pick_seeds(
     seeds = [bounds[:-1]]
     gaps = assign(points, points[seeds[0]], labels, classes)[1]
     # Far points are likelier to be tried, and the best one is taken.
-    for draws in random.random((shares.max() - 1, _SEEDS_TRIED, len(shares))):
+    tries = np.clip(_AMPLE_TRIES // shares.max(), 1, _SEEDS_TRIED)
+    for draws in random.random((shares.max() - 1, tries, len(shares))):
         edges = np.append(0, np.cumsum(gaps, dtype=np.float64))
         tried = edges.searchsorted(edges[bounds[:-1]] + draws * np.diff(edges[bounds]), "right")
         tried = np.minimum(tried, bounds[1:]) - 1

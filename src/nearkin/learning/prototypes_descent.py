@@ -12,13 +12,13 @@ from nearkin.learning.prototypes_routines import BATCH, LEAST, MOST, SLOPE, SQUA
 from nearkin.runtime.threads import spans
 from nearkin.simd.routine import aligned_empty, compiled
 
-_EPOCHS, _FEWEST_STEPS, _TRIAL_STEPS = 20, 350, 100
+_EPOCHS, _FEWEST_STEPS, _TRIAL_STEPS = 20, 200, 100
 _AMPLE_STEPS, _STEPS_EACH, _MOST_STEPS = 1000, 32, 20_000  # more prototypes need more steps
 _PLANNED_STEPS = 120  # at a time
 _STEP, _WEIGHT_STEP = 0.06, 0.08
 _JITTER = 0.3  # added to each row, along the directions in which the data varies
 _ABSENT = 0.1  # the share of prototypes that sit out each step, so that none is relied on alone
-_TESTED_ROWS = 1000
+_TESTED_ROWS, _AMPLE_ROWS = 2000, 100  # with so many rows for each prototype, no trial is needed
 _TRUSTED = -2, 1  # gains, in standard errors, at which none of the way is gone, and all of it
 
 
@@ -35,26 +35,30 @@ class Descent(NamedTuple):
         """Go as far as held-out rows bear out: on few rows of round clusters, k-means is the better model."""
         if not self.owners[-1]:
             return self.start
-        rows = random.permutation(len(self.points))
-        gains, halves = np.empty(0), (rows[::2], rows[1::2])
-        for seen, held in (halves, halves[::-1]):
-            gains = np.append(gains, self._try(seen[: _TRIAL_STEPS * BATCH], held[:_TESTED_ROWS], random))
-            share = float(np.interp(gains.sum() / max(1, np.linalg.norm(gains)), _TRUSTED, (0, 1)))
-            if share == 1:
-                break
-        ample = min(_AMPLE_STEPS + _STEPS_EACH * len(self.owners), _MOST_STEPS)
-        steps = min(max(_EPOCHS * len(self.points) // BATCH, _FEWEST_STEPS), ample) if share else 0
-        return self.start + share * (self._descend(rows, steps, random) - self.start)
+        rows, count = random.permutation(len(self.points)), len(self.owners)
+        fewest = _FEWEST_STEPS * (1 if self.limits is None else 2)  # weights take longer
+        most = min(_AMPLE_STEPS + _STEPS_EACH * count, _MOST_STEPS)
+        steps = min(max(_EPOCHS * len(rows) // BATCH, fewest), most)
+        share = self._trust(rows, steps, random) if len(rows) < _AMPLE_ROWS * count else 1.0
+        return self.start + share * (self._descend(rows, steps if share else 0, random) - self.start)
 
-    def _try(self, seen: np.ndarray, held: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """For each held row, 1 where a short descent puts it right, and -1 where it puts it wrong."""
-        start, hits = self.start.copy(), []  # the centres first forget the held rows
-        start[:-1] = settle(self.points[seen], start[:-1], self.labels[seen], self.owners, 2)
-        for each in (start, self._replace(start=start)._descend(seen, _TRIAL_STEPS, random)):
-            scales = np.sqrt(each[-1])
-            nearest = assign(self.points[held] * scales, each[:-1] * scales, 0 * held, 0 * self.owners)[0]
-            hits.append(self.owners[nearest] == self.labels[held])
-        return np.subtract(hits[1], hits[0], dtype=int)
+    def _trust(self, rows: np.ndarray, steps: int, random: np.random.Generator) -> float:
+        """Descend a little on each half of the rows, and count the errors on the other half."""
+        gain = changes = 0
+        for seen, held in ((rows[::2], rows[1::2][:_TESTED_ROWS]), (rows[1::2], rows[::2][:_TESTED_ROWS])):
+            start = self.start.copy()  # the centres first forget the held rows
+            start[:-1] = settle(self.points[seen], start[:-1], self.labels[seen], self.owners, 2)
+            end = self._replace(start=start)._descend(seen, max(_TRIAL_STEPS, steps // 8), random)
+            before, after = (self._hits(each, held) for each in (start, end))
+            gain, changes = gain + after.sum() - before.sum(), changes + np.sum(before != after)
+            if gain > changes**0.5:
+                break
+        return float(np.interp(gain / max(1, changes) ** 0.5, _TRUSTED, (0, 1)))
+
+    def _hits(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        scales = np.sqrt(values[-1])
+        nearest = assign(self.points[rows] * scales, values[:-1] * scales, 0 * rows, 0 * self.owners)[0]
+        return self.owners[nearest] == self.labels[rows]
 
     def _descend(self, rows: np.ndarray, steps: int, random: np.random.Generator) -> np.ndarray:
         points, labels, owners, start, limits = self
