@@ -54,10 +54,10 @@ def _split(points: np.ndarray, choose_axis: int, size: int, last: int, entries: 
 def _put_lowest_first(keys: np.ndarray, count: int) -> None:
     """Quickselect, with no branch on the keys. It may stop short: any order gives right answers."""
     for _ in range(_MOST_ROUNDS):
-        quarter = len(keys) // 4
-        if len(keys) < 3 or not count:
+        if not count:
             return
-        first, second, third = keys[quarter], keys[len(keys) // 2], keys[len(keys) - 1 - quarter]
+        # Odd fractions, because evenly spaced picks can all meet the same phase of periodic rows.
+        first, second, third = keys[len(keys) * 9 // 37], keys[len(keys) // 2], keys[len(keys) * 31 // 41]
         pivot, below = max(min(first, second), min(max(first, second), third)), np.uint64(0)
         for at in range(len(keys)):
             key = keys[at]
