@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from nearkin import KernelDensity, KNeighborsDensity
-from nearkin.learning import density_bandwidth
+from nearkin.learning import density, density_bandwidth
 from tests.oracle.density import LOG_PROFILES, PROFILES, log_ball, log_density
 
 KERNELS = [*LOG_PROFILES, *PROFILES]
@@ -243,6 +244,22 @@ def test_copies_of_a_query_leave_its_density_finite():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_light_rows_are_fetched_one_batch_at_a_time(monkeypatch):
+    batch = 1 << 16
+    monkeypatch.setattr(density, "_BATCH_MATCHES", batch)
+    rows = np.append(np.arange(700.0), 1e6)[:, None]
+    model = KNeighborsDensity(1, n_jobs=1).fit(rows, sample_weight=np.append(np.full(700, 1 / 600), 1e3))
+    queries = np.linspace(0, 700, 4000)[:, None]
+    model.score_samples(queries)  # compiles
+    tracemalloc.start()
+    logs = model.score_samples(queries)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    radii = np.sort(cdist(queries[::50], rows))[:, 599]
+    assert_allclose(logs[::50], -np.log((1e3 + 7 / 6) * 2 * radii))
+    assert peak < 4 * 16 * batch
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -87,12 +87,11 @@ def _kth_distances(
     for span in spans(len(queries), _BATCH_MATCHES // width + 1):
         found, some = index.nearest(queries[span], width, threads), radii[span]
         measure_lists(*found, masses, float(k), some, needs)
-        if (short := np.isnan(some)).any():
-            some[short] = (
-                _kth_distances(index, masses, queries[span][short], k, 2 * width, threads)
-                if width < len(masses)
-                else found.distances[short, -1]
-            )
+        if width == len(masses):  # rounding can leave the sum of all masses just short of k
+            np.fmin(some, found.distances[:, -1], out=some)
+        elif (short := np.isnan(some)).any():
+            del found  # or every doubling would hold a batch
+            some[short] = _kth_distances(index, masses, queries[span][short], k, 2 * width, threads)
     return radii
 
 
