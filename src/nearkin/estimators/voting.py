@@ -127,10 +127,8 @@ class VotingBase(NeighborsBase):
         queries, query_points, points, values, usual = (
             _dense(part, columns) for part in (queries, query_points, points, values, usual)
         )
-        owners, metric = (
-            np.arange(len(listed)).repeat(counts),
-            (self.effective_metric_, self.effective_metric_params_),
-        )
+        owners = np.arange(len(listed)).repeat(counts)
+        metric = self.effective_metric_, self.effective_metric_params_
         terms, usual_terms = compared_terms(query_points, points, owners, usual, *metric)
         names, targets = self._column_names(columns), self._decode(self._voters.targets[:, rows])
         for place, own in enumerate(starmap(slice, pairwise(accumulate(counts, initial=0)))):

@@ -61,10 +61,9 @@ def compared_terms(
     np.fmax.at(widest, owners, np.fmax.reduce(np.abs(np.subtract(rows, asked, dtype=float)), 1, initial=0))
     digits = np.abs(np.log10(np.where(widest > 0, widest, 1))) * _power(metric, params)
     units = np.where((digits > _MOST_DIGITS) & (metric not in _ANGULAR), widest, 1)[:, None]
+    terms = column_terms(asked, rows, metric, params, units[owners])
     usual_terms = column_terms(queries[:, None], usual, metric, params, units[:, None])
-    return column_terms(asked, rows, metric, params, units[owners]), np.einsum("ijk->ik", usual_terms) / len(
-        usual
-    )
+    return terms, np.einsum("ijk->ik", usual_terms) / len(usual)
 
 
 def column_terms(

@@ -91,8 +91,9 @@ class TreeShortlist(_Shortlist):
     """Queries that lie together descend a float32 tree together. Any that are given up then descend alone."""
 
     def __init__(self, tree: Tree) -> None:
-        self._tree, (_, _, *levels) = tree, tree.nodes
-        fields = [*map(address, (tree.panels.data, tree.panels.rows, *levels)), len(tree.nodes.firsts) - 1]
+        self._tree, panels, nodes = tree, tree.panels, tree.nodes
+        arrays = panels.data, panels.rows, nodes.boxes, nodes.firsts, nodes.children
+        fields = [*map(address, arrays), len(nodes.firsts) - 1]
         super().__init__(tree.source, tree.grid, TreeLister(tree.arithmetic), fields, _MOST_MET_ROWS)
 
     def most_queries(self, k: int) -> int:
@@ -138,16 +139,19 @@ def _search(
     states: np.ndarray,
     unsure: np.ndarray,
 ) -> None:
-    """Verify each list from the top, until its next score shows that all other rows are farther."""
+    """Verify each list from the top, until its next score shows that all other rows are farther.
+
+    A row that is not listed scores no less than the last one that is, but for the bits of a number.
+    """
     queries, order, ids, panel, lists = listing
-    (longest, lanes), mask = lists.shape, lister.number_mask
-    deepest, failures = results.k, 0
+    (longest, lanes), mask, rows = lists.shape, lister.number_mask, lister.table[0]
+    deepest, failures = results.k, 0  # ties in one panel lengthen the lists of the next
     for first in range(0, len(queries), lanes):
         if failures > 4 * lanes + first // 3:  # the next way will take most queries anyway
             return
         count, length, deepest = min(lanes, len(queries) - first), min(deepest + SPARE_PLACES, longest), 0
         call(lister.interleave, queries, order[first:], count, queries.shape[1], panel, 0)
-        if call(lister.routine, lister.table, panel, lists, length, ids):
+        if call(lister.routine, lister.table, panel, lists, length, ids):  # it ran out of numbers
             deepest, failures = results.k, failures + count
             continue
         for lane in range(count):
@@ -163,5 +167,5 @@ def _search(
                 start, gate = stop, gate_for_worst(bounds, slack, states[query].worst)
                 while stop < length and float_from_bits(lists[stop, lane] & ~mask) <= gate:
                     stop += 1
-            unsure[query] = stop == length < lister.table[0]
+            unsure[query] = stop == length < rows
             deepest, failures = max(deepest, stop), failures + unsure[query]
