@@ -40,6 +40,41 @@ def test_excel_finds_the_table_and_keeps_every_digit(load):
     assert load(content, sheet="about").X.rows() == [(1.5,)]
 
 
+def sheet_of(*columns):
+    """Below a title and an empty row, in the columns B, C and so on, with a target."""
+    rows = [(*"xz"[: len(columns)], "y"), *((*row, "a") for row in zip(*columns, strict=True))]
+    numbered = {number: dict(zip("BCD", row, strict=False)) for number, row in enumerate(rows, 4)}
+    return workbook(data={2: {"B": "Sales"}, **numbered})
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "expected"),
+    [
+        ([["87.524", "12"], ["1,5", "2"]], {}, [87524, 12]),
+        ([["87.524", "12"], ["1.234.567", "2"]], {}, [87524, 12]),
+        ([["87.524", "12"], ["1,234.5", "2"]], {}, [87.524, 12]),
+        ([["87.524", "12"], [1.5, 2]], {}, [87.524, 12]),
+        ([[87.524, 1.125], ["1,5", "2"]], {}, [87.524, 1.125]),
+        ([[87.524, 12], ["1, ", "2"]], {}, [87.524, 12]),
+        ([[87.524, "87.524", "1,5", "NA"]], {}, [87.524, 87524, 1.5, None]),
+        ([[0.5, 1.5e-12, 2.25, "1,5"]], {}, [0.5, 1.5e-12, 2.25, 1.5]),
+        ([[87.524, "87.524"]], {"decimal": ","}, [87.524, 87524]),
+    ],
+)
+def test_text_in_a_sheet_follows_its_decimal_mark_and_numbers_stay_exact(load, columns, options, expected):
+    assert load(sheet_of(*columns), **options).X["x"].to_list() == expected
+
+
+def test_the_numbers_of_a_sheet_do_not_show_the_mark_of_its_text(load):
+    with pytest.raises(DataError, match=r"row 5.*'1,234'.*--decimal"):
+        load(sheet_of(["1,234", "12"], [1.5, 2]))
+
+
+def test_text_in_a_sheet_takes_the_decimal_mark_of_the_training_data(load):
+    schema = load("x;y\n1,5;a\n2,5;b\n").schema
+    assert load(sheet_of([87.524, "87.524"]), schema=schema).X["x"].to_list() == [87.524, 87524]
+
+
 def test_parquet_keeps_its_types(load):
     frame = pl.DataFrame(
         {

@@ -43,6 +43,8 @@ class RawTable:
     declared: Sequence[str] = ()
     # Columns of a text in which some cells were parsed as they were read, and so lost their spelling.
     parsed: frozenset[str] = frozenset()
+    # By column, the fractions that a sheet stores as numbers, whose point holds whatever mark its text uses.
+    stored: dict[str, pl.Series] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, cells=self.cells[rows], places=self.places.take(rows))

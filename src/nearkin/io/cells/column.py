@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import repeat
 from typing import TypeVar
 
 import numpy as np
@@ -27,13 +26,17 @@ _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class Cells:
-    def __init__(self, values: pl.Series, places: Places) -> None:
+    def __init__(self, values: pl.Series, places: Places, stored: pl.Series | None = None) -> None:
         # Each question put to Polars counts in a wide table.
         self.values, self.places, self.name, self.dtype = values, places, values.name, values.dtype
         self.is_text, self.is_float = type(self.dtype) is pl.String, self.dtype.is_float()
+        self.stored = stored  # as in RawTable
 
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.values[rows], self.places.take(rows))
+
+    def without_stored(self) -> "Cells":
+        return self if self.stored is None else Cells(self.values.set(self.stored, None), self.places)
 
     def quote(self, row: int) -> str:
         """The opening of a message on one cell."""
@@ -95,7 +98,8 @@ class Cells:
 
 
 def columns_of(table: RawTable) -> dict[str, Cells]:
-    return {cells.name: cells for cells in map(Cells, table.cells.get_columns(), repeat(table.places))}
+    named = zip(table.cells.columns, table.cells.get_columns(), strict=True)
+    return {name: Cells(values, table.places, table.stored.get(name)) for name, values in named}
 
 
 def spread_sample(values: pl.Series) -> pl.Series:

@@ -54,14 +54,12 @@ def _settle_decimals(
 ) -> list[Column]:
     if stated := options.decimal or table.decimal:
         return [replace(column, decimal=stated) for column in columns]
-    proven = _proven_decimals([cells[column.name] for column in columns])
+    # The numbers that a sheet stores come with a point, whatever its owner types, so they prove nothing.
+    cells = {column.name: cells[column.name].without_stored() for column in columns}
+    proven = _proven_decimals(list(cells.values()))
     marks = {mark for mark in proven.values() if mark}
     common = next(iter(marks)) if len(marks) == 1 else None
-    # A spreadsheet's own numbers come with a point, whatever its owner sees.
-    if table.layout.get("format") == "excel":
-        others = [name for name, mark in proven.items() if mark != "."]
-        present = (Cells(present_values(cells[name].values), table.places) for name in others)
-        proven |= {own.name: "." for own in present if own.is_plain}
+    proven = dict.fromkeys(table.stored, ".") | proven
     # Semicolons are how places with a decimal comma save tables, so 1.234 could be either there.
     separator = table.layout.get("separator")
     suspect = "," in marks or separator == "semicolon"

@@ -103,6 +103,7 @@ def _to_numbers(cells: Cells, column: Column) -> pl.Series:
     text = cells.values
     if column.decimal == ",":  # make 1,5 plain, and 1.500 not
         text = text.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
+        text = text if cells.stored is None else cells.values.zip_with(cells.stored, text)
     quick = cells.plain if text is cells.values else numbers.parse_plain(text)
     if (odd := _odd_rows(cells, quick)) is None:
         return quick

@@ -20,6 +20,9 @@ from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 from nearkin.runtime.threads import run_tasks, thread_count
 
+# What a number with a decimal comma, or with points between its thousands, must hold.
+_COMMA_OR_GROUPS = r"[,\uff0c]\d|\d[,\uff0c]\W*$|[.\uff0e]\d{3}\W\d{3}"
+
 
 def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     with source.seekable() as file:
@@ -43,12 +46,21 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     if not top.data:
         raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
     table = table.take(slice(filled[len(rows) - len(top.data)], None))
+    in_sheet = table.cells.columns
     table.cells.columns = column_names(top.header.cells if top.header else [], table.cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:
         notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")
     table = replace(table, named=bool(top.header), layout={"sheet": sheet, **layout}, notes=notes)
-    yield drop_total_row(EmptyRows().drop(table))
+    table = drop_total_row(EmptyRows().drop(table))
+    # Telling numbers from text takes a third load, which only a sheet that may use decimal commas needs.
+    marks = [options.decimal, *(column.decimal for column in (schema.columns if schema else []))]
+    if "," in marks or pl.concat(table.cells.get_columns()).str.contains(_COMMA_OR_GROUPS).any():
+        truths = _load(content, sheet, "boolean")[table.places.positions - 1, in_sheet]  # null for text
+        pairs = zip(table.cells, truths, strict=True)
+        fractions = (text.str.contains(".", literal=True) & truth.is_not_null() for text, truth in pairs)
+        table = replace(table, stored={mask.name: mask.fill_null(False) for mask in fractions if mask.any()})
+    yield table
 
 
 def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:
@@ -67,16 +79,16 @@ def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:
     return max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width)).name
 
 
+def _load(content: bytes, name: str, kind: Any) -> pl.DataFrame:
+    sheet = fastexcel.read_excel(content).load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+    limits.check_table(sheet.height, sheet.width)
+    return sheet.to_polars() if sheet.height * sheet.width else pl.DataFrame()
+
+
 def _cells(content: bytes, name: str) -> pl.DataFrame:
     """The library gives a column one type, so the sheet is loaded twice, side by side."""
-    loaded: dict[str, pl.DataFrame] = {}
-
-    def load(kind: Any) -> None:
-        sheet = fastexcel.read_excel(content).load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
-        limits.check_table(sheet.height, sheet.width)
-        loaded[kind] = sheet.to_polars() if sheet.height * sheet.width else pl.DataFrame()
-
-    run_tasks(load, ["string", "float"], thread_count(None))
+    kinds, loaded = ["string", "float"], dict[str, pl.DataFrame]()
+    run_tasks(lambda kind: loaded.setdefault(kind, _load(content, name, kind)), kinds, thread_count(None))
     return pl.DataFrame([_exact(*pair) for pair in zip(loaded["string"], loaded["float"], strict=True)])
 
 
