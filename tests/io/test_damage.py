@@ -59,10 +59,21 @@ def test_each_kind_of_spreadsheet_is_read(load, name):
     ]
 
 
+def with_far_row(cells):
+    parts = workbook_parts(data={1: {"A": 1}})
+    sheet = parts["xl/worksheets/data.xml"].replace(
+        "</sheetData>", f'<row r="90000">{cells}</row></sheetData>'
+    )
+    return {**parts, "xl/worksheets/data.xml": sheet}
+
+
 BOMBS = {
     "repeats": open_document_parts(open_document_row(1.5, rows=90_000, columns=1000)),
     "long texts": open_document_parts(open_document_row("abc" * 10_000, rows=1000, columns=100)),
     "far corners": workbook_parts(data={1: {"ZZ": 1}, 90_000: {"A": 2}}),
+    "no places": with_far_row('<c rx="1"><v>1</v></c>' * 700),
+    "no places, in a namespace": with_far_row("<a-b:c><v>1</v></a-b:c>" * 700),
+    "a second place": with_far_row('<c r="A2"r="ZZ90000"><v>1</v></c>'),
     "far corners, binary": binary_workbook_parts({0: [1.5] * 100, 900_000: [2.5]}),
     "claimed texts": {**SAMPLES["book.xlsx"], "xl/sharedStrings.xml": '<sst uniqueCount="9000000000"/>'},
 }

@@ -17,8 +17,8 @@ _SECONDS, _BYTES_A_SECOND = 3, 1 << 20
 # So many times that by the clock: for a busy machine, and for systems that do not count processor time.
 _PATIENCE = 20
 # A cell that does not open with its place, or more texts than a usual file has.
-_UNUSUAL = r"<(?:\w+:)?c(?:[/>]|\s[^r])|uniqueCount=.\d{8}"
-_PLACE = r"""\sr\s*=\s*["']"""
+_UNUSUAL = r"<(?:[^/>][^>]*:|:)?c(?:[/>]|\s[^r]|\sr[^=])|uniqueCount=.\d{8}"
+_PLACE = r"""[\s"']r\s*=\s*["']"""
 _NO_TRIAL = (
     "this spreadsheet must first be tried in a second Python process, which could not be started. "
     "Save the table alone as .xlsx or CSV."
