@@ -329,3 +329,14 @@ def test_blocks_that_are_parsed_side_by_side_give_what_they_give_in_turn(load, m
     in_turn = outcome()
     monkeypatch.setattr(delimited, "_THREADED_BYTES", 0)
     assert outcome() == in_turn
+
+
+def test_empty_lines_are_not_padded_to_the_width_of_the_table(load):
+    names = [f"c{at}" for at in range(50)]
+    row = ",".join("a" * 50) + "\n"
+    rows = row * 30 + "\n" * 5000 + row
+    [(cells, _)] = Splitter(",", dict.fromkeys(names, pl.String), 1).split(iter([rows.encode()]), 1)
+    assert cells.height == 32
+    data = load(",".join(names) + "\n" + rows)
+    assert (len(data), data.places[-1]) == (31, "line 5032")
+    assert "Empty rows are skipped, the first at line 32." in data.notes

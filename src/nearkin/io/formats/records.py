@@ -25,6 +25,7 @@ _Attempt = tuple[bytes, int, _Rows | None]  # a block, its number of lines, and 
 # Stands for any run of spaces and tabs.
 SPACES = " "
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
+_MOST_CELLS_A_BYTE = 4  # Polars would pad each of a million empty lines to the table's width
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t\n])|([^ \t\n]+)')
 
 
@@ -60,7 +61,7 @@ class Splitter:
         self._separator, self._types, self._width, self._line = separator, dict(types), len(types), first_line
         # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
         self._header = separator.join(f'"{at}"' for at in range(len(types))).encode() + b"\n"
-        self._rest = b""
+        self._rest, self._met_empty = b"", False
         self._comments, self._first_comment = 0, ""
 
     @property
@@ -122,6 +123,8 @@ class Splitter:
         return None
 
     def _split_regular(self, block: bytes, lines: int) -> _Rows | None:
+        if lines * self._width > _MOST_CELLS_A_BYTE * len(block):
+            return None
         data, separator = np.frombuffer(block, np.uint8), ord(self._separator)
         quotes = np.flatnonzero(data == _QUOTE) if b'"' in block else np.empty(0, np.intp)
         if len(quotes):
@@ -168,10 +171,11 @@ class Splitter:
         return frame.with_columns(pl.all().replace("", None)), np.array(offsets, np.int64)
 
     def _is_row(self, cells: list[str], offset: int) -> bool:
-        """For a record of another width: True if it is empty or separators trail it, False for a comment."""
+        """For a record of another width: True if separators trail it, False for a comment."""
         filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
-        if not filled:
-            return True
+        if not filled:  # The first empty row is handed on, for the note that tells of them.
+            is_first, self._met_empty = not self._met_empty, True
+            return is_first
         if filled[-1] < self._width < len(cells) and (len(filled) > 1 or not is_comment(cells)):
             return True
         if is_comment(cells):
