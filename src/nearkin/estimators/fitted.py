@@ -1,6 +1,5 @@
 """One view of a fitted estimator of any kind, so that the commands need not know how each keeps its state."""
 
-import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +7,6 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.learning.counting import Ballots
-from nearkin.learning.intervals import bounds, calibrate, estimate
 from nearkin.learning.novelty import far_limit, far_rows
 from nearkin.learning.poll import Collector, Poll
 from nearkin.learning.scoring import Judge
@@ -52,30 +50,23 @@ class Inquiry:
     """Checked rows, put to an estimator. Each method searches once."""
 
     def __init__(self, estimator: Any, rows: Any) -> None:
-        self._estimator, self.rows = estimator, rows
-        self.poll = poll = _NotingPoll(estimator._poll(rows))
-        # A twin that votes on this poll, whatever it is asked, keeps each kind's own ways with a verdict.
-        self._twin = copy.copy(estimator)
-        self._twin._query_rows, self._twin._poll = lambda _: None, lambda _: poll
+        self._estimator, self.rows, self.poll = estimator, rows, _NotingPoll(estimator._poll(rows))
 
     def classes(self) -> Classified:
         """What `predict` and `predict_proba` give."""
-        answers, (shares,) = self._twin._verdict(None, probabilities=True)
-        return Classified(self._twin._decode(answers), answers[0], shares)
+        answers, (shares,) = self._estimator._verdict(self.poll, probabilities=True)
+        return Classified(self._estimator._decode(answers), answers[0], shares)
 
     def values(self) -> np.ndarray:
         """What `predict` gives, for one target."""
-        return self._twin.predict(None).ravel()
+        return self._estimator.predict(self.poll).ravel()
 
     def intervals(self, coverage: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values, and the lower and upper bounds that `predict_interval` gives."""
-        model, poll, rule = self._estimator, self.poll, self._estimator._rule()
-        if model._calibration is None or model._calibration[0] != rule:
-            model._calibration = rule, calibrate(poll.index, poll.voters, rule, poll.threads, model._groups)
-        estimates = estimate(poll, rule)
-        lower, upper = bounds(estimates, model._calibration[1], coverage)[:, 0].T
+        predictions, intervals = self._estimator._estimate(self.poll, coverage)
+        lower, upper = intervals[:, 0].T
         # Where a radius is empty, `predict` has a warning to give.
-        return self.values() if np.isnan(lower).any() else estimates.predictions[0], lower, upper
+        return self.values() if np.isnan(lower).any() else predictions[0], lower, upper
 
 
 class Fitted:

@@ -87,6 +87,8 @@ class _NearestVote(KNeighborsBase, VotingBase):
         return make(self._k(), name, bandwidth, self._tie_break())
 
     def _vote(self, X: Any, probabilities: bool = False) -> Verdict:
+        if isinstance(X, Poll):
+            return super()._vote(X, probabilities)
         rows, rule = self._query_rows(X), self._rule()
         if type(rows) is np.ndarray and len(rows) == 1:
             threads = thread_count(self.n_jobs)

@@ -91,7 +91,9 @@ class VotingBase(NeighborsBase):
         return Poll(self._index, self._voters, self._points(rows), thread_count(self.n_jobs), own)
 
     def _vote(self, X: Any, probabilities: bool = False) -> Verdict:
-        return vote(self._poll(self._query_rows(X)), self._rule(), probabilities)
+        """X may also be a poll of rows that are already checked."""
+        poll = X if isinstance(X, Poll) else self._poll(self._query_rows(X))
+        return vote(poll, self._rule(), probabilities)
 
     def _decode(self, answers: np.ndarray) -> np.ndarray:
         """Turn (outputs, queries) answers into targets in the form that `fit` was given."""
@@ -315,8 +317,13 @@ class VotingRegressor(RegressorMixin, VotingBase):
         -------
         array of shape (n_queries, 2), or (n_queries, n_outputs, 2) for 2-d y: lower and upper bounds
         """
-        poll, rule = self._poll(self._query_rows(X)), self._rule()
+        _, intervals = self._estimate(self._poll(self._query_rows(X)), coverage)
+        return intervals if self._targets_2d else intervals[:, 0]
+
+    def _estimate(self, poll: Poll, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions, (outputs, queries), and their intervals, from one search."""
+        rule = self._rule()
         if self._calibration is None or self._calibration[0] != rule:
             self._calibration = rule, calibrate(self._index, self._voters, rule, poll.threads, self._groups)
-        intervals = bounds(estimate(poll, rule), self._calibration[1], coverage)
-        return intervals if self._targets_2d else intervals[:, 0]
+        estimates = estimate(poll, rule)
+        return estimates.predictions, bounds(estimates, self._calibration[1], coverage)

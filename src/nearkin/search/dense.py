@@ -14,7 +14,7 @@ from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
 from nearkin.simd.isa import chosen
 
 _SCOUTS = 12  # queries that try a filter before thousands spend their whole budget on it
-_WORTH_SCOUTING = 5e6  # nanoseconds
+_WORTH_SCOUTING = 2e6  # nanoseconds
 _FEW_QUERIES = 48  # shared out, so few would leave each thread to spend its time on reading the rows
 _SHORTEST_PART, _PART_ROWS = 3e5, 256  # in nanoseconds; and for each neighbour, as every part collects k
 

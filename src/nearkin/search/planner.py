@@ -6,10 +6,11 @@ Nothing is built until the queries in hand, with those already served, repay the
 import math
 import os
 import threading
+from collections import Counter
 
 import numpy as np
 
-from nearkin.search.options import FILTER_CALL, DirectOption, Option, filter_options
+from nearkin.search.options import FILTER_CALL, DirectOption, Option, TreeOption, filter_options
 from nearkin.search.searcher import Searcher
 from nearkin.search.source import Source, scattered
 from nearkin.simd.isa import InstructionSet
@@ -26,7 +27,7 @@ class Planner:
         self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
         self._trivial_queries = 1.25 * FILTER_CALL // self.direct.cost(1, 1)
         self._filters: list[Option] | None = None
-        self._spent: dict[int, float] = {}  # on searches since the last building, by their precision
+        self._spent: Counter[int] = Counter()  # since the last building, at each precision or above
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
 
     def choose(
@@ -36,15 +37,15 @@ class Planner:
         options = [option for option in self.options() if option.serves(precision, k)]
         wanted, count = k or min(_TYPICAL_MATCHES, len(self.source)), len(places)
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            spent = self._spent.get(precision, 0.0)
+            spent = self._spent[precision]
             while not (best := self._cheapest(options, wanted, count, spent)).is_sure(wanted):
                 rival = min(option.cost(wanted, count) for option in options if option.is_sure(wanted))
                 best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], wanted, rival / count)
             if best.searcher:
-                self._spent[precision] = spent + best.cost(wanted, count)
+                self._spent.update(dict.fromkeys(range(precision + 1), int(best.cost(wanted, count))))
             else:
                 self._make_room(best)
-                best.searcher, self._spent = best.build(threads), {}
+                best.searcher, self._spent = best.build(threads), Counter()
             return best, best.searcher_for(k, count)
 
     def is_trivial(self, queries: int) -> bool:
@@ -56,11 +57,12 @@ class Planner:
         if not option.has_budget:
             return math.inf
         k, many = k or min(_TYPICAL_MATCHES, len(self.source)), 1000
-        # A hopeful cost counts only between trees: where one prunes well, so does the other.
+        # A tree takes long to build, so an unbuilt one counts only beside another, which has repaid that.
         finer = [
             other.cost(k, many) / many
             for other in self.options()
-            if other.precision > option.precision and (other.is_sure(k) or type(other) is type(option))
+            if other.precision > option.precision
+            and (other.searcher or type(other) is not TreeOption or type(option) is TreeOption)
         ]
         return min(finer) + _LEAST_BUDGET + 3 * option.collecting(k, 10)
 
