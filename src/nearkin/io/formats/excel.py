@@ -31,7 +31,7 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     try:
         book = fastexcel.read_excel(content)
         sheet = _pick_sheet(book, options.sheet)
-        cells = _cells(content, sheet)
+        cells, words = _cells(content, sheet)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"the spreadsheet is damaged, or has a password ({cause}). Save it again.") from error
@@ -55,7 +55,7 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     table = drop_total_row(EmptyRows().drop(table))
     # Telling numbers from text takes a third load, which only a sheet that may use decimal commas needs.
     marks = [options.decimal, *(column.decimal for column in (schema.columns if schema else []))]
-    if "," in marks or pl.concat(table.cells.get_columns()).str.contains(_COMMA_OR_GROUPS).any():
+    if "," in marks or words.str.contains(_COMMA_OR_GROUPS).any():
         truths = _load(content, sheet, "boolean")[table.places.positions - 1, in_sheet]  # null for text
         pairs = zip(table.cells, truths, strict=True)
         fractions = (text.str.contains(".", literal=True) & truth.is_not_null() for text, truth in pairs)
@@ -85,11 +85,14 @@ def _load(content: bytes, name: str, kind: Any) -> pl.DataFrame:
     return sheet.to_polars() if sheet.height * sheet.width else pl.DataFrame()
 
 
-def _cells(content: bytes, name: str) -> pl.DataFrame:
-    """The library gives a column one type, so the sheet is loaded twice, side by side."""
+def _cells(content: bytes, name: str) -> tuple[pl.DataFrame, pl.Series]:
+    """The cells, and those among them that are no plain numbers."""
+    # The library gives a column one type, so the sheet is loaded twice, side by side.
     kinds, loaded = ["string", "float"], dict[str, pl.DataFrame]()
     run_tasks(lambda kind: loaded.setdefault(kind, _load(content, name, kind)), kinds, thread_count(None))
-    return pl.DataFrame([_exact(*pair) for pair in zip(loaded["string"], loaded["float"], strict=True)])
+    texts, amounts = (loaded[kind].get_columns() for kind in kinds)
+    words = pl.concat(texts).filter(pl.concat(amounts).is_null()) if texts else pl.Series()
+    return pl.DataFrame([_exact(*pair) for pair in zip(texts, amounts, strict=True)]), words
 
 
 def _exact(text: pl.Series, amounts: pl.Series) -> pl.Series:
