@@ -51,10 +51,11 @@ def _first_rows(lines: list[str], first_line: int, separator: str) -> list[Row]:
     text, rows, troubles = "".join(lines), [], {'"', *PADDING} - {separator, "\n"}
     # Most tables have no quotes and nothing to trim, and splitting those takes a third of the time.
     is_bare = separator != SPACES and not any(trouble in text for trouble in troubles)
-    records = enumerate(line[:-1].split(separator) for line in lines)
+    bare = enumerate(line[:-1].split(separator) for line in lines)
+    records, to_row = (bare, Row) if is_bare else (split_lines(lines, separator, strict=False), Row.trimmed)
     with suppress(csv.Error):  # Reading the whole file reports it, with its line.
-        for offset, cells in records if is_bare else split_lines(lines, separator, strict=False):
-            if any((row := (Row if is_bare else Row.trimmed)(first_line + offset, cells)).cells):
+        for offset, cells in records:
+            if any((row := to_row(first_line + offset, cells)).cells):
                 rows.append(row)
             if len(rows) == SAMPLE_ROWS:
                 break
