@@ -73,7 +73,7 @@ def pack_rows(
             starts = np.resize(row_starts(kind, codes), (len(panels), panel_rows))
             panels[:, :head_bytes].view(np.int32)[:] = starts
 
-    run_tasks(pack, blocks(len(ids), max(width, read_width), threads, panel_rows), threads)
+    run_tasks(pack, blocks(len(ids), max(width, read_width), panel_rows), threads)
     return Panels(data, steps, panel_rows, marked_ids(ids, loose)), max(blurs)
 
 

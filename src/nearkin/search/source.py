@@ -35,7 +35,7 @@ class Source:
             self.facts[span] = metric.facts(rows[span])
 
         if self.facts.size:
-            run_tasks(learn, blocks(len(rows), rows.shape[1], threads), threads)
+            run_tasks(learn, blocks(len(rows), rows.shape[1]), threads)
         self._own_measure = compiled(Measure(metric.formula, rows.dtype, rows.dtype)).address
         self.table = Measure.describe(rows, self.facts, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])
@@ -117,10 +117,9 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def blocks(count: int, width: int, threads: int, multiple: int = 1) -> list[slice]:
+def blocks(count: int, width: int, multiple: int = 1) -> list[slice]:
     """Cut rows into blocks that stay in the cache, and that are long enough to be worth a thread."""
-    size = min(4 * BLOCK_VALUES // (width + 24) + 1, max(-(-count // threads), 4096))
-    return spans(count, round_up(size, multiple))
+    return spans(count, round_up(4 * BLOCK_VALUES // (width + 24) + 1, multiple))
 
 
 def scattered(total: int, count: int) -> np.ndarray:

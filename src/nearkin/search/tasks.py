@@ -19,7 +19,7 @@ from nearkin.search.source import Queries, round_up
 
 MATCH_ROOM = 1 << 19  # of one task, unless a single query has more
 _LONGEST_TASK = 1e8  # nanoseconds; Ctrl-C and progress wait for the tasks in hand
-_SHORTEST_SHARED_TASK = 2e5  # below this, waking a thread costs more than it saves
+_SHORTEST_SHARED_TASK = 5e5  # below this, waking a thread costs more than it saves
 
 
 class Searches(Protocol):

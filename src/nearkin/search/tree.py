@@ -98,7 +98,7 @@ class Tree(Searcher):
         def encode(span: slice) -> None:
             np.greater(self.grid.encode(points_at(span), codes[span]).excess, 0, out=loose[span])
 
-        run_tasks(encode, blocks(count, self.grid.width, threads), threads)
+        run_tasks(encode, blocks(count, self.grid.width), threads)
         return Coded(codes, loose, loose)
 
 
