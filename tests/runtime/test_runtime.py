@@ -1,4 +1,6 @@
+import copy
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -12,6 +14,8 @@ import pytest
 
 import nearkin
 from nearkin.metrics import resolve_metric
+from nearkin.metrics.minkowski import NormOfGap
+from nearkin.metrics.norms import Norm
 from nearkin.runtime import threads
 from nearkin.runtime.progress import watching
 from nearkin.search import build_index
@@ -137,3 +141,10 @@ def test_no_cache_folder_is_needed(toy_package):
     assert run(HOME=blocked, XDG_CACHE_HOME=blocked) == ["1", "0"]
     (package / "runtime" / "__pycache__").touch()
     assert kept(run, 1, 7, HOME=blocked, XDG_CACHE_HOME=blocked) == 7
+
+
+def test_equal_records_are_one_object_however_they_are_made():
+    formula = NormOfGap(Norm(2.0), scaled=True)
+    copies = NormOfGap(Norm(2.0), True, True), pickle.loads(pickle.dumps(formula)), copy.deepcopy(formula)
+    assert all(it is formula for it in copies)
+    assert formula not in (NormOfGap(Norm(1.0), scaled=True), NormOfGap(Norm(2.0)))

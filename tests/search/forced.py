@@ -14,6 +14,7 @@ from nearkin.search.options import (
     SketchOption,
     TreeOption,
 )
+from nearkin.search.planner import Plan
 from nearkin.search.shortlist import TreeShortlist
 from nearkin.search.source import Source
 from nearkin.search.values import accept_rows
@@ -60,13 +61,10 @@ def forced_index(way, rows, metric, isa=None, **params):
 
     def choose(queries, places, k, threads, precision):
         index.stepped_down += len(places) if precision else 0
-        return (
-            (direct, direct.searcher)
-            if precision or not option.serves(option.precision, k)
-            else (option, searcher)
-        )
+        if precision or not option.serves(option.precision, k):
+            return Plan(direct.searcher, direct.cost(k or 1, len(places)), math.inf, direct.precision + 1)
+        return Plan(searcher, option.cost(k or 1, len(places)), math.inf, option.precision + 1)
 
     index.planner.choose = choose
-    index.planner.budget = lambda *_: math.inf
     index.planner.is_trivial = lambda _: False
     return index

@@ -1,7 +1,6 @@
 """Metrics on directions. Each is a function of the chord between two unit vectors."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from nearkin.metrics.minkowski import NormOfGap
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.pair import Axes, Measure, Pair
 from nearkin.metrics.sparse_pair import SparseMeasure
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, Value, Variable
 from nearkin.simd.routine import compiled
 
@@ -40,8 +40,7 @@ def _lengths(rows: Any) -> np.ndarray:
     return lengths
 
 
-@dataclass(frozen=True)
-class _HalfSquaredChord:
+class _HalfSquaredChord(Interned):
     """Fact 0 is the inverse length; any others are subtracted first."""
 
     shifts: int

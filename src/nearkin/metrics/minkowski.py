@@ -1,7 +1,6 @@
 """Norms of the difference of two rows, with or without a scale for each column."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ import numpy as np
 from nearkin.metrics.base import CompiledMetric, Points, Space, refuse_tiny, require_width
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.pair import Axes, Pair
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import Value
 
 
-@dataclass(frozen=True)
-class NormOfGap:
+class NormOfGap(Interned):
     norm: Norm
     scaled: bool = False
     rooted: bool = True

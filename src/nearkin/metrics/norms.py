@@ -4,10 +4,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F32, F64, I32, I64, Value
 
 ROUGH_POWER_ERROR = 5e-4  # the most by which `rough_power` moves a distance, relatively
@@ -15,8 +15,7 @@ _MOST_MULTIPLICATIONS = 8
 _ROUNDER = 1.5 * 2**52  # adding this leaves a whole number in the low bits
 
 
-@dataclass(frozen=True)
-class Norm:
+class Norm(Interned):
     p: float
 
     @property
@@ -44,8 +43,7 @@ class Norm:
         return total.apply("sqrt") if self.p == 2 else total.apply("pow", 1 / self.p)
 
 
-@dataclass(frozen=True)
-class RoughSum:
+class RoughSum(Interned):
     """Adds an axis to a filter's total. A filter needs only a bound, so a general power may be rough."""
 
     norm: Norm

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, I64, Code, Value, Variable, element_of, rows_ahead
 from nearkin.simd.routine import address
 
@@ -106,13 +107,12 @@ class Formula(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(Interned):
     """The recipe of the routine that gives every distance the CPU returns."""
 
     formula: Formula
     dtype: np.dtype
-    query_dtype: np.dtype = np.dtype(np.float64)  # noqa: RUF009
+    query_dtype: np.dtype = np.dtype(np.float64)
 
     @staticmethod
     def describe(rows: np.ndarray, facts: np.ndarray, constants: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections import Counter
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,8 @@ def has_many_copies(rows: np.ndarray) -> bool:
     if len(rows) < (_FEWEST_NARROW_ROWS if rows.shape[1] <= _NARROW else _FEWEST_ROWS):
         return False
     picks = _random_words(2 * math.isqrt(len(rows))) % len(rows)  # the two or so that repeat do no harm
-    hashes = np.sort(_hashes(rows.take(picks, axis=0)))
-    return bool((np.arange(len(hashes)) - hashes.searchsorted(hashes)).sum() > 2 * _COPIES_THAT_HURT)
+    hashes = _hashes(rows.take(picks, axis=0)).tolist()
+    return sum(map(math.comb, Counter(hashes).values(), repeat(2))) > 2 * _COPIES_THAT_HURT
 
 
 class CopiesIndex(Index):

@@ -51,11 +51,10 @@ class DenseIndex(CollectingIndex):
         self, queries: np.ndarray, places: np.ndarray, k: int, work: Work, threads: int, precision: int
     ) -> tuple[np.ndarray, int]:
         """Returns the queries that were given up, and the precision that they need."""
-        option, searcher = self.planner.choose(queries, places, k, threads, precision)
-        budget, finer = self.planner.budget(option, k), option.precision + 1
-        cost, left = option.cost(k or 1, len(places)), []
+        searcher, cost, budget, finer = self.planner.choose(queries, places, k, threads, precision)
+        left = []
         if k and len(places) <= _FEW_QUERIES:
-            wanted = min(threads, int(cost / _SHORTEST_PART), len(searcher.source) // (_PART_ROWS * k))
+            wanted = min(threads, int(cost / _SHORTEST_PART), searcher.source.count // (_PART_ROWS * k))
             if wanted > 1 and len(parts := searcher.parts(wanted)) > 1:
                 return work(SplitSearch(parts), places, budget), finer
         if len(places) == 1:

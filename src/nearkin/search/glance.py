@@ -37,7 +37,7 @@ class Glance(Scan):
         assert source.space
         super().__init__(source)
         rows, scaled = source.rows, source.space.scaled
-        space = replace(source.space, drift=source.space.drift + _FACTOR_DRIFT * scaled)
+        space = replace(source.space, drift=source.space.drift + _FACTOR_DRIFT) if scaled else source.space
         self.grid = Grid(space, SINGLE, np.zeros(source.width), 1.0)
         self.bounds = self.grid.bounds(0.0)
         kind = Floats(RoughSum(space.norm), isa.vector_bits, SINGLE)

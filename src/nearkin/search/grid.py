@@ -100,8 +100,8 @@ def _quantile(values: np.ndarray, share: float) -> float:
 
 def _float_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:
     centre = _column_medians(sample)
-    spreads = np.abs(sample - centre).max(axis=1)
-    return centre, _quantile(spreads, 0.5) or float(spreads.max()) or 1.0
+    spreads = sorted(np.maximum.reduce(np.abs(sample - centre), axis=1).tolist())
+    return centre, spreads[(len(spreads) - 1) // 2] or spreads[-1] or 1.0
 
 
 def _short_layout(sample: np.ndarray) -> tuple[np.ndarray, float]:

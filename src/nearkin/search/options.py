@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from nearkin.runtime.threads import one_blas_thread
+from nearkin.runtime.threads import lazy, one_blas_thread
 from nearkin.search.collector import HIT_COST, Results
 from nearkin.search.glance import Glance, can_glance
 from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
@@ -66,6 +66,7 @@ class Option(ABC):
         """The cost of a query's hits, if its k best are replaced `rounds` times, and of verifying them."""
         return 200 + self.source.width / 4 + k * (HIT_COST * rounds + 10 + 2 * self.source.measure_cost)
 
+    @lazy
     def float_cost(self) -> float:
         """The cost of one axis of one pair in a full float32 tile."""
         assert self.source.space
@@ -85,7 +86,7 @@ class DirectOption(Option):
         return self.searcher
 
     def cost(self, k: int, queries: int) -> float:
-        rows = len(self.source)
+        rows = self.source.count
         reading = 0.025 * self.source.rows.nbytes * (self.source.rows.nbytes > _CACHED_BYTES)
         return reading + queries * (
             rows * (1.3 * self.source.measure_cost + 1) + 15 * k * math.log2(2 * rows / k)
@@ -97,29 +98,30 @@ class ScanOption(Option):
         super().__init__(source, isa)
         self.dtype = dtype
         self.precision = {BYTES: 1, SHORTS: 2, SINGLE: 4}[dtype]
-        self.nbytes = len(source) * (source.width * dtype.itemsize + 16)
+        self.nbytes = source.count * (source.width * dtype.itemsize + 16)
         fixed, per_value = _SCAN_BUILDING[dtype]
         self.build_cost = (
-            fixed + _COLUMN_FITTING * source.width + len(source) * (20 + per_value * source.width)
+            fixed + _COLUMN_FITTING * source.width + source.count * (20 + per_value * source.width)
         )
 
     def build(self, threads: int) -> Searcher:
         return CodeScan(self.source, self.isa, self.dtype, threads)
 
+    @lazy
     def axis_cost(self) -> float:
-        return self.float_cost() / {BYTES: self.isa.product.group, SHORTS: 1.9, SINGLE: 1}[self.dtype]
+        return self.float_cost / {BYTES: self.isa.product.group, SHORTS: 1.9, SINGLE: 1}[self.dtype]
 
     def cost(self, k: int, queries: int) -> float:
-        rows = len(self.source)
+        rows = self.source.count
         rounds = math.log2(2 * rows / k) * (1.5 if self.dtype == BYTES else 1)
-        each = rows * (0.025 + self.axis_cost() * self.source.width) + self.collecting(k, rounds)
+        each = rows * (0.025 + self.axis_cost * self.source.width) + self.collecting(k, rounds)
         return FILTER_CALL + 0.025 * self.nbytes + queries * (each + self._wasted(k))
 
     def _wasted(self, k: int) -> float:
         """The cost of rows that pass only by rounding. That grows with the width, while distances bunch."""
         if self.dtype != BYTES or self.source.has_few_values:
             return 0.0
-        passing = min(len(self.source), k * math.exp(0.08 * self.source.width**0.5))
+        passing = min(self.source.count, k * math.exp(0.08 * self.source.width**0.5))
         return (passing - k) * 2 * self.source.measure_cost
 
 
@@ -128,14 +130,14 @@ class GlanceOption(Option):
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         super().__init__(source, isa)
-        self.nbytes, self.build_cost = 5 * len(source), 20_000 + len(source)
+        self.nbytes, self.build_cost = 5 * source.count, 20_000 + source.count
 
     def build(self, threads: int) -> Searcher:
         return Glance(self.source, self.isa)
 
     def cost(self, k: int, queries: int) -> float:
-        rows, lanes = len(self.source), self.isa.vector_bits // 32
-        pair = 0.5 + 1.5 * self.float_cost() * round_up(self.source.width, lanes)
+        rows, lanes = self.source.count, self.isa.vector_bits // 32
+        pair = 0.5 + 1.5 * self.float_cost * round_up(self.source.width, lanes)
         each = rows * pair + self.collecting(k, math.log2(2 * rows / k))
         return FILTER_CALL + 0.025 * self.source.rows.nbytes + queries * each
 
@@ -145,14 +147,14 @@ class ShortlistOption(Option):
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         super().__init__(source, isa)
-        self.build_cost = 25_000 + _COLUMN_FITTING * source.width + len(source) * (10 + 0.4 * source.width)
+        self.build_cost = 25_000 + _COLUMN_FITTING * source.width + source.count * (10 + 0.4 * source.width)
 
     def build(self, threads: int) -> Searcher:
         return TableShortlist(self.source, self.isa)
 
     def cost(self, k: int, queries: int) -> float:
         ranking = 0.012 * 512 / self.isa.vector_bits * (k + SPARE_PLACES + 1)
-        sweep = len(self.source) * (1.15 * self.float_cost() * self.source.width + ranking)
+        sweep = self.source.count * (1.15 * self.float_cost * self.source.width + ranking)
         return 0.6 * FILTER_CALL + round_up(queries, 32) * sweep + queries * (self.collecting(k, 0) - 160)
 
     def serves(self, precision: int, k: int) -> bool:
@@ -165,9 +167,9 @@ class SketchOption(ScanOption):
         assert source.space
         self.precision = 0
         self.axes = sketch_axes(source.width, source.space.norm.p)
-        self.nbytes += len(source) * (self.axes + 128)
+        self.nbytes += source.count * (self.axes + 128)
         self._learning_cost = 4e7 + 60 * source.width**2
-        self.build_cost += self._learning_cost + len(source) * source.width * self.axes * self.axis_cost()
+        self.build_cost += self._learning_cost + source.count * source.width * self.axes * self.axis_cost
         self._sketcher: Sketcher | None = None
         self._pass_ratio = 0.0  # until it is tried
 
@@ -175,10 +177,10 @@ class SketchOption(ScanOption):
         return SketchScan(self.source, self.isa, self._sketcher or Sketcher(self.source, self.isa), threads)
 
     def cost(self, k: int, queries: int) -> float:
-        rows = len(self.source)
+        rows = self.source.count
         rounds = math.log2(2 * rows / k)
         looks = min(rows, k * rounds * self._pass_ratio / 4) * second_look_cost(self.source.width)
-        each = rows * (0.015 + self.axis_cost() * self.axes) + looks + self.collecting(k, rounds)
+        each = rows * (0.015 + self.axis_cost * self.axes) + looks + self.collecting(k, rounds)
         return 3 * FILTER_CALL + 0.025 * rows * self.axes + queries * each
 
     def is_sure(self, k: int) -> bool:
@@ -200,7 +202,7 @@ class TreeOption(Option):
         super().__init__(source, isa)
         self.dtype = dtype
         self.precision = 4 if dtype == SINGLE else 5
-        rows, width, fixed = len(source), source.width, 150_000 if dtype == SINGLE else 1_000_000
+        rows, width, fixed = source.count, source.width, 150_000 if dtype == SINGLE else 1_000_000
         self.nbytes = rows * (width * dtype.itemsize * 1.07 + 16)
         self.build_cost = fixed + rows * (30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS))
         self._needs_trial = width > 4 and rows >= 2048
@@ -221,18 +223,18 @@ class TreeOption(Option):
 
     def _suits_shortlists(self, k: int, queries: int) -> bool:
         """Whether queries lie so thick that a panel of them meets few more leaves than one does."""
-        thick = queries > 256 + len(self.source) * self._visits_for(k) ** 2 / 6000
+        thick = queries > 256 + self.source.count * self._visits_for(k) ** 2 / 6000
         return thick and 0 < k <= _LONGEST_TREE_SHORTLIST and self.dtype == SINGLE
 
     def _visits_for(self, k: int) -> float:
         if self._needs_trial:
             return self._visits.get(k.bit_length(), 5 + k / 8)
-        return 3 + min(len(self.source) / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(self.source.width, 50))
+        return 3 + min(self.source.count / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(self.source.width, 50))
 
     def _visit_cost(self) -> float:
         """A leaf serves one query at a time, so its reading costs as much as its arithmetic."""
         reading = 0.007 if self.nbytes < 32 << 20 else 0.04
-        return 16 + LEAF_ROWS * self.source.width * self.dtype.itemsize * (self.float_cost() / 4 + reading)
+        return 16 + LEAF_ROWS * self.source.width * self.dtype.itemsize * (self.float_cost / 4 + reading)
 
     def serves(self, precision: int, k: int) -> bool:
         is_last_resort = self.dtype == DOUBLE and not self.searcher
@@ -246,7 +248,7 @@ class TreeOption(Option):
 
     def _estimate_visits(self, queries: np.ndarray, k: int, affordable: float) -> float:
         """Search trees of growing samples, until it is plain whether the visits will be `affordable`."""
-        rows, width = len(self.source), self.source.width
+        rows, width = self.source.count, self.source.width
         if width <= 12 and rows <= 50_000 and self.source.effective_rank <= 4:
             return 5 + k / 2  # a trial would cost a tenth of the job, and a tree cannot lose by much
         if width > _MOST_TREE_RANK and self.source.effective_rank > _MOST_TREE_RANK:
@@ -258,12 +260,12 @@ class TreeOption(Option):
         while True:
             sample = self.source.sample(size)
             visits = Tree(sample, self.isa, self.dtype, 1).search_counting(task)[2] / len(queries)
-            share = min(1.0, visits * LEAF_ROWS / len(sample))
+            share = min(1.0, visits * LEAF_ROWS / sample.count)
             # Visits grow as a power of the rows, which falls with the share of the tree that a query meets.
             # The constants follow normal data of 6 to 13 dimensions.
             growth = 0.65 * math.log(visits / before, _SAMPLE_GROWTH) if before else 0.5 * share**0.8
             likely, worst = (
-                visits * (rows / len(sample)) ** power
+                visits * (rows / sample.count) ** power
                 for power in (max(growth, 0.1) + 0.2 * share**8, max(0.7, share))
             )
             if not likely < affordable < worst or size * _SAMPLE_GROWTH > rows / 4:
@@ -283,7 +285,7 @@ def filter_options(source: Source, isa: InstructionSet) -> list[Option]:
     ]
     if can_glance(source):
         options.append(GlanceOption(source, isa))
-    if len(source) <= MOST_SHORTLISTED_ROWS and source.members is None:  # tables of copies are full of ties
+    if source.count <= MOST_SHORTLISTED_ROWS and source.members is None:  # tables of copies are full of ties
         options.append(ShortlistOption(source, isa))
     if source.space.norm.p in (1, 2) and source.width <= WIDEST_BYTES:
         options.append(ScanOption(source, isa, BYTES))

@@ -85,8 +85,7 @@ def encode_queries(tile: Tile, grid: Grid, points: Points) -> tuple[Probes, Code
 
 
 def code_width(tile: Tile, grid: Grid) -> int:
-    """The columns of a code, padded to whole words."""
-    return round_up(grid.width, tile.arithmetic.row_word // grid.dtype.itemsize)
+    return round_up(grid.width, tile.padding // grid.dtype.itemsize)
 
 
 def as_probes(tile: Tile, codes: np.ndarray) -> Probes:

@@ -6,7 +6,8 @@ Nothing is built until the queries in hand, with those already served, repay the
 import math
 import os
 import threading
-from collections import Counter
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ _LEAST_BUDGET = 10_000
 _TYPICAL_MATCHES = 16  # stands in for k in a radius search
 
 
+class Plan(NamedTuple):
+    searcher: Searcher
+    cost: float
+    budget: float  # what a query may spend on hits and verifying before a more precise option takes it over
+    finer: int  # the precision that it then needs
+
+
 class Planner:
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         self.source, self.isa = source, isa
@@ -27,39 +35,38 @@ class Planner:
         self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
         self._trivial_queries = 1.25 * FILTER_CALL // self.direct.cost(1, 1)
         self._filters: list[Option] | None = None
-        self._spent: Counter[int] = Counter()  # since the last building, at each precision or above
+        self._spent = [0.0] * (self.direct.precision + 1)  # since the last building, from each precision up
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
 
-    def choose(
-        self, queries: np.ndarray, places: np.ndarray, k: int, threads: int, precision: int
-    ) -> tuple[Option, Searcher]:
+    def choose(self, queries: np.ndarray, places: np.ndarray, k: int, threads: int, precision: int) -> Plan:
         """Pick, and build if need be, the cheapest way with at least this precision."""
         options = [option for option in self.options() if option.serves(precision, k)]
-        wanted, count = k or min(_TYPICAL_MATCHES, len(self.source)), len(places)
+        wanted, count = k or min(_TYPICAL_MATCHES, self.source.count), len(places)
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            spent = self._spent[precision]
-            while not (best := self._cheapest(options, wanted, count, spent)).is_sure(wanted):
+            while True:
+                best, cost = _cheapest(options, wanted, count, self._spent[precision])
+                if best.is_sure(wanted):
+                    break
                 rival = min(option.cost(wanted, count) for option in options if option.is_sure(wanted))
                 best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], wanted, rival / count)
             if best.searcher:
-                self._spent.update(dict.fromkeys(range(precision + 1), int(best.cost(wanted, count))))
+                for level in range(precision + 1):
+                    self._spent[level] += cost
             else:
                 self._make_room(best)
-                best.searcher, self._spent = best.build(threads), Counter()
-            return best, best.searcher_for(k, count)
+                best.searcher, self._spent = best.build(threads), [0.0] * len(self._spent)
+            return Plan(best.searcher_for(k, count), cost, self._budget(best, wanted), best.precision + 1)
 
     def is_trivial(self, queries: int) -> bool:
         """Whether measuring every row costs less than calling a filter."""
         return queries <= self._trivial_queries
 
-    def budget(self, option: Option, k: int) -> float:
-        """What a query may spend on hits and verifying before a more precise option takes it over."""
+    def _budget(self, option: Option, k: int) -> float:
         if not option.has_budget:
             return math.inf
-        k, many = k or min(_TYPICAL_MATCHES, len(self.source)), 1000
         # A tree takes long to build, so an unbuilt one counts only beside another, which has repaid that.
         finer = [
-            other.cost(k, many) / many
+            other.cost(k, 1000) / 1000
             for other in self.options()
             if other.precision > option.precision
             and (other.searcher or type(other) is not TreeOption or type(option) is TreeOption)
@@ -68,25 +75,25 @@ class Planner:
 
     def options(self) -> list[Option]:
         if self._filters is None:
-            self._filters = [
-                option for option in filter_options(self.source, self.isa) if option.nbytes <= self.allowance
-            ]
+            fitting = [it for it in filter_options(self.source, self.isa) if it.nbytes <= self.allowance]
+            self._filters = sorted(fitting, key=attrgetter("build_cost"))  # so the first rule the last out
         return [*self._filters, self.direct]
-
-    @staticmethod
-    def _cheapest(options: list[Option], k: int, count: int, spent: float) -> Option:
-        """For this search, and for as many more like it as would have cost `spent` with what is built."""
-        costs = {option: option.cost(k, count) for option in options if option.searcher}
-        best = min(costs, key=costs.__getitem__)
-        searches, least = 1 + spent / costs[best], costs[best] + spent
-        for option in options:
-            if not option.searcher and option.build_cost < least:
-                total = option.build_cost + searches * option.cost(k, count)
-                best, least = (option, total) if total < least else (best, least)
-        return best
 
     def _make_room(self, wanted: Option) -> None:
         built = [option for option in self.options() if option.searcher]
         while sum(option.nbytes for option in built) + wanted.nbytes > self.allowance:
-            built.sort(key=lambda option: option.nbytes)
+            built.sort(key=attrgetter("nbytes"))
             built.pop().searcher = None
+
+
+def _cheapest(options: list[Option], k: int, count: int, spent: float) -> tuple[Option, float]:
+    """For this search, and as many more like it as would have cost `spent`. With its cost for this one."""
+    costs = {option: option.cost(k, count) for option in options if option.searcher}
+    best = min(costs, key=costs.__getitem__)
+    searches, least = 1 + spent / costs[best], costs[best] + spent
+    for option in options:
+        if not option.searcher and option.build_cost < least:
+            costs[option] = option.cost(k, count)
+            if (total := option.build_cost + searches * costs[option]) < least:
+                best, least = option, total
+    return best, costs[best]

@@ -71,8 +71,8 @@ def fit_grid(source: Source, dtype: np.dtype) -> Grid:
     if source.space.packed:
         return Grid(source.space, dtype, np.zeros(source.width), 1.0)
     most, values = {BYTES: (1024, BLOCK_VALUES), SHORTS: (1024, 1 << 14)}.get(dtype, (17, 1 << 14))
-    values = min(values, max(1 << 14, len(source) * source.width // 16))
-    count = min(most, max(9, values // source.width, min(256, len(source) // 64)))
+    values = min(values, max(1 << 14, source.count * source.width // 16))
+    count = min(most, max(9, values // source.width, min(256, source.count // 64)))
     return Grid.fit(source.space, dtype, source.points(source.scattered(count)).values)
 
 
@@ -130,7 +130,7 @@ class CodeScan(Scan):
         self.grid = fit_grid(source, dtype)
         self.tile = scan_tile(isa, self.grid.space.norm, dtype, self.grid.space.packed)
         # In a sorted table, row after row would come nearer, and each would be a hit.
-        ids, width = source.scattered(len(source)), code_width(self.tile, self.grid)
+        ids, width = source.scattered(source.count), code_width(self.tile, self.grid)
 
         def coded_at(span: slice) -> Coded:
             codes = np.empty((len(ids[span]), width), dtype)

@@ -96,7 +96,7 @@ class Direct(Searcher):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         members = _NO_MEMBERS if source.members is None else source.members
-        self._rows = members, len(source), max(LANES, BLOCK_VALUES // source.rows[0].nbytes)
+        self._rows = members, source.count, max(LANES, BLOCK_VALUES // source.rows[0].nbytes)
 
     def search(self, task: Task) -> tuple[np.ndarray, None]:
         verifier, states = self._start(task)

@@ -55,7 +55,7 @@ class _Shortlist(Searcher):
         self.grid, self.bounds, self._lanes = grid, grid.bounds(0.0), recipe.lanes
         routines = compiled(recipe).address, compiled(Interleave(4, recipe.lanes)).address
         mask = (1 << (numbers - 1).bit_length()) - 1
-        table = np.array([len(source), source.width, mask, *fields])
+        table = np.array([source.count, source.width, mask, *fields])
         self._lister = Lister(*routines, table, mask, source.rows.strides[0])
 
     @abstractmethod
@@ -66,7 +66,7 @@ class _Shortlist(Searcher):
         coded = self.grid.encode(self.source.queries_to_encode(task.queries.values, task.queries.facts))
         states["blur"], states["excess"] = coded.blur, coded.excess
         panel = aligned_empty((self.source.width, self._lanes), SINGLE)
-        lists = aligned_empty((min(task.results.k + _TIE_PLACES, len(self.source)), self._lanes), np.int32)
+        lists = aligned_empty((min(task.results.k + _TIE_PLACES, self.source.count), self._lanes), np.int32)
         listing = Listing(coded.codes, *self._order_and_ids(coded.codes), panel, lists)
         unsure = np.ones(len(states), bool)
         _search(self._lister, listing, self.bounds, verifier, task.results, states, unsure)
@@ -78,10 +78,10 @@ class TableShortlist(_Shortlist):
 
     def __init__(self, source: Source, isa: InstructionSet) -> None:
         grid = fit_grid(source, SINGLE)
-        self._ids = source.ids(np.arange(len(source), dtype=np.int32))
+        self._ids = source.ids(np.arange(source.count, dtype=np.int32))
         self._codes = grid.encode(source.points_to_encode(self._ids)).codes
         recipe = TableLister(Floats(RoughSum(grid.space.norm), isa.vector_bits, SINGLE))
-        super().__init__(source, grid, recipe, [address(self._codes)], len(source))
+        super().__init__(source, grid, recipe, [address(self._codes)], source.count)
 
     def _order_and_ids(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(len(codes), dtype=np.int32), self._ids

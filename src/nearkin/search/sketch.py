@@ -94,7 +94,7 @@ class Sketcher:
         rounding = (2 * (self.axes / 12) ** 0.5 if p == 2 else self.axes / 2) / self.sketch_grid.inverse_step
         passing = np.count_nonzero(sketched <= whole[:, None] * self.stretch + rounding) / len(asked)
         # The ratio keeps growing with the depth into the tail of the distances.
-        return max(1.0, passing / rank) ** (math.log(len(source) + 1) / math.log(len(rows) / rank + 1))
+        return max(1.0, passing / rank) ** (math.log(source.count + 1) / math.log(len(rows) / rank + 1))
 
 
 def _distances(queries: np.ndarray, rows: np.ndarray, p: float) -> np.ndarray:
@@ -113,7 +113,7 @@ class SketchScan(Scan):
         kind = self.tile.arithmetic
         assert isinstance(kind, Integers)
         self._row_score = compiled(RowScore(kind)).address
-        ids = source.scattered(len(source))
+        ids = source.scattered(source.count)
         grid, loose, blurs = self.grid, np.empty(len(ids), bool), []
         self._codes = aligned_empty((len(ids), sketcher.width), np.uint8)
         self._starts = np.zeros(len(ids), np.int32)

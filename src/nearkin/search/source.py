@@ -29,6 +29,7 @@ class Source:
         self, rows: np.ndarray, metric: CompiledMetric, members: np.ndarray | None, threads: int
     ) -> None:
         self.rows, self.metric, self.members = rows, metric, members
+        self.count = len(rows if members is None else members)
         self.facts = np.empty((len(rows), metric.facts(rows[:1]).shape[1]))
 
         def learn(span: slice) -> None:
@@ -39,9 +40,6 @@ class Source:
         self._own_measure = compiled(Measure(metric.formula, rows.dtype, rows.dtype)).address
         self.table = Measure.describe(rows, self.facts, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])
-
-    def __len__(self) -> int:
-        return len(self.rows if self.members is None else self.members)
 
     @lazy
     def space(self) -> Space | None:
@@ -71,7 +69,7 @@ class Source:
         """Whether the first points, at least, take so few values that bytes may hold them exactly."""
         if self.width <= 128:
             return True
-        values = self.points(self.ids(np.arange(min(2, len(self)), dtype=np.int32))).values
+        values = self.points(self.ids(np.arange(min(2, self.count), dtype=np.int32))).values
         values = values[:, :: self.width // 400 + 1]
         return len(np.unique(values)) <= 256
 
@@ -105,11 +103,11 @@ class Source:
 
     def scattered(self, count: int) -> np.ndarray:
         """The ids of up to `count` rows, such that any run of them is spread evenly over the table."""
-        return self.ids(scattered(len(self), count))
+        return self.ids(scattered(self.count, count))
 
     def sample(self, count: int) -> "Source":
         part = copy.copy(self)
-        part.members = self.scattered(count)
+        part.members, part.count = self.scattered(count), min(count, self.count)
         return part
 
 

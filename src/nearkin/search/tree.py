@@ -43,7 +43,7 @@ class Tree(Searcher):
         self.grid = fit_grid(source, dtype)
         self.arithmetic = kind = Floats(RoughSum(self.grid.space.norm), isa.vector_bits, dtype)
         self.tile = Tile(kind, 1, LEAF_ROWS)
-        everyone = source.ids(np.arange(len(source), dtype=np.int32))
+        everyone = source.ids(np.arange(source.count, dtype=np.int32))
         coded = self._encode(len(everyone), lambda span: source.points_to_encode(everyone[span]), threads)
         order = kd_order(coded.codes, LEAF_ROWS, threads)
         ids = everyone[order]

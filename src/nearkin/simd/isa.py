@@ -4,14 +4,14 @@ import functools
 import operator
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import I8, I16, I32, Value
 from nearkin.simd.routine import host_features
 
 
-@dataclass(frozen=True)
-class IntegerStep:
+class IntegerStep(Interned):
     """Adds to each lane of a total what `group` values of a row make with as many of a query."""
 
     add: Callable[[Value, Value, Value], Value]
@@ -22,8 +22,7 @@ class IntegerStep:
     flip: int = 0  # a product step takes a query's code c as flip - c, which fits `query_dtype`
 
 
-@dataclass(frozen=True)
-class InstructionSet:
+class InstructionSet(Interned):
     name: str
     features: tuple[str, ...]
     vector_bits: int

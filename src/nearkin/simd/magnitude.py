@@ -1,18 +1,16 @@
 """The routine that copies floats and checks their range, in one pass."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from llvmlite import ir
 
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import I64, Code, Value, Variable
 from nearkin.simd.routine import compiled
 
 _BYTES_AT_ONCE = 128
 
 
-@dataclass(frozen=True)
-class _LargestBits:
+class _LargestBits(Interned):
     itemsize: int
 
     def write(self, code: Code, values: Value, count: Value, copy: Value) -> Value:

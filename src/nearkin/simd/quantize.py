@@ -1,12 +1,12 @@
 """The routine that puts points on a filter's grid, and measures what that costs each of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, I32, I64, Code, Value, Variable, element_of, rows_ahead
 
 _LANES = 8
@@ -23,8 +23,7 @@ class ErrorNorm(Protocol):
     def root(self, total: Value) -> Value: ...
 
 
-@dataclass(frozen=True)
-class Quantize:
+class Quantize(Interned):
     """Clamps to a box or, for int16, to a ball. Neither moves any two points apart."""
 
     source: np.dtype

@@ -1,7 +1,6 @@
 """The tile for rows as they lie in memory: its vectors run along the columns, so nothing is packed first."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +12,6 @@ ROW_PANEL = np.dtype([("rows", "i8"), ("factors", "i8"), ("last", "i8")])
 _COLUMNS_AT_ONCE = 768  # so much of each query stays in the level-1 cache while a panel's rows pass
 
 
-@dataclass(frozen=True)
 class RowTile(Tile):
     """Rounds each value to float32 as it reads it, with `scaled` after multiplying by its row's factor."""
 
@@ -22,12 +20,17 @@ class RowTile(Tile):
     dtype: np.dtype
     scaled: bool
 
+    @property
+    def padding(self) -> int:
+        return 4 * self.arithmetic.lanes  # so that no load of a query spans two cache lines
+
     def totals(
         self, code: Code, panels: Value, number: Value, width: Value, words: Value
     ) -> list[list[Value]]:
         kind, lanes, at_once = self.arithmetic, self.arithmetic.lanes, self.rows_at_once
         combine, groups = kind.add_gap.combine, self.panel_rows // at_once
         rows, factors, last = (code.load(panels, I64, at=3 * number + field) for field in range(3))
+        query_bytes = (4 * width + (self.padding - 1)) & -self.padding
         partial_sums = code.stack(4 * lanes * groups * self.queries)
         with code.loop(code.constant(groups * self.queries)) as at:
             code.store(partial_sums, kind.start(code, rows), at * lanes)
@@ -39,7 +42,7 @@ class RowTile(Tile):
             def add(at: Value, mask: Value | None) -> None:
                 values = [read(column + at, mask) for read in readers]
                 for query, totals in enumerate(running):
-                    asked = code.load(words + width * (4 * query), F32, lanes, column + at, mask)
+                    asked = code.load(words + query_bytes * query, F32, lanes, column + at)
                     for total, value in zip(totals, values, strict=True):
                         total.set(kind.add(total.get(), value, asked))
 

@@ -7,12 +7,12 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from llvmlite import ir
 
+from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F32, F64, I32, I64, Code, Value, Variable, concatenate, element_of, transpose
 from nearkin.simd.isa import IntegerStep
 from nearkin.simd.networks import LANES
@@ -51,8 +51,7 @@ class Arithmetic(ABC):
     def scores(self, totals: Value, offset: Value) -> Value: ...
 
 
-@dataclass(frozen=True)
-class Integers(Arithmetic):
+class Integers(Arithmetic, Interned):
     """Exact integer sums of gaps or, with `squared`, of their squares rounded down to the offset's parity."""
 
     step: IntegerStep
@@ -100,8 +99,7 @@ class GapSum(Protocol):
     def __call__(self, total: Value, gap: Value) -> Value: ...
 
 
-@dataclass(frozen=True)
-class Floats(Arithmetic):
+class Floats(Arithmetic, Interned):
     """Rounded sums over direct differences, so that the error is relative to the distance itself."""
 
     add_gap: GapSum
@@ -131,11 +129,15 @@ class Floats(Arithmetic):
         return totals.to(F32)
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(Interned):
     arithmetic: Arithmetic
     queries: int
     panel_rows: int
+
+    @property
+    def padding(self) -> int:
+        """A code is a multiple of so many bytes."""
+        return self.arithmetic.row_word
 
     def write(
         self,
@@ -197,8 +199,7 @@ class Tile:
         return [[total.get() for total in variables] for variables in running]
 
 
-@dataclass(frozen=True)
-class Interleave:
+class Interleave(Interned):
     """Writes rows of words, or their `picks`, into panels. Spare slots repeat a row, so widen no box."""
 
     word_bytes: int
@@ -236,8 +237,7 @@ class Interleave:
             panel.set(panel.get() + panel_bytes)
 
 
-@dataclass(frozen=True)
-class RowScore:
+class RowScore(Interned):
     """The tile's arithmetic along one row, for the few rows that pass a cheaper test."""
 
     arithmetic: Integers
@@ -262,8 +262,7 @@ def box_gap(node: Value, axis: Value, values: Value, boxes: int) -> Value:
     return values.maximum(low).minimum(high) - values
 
 
-@dataclass(frozen=True)
-class BoxScores:
+class BoxScores(Interned):
     """The least score that a row inside each of a node's boxes can have."""
 
     arithmetic: Floats
@@ -279,8 +278,7 @@ class BoxScores:
         code.store(keys, total.get().to(F32).view(I32) & -BRANCHES | code.lane_numbers(BRANCHES))
 
 
-@dataclass(frozen=True)
-class BoxFitter:
+class BoxFitter(Interned):
     """Fills nodes with the box around each child: a leaf, or a node of the level below."""
 
     dtype: np.dtype
