@@ -5,13 +5,12 @@ rows are sparse. These are the weights of a locally linear ridge regression, wit
 Rows at the k-th distance keep their plain weight, since a tie there may be too long to list.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.counting import OFF_PEAK, PEAKED, Ballots, measure_lists
+from nearkin.learning.counting import PEAKED, Ballots, exponential_strength, measure_lists
 from nearkin.learning.crossfit import CrossFitted
 from nearkin.learning.poll import Poll
 from nearkin.runtime.jit import kernel, subroutine
@@ -50,7 +49,7 @@ def centred_weights(poll: Poll, ballots: Ballots, k: float, name: Any, bandwidth
     final, width = np.flatnonzero(ballots.positions >= 0), min(needs.max(), rows.shape[1])
     index, routine = getattr(poll.index, "whole", poll.index), compiled(_Spread()).address
     axes = index.axes if isinstance(index, CrossFitted) else index.shape[1]
-    off_peak = OFF_PEAK if name == CENTRED[PEAKED] else 1.0
+    peaked = bool(name == CENTRED[PEAKED])
 
     def work(span: slice) -> None:
         some = final[span]
@@ -60,7 +59,7 @@ def centred_weights(poll: Poll, ballots: Ballots, k: float, name: Any, bandwidth
         else:
             points = take_rows(index, near.ravel()).reshape(*near.shape, -1)
         lists = _Lists(queries, points, near, distances[some, :width], radii[some], np.zeros(near.shape))
-        _weigh(lists, masses, (bandwidth, off_peak), routine, np.empty((7, max(width, axes))))
+        _weigh(lists, masses, (bandwidth, peaked), routine, np.empty((7, max(width, axes))))
         weights[some, :width] = lists.weights
 
     run_tasks(work, spans(len(final), 1 + _TASK_VALUES // (width * axes)), poll.threads)
@@ -104,9 +103,9 @@ class _Spread:
 
 @kernel
 def _weigh(
-    lists: _Lists, masses: np.ndarray, shape: tuple[float, float], spread: int, room: np.ndarray
+    lists: _Lists, masses: np.ndarray, shape: tuple[float, bool], spread: int, room: np.ndarray
 ) -> None:
-    bandwidth, off_peak = shape
+    bandwidth, peaked = shape
     shares, tilts = room[0], room[1]
     for query in range(len(lists.rows)):
         distances, weights, radius = lists.distances[query], lists.weights[query], lists.radii[query]
@@ -115,8 +114,7 @@ def _weigh(
             mass = masses[lists.rows[query, place]] if len(masses) else 1.0
             if mass > 0 and distances[place] < np.inf:
                 nearest = min(nearest, distances[place])
-                height = off_peak if nearest == 0 < distances[place] else 1.0
-                weights[place] = height * math.exp((nearest - distances[place]) / bandwidth)
+                weights[place] = exponential_strength(distances[place], nearest, bandwidth, peaked)
             if distances[place] < radius * (1 - TIE_BAND):
                 shares[place], inside = weights[place] * mass, place + 1
                 whole += shares[place]

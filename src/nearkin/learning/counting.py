@@ -132,6 +132,11 @@ def _enrol(
 
 
 @inlined
+def exponential_strength(gap: float, nearest: float, bandwidth: float, peaked: bool) -> float:
+    return (OFF_PEAK if peaked and nearest == 0 < gap else 1.0) * np.exp((nearest - gap) / bandwidth)
+
+
+@inlined
 def _weigh(kind: int, bandwidth: float, reals: np.ndarray, into: int, known: int, kth: int) -> None:
     """Weigh the voters up to the k-th. The first `known` were weighed for a smaller k."""
     nearest, radius = reals[_GAP, 0], reals[_GAP, kth]
@@ -147,8 +152,7 @@ def _weigh(kind: int, bandwidth: float, reals: np.ndarray, into: int, known: int
         if kind == _UNIFORM or gap == nearest:
             reals[into, voter] = 1.0
         elif kind >= _EXPONENTIAL:
-            height = OFF_PEAK if kind == _PEAKED and nearest == 0 else 1.0
-            reals[into, voter] = height * np.exp((nearest - gap) / bandwidth)
+            reals[into, voter] = exponential_strength(gap, nearest, bandwidth, kind == _PEAKED)
         else:
             strength = nearest / gap
             reals[into, voter] = strength if kind == _DISTANCE else strength * strength
