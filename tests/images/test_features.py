@@ -9,6 +9,7 @@ from nearkin.images.canvas import redraw
 from nearkin.images.distortion import SIDE, STRONGEST, place_of
 from nearkin.images.features import Settings, describe
 from nearkin.images.regions import sums_by_region
+from tests.oracle.images import softened_gradients, straightened
 
 SHAPES = st.tuples(st.just(2), st.integers(1, 40), st.integers(1, 40), st.integers(1, 3))
 
@@ -23,6 +24,15 @@ def test_a_plain_redrawing_is_linear_interpolation():
         images.astype(float), (1, 28 / 9, 28 / 20, 1), order=1, mode="nearest", grid_mode=True
     )
     np.testing.assert_allclose(np.moveaxis(redraw(images, 28, False), 1, 3), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("side", [28, 33])
+@pytest.mark.parametrize("shape", [(1, 2, 1), (15, 1, 3), (9, 13, 1), (17, 14, 3), (5, 29, 2), (64, 62, 1)])
+def test_straightening_equals_naive_sampling(shape, side):
+    images = noise(2, *shape)
+    np.testing.assert_allclose(
+        redraw(images, side, True), [straightened(it, side) for it in images], atol=1e-3
+    )
 
 
 def test_straightening_undoes_place_size_and_most_slant():
@@ -48,6 +58,22 @@ def test_summaries_equal_naive_histograms_of_sobel_gradients():
     roots = np.sqrt(bells @ np.array(axes + diagonals) @ bells.T).transpose(1, 2, 0).ravel()
     summary = describe(image, Settings(cells=3)).summaries[0]
     np.testing.assert_allclose(summary, 48 * roots / np.sqrt(np.mean(roots**2)), atol=0.6)
+
+
+def test_tones_equal_naive_means():
+    images = noise(17, 28, 28, 3)
+    bells = np.exp(-2 * ((np.arange(28) + 0.5) * 3 / 28 - np.array([[0.5], [1.5], [2.5]])) ** 2)
+    bells /= bells.sum(axis=1, keepdims=True)
+    means = np.einsum("dy,nyxc,ax->ndac", bells, images, bells).reshape(17, -1)
+    np.testing.assert_allclose(describe(images, Settings(cells=3, tone=1)).summaries, means, atol=0.6)
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_slopes_equal_naive_softened_gradients(signed):
+    images = noise(17, SIDE, SIDE, 3)
+    slopes = describe(images, Settings(signed=signed, distortion=1)).slopes
+    expected = [softened_gradients(it, signed, STRONGEST - 0.75) for it in images]
+    np.testing.assert_allclose(slopes[:, place_of(*np.indices((2, SIDE, SIDE)))], expected, atol=0.501)
 
 
 @pytest.mark.parametrize(

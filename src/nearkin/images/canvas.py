@@ -88,7 +88,7 @@ class _Redraw:
 
 def _gather(line: Value, columns: Value) -> list[Value]:
     """The pixels in some columns, and those to their right."""
-    code, places = line.code, columns.code.spill(columns)
+    code, places = line.code, line.code.spill(columns)
     pairs = [code.load(line + code.load(places, I32, at=it).to(I64), I16, 1) for it in range(LANES)]
     return [((concatenate(pairs).to(I32) >> shift) & 255).to(F64) for shift in (0, 8)]
 

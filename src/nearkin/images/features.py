@@ -7,8 +7,9 @@ import numpy as np
 
 from nearkin.images.canvas import TASK_IMAGES, redraw
 from nearkin.images.distortion import SIDE, blank_slopes
-from nearkin.images.gradients import DIRECTIONS, LANES, Describe, scratch_vectors
+from nearkin.images.gradients import DIRECTIONS, Describe, scratch_vectors
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.simd.networks import LANES
 from nearkin.simd.routine import aligned_empty, compiled
 
 _USUAL_LEVEL = 48  # of a summary's bytes, which leaves room for five times as much

@@ -70,13 +70,9 @@ class Describe:
                 code.store(sums, weighted_sum(across + 1, down), (down * cells + across) * width)
 
         with code.loop(count, LANES) as first:
-            numbers = [
-                (first + lane).minimum(count - 1) for lane in range(LANES)
-            ]  # the last fills spare lanes
+            numbers = [(first + it).minimum(count - 1) for it in range(LANES)]  # the last fills spare lanes
 
-            def scatter(
-                out: Value, size: Value | int, at: Value, values: Value, first: Value = first
-            ) -> None:
+            def scatter(out: Value, size: Value | int, at: Value, values: Value) -> None:
                 lanes = code.spill(values.to(I32).to(I8))
                 with code.loop((count - first).minimum(LANES)) as lane:
                     code.store(out, code.load(lanes, I8, at=lane), (first + lane) * size + at)
