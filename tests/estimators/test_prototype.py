@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
+from benchmarks import image_sets
 from nearkin import KNeighborsClassifier, PrototypeClassifier
 
 DIGITS = load_digits()
@@ -192,3 +193,37 @@ def test_classes_that_overlap_are_told_apart_nearly_as_well_as_they_can_be(count
     X = np.random.default_rng(0).normal(size=(len(y), 3)) + np.outer(y, [1, 0, 0])
     model = PrototypeClassifier(count).fit(X[:16_000], y[:16_000])
     assert model.score(X[16_000:], y[16_000:]) > np.mean((X[16_000:, 0] > 0.5) == y[16_000:]) - 0.04
+
+
+@pytest.mark.parametrize("width", [1, 15, 16, 17, 31])
+def test_rows_stored_by_column_give_the_same_prototypes(width):
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, width)) + 5 * y[:, None]
+    by_row, by_column = (PrototypeClassifier(2).fit(each, y) for each in (X, np.asfortranarray(X)))
+    np.testing.assert_allclose(by_column.prototypes_, by_row.prototypes_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_differ_only_by_rounding_errors(seed):
+    rng = np.random.default_rng(seed)
+    levels = rng.integers(3, size=(4000, 2))
+    truth, X = levels.sum(axis=1) % 2, levels + rng.normal(0, 1e-7, levels.shape)
+    assert PrototypeClassifier(24).fit(X, truth ^ (rng.random(4000) < 0.15)).score(X, truth) > 0.9
+
+
+@pytest.mark.parametrize("core", [1e-10, 1e-20])
+def test_most_rows_in_a_tiny_core(core):
+    X = np.random.default_rng(0).normal(0, core, (4000, 2))
+    X[:400] = np.tile([[1, 1], [-1, -1], [1, -1], [-1, 1]], (100, 1))
+    assert PrototypeClassifier(8).fit(X, X[:, 0] > 0).score(X[:400], X[:400, 0] > 0) == 1
+
+
+def test_the_mean_of_huge_single_floats_is_finite():
+    X = np.float32(np.random.default_rng(0).uniform(1e37, 2e37, (200, 2)))
+    assert np.isfinite(PrototypeClassifier(2).fit(X, np.arange(200) % 2).prototypes_).all()
+
+
+def test_shapes_are_straightened_though_few_of_them_show_no_gain():
+    """As they lie, more than half are mistaken."""
+    train, labels, test, truth = image_sets.shapes(1000)
+    assert PrototypeClassifier().fit(train, labels).score(test, truth) > 0.6

@@ -1,10 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from nearkin.learning import prototypes
+from nearkin.learning import prototypes, prototypes_clusters, prototypes_descent
 from nearkin.learning.condensing import condense, edit, nearest_kept
 from nearkin.learning.prototypes_axes import learn_axes
 from nearkin.learning.prototypes_clusters import assign
@@ -16,6 +18,7 @@ from nearkin.learning.prototypes_routines import (
     MEAN_GAIN,
     MOST,
     SLOPE,
+    SQUARE_GAIN,
     TEMPERATURE,
     VALUE,
     Steps,
@@ -34,8 +37,34 @@ def test_shares_follow_the_root_of_the_size():
     assert prototypes.share_out(33, np.array([10_000, 100])).tolist() == [30, 3]
 
 
+def test_learning_takes_no_room_for_all_pairs():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(6000, 2))
+    prototypes.learn_prototypes(points[:9], np.zeros(9, np.intp), 2, rng, own_axes=True)  # compiles
+    tracemalloc.start()
+    prototypes.learn_prototypes(points, np.zeros(6000, np.intp), 300, rng, own_axes=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 300 * len(points) * 2
+
+
+@pytest.mark.parametrize("module", [prototypes_clusters, prototypes_descent])
+def test_long_work_returns_to_python_often(module, monkeypatch):
+    """Ctrl-C is heard only between calls of the vector code."""
+    rng, calls = np.random.default_rng(0), []
+    points, labels = rng.normal(size=(300, 2)), np.arange(300) % 2
+    monkeypatch.setattr(module, "compiled", lambda recipe: calls.append(recipe) or compiled(recipe))
+    prototypes.learn_prototypes(points, labels, 2, rng, own_axes=True)
+    usual = len(calls)
+    monkeypatch.setattr(module, "CALL_VALUES", 64)
+    prototypes.learn_prototypes(points, labels, 2, rng, own_axes=True)
+    assert len(calls) > 10 * usual
+
+
+@pytest.mark.parametrize("values", [1, 1 << 20])
 @pytest.mark.parametrize("apart", [False, True])
-def test_points_are_assigned_within_their_class(apart):
+def test_points_are_assigned_within_their_class(apart, values, monkeypatch):
+    monkeypatch.setattr(prototypes_clusters, "CALL_VALUES", values)
     rng, owners = np.random.default_rng(0), np.array([0, 0, 0, 1, 1, 2, 2])
     points, labels = rng.integers(-99, 99, (50, 32)).astype(np.float32), np.resize(owners, 50)
     squared = np.square(points[:, None] - points[:7]).sum(axis=2)
@@ -46,7 +75,7 @@ def test_points_are_assigned_within_their_class(apart):
     np.testing.assert_array_equal(sums, np.eye(7)[nearest].T @ points)
 
 
-@pytest.mark.parametrize("vector", [4, 16])
+@pytest.mark.parametrize("vector", [4, 8, 16])
 def test_a_step_follows_the_gradient_of_the_log_loss(vector):
     rng, owners = np.random.default_rng(0), np.array([0, 0, 1, 2, 2, 2, 3, 3, 3])
     points = np.float32(rng.normal(size=(90, 32)) * np.geomspace(0.01, 3, 90)[:, None])
@@ -69,6 +98,15 @@ def test_a_step_follows_the_gradient_of_the_log_loss(vector):
     expected = np.vstack([slopes[:-1] / (2 * np.sqrt(start[-1])), slopes[-1] * start[-1]]) * TEMPERATURE
     np.testing.assert_allclose(planes[MEAN, :10] / MEAN_GAIN, expected, atol=3e-5 * np.abs(expected).max())
     assert (np.sign(start[:-1] - planes[VALUE, :9]) == np.sign(slopes[:-1])).mean() > 0.99
+    # Adam's first step has one length, whatever the gradient's.
+    lengths = np.linalg.norm(expected[:-1], axis=1, keepdims=True) * np.sqrt(start[-1])
+    moves = 0.01 * MEAN_GAIN / SQUARE_GAIN**0.5 * np.vstack([expected[:-1] / lengths, np.sign(expected[-1])])
+    weights = start[-1] * np.exp(-moves[-1])
+    np.testing.assert_allclose(planes[VALUE, :9], start[:-1] - moves[:-1], atol=1e-5)
+    np.testing.assert_allclose(planes[VALUE, 9], weights / weights.mean(), rtol=1e-4)
+    planes[LEAST], planes[MOST] = -0.1, 0.2
+    compiled(Steps(vector))(points, labels, 32, planes, owners, 9, 1, drawn, plan, scratch)
+    assert (planes[VALUE, :9].min(), planes[VALUE, :9].max()) == pytest.approx((-0.1, 0.2))
 
 
 def test_the_descent_adds_no_errors_on_few_rows_of_round_clusters():

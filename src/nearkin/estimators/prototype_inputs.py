@@ -17,7 +17,7 @@ from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import build_index
 from nearkin.tables.scaling import Scaling, learn_scaling
 
-_COMPARED_ROWS, _COMPARED_IMAGES, _IMAGES_OF_A_CLASS, _NEIGHBOURS = 3000, 150, 10, 3
+_COMPARED_ROWS, _FIRST_IMAGES, _IMAGES_OF_A_CLASS, _NEIGHBOURS = 3000, 150, 10, 3
 _WILD = 1000  # standard deviations: such a value would swamp the others in float32
 _FAR = 8  # standard deviations, beyond which a value counts by its logarithm
 
@@ -34,7 +34,7 @@ class Numbers(NamedTuple):
         widest = np.subtract(rows.max(axis=0), rows.min(axis=0), dtype=np.float64).max() / largest
         if widest < 2 * _FAR and largest < 2 * scaling.spread.min():  # as good as standardised
             return self
-        if widest < _WILD and _gain(Numbers(scaling), self, rows[some], labels[some], threads) > 1:
+        if widest < _WILD and _compare(Numbers(scaling), self, rows[some], labels[some], threads)[0] > 1:
             return self
         return Numbers(_robust_scaling(rows, sample))
 
@@ -47,7 +47,7 @@ class Numbers(NamedTuple):
         return points
 
     def typical(self, rows: np.ndarray) -> np.ndarray:
-        middle = rows.mean(axis=0) if self.scaling is None else np.median(rows.astype(np.float64), axis=0)
+        middle = (np.mean if self.scaling is None else np.median)(rows.astype(np.float64), axis=0)
         return np.rint(middle).astype(np.uint8) if rows.dtype == np.uint8 else middle
 
     def as_array(self, rows: np.ndarray) -> np.ndarray:
@@ -71,10 +71,17 @@ class Pictures(NamedTuple):
         return (SIDE, SIDE, self.intake.shape[2]) if self.straighten else self.intake.kept_shape
 
     def tuned(self, images: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "Pictures":
-        """Straighten only if few images show a gain: learned prototypes put up with some slant."""
-        some = sample[: max(_COMPARED_IMAGES, _IMAGES_OF_A_CLASS * (labels.max() + 1))]
-        other = self._replace(straighten=True)
-        return other if _gain(self, other, images[some], labels[some], 1) > 2 else self
+        """Straighten only for a clear gain: learned prototypes put up with some slant.
+
+        Few images show one, unless their neighbours are little better than chance. Then more are compared.
+        """
+        other, chance = self._replace(straighten=True), np.square(np.bincount(labels) / len(labels)).sum()
+        count = max(_FIRST_IMAGES, _IMAGES_OF_A_CLASS * (labels.max() + 1))
+        while True:
+            gain, agreement = _compare(self, other, images[sample[:count]], labels[sample[:count]], 1)
+            if gain > 2 or agreement > (1 + chance) / 2 or count >= min(len(sample), _COMPARED_ROWS):
+                return other if gain > 2 else self
+            count *= 3
 
     def encode(self, images: np.ndarray, threads: int) -> np.ndarray:
         if not self.straighten:
@@ -109,10 +116,12 @@ def _robust_scaling(rows: np.ndarray, sample: np.ndarray | slice) -> Scaling:
     return learn_scaling(np.clip(rows, low - reach, high + reach), "standard")
 
 
-def _gain(first: Any, second: Any, rows: np.ndarray, labels: np.ndarray, threads: int) -> float:
-    """By how many standard errors the second gives rows more neighbours of their own class."""
+def _compare(
+    first: Any, second: Any, rows: np.ndarray, labels: np.ndarray, threads: int
+) -> tuple[float, float]:
+    """The second's gain in neighbours of a row's own class, in standard errors, and the first's share."""
     if len(rows) <= _NEIGHBOURS:
-        return 0
+        return 0, 0
     indexes = [build_index(each.encode(rows, threads), SQUARED, threads) for each in (first, second)]
-    hits = [(labels[it.nearest_others(_NEIGHBOURS, threads).rows.T] == labels).sum(0) for it in indexes]
-    return float(np.sum(hits[1] - hits[0]) / max(1, np.linalg.norm(hits[1] - hits[0])))
+    old, new = ((labels[it.nearest_others(_NEIGHBOURS, threads).rows.T] == labels).sum(0) for it in indexes)
+    return float(np.sum(new - old) / max(1, np.linalg.norm(new - old))), old.mean() / _NEIGHBOURS

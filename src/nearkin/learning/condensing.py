@@ -16,16 +16,11 @@ _GROWTH = 1 / 16  # Hart adds one row at a time. Adding this share at once keeps
 _FEWEST_ASKED = 64
 
 
-def left_out_hits(points: np.ndarray, labels: np.ndarray, threads: int) -> np.ndarray:
-    """Whether the nearest other rows vote for each row's own class."""
-    if len(points) <= _EDITING_K:
-        return np.ones(len(points), bool)
-    return _answers(points, labels, None, _EDITING_K, threads) == labels
-
-
 def edit(points: np.ndarray, labels: np.ndarray, threads: int) -> np.ndarray:
     """The rows that their neighbours agree with. A class that would vanish keeps all of its rows."""
-    hits = left_out_hits(points, labels, threads)
+    if len(points) <= _EDITING_K:
+        return np.arange(len(points))
+    hits = _answers(points, labels, None, _EDITING_K, threads) == labels
     return np.flatnonzero(hits | (np.bincount(labels, hits) == 0)[labels])
 
 

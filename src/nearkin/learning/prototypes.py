@@ -15,6 +15,7 @@ from nearkin.learning.prototypes_routines import LANES, TEMPERATURE
 _CLUSTERED_ROWS = 40  # for each centre
 _CLUSTERING_ROUNDS = 8  # the descent does the rest
 _MEASURED_ROWS = 512
+_FINEST = 1e-6  # of the points' squared lengths: a smaller squared gap drowns in the descent's float32
 
 
 class Prototypes(NamedTuple):
@@ -48,7 +49,8 @@ def learn_prototypes(
     With `own_axes`, the axes are the data's columns: each gets a weight, and stays inside its class's range.
     """
     axes, classes = points.shape[1], labels.max() + 1
-    points = np.hstack([points, np.zeros((len(points), -axes % LANES))], dtype=np.float32)
+    given, points = points, np.zeros((len(points), axes + -axes % LANES), np.float32)
+    points[:, :axes] = given
     blends = np.vecdot(points, random.random(points.shape[1])) + labels  # equal only for copies
     distinct = random.permutation(np.unique(blends, return_index=True)[1])
     members = [distinct[places] for places in split(labels[distinct], classes)]
@@ -59,7 +61,8 @@ def learn_prototypes(
     centres = settle(points[sample], seeds, labels[sample], owners, _CLUSTERING_ROUNDS)
     some = distinct[:_MEASURED_ROWS]
     gaps = assign(points[some], centres, 0 * some, 0 * owners, apart=True)[1]
-    unit = float(np.median(gaps[gaps < np.inf])) ** 0.5 if gaps.min() < np.inf else 1.0
+    usual = np.median(gaps[gaps < np.inf]) if gaps.min() < np.inf else 1
+    unit = float(max(usual, _FINEST * np.vecdot(points, points).mean())) ** 0.5
     points /= unit
     start, limits = np.vstack([centres / unit, np.arange(points.shape[1]) < axes]), None
     if own_axes:

@@ -5,7 +5,8 @@ Points are float32, padded to whole LANES. Centres are sorted by their `owners`,
 
 import numpy as np
 
-from nearkin.learning.prototypes_routines import Assign
+from nearkin.learning.prototypes_routines import CALL_VALUES, Assign
+from nearkin.runtime.threads import spans
 from nearkin.simd.routine import compiled
 
 _SEEDS_TRIED, _AMPLE_TRIES = 8, 256  # for each centre, and for a class: among many, a poor one matters less
@@ -18,10 +19,12 @@ def assign(
 
     With `apart`, a centre on top of the point is passed over.
     """
-    found = np.empty_like(labels), np.empty(len(points), np.float32), np.zeros_like(centres)
+    nearest, gaps, sums = np.empty_like(labels), np.empty(len(points), np.float32), np.zeros_like(centres)
     firsts = owners.searchsorted(np.arange(owners[-1] + 2))
-    compiled(Assign())(points, *points.shape, labels, centres, firsts, apart, *found)
-    return found
+    for span in spans(len(points), CALL_VALUES // centres.size + 1):
+        some, found = points[span], (nearest[span], gaps[span], sums)
+        compiled(Assign())(some, *some.shape, labels[span], centres, firsts, apart, *found)
+    return nearest, gaps, sums
 
 
 def pick_seeds(

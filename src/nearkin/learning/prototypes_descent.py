@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learning.prototypes_clusters import assign, settle
-from nearkin.learning.prototypes_routines import BATCH, LEAST, MOST, SLOPE, SQUARE_GAIN, TILE, VALUE, Steps
+from nearkin.learning.prototypes_routines import (
+    BATCH,
+    CALL_VALUES,
+    LEAST,
+    MOST,
+    SLOPE,
+    SQUARE_GAIN,
+    TILE,
+    VALUE,
+    Steps,
+)
 from nearkin.runtime.threads import spans
 from nearkin.simd.routine import aligned_empty, compiled
 
@@ -18,7 +28,8 @@ _PLANNED_STEPS = 120  # at a time
 _STEP, _WEIGHT_STEP = 0.06, 0.08
 _JITTER = 0.3  # added to each row, along the directions in which the data varies
 _ABSENT = 0.1  # the share of prototypes that sit out each step, so that none is relied on alone
-_TESTED_ROWS, _AMPLE_ROWS = 2000, 100  # with so many rows for each prototype, no trial is needed
+_TESTED_ROWS = 2000
+_AMPLE_ROWS = 100  # with so many for each prototype, no trial is needed
 _TRUSTED = -2, 1  # gains, in standard errors, at which none of the way is gone, and all of it
 
 
@@ -67,14 +78,15 @@ class Descent(NamedTuple):
         scratch = aligned_empty((2 * (width + planes.shape[1]), BATCH), np.float32)
         planes[:], planes[VALUE, : count + 1] = 0, start
         planes[LEAST, :count], planes[MOST, :count] = (-np.inf, np.inf) if limits is None else limits
-        squares, spared = np.square(points[random.choice(rows, 2 * BATCH)]), np.bincount(owners)[owners] > 3
-        for span in spans(steps, _PLANNED_STEPS):
+        squares = np.square(points[random.choice(rows, 2 * BATCH)])  # their median length scales the jitter
+        forfeits = np.float32(20 * (np.bincount(owners)[owners] > 3))  # in a small class, none sits out
+        for span in spans(steps, min(_PLANNED_STEPS, CALL_VALUES // start.size + 1)):
             done = np.arange(span.start, span.stop)
             pace = (1 - done / steps) * np.sqrt(1 - (1 - SQUARE_GAIN) ** (done + 1))  # Adam starts at 0
             plan = np.empty((len(done), 3 + count), np.float32)
             plan[:, 0] = _JITTER / (np.sort(np.vecdot(squares, planes[VALUE, count]))[BATCH] ** 0.5 + 0.5)
             plan[:, 1], plan[:, 2] = _STEP * pace, _WEIGHT_STEP * pace * (limits is not None)
-            plan[:, 3:] = (random.random((len(done), count), np.float32) < _ABSENT) * np.float32(20 * spared)
+            plan[:, 3:] = (random.random((len(done), count), np.float32) < _ABSENT) * forfeits
             drawn = random.choice(rows, (len(done), BATCH, 2))
             compiled(Steps())(points, labels, width, planes, owners, count, len(done), drawn, plan, scratch)
         return planes[VALUE, : count + 1]

@@ -13,6 +13,7 @@ from nearkin.simd.networks import LANES
 
 BATCH = 64  # rows in a step: each has a lane of one wide vector
 TILE = 8  # prototypes are padded to a multiple of this
+CALL_VALUES = 1 << 26  # of prototypes, read in one call at most. Ctrl-C is heard only between calls.
 # Lengths are in units of the usual distance from a row to its nearest prototype.
 TEMPERATURE = 0.25
 MARGIN = 1.0  # the log odds by which the right class should win
@@ -195,12 +196,9 @@ def _move(planes: list[Value], pushes: Value, count: Value, width: Value, line: 
 
     with code.loop(width, LANES) as at:
         scale = _load(planes[VALUE], weights + at).apply("sqrt")
-        for plane, values in (
-            (SLOPE, zeros),
-            (_SCALE, scale),
-            (_FREEDOM, scale.like(1) / scale.maximum(0.3)),
-        ):
-            code.store(planes[plane], values, weights + at)
+        code.store(planes[SLOPE], zeros, weights + at)
+        code.store(planes[_SCALE], scale, weights + at)
+        code.store(planes[_FREEDOM], scale.like(1) / scale.maximum(0.3), weights + at)
     with code.loop(count) as prototype:
         push, squared = code.load(pushes, F32, BATCH, prototype * BATCH).fold(), Variable(zeros)
         with code.loop(width, LANES) as axis:
@@ -215,9 +213,8 @@ def _move(planes: list[Value], pushes: Value, count: Value, width: Value, line: 
         with code.loop(width, LANES) as axis:
             at, freedom = prototype * width + axis, _load(planes[_FREEDOM], weights + axis)
             value = _load(planes[VALUE], at) - rate * _load(planes[MEAN], at) * freedom
-            code.store(
-                planes[VALUE], value.maximum(_load(planes[LEAST], at)).minimum(_load(planes[MOST], at)), at
-            )
+            least, most = _load(planes[LEAST], at), _load(planes[MOST], at)
+            code.store(planes[VALUE], value.maximum(least).minimum(most), at)
     total, axes = Variable(zeros), Variable(zeros)
     with code.loop(width, LANES) as axis:
         at = weights + axis
