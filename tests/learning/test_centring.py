@@ -61,3 +61,9 @@ def test_a_left_out_row_is_centred_in_its_own_folds_space(groups):
         for index in (CrossFitted(indexes, folds), *indexes)
     )
     np.testing.assert_array_equal(pooled, np.choose(folds, alone))
+
+
+def test_a_query_so_far_that_all_rows_tie_gets_their_mean():
+    rows = np.arange(4.0)[:, None]
+    poll = Poll(build_index(rows, MANHATTAN), Voters(rows.T), np.array([[1e11], [-1e11]]))
+    np.testing.assert_allclose(vote(poll, Rule(3, Weighting("centred exponential", 1e-3))).answers, 1.5)

@@ -112,3 +112,8 @@ def test_a_row_without_votes_is_an_error(answers, tf):
     model = KNeighborsClassifier(1, class_weight={0: 0, 1: 1}).fit([[0], [9]], [0, 1])
     with pytest.raises(tf.errors.InvalidArgumentError, match="class weight of 0"):
         answers(model, [[1]], traced=True)
+
+
+def test_a_query_so_far_that_all_rows_tie(assert_agrees):
+    model = KNeighborsRegressor(3, weights="exponential", bandwidth=1e-3)
+    assert_agrees(model.fit(np.arange(4.0)[:, None], [0, 1, 1, 1]), [[1e11], [-1e11]])

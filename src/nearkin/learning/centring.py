@@ -124,6 +124,9 @@ def _weigh(
             _tilt(lists.queries[query], lists.points[query], inside, spread, room)
             for place in range(inside):
                 weights[place] *= max(tilts[place], 0.0)
+        else:  # all voters tie, and the k-th's weight may have underflowed
+            for place in range(len(weights)):
+                weights[place] = 1.0
 
 
 @subroutine

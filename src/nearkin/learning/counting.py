@@ -263,7 +263,8 @@ def count_votes(job: tuple, given: np.ndarray, scratch: tuple, start: int, stop:
                     _copy_given(given, reals, wholes, strengths, kth)
                 else:
                     _weigh(kind, candidates.bandwidths[weighting], reals, strengths, weighed, kth)
-                band_strength = portion * reals[strengths, kth]
+                # Where all voters tie, any strength will do, and the k-th's may have underflowed.
+                band_strength = portion * (reals[strengths, kth] if first or kind == GIVEN else 1.0)
                 answer = np.nan
                 if classifying:
                     for slot in range(slots):

@@ -24,6 +24,7 @@ def _linear(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: t
 
 
 def _exponential(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    least = tf.where(least < kth * (1 - TIE_BAND), least, kth)  # where all voters tie, none is nearer
     return tf.exp((least - distances) / bandwidth)
 
 
