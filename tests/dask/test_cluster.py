@@ -156,6 +156,29 @@ def test_the_client_does_not_fetch_large_rows(client, monkeypatch):
     assert model.kneighbors(rows[-1:])[1].compute() == 59_999
 
 
+def test_scaled_bytes_count_as_the_floats_that_they_become(client, monkeypatch):
+    monkeypatch.setattr("nearkin.dask.placement._SMALL", 50_000)
+    monkeypatch.setattr("nearkin.dask.placement._COPIED", 50_000)
+    rows = np.tile(TIED, 10).astype(np.uint8)
+    plain, scaled = (on_cluster.NearestNeighbors(scale=scale).fit(rows) for scale in ("none", "minmax"))
+    assert not isinstance(plain._teams[0][0], distributed.Future)
+    assert [len(team) for team in scaled._teams] == [2]
+
+
+def test_short_blocks_of_wide_queries_are_not_joined(client, monkeypatch):
+    monkeypatch.undo()
+    model = on_cluster.NearestNeighbors().fit(np.zeros((5, 100_000), np.uint8))
+    assert max(model.kneighbors(da.zeros((6000, 100_000), chunks=(50, -1)))[0].chunks[0]) == 50
+
+
+def test_a_chosen_k_above_the_number_of_heavy_rows(client):
+    data = SMOOTH[:12], np.arange(12) % 2 * 1.0, np.full(12, 9.0)
+    local, remote = (it.KNeighborsRegressor("auto").fit(*data) for it in (nearkin, on_cluster))
+    assert remote.n_neighbors_ > 12
+    for queries in (SMOOTH, None):
+        assert_array_equal(remote.kneighbors(queries)[1].compute(), local.kneighbors(queries)[1])
+
+
 def test_classifier_with_two_outputs(client):
     y = np.c_[VALUES > 0, np.unique(NAMES, return_inverse=True)[1] * 10 - 5]
     local, remote = fit_both("KNeighborsClassifier", TIED, y, class_weight="balanced")
@@ -228,7 +251,9 @@ def test_data_frames(client):
         (lambda model: model.fit(SMOOTH[:0], NAMES[:0]), "no rows"),
         (lambda model: model.fit(SMOOTH, VALUES), "continuous"),
         (lambda model: model.fit(SMOOTH[:3], np.array(["a", None, "b"])), "missing value, at row 1"),
+        (lambda model: model.fit(SMOOTH[:3], ["a", np.nan, "b"]), "missing value, at row 1"),
         (lambda model: model.fit(SMOOTH, NAMES, -VALUES), "sample_weight"),
+        (lambda model: model.fit(SMOOTH, NAMES, 2), "sample_weight must have a value for each row"),
         (lambda model: model.fit(SMOOTH[:3], NAMES[:3]).predict(SMOOTH), "n_neighbors = 5.*n_samples = 3"),
         (lambda model: model.fit(SMOOTH, NAMES).predict(SMOOTH[:, :2]), "2 features.*3 features"),
         (lambda model: model.fit(SMOOTH, NAMES).predict([[0, 0, np.inf]]).compute(), "infinity at row 0"),

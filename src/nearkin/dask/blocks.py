@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 
 from nearkin.dask.placement import Piece
 
-_BLOCK_VALUES = 1 << 22
+BLOCK_VALUES = 1 << 22  # in a block that nearkin makes, from a NumPy array or from short blocks
 
 
 class Blocks(NamedTuple):
@@ -28,7 +28,7 @@ def as_collection(values: Any) -> Any:
     if issparse(values):
         raise TypeError("nearkin.dask takes dense rows. Use nearkin's own estimators for a sparse matrix.")
     array = np.asarray(values)
-    rows = max(1, _BLOCK_VALUES // max(1, math.prod(array.shape[1:])))
+    rows = max(1, BLOCK_VALUES // max(1, math.prod(array.shape[1:])))
     return da.from_array(array, chunks=(rows, *array.shape[1:]) if array.size else -1, name=False)
 
 
@@ -65,7 +65,8 @@ def recut(sizes: Sequence[Any], short: float, most: int) -> list[list[Piece]]:
 
 def aligned(values: Any, rows: Blocks, name: str) -> list[Any]:
     """Cut targets or weights where the rows are cut."""
-    values = as_collection(values)
+    if not (values := as_collection(values)).ndim:
+        raise ValueError(f"{name} must have a value for each row of X.")
     blocks = row_blocks(values)
     if len(blocks.parts) == len(rows.parts) and (blocks.sizes == rows.sizes or np.isnan(blocks.sizes).all()):
         return blocks.parts

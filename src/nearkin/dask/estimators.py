@@ -18,7 +18,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dask import graph as graphs
-from nearkin.dask.blocks import Blocks, as_collection, recut, row_blocks
+from nearkin.dask.blocks import BLOCK_VALUES, Blocks, as_collection, recut, row_blocks
 from nearkin.dask.graph import Graph, Team
 from nearkin.dask.lists import Queries, as_poll
 from nearkin.dask.parts import Summary, read_rows
@@ -104,16 +104,21 @@ class _OnCluster(KNeighborsBase):
             validate_data(self, like, reset=reset, skip_check_array=True)
         return table
 
+    def _most_queries(self, count: float, k: int) -> int:
+        """For one task, so that each team gets some of `count`, which may be NaN."""
+        least = min(_LEAST_SHARE, _LEAST_WORK / (self.n_samples_fit_ * self.n_features_in_))
+        share = max(count / len(self._teams), least if isinstance(self._recipe.metric, CompiledMetric) else 1)
+        return math.ceil(np.fmin(_BLOCK_MATCHES / (k + 1), share))
+
     def _ask(self, X: Any, k: int, plan: Callable[..., Any]) -> Callable[[Any, np.ndarray], da.Array]:
         """Follow `plan` for each block of queries. Returns `Graph.array` for the results."""
         if X is None:
             blocks = Blocks([], tuple(run.stop - run.start for run in self._runs))
         else:
             blocks = row_blocks(self._table(X, reset=False))
-        least = min(_LEAST_SHARE, _LEAST_WORK / (self.n_samples_fit_ * self.n_features_in_))
-        least = least if isinstance(self._recipe.metric, CompiledMetric) else 1
-        most = math.ceil(np.fmin(_BLOCK_MATCHES / (k + 1), max(sum(blocks.sizes) / len(self._teams), least)))
-        groups = recut(blocks.sizes, -1 if X is None else min(most, _LEAST_SHARE), most)
+        most = self._most_queries(sum(blocks.sizes), k)
+        short = -1 if X is None else min(most, _LEAST_SHARE, BLOCK_VALUES // self.n_features_in_)
+        groups = recut(blocks.sizes, short, most)
         graph, read = Graph(blocks.parts[:1]), partial(_read_queries, self._blank(), self._recipe)
 
         def cut(part: int, start: int, stop: int) -> TaskRef:
@@ -135,6 +140,8 @@ class _OnCluster(KNeighborsBase):
         check_is_fitted(self)
         k = self._k() if n_neighbors is None else n_neighbors
         most = self.n_samples_fit_ - (X is None)
+        if n_neighbors is None and self.n_neighbors == "auto":  # weighted rows may fill many places each
+            k = max(1, min(k, most))
         if not isinstance(k, int | np.integer) or not 1 <= k <= most:
             raise ValueError(f"n_neighbors must be a whole number from 1 to {most}, not {k!r}.")
         stack = self._ask(X, int(k), partial(graphs.nearest, int(k)))
@@ -164,6 +171,8 @@ class _Voting(_OnCluster):
             raise ValueError("nearkin.dask takes neither groups nor a threshold.")
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if isinstance(y, list | tuple):  # as an array, NaN among texts would be the class "nan"
+            y, _ = self._checked_targets(np.empty((len(y), 0)), y, None)
         super()._learn(X, y, sample_weight)
         self._settle_choice()
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 
+from nearkin.dask.placement import indexed_bytes
 from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric
 from nearkin.search.values import accept_queries
@@ -78,7 +79,8 @@ def read_part(blank: Any, metric: Metric, at: int, block: Any, y: Any = None, we
     counted = np.ones(len(rows)) if masses is None else masses
     totals = int(np.count_nonzero(counted)), float(counted.sum()), float(counted.max())
     extremes = _scaling_rows(rows, blank.scale, masses) if totals[0] else np.zeros((2, rows.shape[1]))
-    summary = Summary(len(rows), rows.nbytes + targets.nbytes, *totals, extremes, stand_ins, stand_in_masses)
+    nbytes = indexed_bytes(rows, blank.scale) + targets.nbytes
+    summary = Summary(len(rows), nbytes, *totals, extremes, stand_ins, stand_in_masses)
     return Part(rows, targets, masses, summary)
 
 

@@ -51,11 +51,16 @@ def plan_shards(
     return shards
 
 
-def is_small(X: Any, y: Any) -> bool:
+def indexed_bytes(rows: Any, scale: str) -> Any:
+    """Scaled rows are float64, whatever they were."""
+    return rows.nbytes if scale == "none" else 8 * rows.size
+
+
+def is_small(X: Any, y: Any, scale: str) -> bool:
     """Whether the rows, with their numbers and targets, are known to be few enough for the client."""
     if hasattr(X, "columns"):  # a Dask frame's length is not known
         return False
-    return X.nbytes + 8 * X.shape[0] * (1 + math.prod(np.shape(y)[1:])) <= _SMALL
+    return indexed_bytes(X, scale) + 8 * X.shape[0] * (1 + math.prod(np.shape(y)[1:])) <= _SMALL
 
 
 def is_worth_copying(width: int, nbytes: int, workers: Mapping[str, Any]) -> bool:

@@ -33,7 +33,7 @@ def read_parts(
     rows, read = row_blocks(X), partial(read_part, blank, metric)
     given = [(values, name) for values, name in [(y, "y"), (weights, "sample_weight")] if values is not None]
     columns = [rows.parts, *(aligned(values, rows, name) for values, name in given)]
-    if is_small(X, y):
+    if is_small(X, y, blank.scale):
         parts = list(map(read, count(), *fetch(client, columns)))
         summaries = [part.summary for part in parts]
     else:
