@@ -108,5 +108,12 @@ def test_more_queries_than_the_first_block_and_none(answers, monkeypatch):
     monkeypatch.setattr("nearkin.tensorflow.search.BLOCK_PAIRS", 2000)
     rows, queries = cases.draw("normal", 300, 40, 4)
     check(answers, rows, queries, 3, "euclidean")
-    results = answers(fitted(rows * 1e-100, 3, "euclidean"), queries[:0], traced=True)
-    assert results["neighbors"].shape == (0, 3)
+    for traced in (False, True):
+        results = answers(fitted(rows * 1e-100, 3, "euclidean"), queries[:0], traced)
+        assert results["neighbors"].shape == (0, 3)
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32])
+def test_subnormal_rows_stay_apart(answers, kind):
+    rows = np.arange(4, dtype=kind)[:, None] * np.finfo(kind).smallest_subnormal
+    assert answers(fitted(rows, 1, "euclidean"), rows)["neighbors"].ravel().tolist() == [0, 1, 2, 3]

@@ -24,6 +24,8 @@ class Distance(tf.Module):
 
     def __init__(self, rows: np.ndarray, metric: Any) -> None:
         super().__init__()
+        if rows.dtype == np.float32 and _has_below(np.abs(rows), np.finfo(np.float32).tiny):
+            rows = rows.astype(np.float64)  # TensorFlow reads a subnormal number as 0
         self.rows, self.largest, self.norm = table(rows), metric.largest, 2
         self.resolution = SAFE_TOTALS[0] ** 0.5  # smaller squares may vanish
         self.block = max(1, _BLOCK_VALUES // max(SUM_LANES, rows.shape[1]))  # pairs
@@ -34,7 +36,7 @@ class Distance(tf.Module):
             message = f"The input holds NaN, infinity, or a number beyond {self.largest:.0e}."
             return checked(queries, tf.abs(queries) <= self.largest, message, None)
         ordinary = tf.abs(queries + tf.math.reciprocal_no_nan(queries)) <= min(_ORDINARY, self.largest)
-        hopes.append(tf.reduce_all(ordinary) if self.is_ordinary else tf.constant(False))
+        hopes.append(tf.reduce_all(ordinary) if self.is_ordinary else tf.size(queries) == 0)
         return tf.math.multiply_no_nan(queries, tf.cast(ordinary, tf.float64))  # `where` is far slower
 
     def __call__(self, queries: tf.Tensor, owners: tf.Tensor, rows: tf.Tensor, hopes: Hopes) -> tf.Tensor:
@@ -110,7 +112,11 @@ def restate_metric(metric: Metric) -> type[Distance]:
 
 def _is_ordinary(values: np.ndarray) -> bool:
     sizes = np.abs(values) if values.dtype == np.float64 else np.empty(0)  # other types cannot be extreme
-    return not np.any((sizes > _ORDINARY) | ((sizes > 0) & (sizes < 1 / _ORDINARY)))
+    return not (np.any(sizes > _ORDINARY) or _has_below(sizes, 1 / _ORDINARY))
+
+
+def _has_below(sizes: np.ndarray, least: Any) -> bool:
+    return bool(np.any((sizes > 0) & (sizes < least)))
 
 
 def _total(terms: tf.Tensor) -> tf.Tensor:

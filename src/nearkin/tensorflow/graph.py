@@ -1,7 +1,6 @@
 """What all parts of the graph use."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,15 +49,9 @@ def in_blocks(work: Callable[[slice], Any], count: Any, size: int, item: Any, to
 
 
 def either(condition: tf.Tensor, usual: Any, otherwise: Callable[[], Any]) -> Any:
-    """`usual` if the condition holds. The graph so far is chained, to spare its executor two delays.
-
-    It wakes another thread for an operation that is ready beside others, and visits each one of a branch not
-    taken unless that is a single call.
-    """
+    """`usual` if the condition holds."""
     if not tf.executing_eagerly():
-        steps = [op for op in condition.graph.get_operations() if op.inputs]
-        for earlier, later in pairwise(steps):
-            later._add_control_input(earlier)
+        # The executor visits each operation of a branch not taken, unless that is a single call.
         otherwise = tf.function(otherwise, autograph=False, experimental_attributes={"_noinline": True})
     return tf.cond(condition, lambda: usual, otherwise)
 
