@@ -132,7 +132,6 @@ def choose_settings(
         return rival if rival and final.gain(settings, rival) > _CONVINCING else settings
 
     options: dict[str, list[Any]] = {
-        "straighten": [False, True] if straighten is None else [straighten],
         "signed": [True, False],
         "tone": [0.0, 0.5, 0.8, 1.0],
         "cells": [1, 3, 6, 12],
@@ -140,6 +139,10 @@ def choose_settings(
     }
     for _ in range(3):
         if _leave_room(final.losses(rough)):
+            # This choice matters most, and a heat has too few mistakes to show it.
+            turned = rough._replace(straighten=not rough.straighten)
+            if straighten is None and final.gain(rough, turned) > _CONVINCING:
+                rough = turned
             for name, values in options.items():
                 line, at = [rough._replace(**{name: it}) for it in values], values.index(getattr(rough, name))
                 rough = improve(rough, line[at + 1 :], line[:at][::-1])
