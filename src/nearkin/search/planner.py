@@ -49,12 +49,11 @@ class Planner:
                     break
                 rival = min(option.cost(wanted, count) for option in options if option.is_sure(wanted))
                 best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], wanted, rival / count)
-            if best.searcher:
-                for level in range(precision + 1):
-                    self._spent[level] += cost
-            else:
+            if not best.searcher:
                 self._make_room(best)
                 best.searcher, self._spent = best.build(threads), [0.0] * len(self._spent)
+            for level in range(precision + 1):
+                self._spent[level] += cost
             return Plan(best.searcher_for(k, count), cost, self._budget(best, wanted), best.precision + 1)
 
     def is_trivial(self, queries: int) -> bool:
