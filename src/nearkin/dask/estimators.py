@@ -138,10 +138,8 @@ class _OnCluster(KNeighborsBase):
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Give the local estimator's result as lazy Dask arrays. Rows count through all partitions."""
         check_is_fitted(self)
-        k = self._k() if n_neighbors is None else n_neighbors
+        k = self._listed_k(X) if n_neighbors is None else n_neighbors
         most = self.n_samples_fit_ - (X is None)
-        if n_neighbors is None and self.n_neighbors == "auto":  # weighted rows may fill many places each
-            k = max(1, min(k, most))
         if not isinstance(k, int | np.integer) or not 1 <= k <= most:
             raise ValueError(f"n_neighbors must be a whole number from 1 to {most}, not {k!r}.")
         stack = self._ask(X, int(k), partial(graphs.nearest, int(k)))

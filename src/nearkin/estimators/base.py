@@ -243,6 +243,11 @@ class KNeighborsBase(NeighborsBase, KNeighborsMixin):
     def _k(self) -> Any:
         return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
 
+    def _listed_k(self, X: Any) -> Any:
+        """How many rows `kneighbors` lists. A chosen k may exceed them, as weighted rows fill many places."""
+        k = self._k()
+        return max(1, min(k, self.n_samples_fit_ - (X is None))) if self.n_neighbors == "auto" else k
+
     def _check_graph(self, points: Any, k: int) -> None:
         if self.effective_metric_ == "precomputed":
             require_stored(self._index.rows if points is None else points, k + (points is None))
@@ -263,9 +268,7 @@ class KNeighborsBase(NeighborsBase, KNeighborsMixin):
         rows : int64 array of the same shape
         """
         points = self._points(self._query_rows(X))
-        k = self._k() if n_neighbors is None else n_neighbors
-        if n_neighbors is None and self.n_neighbors == "auto":  # weighted rows may fill many places each
-            k = max(1, min(k, self.n_samples_fit_ - (X is None)))
+        k = self._listed_k(X) if n_neighbors is None else n_neighbors
         if not isinstance(k, int | np.integer):
             raise TypeError(f"n_neighbors does not take {type(k)} value: give a whole number.")
         if k <= 0:

@@ -23,12 +23,11 @@ def kd_order(points: np.ndarray, group: int, threads: int) -> np.ndarray:
     while size < len(points):
         size *= 2
     own_cell = max(_SMALLEST_SHARED_CELL, min(_CELL_IN_CACHE, len(points) // threads + 1))
+    choose_axis = compiled(WidestAxis(points.dtype)).address
     while size > group:
         last = group if size <= own_cell else size // 2
         cells = [entries[span] for span in spans(len(points), size)]
-        run_tasks(
-            partial(_split, points, compiled(WidestAxis(points.dtype)).address, size, last), cells, threads
-        )
+        run_tasks(partial(_split, points, choose_axis, size, last), cells, threads)
         size = last
     return entries.astype(np.int32)
 

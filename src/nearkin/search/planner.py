@@ -75,7 +75,8 @@ class Planner:
     def options(self) -> list[Option]:
         if self._filters is None:
             fitting = [it for it in filter_options(self.source, self.isa) if it.nbytes <= self.allowance]
-            self._filters = sorted(fitting, key=attrgetter("build_cost"))  # so the first rule the last out
+            # In this order, `_cheapest` seldom needs the costs of those that are dear to build.
+            self._filters = sorted(fitting, key=attrgetter("build_cost"))
         return [*self._filters, self.direct]
 
     def _make_room(self, wanted: Option) -> None:
