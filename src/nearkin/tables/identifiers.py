@@ -1,16 +1,31 @@
-"""Spot the columns that name rows and say nothing about them: ids and row numbers."""
+"""Spot the columns that name rows and say nothing about them: ids, row numbers and saved indexes."""
 
 import re
 
 import numpy as np
 import polars as pl
 
-_ID_WORDS = {"id", "uuid", "guid", "identifier"}
-_ID_NAMES = {"rowid", "rownames", "rownum", "row no", "row number", "编号", "序号"}
-# Names that a measurement may have too, so these must also never repeat.
-_COUNTER_NAMES = {"", "#", "no", "nr", "row", "index", "idx", "s no", "sl no", "serial no", "unnamed 0"}
+# What tables have a row for. "userid" is an id, but "paid" and "lipid" are not.
+_ENTITY = (
+    "account|case|client|customer|employee|event|item|member|movie|name|object|order|passenger|patient|"
+    "person|player|product|record|sample|session|student|subject|transaction|user"
+)
+_ID_WORD = re.compile(rf"(?:{_ENTITY}|u|uu|gu)?id|identifier")
+_ROW_NUMBER_NAMES = {"rowid", "row id", "rownames", "rownum", "row no", "row number", "序号"}
+_ID_NAMES = {*_ROW_NUMBER_NAMES, "编号"}
+# What pandas, Polars, Dask and R call an index that was saved without a name.
+_INDEX_NAME = re.compile(r"|Unnamed: 0(?:\.\d+)*|__index_level_\d+__|__null_dask_index__|\.\.\.1")
+# Names that a measurement may have too, so the values must also look like row numbers.
+_COUNTER_NAMES = {"#", "no", "nr", "row", "index", "idx", "level 0", "s no", "sl no", "serial no"}
+_COUNTER_WORD = re.compile(rf"{_ENTITY}|#|\d+|c0|code|idx|index|key|n|no|nr|num|number|seq")
+_QUANTITY_WORD = re.compile(
+    "(?:second|minute|hour|day|doy|week|month|quarter|year|time|period|step|epoch|age|amount|angle|area|"
+    "count|depth|distance|dose|floor|height|length|percent|price|size|speed|temperature|weight|width)s?"
+)
 # With fewer rows, values that never repeat may do so by chance.
 _FEW_ROWS, _MANY_ROWS = 10, 100
+_MOST_GRADES = 20  # on a scale that is named "index"
+SAVED_INDEX = "it is a saved index"
 
 
 def _words(name: str) -> list[str]:
@@ -18,16 +33,30 @@ def _words(name: str) -> list[str]:
 
 
 def is_named_as_id(name: str) -> bool:
-    """True for "id", "Patient ID", "userId", "id_client" and the like, but not for "acid"."""
+    """True for "id", "Patient ID", "userId", "id_client" and the like, but not for "amount_paid"."""
     words = _words(name)
-    return bool(words) and (bool({words[0], words[-1]} & _ID_WORDS) or " ".join(words) in _ID_NAMES)
+    return any(map(_ID_WORD.fullmatch, words[:1] + words[-1:])) or " ".join(words) in _ID_NAMES
+
+
+def only_numbers_rows(ids: pl.Series) -> bool:
+    """Whether a column that was taken for an id merely numbers the rows, or is a saved index.
+
+    Another file may give the same values to other rows. The values may be numbers, or the text of them.
+    """
+    name = " ".join(_words(ids.name))
+    if _INDEX_NAME.fullmatch(ids.name) or name in _ROW_NUMBER_NAMES or re.fullmatch(r"index|level 0", name):
+        return True
+    are_numbers = ids.cast(pl.String).str.contains(r"^\s*(?:-?\d+(?:[.,]0*)?)?\s*$").all()
+    return are_numbers and not is_named_as_id(ids.name)
 
 
 def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     """Why this column is taken for an id, or None if it is not. `first` says that it opens its table."""
-    named, counter = is_named_as_id(values.name), " ".join(_words(values.name)) in _COUNTER_NAMES
-    suffixed = values.name.lower().endswith("id")
-    if not (first or named or counter or suffixed or values.dtype == pl.String):
+    if _INDEX_NAME.fullmatch(values.name):
+        return SAVED_INDEX
+    words = _words(values.name)
+    named, counter = is_named_as_id(values.name), " ".join(words) in _COUNTER_NAMES
+    if not (first or named or counter or values.dtype == pl.String):
         return None
     values = values.drop_nulls() if values.has_nulls() else values
     whole = values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
@@ -36,14 +65,25 @@ def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     # Sorting hashes is ten times quicker than `n_unique` on text that seldom repeats.
     hashes = np.sort(values.to_frame().hash_rows().to_numpy())
     rows, distinct = len(values), 1 + np.count_nonzero(hashes[1:] != hashes[:-1])
-    if whole and distinct == rows and (counter or _counts_rows(values)):
+    if whole and distinct == rows and (counter or (_counts_rows(values) and not _names_a_quantity(words))):
         return "it numbers the rows"
+    if whole and counter and distinct > _MOST_GRADES:
+        # Joined tables each bring their own numbers. `reset_index` puts them first, in any order.
+        is_reset = first and values.name in ("index", "level_0")
+        if is_reset or (values.diff() == 1).sum() > 0.9 * rows:
+            return "it numbers the rows, and starts again"
     # An id that groups many rows, such as a shop's, is a category.
-    if (named and distinct > rows / 2) or (suffixed and distinct == rows >= _MANY_ROWS):
+    if named and distinct > rows / 2:
         return "it is named as an id, and its values seldom repeat"
     if not whole and rows >= _FEW_ROWS and distinct >= 0.8 * rows:
         return "its text seldom repeats"
     return None
+
+
+def _names_a_quantity(words: list[str]) -> bool:
+    """True for "week", "day_number" and "shelf position", but not for "obs" or "case number"."""
+    is_described = len(words) > 1 and not _COUNTER_WORD.fullmatch(words[-1])
+    return is_described or any(map(_QUANTITY_WORD.fullmatch, words))
 
 
 def _counts_rows(distinct: pl.Series) -> bool:
