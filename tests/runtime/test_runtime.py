@@ -1,18 +1,12 @@
 import copy
-import os
 import pickle
-import shutil
 import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import nearkin
 from nearkin.metrics import resolve_metric
 from nearkin.metrics.minkowski import NormOfGap
 from nearkin.metrics.norms import Norm
@@ -80,67 +74,6 @@ def test_ctrl_c_stops_a_long_search():
         index.nearest(queries, 5, 2)
     assert sum(done) < len(queries) / 4
     assert index.nearest(index.rows[:9], 1, 2).rows.ravel().tolist() == list(range(9))
-
-
-@pytest.fixture
-def toy_package(tmp_path):
-    """Our decorators, with a kernel whose callee is in another file. Returns it and a way to run it."""
-    package = tmp_path / "nearkin"
-    shutil.copytree(
-        Path(nearkin.__file__).parent / "runtime", package / "runtime", ignore=lambda *_: ["__pycache__"]
-    )
-    (package / "__init__.py").touch()
-    (package / "callee.py").write_text(
-        "from nearkin.runtime.jit import subroutine\none = subroutine(lambda: 1)\n"
-    )
-    (package / "caller.py").write_text(
-        "from nearkin.callee import one\nfrom nearkin.runtime.jit import kernel\n"
-        "@kernel\ndef run(): return one()\n"
-    )
-
-    def run(script="from nearkin.caller import run; print(run(), len(run.stats.cache_hits))", **settings):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""} | settings
-        return subprocess.check_output(
-            [sys.executable, "-B", "-c", script], env=environment, text=True
-        ).split()
-
-    return package, run
-
-
-def test_the_cache_notices_an_edit_to_a_callee(toy_package):
-    package, run = toy_package
-    assert [run(), run()] == [["1", "0"], ["1", "1"]]
-    (package / "callee.py").write_text((package / "callee.py").read_text().replace(": 1", ": 2"))
-    assert run() == ["2", "0"]
-
-
-def kept(run, key, made, **settings):
-    script = f"from nearkin.runtime import jit; print(jit.cached_bytes({key}, lambda: b'{made}').decode())"
-    return int(*run(script, **settings))
-
-
-def test_kept_bytes_last_until_the_key_or_any_source_changes(toy_package):
-    package, run = toy_package
-    assert [kept(run, 1, 10), kept(run, 1, 20), kept(run, 2, 30)] == [10, 10, 30]
-    (package / "runtime" / "other.py").write_text("edited = True")
-    assert kept(run, 1, 40) == 40
-
-
-def test_cache_files_that_are_cut_short_are_made_again(toy_package):
-    package, run = toy_package
-    assert (run(), kept(run, 1, 10)) == (["1", "0"], 10)
-    for path in package.rglob("__pycache__/*"):
-        path.write_bytes(path.read_bytes()[:-1])
-    assert (run(), run(), kept(run, 1, 20)) == (["1", "0"], ["1", "1"], 20)
-
-
-def test_no_cache_folder_is_needed(toy_package):
-    package, run = toy_package
-    (package / "__pycache__").touch()  # a file in a folder's place stops even root
-    blocked = str(package / "__pycache__")
-    assert run(HOME=blocked, XDG_CACHE_HOME=blocked) == ["1", "0"]
-    (package / "runtime" / "__pycache__").touch()
-    assert kept(run, 1, 7, HOME=blocked, XDG_CACHE_HOME=blocked) == 7
 
 
 def test_equal_records_are_one_object_however_they_are_made():

@@ -7,7 +7,7 @@ from nearkin.search.grid import BYTES, SHORTS, SINGLE
 from nearkin.search.scan import scan_tile
 from nearkin.simd import isa
 from nearkin.simd.networks import copy_chosen
-from nearkin.simd.routine import Routine, optimised_module
+from nearkin.simd.routine import Routine, generate_ir, optimised_module
 from nearkin.simd.row_tile import RowTile
 from nearkin.simd.tile import RowScore
 
@@ -44,7 +44,9 @@ def test_tiles_compile_for_cpus_other_than_this_one(name, triple, product, gap):
         (scan_tile(chosen, Norm(2.0), SINGLE), "sub"),
         (RowTile(floats, chosen.tile_queries, 32, chosen.tile_vectors, BYTES, scaled=True), "sub"),
     ):
-        assert instruction in machine.emit_assembly(optimised_module(recipe.write, machine))
+        assert instruction in machine.emit_assembly(
+            optimised_module(generate_ir(recipe.write, machine), machine)
+        )
 
 
 def test_an_instruction_set_can_be_forced(monkeypatch):

@@ -1,98 +1,67 @@
-"""The decorators for Numba kernels, which are lazy and free of the GIL, and the cache of compiled code."""
+"""Decorators that compile functions with Numba, on first use, and keep the machine code on disk.
 
-import contextlib
-import functools
-import hashlib
+Numba's own cache does not notice an edit to a function in another file, can pair a new index with old code
+after a failed write, and runs damaged files. So its loader is given the keys and files of `code_cache`.
+"""
+
 import os
 import pickle
-import re
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
-from numba.core.types import unliteral
 
-_PACKAGE = Path(__file__).parent.parent
-_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_PACKAGE.rglob("[!.]*.py"))))).digest()
+from nearkin.runtime import code_cache
+
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_IMPORT = re.compile(rb"^from nearkin\.([\w.]+) import", re.MULTILINE)
 
+# LLVM is not thread-safe, so routines are compiled under the same lock as kernels.
+compiler_lock = global_compiler_lock
 # A child forked in the middle of a compilation would inherit a lock that nobody releases.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
+        before=compiler_lock.acquire,
+        after_in_parent=compiler_lock.release,
+        after_in_child=compiler_lock.release,
     )
 
 
-@functools.cache
-def _fingerprint(source: Path) -> str:
-    """Digest a file with all of ours that it imports: Numba alone misses an edit to a callee."""
-    text = source.read_bytes()
-    digest = hashlib.sha256(text)
-    for name in _IMPORT.findall(text):
-        module = _PACKAGE.joinpath(*name.decode().split("."))
-        imported = module / "__init__.py" if module.is_dir() else module.with_suffix(".py")
-        digest.update(_fingerprint(imported).encode())
-    return digest.hexdigest()
+class _KernelFiles:
+    """Stands in for Numba's index file and data files."""
+
+    def load(self, key: str) -> Any:
+        entry = code_cache.load(key)
+        return None if entry is None else pickle.loads(entry)
+
+    def save(self, key: str, compiled: Any) -> None:
+        code_cache.save(key, serialize.dumps(compiled))
 
 
-class _Cache(caching.FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = _fingerprint(Path(function.__code__.co_filename))
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, self._impl.filename_base, stamp)
+class _KernelCache(caching.FunctionCache):
+    def __init__(self, dispatcher: Any) -> None:
+        super().__init__(dispatcher.py_func)
+        self._dispatcher, self._cache_file = dispatcher, _KernelFiles()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first imports all that it needs to compile, which takes 0.15 s."""
-        rtsys.initialize(context)
-        with contextlib.suppress(OSError):
-            try:
-                return self._load_overload(signature, context)
-            except (EOFError, pickle.UnpicklingError):  # cut short, as a power cut can leave it
-                self.flush()
-        return None
+    def _index_key(self, argument_types: Any, codegen: Any) -> str:
+        # `subroutine` is part of the key because it decides how the kernel's callees are compiled.
+        return code_cache.key_of(self._dispatcher, argument_types, subroutine)
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs a recompile, not the result
-            super().save_overload(signature, compiled)
-
-
-def cached_bytes(key: object, make: Callable[[], bytes]) -> bytes:
-    """Keep what `make` gives beside the kernels, until any source file changes. `key` may hold functions."""
-    try:
-        path = Path(_Cache(cached_bytes)._cache_path, f"routine-{hashlib.sha256(dumps(key)).hexdigest()}")
-    except RuntimeError:  # no writable folder
-        return make()
-    with contextlib.suppress(OSError):
-        kept = path.read_bytes()
-        if kept == _sealed(content := kept[len(_SOURCE) :]):
-            return content
-    content = make()
-    with contextlib.suppress(OSError):
-        path.write_bytes(_sealed(content))
-    return content
-
-
-def _sealed(content: bytes) -> bytes:
-    """Behind a digest, which shows a file that is stale, damaged or half written."""
-    return hashlib.sha256(_SOURCE + content).digest() + content
+    def save_overload(self, argument_types: Any, compiled: Any) -> None:
+        with suppress(OSError):  # Numba first tests its own folder, which fails on a full disk
+            super().save_overload(argument_types, compiled)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. It works in its caller's arrays and cannot allocate.
+    """Compile a function that Python calls. It releases the GIL, and cannot allocate arrays.
 
-    Without allocation Numba counts no references, which would cost an atomic operation an array a call.
+    Without allocation Numba counts no references, which would cost an atomic operation per array and call.
     """
     dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        dispatcher._cache = _Cache(function)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles
+        dispatcher._cache = _KernelCache(dispatcher)
     return dispatcher
 
 
@@ -101,10 +70,12 @@ def subroutine(function: Callable[..., Any], **options: bool) -> Any:
     dispatcher = numba.njit(function, no_cpython_wrapper=True, **options, **_OPTIONS)
     # Left alone, Numba compiles it again for each constant that it is called with.
     template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(unliteral, kinds)), named)
+    dispatcher.get_call_template = lambda types, keywords: template(
+        tuple(map(numba.types.unliteral, types)), keywords
+    )
     return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a subroutine of a hot loop, where passing its arrays would cost more than its work."""
+    """Compile a subroutine into its callers: for hot loops, where a call would cost more than its work."""
     return subroutine(function, forceinline=True)

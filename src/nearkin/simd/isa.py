@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
+from nearkin.runtime.cpu import cpu_features
 from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import I8, I16, I32, Value
-from nearkin.simd.routine import host_features
 
 
 class IntegerStep(Interned):
@@ -127,7 +127,7 @@ INSTRUCTION_SETS = {
 
 @functools.cache
 def runnable() -> dict[str, InstructionSet]:
-    present = {feature[1:] for feature in host_features().split(",") if feature.startswith("+")}
+    present = {feature[1:] for feature in cpu_features().split(",") if feature.startswith("+")}
     return {name: isa for name, isa in INSTRUCTION_SETS.items() if present.issuperset(isa.features)}
 
 

@@ -5,34 +5,31 @@ while the Numba kernels that drive them, which take seconds, compile once.
 """
 
 import ctypes
-import functools
 import inspect
 import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
-import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
-from numba.core import codegen, config
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core import config
 
-from nearkin.runtime.jit import cached_bytes
+from nearkin.runtime import code_cache
+from nearkin.runtime.cpu import cpu_features, cpu_name
+from nearkin.runtime.jit import compiler_lock
 from nearkin.simd.emit import I64, Code, Value
 
 # Takes a Code and one int64 Value for each argument. May return an int64 Value.
 Writer = Callable[..., Value | None]
 
 
-@functools.cache
-def host_features() -> str:
-    """The CPU's features, as Numba sees them: NUMBA_CPU_FEATURES narrows both."""
-    codegen.initialize_llvm()
-    return codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+def _arity(write: Writer) -> int:
+    return len(inspect.signature(write).parameters) - 1
 
 
-def optimised_module(write: Writer, machine: Any) -> Any:
+def generate_ir(write: Writer, machine: Any) -> str:
+    """Run a writer, and return the LLVM IR of a module whose one function is named "routine"."""
     module = ir.Module()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     function = ir.Function(module, ir.FunctionType(I64, [I64] * _arity(write)), "routine")
@@ -40,35 +37,46 @@ def optimised_module(write: Writer, machine: Any) -> Any:
     code = Code(ir.IRBuilder(function.append_basic_block()))
     result = write(code, *(Value(code, argument) for argument in function.args))
     code.builder.ret(I64(0) if result is None else result.raw)
-    parsed = llvm.parse_assembly(str(module))
-    parsed.verify()
-    # The code is laid out by hand. It only needs its variables in registers.
+    return str(module)
+
+
+def optimised_module(source: str, machine: Any) -> Any:
+    module = llvm.parse_assembly(source)
+    module.verify()
+    # The code is vectorised and unrolled by hand. It only needs its variables in registers.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
-    passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return parsed
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module
 
 
-def _arity(write: Writer) -> int:
-    return len(inspect.signature(write).parameters) - 1
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu_name(), cpu_features(), opt=2, jit=True)
+
+
+def _object_code(write: Writer, machine: Any) -> bytes:
+    """Compile a routine, or take it from the disk cache. Its IR is the key, which no edit can outdate."""
+    source = generate_ir(write, machine)
+    key = code_cache.key_of(source, optimised_module, _target_machine)
+    object_code = code_cache.load(key)
+    if object_code is None:
+        object_code = machine.emit_object(optimised_module(source, machine))
+        code_cache.save(key, object_code)
+    return object_code
 
 
 class Routine:
     """Machine code for this CPU. It lives as long as this object."""
 
     def __init__(self, write: Writer) -> None:
-        """`write` is also the key to the code on disk, so it must pickle."""
-        with global_compiler_lock:
-            features = host_features()
-            cpu = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
-            target = llvm.Target.from_triple(llvm.get_process_triple())
-            machine = target.create_target_machine(cpu, features, opt=2, jit=True)
-            object_code = cached_bytes(
-                (write, machine.triple, cpu, features, llvmlite.__version__),
-                lambda: machine.emit_object(optimised_module(write, machine)),
-            )
+        with compiler_lock:
+            machine = _target_machine()
+            object_code = _object_code(write, machine)
             self._engine = llvm.create_mcjit_compiler(
                 llvm.parse_assembly(""), machine, use_lmm=config.USE_LLVMLITE_MEMORY_MANAGER
             )
