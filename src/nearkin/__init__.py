@@ -26,6 +26,7 @@ _HOMES: dict[str, str] = {
     "save": "io.model_files",
     "read": "io.reader",
     "ChangedInputWarning": "tables.notices",
+    "IgnoredColumnWarning": "tables.notices",
     "LeakWarning": "tables.notices",
     "DataError": "io.errors",
 }

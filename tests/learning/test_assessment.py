@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from nearkin.learning import assessment, splits
-from nearkin.learning.chances import decide, learn_tempering
+from nearkin.learning.chances import ClassShares, decide, learn_tempering
 from nearkin.learning.crossfit import CrossFitted
 from nearkin.learning.groups import WithoutGroups
 from nearkin.metrics import resolve_metric
@@ -33,7 +33,9 @@ def test_tempering_undoes_overconfidence():
     chances = random.dirichlet([1, 1, 1], 5000)
     truth = (random.random((5000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
     shares = chances**2 / (chances**2).sum(axis=1, keepdims=True)
-    assert np.abs(learn_tempering(shares, truth, None, 5000).apply(shares) - chances).max() < 0.04
+    queries, classes = np.nonzero(shares)
+    votes = ClassShares(shares.shape, queries, shares.ravel(), classes == truth[queries])
+    assert np.abs(learn_tempering(votes, None, 5000).apply(shares) - chances).max() < 0.04
 
 
 def test_a_threshold_is_for_the_sought_classes_together():

@@ -36,7 +36,14 @@ from nearkin.runtime.threads import thread_count
 from nearkin.search import Index
 from nearkin.tables.columns import Table, has_names, read_table
 from nearkin.tables.features import columns_of
-from nearkin.tables.fitting import Sample, draw_sample, find_identifiers, learn_space, scale_space
+from nearkin.tables.fitting import (
+    Sample,
+    draw_sample,
+    find_identifiers,
+    learn_space,
+    scale_space,
+    without_unused_values,
+)
 from nearkin.tables.scaling import SCALES
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
@@ -61,6 +68,7 @@ _CONSTRAINTS = {
 
 
 class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
+    __metadata_request__fit: ClassVar = {"groups": False}
     _space: LearnedSpace | ScaledSpace
     _fewest_scored: ClassVar[int]  # left-out rows. A large table scores a tenth of its own.
 
@@ -86,7 +94,7 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
         super()._learn(X, y, sample_weight, groups)
 
     def _training_rows(self, X: Any) -> Table:
-        table = read_table(X)
+        table, self.ignored_columns_ = read_table(X), {}
         self.n_samples_fit_, self.n_features_in_ = table.shape
         if has_names(X):
             self.feature_names_in_ = np.array(table.names, object)
@@ -99,9 +107,9 @@ class _AutoVote(KNeighborsBase, CheckedTable, LearnedVote):
             self._mass_unit = usual_mass(masses)
             voters = self._voters = Voters(voters.targets, voters.class_weights, masses / self._mass_unit)
         voters.require_places(1 if self.n_neighbors == "auto" else self.n_neighbors)
-        self._table = rows
-        named = hasattr(self, "feature_names_in_")
-        self.ignored_columns_ = find_identifiers(rows, named) if self.drop_ids else {}
+        named, emptied = hasattr(self, "feature_names_in_"), self._emptied_columns()
+        self.ignored_columns_ = (find_identifiers(rows, named) if self.drop_ids else {}) | emptied
+        self._table = rows = without_unused_values(rows, self.ignored_columns_)
         sample = draw_sample(rows, self._used_columns(), voters, self._groups, random)
         self.n_copies_ = int(voters.size - 1 - sample.copies.max())
         self._name_leaks(sample.rows)
@@ -315,9 +323,7 @@ class AutoClassifier(_AutoVote, UpdatableClassifier):
         if not np.isnan(self.best_score_):
             (poll, weights, cases), rule = self._left_out(index, sample), self._rule()
             sweep = sweep or Sweep(poll, self._k(), rule.tie_break)
-            (shares,) = sweep.probabilities(self._k(), rule.weighting)
-            truth = self._voters.targets[0, poll.own].astype(np.intp)
-            self._tempering = learn_tempering(shares, truth, weights, cases)
+            self._tempering = learn_tempering(sweep.class_shares(self._k(), rule.weighting), weights, cases)
 
 
 class AutoRegressor(_AutoVote, UpdatableRegressor):

@@ -1,7 +1,5 @@
 """Warns of what would make an Auto estimator's answers look better than they are."""
 
-import inspect
-import warnings
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,6 +7,7 @@ import numpy as np
 
 from nearkin.estimators.upkeep_tables import UpdatableTable
 from nearkin.learning.poll import Poll
+from nearkin.runtime.warn import warn
 from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table
 from nearkin.tables.features import columns_of
@@ -39,7 +38,7 @@ class CheckedTable(UpdatableTable):
 
     def _poll(self, rows: Any, own: np.ndarray | None = None) -> Poll:
         for change in self._changes(rows).items():
-            _warn(change_notice(*change), ChangedInputWarning)
+            warn(change_notice(*change), ChangedInputWarning)
         return super()._poll(rows, own)
 
     def _name_leaks(self, distinct: np.ndarray) -> None:
@@ -48,12 +47,4 @@ class CheckedTable(UpdatableTable):
             self._table, self._used_columns(), distinct, targets, classifying, self._groups
         )
         for name in self.leaks_:
-            _warn(leak_notice(name), LeakWarning)
-
-
-def _warn(message: str, kind: type[Warning]) -> None:
-    """Point at the caller's line, whichever method they called."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("nearkin."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, kind, stacklevel=level)
+            warn(leak_notice(name), LeakWarning)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearkin.estimators.options import effective_metric, fit_method
 from nearkin.learning.vote import split_ragged
 from nearkin.metrics import Metric, resolve_metric
-from nearkin.runtime.threads import thread_count
+from nearkin.runtime.threads import lock_of, thread_count
 from nearkin.search import TIE_BAND, Index, Matches, build_index
 from nearkin.search.precomputed import PrecomputedIndex, require_stored
 from nearkin.search.values import EXACT_INTEGERS
@@ -92,13 +92,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _change_or_keep(self, change: Callable[..., None], *data: Any) -> Self:
         self._validate_params()
-        state, before = self.__dict__, self.__dict__.copy()
-        try:
-            change(*data)
-        except BaseException:
-            state.clear()
-            state.update(before)
-            raise
+        with lock_of(self):
+            state, before = self.__dict__, self.__dict__.copy()
+            try:
+                change(*data)
+            except BaseException:
+                state.clear()
+                state.update(before)
+                raise
         return self
 
     def _training_rows(self, X: Any) -> Any:

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import neighbors
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.estimators.base import COUNT, KNeighborsBase, NeighborsBase
@@ -39,6 +40,9 @@ _remembered_rule = functools.lru_cache(maxsize=256, typed=True)(_checked_rule)
 
 
 class _NearestVote(KNeighborsBase, VotingBase):
+    # scikit-learn's own class has no such argument, so code written for it never says whether to route one.
+    __metadata_request__fit: ClassVar = {"groups": False, "sample_weight": False}
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Keep a copy of the training rows and their targets.
 
@@ -199,3 +203,7 @@ class KNeighborsRegressor(_NearestVote, UpdatableRegressor):
         device: str = "cpu",
     ) -> None:
         self._keep_parameters(locals())
+
+
+neighbors.KNeighborsClassifier.register(KNeighborsClassifier)
+neighbors.KNeighborsRegressor.register(KNeighborsRegressor)

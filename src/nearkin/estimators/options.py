@@ -1,10 +1,11 @@
 """Reads scikit-learn's metric and algorithm options. The algorithm never changes how we search."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+
+from nearkin.runtime.warn import warn
 
 _KD_TREE_METRICS = {
     "chebyshev",
@@ -33,11 +34,7 @@ def effective_metric(
     """Fold `p` into the metric and its parameters."""
     params = dict(metric_params or {})
     if "p" in params and p is not None:
-        warnings.warn(
-            "Parameter p is found in metric_params, so the estimator's own p is ignored.",
-            SyntaxWarning,
-            stacklevel=7,
-        )
+        warn("Parameter p is found in metric_params, so the estimator's own p is ignored.", SyntaxWarning)
     if not isinstance(metric, str) and not callable(metric):
         return _describe(metric)
     if metric != "minkowski":
@@ -79,7 +76,7 @@ def fit_method(algorithm: str, metric: Any, params: dict[str, Any], rows: Any, k
         raise ValueError(f"Metric {described} not valid for algorithm={algorithm!r}. Use algorithm='auto'.")
     if issparse(rows):
         if algorithm not in ("auto", "brute"):
-            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=7)
+            warn("cannot use tree with sparse input: using brute force")
         if named and metric not in _SPARSE_METRICS:
             choices = ", ".join(sorted(_SPARSE_METRICS))
             raise ValueError(
@@ -98,9 +95,8 @@ def fit_method(algorithm: str, metric: Any, params: dict[str, Any], rows: Any, k
             'To resolve this problem either set p >= 1 or algorithm="brute".'
         )
     if semimetric:
-        warnings.warn(
+        warn(
             "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
-            "Continuing the execution with `algorithm='brute'`.",
-            stacklevel=7,
+            "Continuing the execution with `algorithm='brute'`."
         )
     return algorithm

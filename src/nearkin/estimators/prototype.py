@@ -26,7 +26,7 @@ from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans, thread_count
 from nearkin.search import build_index
 from nearkin.tables.columns import Table, has_names
-from nearkin.tables.fitting import find_identifiers
+from nearkin.tables.fitting import find_identifiers, without_unused_values
 
 _STUDIED_ROWS = 6000
 _BLOCK_VALUES = 1 << 20
@@ -118,7 +118,7 @@ class PrototypeClassifier(LearnedClassifier):
             self.feature_names_in_ = np.array(table.names, object)
         if self.drop_ids:
             self.ignored_columns_ = find_identifiers(table, has_names(X))
-        return table
+        return without_unused_values(table, self.ignored_columns_)
 
     def _query_rows(self, X: Any) -> Any:
         check_is_fitted(self)

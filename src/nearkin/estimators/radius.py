@@ -1,6 +1,5 @@
 """Classification and regression by the rows inside a radius."""
 
-import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ from nearkin.estimators.base import RADIUS, NeighborsBase, RadiusNeighborsBase
 from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
 from nearkin.estimators.voting import VotingBase, VotingClassifier
 from nearkin.learning.vote import Rule, Verdict, Weighting
+from nearkin.runtime.warn import warn
 
 _RULE_CONSTRAINTS = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "distance"}), callable, None]}
 
@@ -92,7 +92,7 @@ class RadiusNeighborsClassifier(_RadiusVote, UpdatableClassifier):
             matching = self._class_lists()[output] == label
             if not matching.any():
                 message = f"Outlier label {label} is not in training classes: outliers get probability 0."
-                warnings.warn(message, stacklevel=3)
+                warn(message)
             if probabilities:
                 verdict.probabilities[output][outliers] = matching
         return verdict
@@ -136,5 +136,5 @@ class RadiusNeighborsRegressor(_RadiusVote, UpdatableRegressor):
         verdict = super()._vote(X, probabilities)
         if np.isnan(verdict.answers).any():
             message = "One or more samples have no neighbors within specified radius; predicting NaN."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         return verdict

@@ -2,11 +2,13 @@
 
 from typing import Any, ClassVar, Self
 
+from sklearn import neighbors
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import COUNT, RADIUS, KNeighborsBase, NeighborsBase, RadiusNeighborsBase
 from nearkin.estimators.upkeep import Updatable
+from nearkin.runtime.threads import lock_of
 
 _MODE = StrOptions({"distance", "connectivity"})
 
@@ -18,9 +20,10 @@ class _Unsupervised(Updatable):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add training rows after the earlier ones. On an estimator that is not fitted, this is `fit`."""
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X)
-        return self._change_or_keep(lambda: self._add_rows(self._new_rows(X), None))
+        with lock_of(self):
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X)
+            return self._change_or_keep(lambda: self._add_rows(self._new_rows(X), None))
 
 
 class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase, _Unsupervised):
@@ -143,6 +146,9 @@ class RadiusNeighborsTransformer(RadiusNeighborsBase, _Transformer):
     def transform(self, X: Any) -> Any:
         """Give a CSR matrix of shape (n_queries, n_samples_fit)."""
         return self.radius_neighbors_graph(X, mode=self.mode)
+
+
+neighbors.NearestNeighbors.register(NearestNeighbors)
 
 
 def kneighbors_graph(

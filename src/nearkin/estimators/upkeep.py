@@ -13,7 +13,8 @@ from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.options import effective_metric
 from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegressor, number_classes
 from nearkin.learning.voters import Voters
-from nearkin.runtime.threads import thread_count
+from nearkin.runtime.threads import lock_of, thread_count
+from nearkin.runtime.warn import warn
 from nearkin.search.segments import stacked, with_rows, without_rows
 from nearkin.search.values import accept_rows
 
@@ -30,8 +31,9 @@ class Updatable(NeighborsBase):
             Positions in the training data, as `kneighbors` and `explain` give them.
         """
         self._query_rows(None)
-        kept = _kept(rows, self.n_samples_fit_)
-        return self if kept.all() else self._change_or_keep(self._keep, kept)
+        with lock_of(self):
+            kept = _kept(rows, self.n_samples_fit_)
+            return self if kept.all() else self._change_or_keep(self._keep, kept)
 
     def _keep(self, kept: np.ndarray) -> None:
         self._keep_rows(kept, None)
@@ -224,18 +226,36 @@ class UpdatableClassifier(UpdatableVote, VotingClassifier):
         return moves, numbers
 
     def _fewer_voters(self, kept: np.ndarray, masses: np.ndarray | None) -> Voters:
-        classes, targets = [], []
+        classes, targets, lost = [], [], []
         for labels, numbers in zip(self._class_lists(), self._voters.targets.astype(np.intp), strict=True):
             staying = np.ones(len(labels), bool)
             staying[numbers[~kept]] = False
             staying[left := numbers[kept]] = True
             classes.append(labels[staying])
+            lost.append(labels[~staying].tolist())
             targets.append((np.cumsum(staying) - 1)[left])
         self.classes_, self._class_sizes = classes if self.outputs_2d_ else classes[0], None
+        self._forget_classes(lost)
         return self._weighed(Voters(np.array(targets), None, masses))
+
+    def _forget_classes(self, lost: list[list[Any]]) -> None:
+        """Take each output's `lost` classes out of the parameters that name them."""
+        for name in ("threshold", "class_weight"):
+            given = getattr(self, name, None)
+            each = given if isinstance(given, list) else [given]
+            left = [_without(value, labels) for value, labels in zip(each, lost, strict=False)]
+            if left != each:
+                setattr(self, name, left if isinstance(given, list) else left[0])
+                warn(f"{name} named a class whose last row is removed. That entry is dropped with it.")
 
     def _weighed(self, voters: Voters) -> Voters:
         return voters.with_class_weights(self._class_weights(voters.targets, voters.masses, strict=False))
+
+
+def _without(setting: Any, labels: list[Any]) -> Any:
+    if not isinstance(setting, dict) or setting.keys().isdisjoint(labels):
+        return setting
+    return {label: value for label, value in setting.items() if label not in labels} or None
 
 
 def _is_text(labels: np.ndarray) -> bool:

@@ -47,7 +47,15 @@ class UpdatableTable(UpdatableVote):
     def _new_rows(self, X: Any) -> Table:
         """Unlike a query, a training row needs the columns that got no weight too, for a later fit."""
         self._query_rows(None)
-        return self._read(X, self._used_columns())
+        return self._read(X, self._used_columns()).emptied(list(self._emptied_columns()))
+
+    def _emptied_columns(self) -> dict[str, str]:
+        """The ignored columns whose values the model does not keep, each with its reason."""
+        return {
+            name: reason
+            for name, reason in self.ignored_columns_.items()
+            if is_missing(self._table.columns[self._table.names.index(name)]).all()
+        }
 
     def _read(self, X: Any, needed: list[int]) -> Table:
         return read_like(X, self._table, needed, hasattr(self, "feature_names_in_"), type(self).__name__)

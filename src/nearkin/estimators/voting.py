@@ -1,6 +1,5 @@
 """What the classifiers and regressors share, whichever rows vote."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import accumulate, pairwise, starmap
 from numbers import Real
@@ -25,6 +24,7 @@ from nearkin.learning.splits import number_groups
 from nearkin.learning.vote import Rule, Verdict, vote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import spans, thread_count
+from nearkin.runtime.warn import warn
 from nearkin.search.segments import take_rows
 from nearkin.search.source import BLOCK_VALUES
 
@@ -50,9 +50,7 @@ class VotingBase(NeighborsBase):
     def _keep_groups(self, groups: Any) -> None:
         numbers = None if groups is None else number_groups(groups, self._voters.size)
         if numbers is not None and not numbers.any():
-            warnings.warn(
-                "All training rows are of one group, so they are left out one by one.", stacklevel=1
-            )
+            warn("All training rows are of one group, so they are left out one by one.")
             numbers = None
         self._groups = numbers
 
@@ -184,10 +182,9 @@ class VotingClassifier(ClassifierMixin, VotingBase):
 
     def _learn_targets(self, y: np.ndarray, masses: np.ndarray | None) -> Voters:
         if y.ndim == 2 and y.shape[1] == 1:
-            warnings.warn(
+            warn(
                 "A column-vector y was passed when a 1d array was expected. Flatten it with ravel().",
                 DataConversionWarning,
-                stacklevel=7,
             )
             y = y[:, 0]
         self.outputs_2d_ = y.ndim == 2

@@ -13,6 +13,23 @@ _DOUBTS = np.append(np.geomspace(1e-5, 0.1, 13), np.linspace(0.2, 0.9, 8))
 _POWER_SPREAD, _SURPRISES = 0.25, 0.5
 
 
+class ClassShares(NamedTuple):
+    """The entries above 0 of a (queries, classes) table of vote shares, for rows whose class is known."""
+
+    shape: tuple[int, int]
+    queries: np.ndarray
+    shares: np.ndarray
+    is_true_class: np.ndarray
+
+    def of_true_class(self) -> np.ndarray:
+        return np.bincount(self.queries, self.shares * self.is_true_class, self.shape[0])
+
+    def brier_scores(self) -> np.ndarray:
+        """Each query's squared error, summed over the classes."""
+        others = np.bincount(self.queries, np.square(self.shares) * ~self.is_true_class, self.shape[0])
+        return others + np.square(1 - self.of_true_class())
+
+
 class Tempering(NamedTuple):
     """Raises shares to a power, and spreads some probability evenly. The classes keep their order."""
 
@@ -25,19 +42,17 @@ class Tempering(NamedTuple):
         return chances + self.doubt / shares.shape[1]
 
 
-def learn_tempering(
-    shares: np.ndarray, truth: np.ndarray, weights: np.ndarray | None, cases: int
-) -> Tempering:
+def learn_tempering(votes: ClassShares, weights: np.ndarray | None, cases: int) -> Tempering:
     """Make the log loss of left-out votes least. They count as so many independent `cases`."""
-    rows, classes = np.nonzero(shares > 0)
-    logs, own = np.log(shares[rows, classes]), np.nan_to_num(shares[np.arange(len(truth)), truth])
-    weights = np.ones(len(truth)) if weights is None else weights
+    count, classes = votes.shape
+    rows, logs, own = votes.queries, np.log(votes.shares), votes.of_true_class()
+    weights = np.ones(count) if weights is None else weights
     weights = weights * (cases / weights.sum())
     losses = np.empty((len(_POWERS), len(_DOUBTS)))
     for step, power in enumerate(_POWERS):
-        totals = np.bincount(rows, np.exp(power * logs), len(truth))
+        totals = np.bincount(rows, np.exp(power * logs), count)
         chances = np.outer(1 - _DOUBTS, own**power / np.where(totals > 0, totals, 1))
-        losses[step] = -np.einsum("dr,r->d", np.log(chances + _DOUBTS[:, None] / shares.shape[1]), weights)
+        losses[step] = -np.einsum("dr,r->d", np.log(chances + _DOUBTS[:, None] / classes), weights)
     losses += (np.log(_POWERS)[:, None] / _POWER_SPREAD) ** 2 / 2 - _SURPRISES * np.log(_DOUBTS)
     step, level = divmod(int(np.argmin(losses)), len(_DOUBTS))
     return Tempering(float(_POWERS[step]), float(_DOUBTS[level]))

@@ -45,6 +45,7 @@ _FEWEST_NEIGHBOURS, _USUAL_NEIGHBOURS, _MOST_NEIGHBOURS = 256, 1024, 2048  # in 
 _MANY_FEATURES = 32  # wider tables get fewer neighbours
 _TASK_CELLS = 1 << 23  # places that are read between two chances for Ctrl-C: about a tenth of a second
 _SPARE_AXES, _MOST_SHARED_AXES = 4, 23  # shared axes: one a class, and some more
+_MOST_SUMMED_CLASSES = 256  # more share these columns, as in feature hashing, which bounds the memory
 _RATE, _SHAPE_RATE, _SHARED_RATE = 0.07, 2, 0.3
 _FIRST_WEIGHT, _FIRST_SHARED = 0.55, 0.1
 _SWAPS = 0.08  # share of a query's features taken from other rows, at 1,000 rows: it stops learning by heart
@@ -96,8 +97,8 @@ def learn_curves(
 
 def _target_sums(levels: np.ndarray, count: int, examples: Examples) -> np.ndarray:
     """For each fold and level: the mass of the rows, then their mass by class or times their value."""
-    width, cells = 1 + max(examples.classes, 1), examples.folds * count + levels
-    columns = 1 + examples.targets.astype(np.intp) if examples.classes else 1
+    width, cells = 1 + np.clip(examples.classes, 1, _MOST_SUMMED_CLASSES), examples.folds * count + levels
+    columns = 1 + examples.targets.astype(np.intp) % _MOST_SUMMED_CLASSES if examples.classes else 1
     amounts = examples.masses if examples.classes else examples.masses * examples.targets
     sums = np.bincount(cells * width + columns, amounts, FOLDS * count * width)
     sums[::width] = np.bincount(cells, examples.masses, FOLDS * count)

@@ -87,6 +87,4 @@ def _squared_errors(sweep: Sweep, rule: Rule) -> np.ndarray:
     truth = voters.targets[0, sweep.poll.own]
     if voters.class_weights is None:
         return (sweep.answers((k,), (rule.weighting,))[0, :, 0] - truth) ** 2
-    misses = sweep.probabilities(k, rule.weighting)[0]
-    misses[np.arange(len(truth)), truth.astype(np.intp)] -= 1
-    return np.einsum("rc,rc->r", misses, misses)
+    return sweep.class_shares(k, rule.weighting).brier_scores()

@@ -1,11 +1,16 @@
 """Many votes from one search."""
 
+import math
+
 import numpy as np
 
+from nearkin.learning.chances import ClassShares
 from nearkin.learning.counting import KINDS, Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Weighting, count
 from nearkin.learning.voters import NOTHING
+
+_MOST_DENSE_SHARES = 1 << 22
 
 
 class Sweep:
@@ -32,6 +37,33 @@ class Sweep:
         chances = [np.zeros((self.poll.size, len(output.class_weights))) for output in outputs]
         self._count((k,), (weighting,), chances)
         return chances
+
+    def class_shares(self, k: int, weighting: Weighting) -> ClassShares:
+        """Give the left-out rows' probabilities, in bounded memory however many the classes."""
+        poll, output = self.poll, self.poll.voters.outputs[0]
+        shape = poll.size, len(output.class_weights)
+        if math.prod(shape) <= _MOST_DENSE_SHARES:
+            dense = self.probabilities(k, weighting)[0]
+            queries, classes = np.nonzero(dense > 0)
+            shares = dense[queries, classes]
+        else:
+            queries, classes, shares = self._sparse_shares(k, weighting)
+        return ClassShares(shape, queries, shares, classes == output.targets[poll.own][queries])
+
+    def _sparse_shares(self, k: int, weighting: Weighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sum the neighbours' shares by class. The listed rows of a very long tie stand for all of it."""
+        poll, output = self.poll, self.poll.voters.outputs[0]
+        answers, parts = np.empty((poll.size, 1)), []
+        for ballots in self._batches:
+            shares = np.zeros(len(ballots.rows))
+            results = Results(answers, NO_PROBABILITIES, shares)
+            count(poll, ballots, output, (k,), (weighting,), self.tie_break, results)
+            queries, voted = ballots.positions.repeat(np.diff(ballots.offsets)), shares > 0
+            parts.append((queries[voted], output.targets[ballots.rows[voted]].astype(np.intp), shares[voted]))
+        queries, classes, shares = map(np.concatenate, zip(*parts, strict=True))
+        pairs, pair_of = np.unique(queries * len(output.class_weights) + classes, return_inverse=True)
+        sums = np.bincount(pair_of, shares / np.bincount(queries, shares)[queries])
+        return (*np.divmod(pairs, len(output.class_weights)), sums)
 
     def spacing(self, rank: int) -> float:
         """The median gap, where there is one, between the nearest row and the one of this rank."""

@@ -107,7 +107,7 @@ def sample_rows(
     if len(rows) <= wanted:
         return rows, None if masses is None else masses[rows]
     rows = np.random.default_rng(0).permutation(rows)
-    if voters.class_weights is None or not favour_rare:
+    if voters.class_weights is None or not favour_rare or len(voters.class_weights[0]) > wanted:
         rows = np.sort(rows[:wanted])
         return rows, None if masses is None else masses[rows]
     numbers = voters.targets[0].astype(np.intp)

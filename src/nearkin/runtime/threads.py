@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 Task = TypeVar("Task")
 Value = TypeVar("Value")
@@ -42,8 +43,16 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, allowed_cores() - 1), thread_name_prefix="nearkin")
 
 
+_locks: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+def lock_of(owner: object) -> threading.RLock:
+    """The lock for changes to an object. Kept outside it, the lock is never copied or pickled."""
+    return _locks.setdefault(owner, threading.RLock())
 
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:

@@ -36,6 +36,14 @@ class Table(NamedTuple):
     def take(self, rows: Any) -> "Table":
         return Table(self.names, [column[rows] for column in self.columns])
 
+    def emptied(self, names: Sequence[str]) -> "Table":
+        """With every value of these columns missing."""
+        columns = [
+            _empty_column(len(column), kind_of(column)) if name in names else column
+            for name, column in zip(self.names, self.columns, strict=True)
+        ]
+        return Table(self.names, columns)
+
     def cells(self, rows: Any) -> np.ndarray:
         """Some rows as a 2-d array of Python's own values."""
         return np.stack([_python_values(column[rows]) for column in self.columns], axis=-1)
@@ -43,6 +51,10 @@ class Table(NamedTuple):
 
 def kind_of(column: np.ndarray) -> str:
     return {"O": TEXT, "M": DATE}.get(column.dtype.kind, NUMBER)
+
+
+def _empty_column(rows: int, kind: str) -> np.ndarray:
+    return np.full(rows, {NUMBER: np.nan, DATE: np.datetime64("NaT", "us"), TEXT: None}[kind])
 
 
 def is_frame(X: Any) -> bool:
@@ -100,7 +112,7 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
         except ValueError:
             if place in needed:
                 raise
-            return _convert(np.full(len(column), np.nan), kind, name)
+            return _empty_column(len(column), kind)
 
     return Table(training.names, list(map(convert, range(len(columns)))))
 
@@ -212,9 +224,7 @@ def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
     if kind == NUMBER and code == "m":
         return column / np.timedelta64(1, "s")
     known = ~(_for_each(_is_blank, column, bool) if code in "OUT" else is_missing(column))
-    converted = np.full(
-        len(column), np.nan if kind == NUMBER else "NaT", float if kind == NUMBER else _MOMENT
-    )
+    converted = _empty_column(len(column), kind)
     try:
         if known.any():
             converted[known] = (_as_numbers if kind == NUMBER else _as_moments)(column[known])

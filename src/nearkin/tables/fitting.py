@@ -1,5 +1,6 @@
 """Learns a space from a table and its targets."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from nearkin.learning.metric import FOLDS, Examples, learn_curves
 from nearkin.learning.splits import group_folds
 from nearkin.learning.voters import Voters
-from nearkin.tables.columns import TEXT, Table, kind_of
+from nearkin.runtime.warn import warn
+from nearkin.tables.columns import TEXT, Table, is_missing, kind_of
 from nearkin.tables.copies import group_copies, number_values
 from nearkin.tables.features import find_features, lay_out, place_rows, plain_features
 from nearkin.tables.jumps import with_jumps
+from nearkin.tables.notices import IgnoredColumnWarning
 from nearkin.tables.scaling import learn_scaling
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
 
@@ -42,7 +45,7 @@ class CrossFit(NamedTuple):
 
 
 def find_identifiers(table: Table, named: bool) -> dict[str, str]:
-    """Give the reason for each column that only names rows, unless the table has nothing else."""
+    """Give the reason for each column that only names rows, and warn of it. One column always stays."""
     suspects = [
         place
         for place, column in enumerate(table.columns)
@@ -65,7 +68,22 @@ def find_identifiers(table: Table, named: bool) -> dict[str, str]:
             continue
         if reason := identifier_reason(values, first=place == 0):
             reasons[name] = reason
-    return reasons if len(reasons) < len(table.names) else {}
+    if len(reasons) == len(table.names):
+        return {}
+    for name, reason in reasons.items():
+        warn(f"Column {name!r} is left out: {reason}. drop_ids=False keeps it.", IgnoredColumnWarning)
+    return reasons
+
+
+def without_unused_values(table: Table, ignored: Collection[str]) -> Table:
+    """Empty the ignored columns, which may be private, except for one id that names the rows."""
+    if len(ignored) < 2:
+        return table
+    from nearkin.tables.identifiers import is_named_as_id
+
+    filled = [name for name in ignored if not is_missing(table.columns[table.names.index(name)]).all()]
+    row_names = next(filter(is_named_as_id, filled), filled[0] if filled else None)
+    return table.emptied([name for name in filled if name != row_names])
 
 
 def _seldom_repeats(texts: np.ndarray) -> bool:

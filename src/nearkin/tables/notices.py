@@ -9,6 +9,10 @@ class ChangedInputWarning(UserWarning):
     """Rows to predict on differ from the training rows in a column's gaps, range or categories."""
 
 
+class IgnoredColumnWarning(UserWarning):
+    """A column was taken for an id, and plays no part in the distance."""
+
+
 def leak_notice(column: str) -> str:
     return (
         f"Column {column!r} alone nearly gives away the target. If it is not known at the time of a "
