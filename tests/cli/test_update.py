@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 import nearkin
 from nearkin.cli import models
-from nearkin.io.output import alone_with
+from nearkin.io.output import locked
 
 HEADER = "id,pay,town,class\n"
 TOWNS = ["Ely", "Hull", "York"]
@@ -160,10 +160,10 @@ def test_a_second_update_waits_and_then_sees_the_first(fit):
     seen = []
 
     def second():
-        with alone_with("model"):
+        with locked("model"):
             seen.append(nearkin.load("model").n_samples_fit_)
 
-    with alone_with("model"):
+    with locked("model"):
         (waiting := threading.Thread(target=second)).start()
         waiting.join(0.2)
         model = models.load("model")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from nearkin.io.output import PIECE_BYTES, check_output, replacing, write_pieces
+from nearkin.io.output import check_output, replacing
 
 
 @pytest.fixture
@@ -35,11 +35,12 @@ def test_a_link_is_followed_and_a_private_file_stays_private(old):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
-def test_pieces_go_down_a_pipe(tmp_path):
+def test_output_goes_down_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with subprocess.Popen(["wc", "-c", pipe], stdout=subprocess.PIPE) as reader:
-        write_pieces(pipe, PIECE_BYTES + 1, [bytes(PIECE_BYTES), b"!"])
-        assert int(reader.stdout.read().split()[0]) == PIECE_BYTES + 1
+        with replacing(pipe) as file:
+            file.write(bytes(100_000))
+        assert int(reader.stdout.read().split()[0]) == 100_000
 
 
 def test_an_input_is_refused_under_any_name(old):

@@ -75,7 +75,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # As after Ctrl-C, an unfinished output is cleared away.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     # Imports make many lasting objects, which each collection would walk, and so would the one at the exit.
     gc.set_threshold(200_000)
     # Idle OpenBLAS threads would spin for 2**28 cycles after loading, and slow the imports by a tenth.

@@ -1,75 +1,121 @@
 """Write a file whole or not at all, and never over an input or another writer's work."""
 
+import glob
 import os
+import shutil
 import stat
-import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from os import PathLike, fspath
 from pathlib import Path
 from typing import IO
 
-PIECE_BYTES = 1 << 21
+_NAME_CHARACTERS = 50  # of an output's name in its hidden files' names, which must fit in 255 bytes
+_held_locks: ContextVar[frozenset[Path]] = ContextVar("held_locks", default=frozenset())
 
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
     """A new file, which takes the place of `path` only once all of it is on the disk."""
-    target = os.path.expanduser(path)
-    old = os.stat(target) if os.path.exists(target) else None
-    if old and not stat.S_ISREG(old.st_mode):  # a pipe or a device has no earlier content to keep
-        with open(target, "wb") as stream:
+    given = Path(path).expanduser()
+    if given.exists() and not given.is_file():  # a pipe or a device has no earlier content to keep
+        with given.open("wb") as stream:
             yield stream
         return
-    folder, name = os.path.split(target := os.path.realpath(target))
-    draft = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.part")
-    try:
-        if old:
-            os.close(os.open(target, os.O_WRONLY))  # a rename would pass over a write protection
-        with open(draft, "xb") as file:
-            if old:
-                os.chmod(draft, stat.S_IMODE(old.st_mode))
+    target = _resolved(path)
+    with drafting(path) as draft:
+        with draft.open("xb") as file:
+            if target.exists():
+                os.close(os.open(target, os.O_WRONLY))  # a rename would pass over a write protection
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
-    except BaseException as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
-            error.filename = fspath(path)
-        raise
-
-
-def write_pieces(path: str | PathLike[str], size: int, pieces: Iterable[bytes | memoryview]) -> None:
-    """Replace a file by `size` bytes. The disk stores each full piece while the next is made."""
-    with replacing(path) as file:
-        advising = sys.platform == "linux" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-        if advising:
-            with suppress(OSError):  # not every file system can, and the writing reports a full disk
-                os.posix_fallocate(file.fileno(), 0, size)
-        for piece in pieces:
-            if file.write(piece) == PIECE_BYTES and advising:
-                # This starts the storing. Pages that are not yet stored stay in the cache.
-                start = file.tell() - PIECE_BYTES
-                os.posix_fadvise(file.fileno(), start, PIECE_BYTES, os.POSIX_FADV_DONTNEED)
+        draft.replace(target)
 
 
 @contextmanager
-def alone_with(path: str) -> Iterator[None]:
-    """Wait for other updates of this file. Of two at once, the later would drop the other's rows."""
-    if sys.platform == "win32":  # a file that is held open cannot be replaced there
+def drafting(path: str | PathLike[str]) -> Iterator[Path]:
+    """Lock an output, and give a free path beside it for a draft: a file or a folder, deleted at the end.
+
+    A writer that was killed leaves its draft, which may hold private rows. That is deleted first.
+    """
+    target = _resolved(path)
+    draft = _hidden(target, "part")
+    with locked(path), _blaming(path, draft):
+        # Release 0.1.0 put eight random characters in a draft's name.
+        pattern = f".{glob.escape(target.name[:_NAME_CHARACTERS])}.{'[0-9a-z_]' * 8}.part"
+        for stale in [draft, *target.parent.glob(pattern)]:
+            _delete(stale)
+        try:
+            yield draft
+        finally:
+            with suppress(OSError):
+                _delete(draft)
+
+
+@contextmanager
+def locked(path: str | PathLike[str]) -> Iterator[None]:
+    """Wait until no other thread or process writes `path`, which need not exist. The holder may lock again.
+
+    The lock is on a hidden file beside it, since the output itself is replaced by each write.
+    """
+    from filelock import lock_descriptor
+
+    lock = _hidden(_resolved(path), "lock")
+    if lock in _held_locks.get():
         yield
         return
-    import fcntl
-
-    file = Path(path).expanduser()
     while True:
-        with file.open("rb") as held:
-            fcntl.flock(held, fcntl.LOCK_EX)
-            if os.path.samestat(os.fstat(held.fileno()), file.stat()):  # it was not replaced meanwhile
+        with _blaming(path, lock), lock.open("ab") as file:
+            lock_descriptor(file.fileno())
+            if not _is_at(lock, file):  # the last holder deleted it while this one waited
+                continue
+            token = _held_locks.set(_held_locks.get() | {lock})
+            try:
                 yield
-                return
+            finally:
+                _held_locks.reset(token)
+                with suppress(OSError):  # Windows deletes no open file
+                    lock.unlink()
+            return
+
+
+def _resolved(path: str | PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _hidden(target: Path, suffix: str) -> Path:
+    """The checksum tells apart long names that start alike."""
+    checksum = zlib.crc32(os.fsencode(target.name.casefold()))
+    return target.parent / f".{target.name[:_NAME_CHARACTERS]}-{checksum:x}.{suffix}"
+
+
+def _is_at(path: Path, file: IO[bytes]) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _blaming(path: str | PathLike[str], hidden: Path) -> Iterator[None]:
+    """Make an error name the user's output, and not a hidden file of it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, fspath(hidden)):
+            error.filename = fspath(path)
+        raise
 
 
 def check_output(path: str | PathLike[str], inputs: Iterable[str | None]) -> None:

@@ -1,6 +1,5 @@
 """Writes a SavedModel whole or not at all."""
 
-import tempfile
 from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from nearkin.io.output import drafting
 from nearkin.tensorflow.module import to_module
 
 _PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -39,8 +39,9 @@ def export(model: Any, folder: str | PathLike[str], columns: Sequence[str] | Non
     module = to_module(model, columns)
     module.predict = module.predict.get_concrete_function()  # once loaded, a call skips 0.1 ms of dispatch
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".part", f".{target.name[:50]}.", target.parent) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
+    with drafting(folder) as draft:
+        draft.mkdir(mode=0o700)
+        new, old = draft / "new", draft / "old"
         try:
             tf.saved_model.save(module, new, {"serving_default": module.predict, "describe": module.describe})
             if target.exists():

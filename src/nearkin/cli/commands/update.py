@@ -7,7 +7,7 @@ from nearkin.cli.options import AsJson, Layout, ModelFile
 from nearkin.cli.presenting import show_learned
 from nearkin.cli.startup import learning_code
 from nearkin.io.errors import counted
-from nearkin.io.output import alone_with
+from nearkin.io.output import locked
 
 _ROWS = "The rows to add, correct or remove. - is standard input."
 
@@ -37,7 +37,7 @@ def run(
         raise ValueError("--add matches no rows, so it does not go with --remove or --id.")
 
     counts = {"added": 0, "corrected": 0, "removed": 0, "not_found": 0}
-    with alone_with(model_file), learning_code():
+    with locked(model_file), learning_code():
         from nearkin.cli import models, updating
 
         model = models.load(model_file)

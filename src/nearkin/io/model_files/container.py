@@ -18,9 +18,10 @@ from xxhash import xxh3_128
 
 from nearkin import __version__
 from nearkin.io.errors import DataError
-from nearkin.io.output import PIECE_BYTES, write_pieces
+from nearkin.io.output import replacing
 
 FORMAT = 1
+_PIECE_BYTES = 1 << 21
 _STRUCTURE = "structure"  # the JSON is a tensor, since safetensors limits the size of its header
 _CHECKSUM = "checksum"  # the last tensor: the digest of all bytes before it
 _LONGEST_HEADER = 100_000_000  # that limit, in bytes
@@ -51,19 +52,15 @@ def write_container(path: str | PathLike[str], structure: Any, tensors: dict[str
     # The widest types go first, so that each is aligned in the file.
     ordered = dict(sorted(tensors.items(), key=lambda item: -item[1].itemsize))
     ordered[_STRUCTURE] = np.frombuffer(_as_json(structure), np.uint8)
-    header, size = _header({**ordered, _CHECKSUM: np.empty(checksum.digest_size, np.uint8)})
-
-    def content() -> Iterator[bytes | memoryview]:
+    header = _header({**ordered, _CHECKSUM: np.empty(checksum.digest_size, np.uint8)})
+    with replacing(path) as file:
         for piece in _pieces([header, *ordered.values()]):
             checksum.update(piece)
-            yield piece
-        yield checksum.digest()
-
-    write_pieces(path, size, content())
+            file.write(piece)
+        file.write(checksum.digest())
 
 
-def _header(tensors: dict[str, np.ndarray]) -> tuple[np.ndarray, int]:
-    """With the size of the whole file."""
+def _header(tensors: dict[str, np.ndarray]) -> np.ndarray:
     label = json.dumps({"format": FORMAT, "release": __version__})
     entries: dict[str, Any] = {"__metadata__": {"nearkin": label}}
     end = 0
@@ -72,7 +69,7 @@ def _header(tensors: dict[str, np.ndarray]) -> tuple[np.ndarray, int]:
         entries[name] = {"dtype": _CODES[tensor.dtype], "shape": tensor.shape, "data_offsets": (start, end)}
     text = _as_json(entries)
     text += b" " * (-len(text) % 8)
-    return np.frombuffer(len(text).to_bytes(8, "little") + text, np.uint8), 8 + len(text) + end
+    return np.frombuffer(len(text).to_bytes(8, "little") + text, np.uint8)
 
 
 def _as_json(value: Any) -> bytes:
@@ -82,8 +79,8 @@ def _as_json(value: Any) -> bytes:
 def _pieces(tensors: Iterable[np.ndarray]) -> Iterator[memoryview]:
     """Their memory, in parts that stay in the processor's cache between the checksum and the copy."""
     for tensor in tensors:
-        for start in range(0, tensor.nbytes, PIECE_BYTES):
-            yield tensor.data.cast("B")[start : start + PIECE_BYTES]
+        for start in range(0, tensor.nbytes, _PIECE_BYTES):
+            yield tensor.data.cast("B")[start : start + _PIECE_BYTES]
 
 
 def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray]]:
