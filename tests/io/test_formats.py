@@ -189,7 +189,10 @@ REFUSED = {
     "Python objects": written(np.save, np.array([[{}, 1]], object)),
     "image 1 holds a value that is not a finite": written(np.save, np.full((2, 3, 3), np.nan)),
     "4,000,000,000 columns, and the limit": "1 4000000000:1\n",
-    "above the limit of 500,000,000 cells": "1 90000:1\n" * 9000,
+    "above the limit of 500,000,000 cells": "@relation r\n"
+    + "".join(f"@attribute a{at} string\n" for at in range(20_000))
+    + "@data\n"
+    + "{}\n" * 26_000,
     "line 2: '2:' is not index:value": "1 1:1 2:1\n1 1:1 2:",
     "line 1 gives index 1 twice": "1 1:1 1:2\n",
     "line 10 has 2 fields, but the file declares 3": ARFF + "1,2",

@@ -19,7 +19,7 @@ def estimator_for(train: Dataset, learning: Learning, seed: int) -> Any:
     _check(train, learning)
     if learning.prototypes:
         return _prototypes(train, learning, seed)
-    if learning.plain or learning.metric in (*_OWN_SCALE, "nan_euclidean"):
+    if train.schema.sparse or learning.plain or learning.metric in (*_OWN_SCALE, "nan_euclidean"):
         return _textbook(train, learning)
     options = {"weights": learning.weights, "metric": learning.metric, "scale": learning.scale}
     given = {name: value for name, value in options.items() if value} | vote_options(train, learning)
@@ -38,6 +38,8 @@ def _prototypes(train: Dataset, learning: Learning, seed: int) -> Any:
             f"--prototypes keeps typical examples of each class, but the task on {shown(train.target)} is "
             "regression. Drop it, or say --task classification."
         )
+    if train.schema.sparse:
+        raise ValueError(f"--prototypes needs dense rows, but {train.name} is sparse. Drop it.")
     if learning != Learning(prototypes=learning.prototypes):
         raise ValueError(
             "--prototypes learns its own distance and vote. Drop --plain, -k, --metric, --weights, --scale, "
@@ -57,7 +59,10 @@ def _textbook(train: Dataset, learning: Learning) -> Any:
 
 def distance_options(train: Dataset, learning: Learning) -> dict[str, Any]:
     """For an estimator that does not learn its distance."""
-    metric = learning.metric or "euclidean"
+    # Between sparse rows, a Euclidean distance mostly tells how many values each row has.
+    metric = learning.metric or ("cosine" if train.schema.sparse and not learning.plain else "euclidean")
+    if train.schema.sparse and metric in _OWN_SCALE:
+        raise ValueError(f"--metric {metric} needs dense rows, but {train.name} is sparse. Try cosine.")
     params = spread(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
     scale = learning.scale or "none"
     return {"metric": metric, "metric_params": params, "scale": scale, "device": learning.device}

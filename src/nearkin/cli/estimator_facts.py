@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from nearkin.estimators.fitted import Fitted
 from nearkin.io.names import column_names
@@ -47,7 +48,8 @@ def implied_schema(estimator: Any) -> Schema:
     table = fitted.table
     samples = table.columns if table else getattr(estimator, "prototypes_", np.zeros((1, width))).T
     columns = [_column(name, values) for name, values in zip(names, samples, strict=True)]
-    return Schema(columns + [Column(target, label, "target")] * bool(task), task, named=bool(given))
+    columns += [Column(target, label, "target")] * bool(task)
+    return Schema(columns, task, named=bool(given), sparse=issparse(getattr(estimator, "_fit_X", None)))
 
 
 def _column(name: str, values: np.ndarray) -> Column:

@@ -37,6 +37,8 @@ def explain_case(model: Model, case: Dataset, as_json: bool) -> None:
     if model.estimator.metric == "haversine":
         explanation.query = np.degrees(explanation.query).round(10)
         explanation.values = np.degrees(explanation.values).round(10)
+    if model.schema.sparse:
+        explanation.columns = model.schema.names_for(explanation.columns)
     evidence = explanation.to_dict()
     neighbors = [_named(model, neighbor) for neighbor in evidence["neighbors"]]
     if as_json:

@@ -25,6 +25,8 @@ def in_batches(estimator: Any, data: Dataset) -> Iterator[Dataset]:
 def inputs(estimator: Any, data: Dataset) -> Any:
     takes_raw_data = estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical
     rows: Any
+    if not isinstance(data.X, pl.DataFrame | np.ndarray):
+        return data.X  # a sparse matrix
     if not takes_raw_data:
         rows = plain_rows(data, estimator.metric)
     elif isinstance(data.X, np.ndarray):
@@ -63,6 +65,7 @@ def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:
                 stacklevel=1,
             )
         return data.X.reshape(len(data), -1)
+    assert isinstance(data.X, pl.DataFrame)
     if others := [column.name for column in data.schema.features if column.kind in ("text", "date")]:
         raise ValueError(
             f"{data.name}: plain kNN measures numbers, but {listed(others)} "

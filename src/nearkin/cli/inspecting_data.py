@@ -1,5 +1,6 @@
 """How a file was read."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -16,6 +17,8 @@ def inspect_data(data: Dataset, as_json: bool) -> None:
     if isinstance(data.X, pl.DataFrame):
         values = {series.name: series for series in [*data.X, data.y] if series is not None}
         columns = [_column(at, it, values.get(it.name)) for at, it in enumerate(data.schema.columns, 1)]
+    elif data.schema.sparse and data.y is not None and data.schema.target:
+        columns = [_column(data.schema.columns.index(data.schema.target) + 1, data.schema.target, data.y)]
     if data.y is not None and data.task == "classification":
         classes = [{"class": label, "rows": rows} for label, rows in _by_frequency(data.y).iter_rows()]
     if as_json:
@@ -23,7 +26,8 @@ def inspect_data(data: Dataset, as_json: bool) -> None:
             "file": data.name,
             "layout": data.layout,
             "n_rows": len(data),
-            "n_features": data.X.width if isinstance(data.X, pl.DataFrame) else data.X[0].size,
+            "n_features": math.prod(data.X.shape[1:]),
+            "sparse": data.schema.sparse,
             "image_shape": data.schema.image_shape,
             "target": data.target,
             "task": data.task,

@@ -21,6 +21,7 @@ def inspect_model(path: str, as_json: bool) -> None:
         "training_file": model.file,
         "n_rows": model.fitted.size,
         "image_shape": schema.image_shape,
+        "sparse": schema.sparse,
         **model.summary(),
         "columns": [{"name": c.name, "role": c.role, "kind": c.kind, "unit": c.unit} for c in schema.columns],
     }
@@ -48,6 +49,9 @@ def _show_model(path: str, report: dict[str, Any]) -> None:
     show_model_summary(report)
     if shape := report["image_shape"]:
         console.say(f"Images of {shape[1]} x {shape[0]} pixels")
+    elif report["sparse"]:
+        features = sum(column["role"] == "feature" for column in report["columns"])
+        console.say(f"Sparse rows of {counted(features, 'feature')}")
     else:
         _show_columns(report["columns"], report.get("importances", {}))
     show_classes(report.get("classes", []))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 from sklearn.utils.validation import has_fit_parameter
 
 from nearkin.cli import class_options
@@ -61,11 +61,14 @@ class Model:
     def training_rows(self) -> Dataset:
         """Those of a model that keeps a table's rows in the file's own units."""
         fitted, names = self.fitted, self.schema.feature_names
-        if not names or self.estimator.metric in ("learned", "haversine") or issparse(fitted.rows):
+        if not names or self.estimator.metric in ("learned", "haversine"):
             raise ValueError("--report needs the training rows as they were read. Drop it, or drop --model.")
-        columns = fitted.table.columns if fitted.table else fitted.rows.T
-        cells = [column.tolist() if column.dtype == object else column for column in columns]
-        X = pl.DataFrame(dict(zip(names, cells, strict=True)), nan_to_null=True)
+        if self.schema.sparse:
+            X = csr_array(fitted.rows)
+        else:
+            columns = fitted.table.columns if fitted.table else fitted.rows.T
+            cells = [column.tolist() if column.dtype == object else column for column in columns]
+            X = pl.DataFrame(dict(zip(names, cells, strict=True)), nan_to_null=True)
         y = pl.Series(fitted.targets.tolist())
         return Dataset(self.file or "the model", X, y, None, self.schema, self.places, {}, [])
 

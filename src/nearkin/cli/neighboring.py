@@ -20,7 +20,7 @@ _EARTH_RADIUS_KM = 6371.0088
 
 def measure(data: Dataset, learning: Learning) -> models.Model:
     """Settle the distance, and say which it is."""
-    is_given = learning.plain or learning.metric or learning.scale
+    is_given = learning.plain or learning.metric or learning.scale or data.schema.sparse
     if not is_given and data.y is not None:
         console.notice(
             f"The distance is learned, to tell {data.target} apart. --plain measures the values as they are."

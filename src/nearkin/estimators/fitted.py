@@ -12,10 +12,11 @@ from nearkin.learning.poll import Collector, Poll
 from nearkin.learning.scoring import Judge
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.search import Neighbors
+from nearkin.search.segments import stacked
 from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table
 from nearkin.tables.copies import number_values
-from nearkin.tables.repeats import repeated, repeated_in_table
+from nearkin.tables.repeats import number_sparse_rows, repeated, repeated_in_table
 
 _SLIGHT = 0.1  # of an equal share in the distance
 _MOST_WATCHED_COLUMNS = 500  # a plain model with more has pixels or words, which mean little one by one
@@ -173,11 +174,14 @@ class Fitted:
         }
 
     def repeats(self, X: Any) -> np.ndarray:
-        """Mark the rows of X that equal a training row. Prototypes and sparse rows show none."""
+        """Mark the rows of X that equal a training row. Prototypes show none."""
         if self.table:
             return repeated_in_table(self.table, self.as_seen(X), self._estimator._used_columns())
-        if self.has_prototypes or not isinstance(self.rows, np.ndarray):
+        if self.has_prototypes:
             return np.zeros(len(X), bool)
+        if issparse(self.rows):
+            numbers = number_sparse_rows(stacked([self.rows, self.as_seen(X)]))
+            return np.isin(numbers[self.size :], numbers[: self.size])
         return repeated(self.rows, self.as_seen(X))
 
     def matches(self, X: Any, y: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -189,9 +193,10 @@ class Fitted:
         if self.table:
             pairs = ((self.table.columns[at], new.columns[at]) for at in self._estimator._used_columns())
             both = np.column_stack([number_values(np.concatenate(pair)) for pair in pairs])
+        elif issparse(self.rows):
+            both = number_sparse_rows(stacked([self.rows, new]))[:, None]
         else:
-            old = self.rows.toarray() if issparse(self.rows) else self.rows
-            both = np.concatenate([old.reshape(self.size, -1), new]) + 0  # turns -0 into 0
+            both = np.concatenate([self.rows.reshape(self.size, -1), new]) + 0  # turns -0 into 0
         if y is not None:
             targets = number_values(np.concatenate([self.targets.ravel(), y], dtype=object))
             both = np.hstack([np.ascontiguousarray(it).view(np.uint8) for it in (both, targets[:, None])])

@@ -1,13 +1,16 @@
 """What the reader returns."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
 from nearkin.io.raw import Places
 from nearkin.io.schema import Schema
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,6 +20,7 @@ class Dataset:
     Attributes
     ----------
     X : Polars frame of the feature columns, or an array of shape (n, height, width[, channels]).
+        Where `schema.sparse` is true, a SciPy CSR array whose columns are `schema.feature_names`.
     y : Polars series, or None where the file holds no target.
     aside : the id and ignored columns, or the images' file names. None where there are none.
     schema : the columns' types and roles. Pass it to `read` to read another file alike.
@@ -30,7 +34,7 @@ class Dataset:
     """
 
     name: str
-    X: pl.DataFrame | np.ndarray
+    X: "pl.DataFrame | np.ndarray | csr_array"
     y: pl.Series | None
     aside: pl.DataFrame | None
     schema: Schema
@@ -59,7 +63,7 @@ class Dataset:
         return [cells for cells in aside if self.known_as.get(cells.name, cells.name) in names]
 
     def __len__(self) -> int:
-        return len(self.X)
+        return self.X.shape[0]
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions, counted from 0."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,26 @@ class RawImages:
     layout: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     pictures: np.ndarray | None = None
+    white_level: int | None = None  # as in Schema
+
+
+@dataclass(frozen=True)
+class RawSparse:
+    """A table whose file leaves out the zeros."""
+
+    # The columns that are not known to hold plain numbers, such as the labels.
+    table: RawTable
+    # All columns, in order. Those of `table` are empty in `values`.
+    names: list[str]
+    values: "csr_array"
+    layout: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def places(self) -> Places:
+        return self.table.places
+
+
+RawBatch = RawTable | RawImages | RawSparse
 
 
 def join_batches(batches: list[RawTable]) -> RawTable:

@@ -19,7 +19,7 @@ from nearkin.io.formats import read_raw
 from nearkin.io.formats.one_row import typed_row
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import RawImages, RawTable, join_batches
+from nearkin.io.raw import RawBatch, RawImages, RawSparse, RawTable, join_batches
 from nearkin.io.roles import interpret
 from nearkin.io.schema import Schema
 from nearkin.io.source import open_source
@@ -46,8 +46,9 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
 
     Returns
     -------
-    Dataset : `X` is a Polars frame of shape (n_rows, n_features), or an array of images. `y` is a Polars
-        series of shape (n_rows,), or None. `layout` and `notes` tell of each guess.
+    Dataset : `X` is a Polars frame of shape (n_rows, n_features), an array of images, or a SciPy CSR
+        array for a large sparse file. `y` is a Polars series of shape (n_rows,), or None. `layout` and
+        `notes` tell of each guess.
 
     Raises
     ------
@@ -68,8 +69,8 @@ def _read_whole(
     with _raw_batches(path, settings, schema, whole=True, verbatim=verbatim) as (name, batches):
         tables, rows = [], 0
         for batch in batches:
-            if isinstance(batch, RawImages):
-                return _from_images(name, batch, settings, schema)
+            if isinstance(batch, Dataset):
+                return batch
             tables.append(batch)
             limits.check_table(rows := rows + batch.cells.height, batch.cells.width)
         table = join_batches(tables)
@@ -92,13 +93,22 @@ def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -
     with _raw_batches(path, settings, schema, whole=False) as (name, batches):
         match = Matcher(name, schema, settings)
         for batch in batches:
-            yield match(batch) if isinstance(batch, RawTable) else _from_images(name, batch, settings, schema)
+            yield batch if isinstance(batch, Dataset) else match(batch)
 
 
 def read_values(text: str, *, schema: Schema, **options: Any) -> Dataset:
-    """Read one row as a person types it: values in the training data's order, or name=value pairs."""
+    """Read one row as a person types it: values in the training data's order, or name=value pairs.
+
+    For sparse training data, it may be libsvm's index:value pairs.
+    """
     settings = ReadOptions(**options)
     try:
+        if schema.sparse and ":" in text:
+            from nearkin.io.formats.libsvm import parse_libsvm
+
+            data = _prepared("--values", parse_libsvm(text.encode(), schema), settings, schema)
+            assert isinstance(data, Dataset)
+            return data
         row = typed_row(text, schema)
         return Matcher("--values", replace(schema, named=schema.named or row.named), settings)(row)
     except DataError as error:
@@ -113,19 +123,27 @@ def _raw_batches(
     *,
     whole: bool,
     verbatim: bool = False,
-) -> Iterator[tuple[str, Iterator[RawTable | RawImages]]]:
-    """The input's name and its batches. Every error raised inside gets that name."""
+) -> Iterator[tuple[str, Iterator[RawTable | Dataset]]]:
+    """The input's name and its batches, with tables not yet typed. Errors raised inside get that name."""
     piped = path == "-"
     name = "standard input" if piped else fspath(path)
     try:
         with open_source(None if piped else Path(path).expanduser(), whole=whole) as source:
             source.verbatim = verbatim
-            yield name, read_raw(source, options, schema)
+            yield name, (_prepared(name, it, options, schema) for it in read_raw(source, options, schema))
     except DataError as error:
         raise DataError(f"{name}: {error}") from error.__cause__
     except OSError as error:
         where = "" if error.filename in (None, name) else f" ({error.filename})"
         raise DataError(f"{name}: {error.strerror or error}{where}. Check the path.") from error
+
+
+def _prepared(name: str, batch: RawBatch, options: ReadOptions, schema: Schema | None) -> RawTable | Dataset:
+    if isinstance(batch, RawSparse):
+        from nearkin.io.sparse import from_sparse  # SciPy takes longer to import than most files to read
+
+        return from_sparse(name, batch, options, schema)
+    return _from_images(name, batch, options, schema) if isinstance(batch, RawImages) else batch
 
 
 def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Schema | None) -> Dataset:

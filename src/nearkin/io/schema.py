@@ -33,6 +33,10 @@ class Schema:
     missing: list[str] = field(default_factory=list)
     # The code page of a text file that was not Unicode. A short file is too little to guess from.
     code_page: str | None = None
+    # Whether the features are held as a sparse matrix.
+    sparse: bool = False
+    # Pictures: the value that means white. With None, 16-bit pixels are cut to their high byte.
+    white_level: int | None = None
 
     @property
     def features(self) -> list[Column]:
@@ -45,6 +49,11 @@ class Schema:
     @property
     def target(self) -> Column | None:
         return next((column for column in self.columns if column.role == "target"), None)
+
+    def names_for(self, numbered: list[str]) -> list[str]:
+        """The features that an estimator, given a bare matrix, calls x0, x1 and so on."""
+        names = self.feature_names
+        return [names[int(name.removeprefix("x"))] for name in numbered]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""

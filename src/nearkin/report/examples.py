@@ -1,6 +1,6 @@
 """Rows, images and prototypes, as the page shows them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,9 @@ class Showcase:
 
     def __init__(self, train: Dataset, columns: list[str]) -> None:
         self.columns = columns
+        self._keys: list[Any] = columns
+        if train.schema.sparse:  # a matrix knows its columns only by position
+            self._keys = list(map(train.schema.feature_names.index, columns))
         self.paint = Painter(train.X) if isinstance(train.X, np.ndarray) else None
 
     def row(self, data: Dataset, row: int) -> Example:
@@ -41,7 +44,7 @@ class Showcase:
         name = cell(names[0][row]) if names else ""
         target = label(data.y[row]) if data.task == "classification" else cell(data.y[row])
         picture = self.paint(np.asarray(data.X[row])) if self.paint else ""
-        cells = [cell(data.X[row, column]) for column in self.columns]  # type: ignore[index]
+        cells = [cell(data.X[row, key]) for key in self._keys]
         place = data.places[row]
         return Example(label(place), "" if name in place.partition(" ")[2:] else name, target, cells, picture)
 

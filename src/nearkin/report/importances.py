@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,7 @@ class Bar(NamedTuple):
 
 
 class Importances(NamedTuple):
-    method: Literal["learned", "shuffled", "distance", "pixels"]
+    method: Literal["learned", "shuffled", "distance", "averages", "pixels"]
     bars: list[Bar]  # the longest first
     picture: str = ""
 
@@ -37,6 +37,8 @@ def weigh_columns(outcomes: Outcomes) -> Importances:
     first = outcomes.trials[0]
     if isinstance(first.train.X, np.ndarray):
         return Importances("pixels", [], _telling_pixels(outcomes, first))
+    if not isinstance(first.train.X, pl.DataFrame):
+        return _of_sparse_columns(outcomes, first)
     columns = first.train.X.columns
     if hasattr(first.estimator, "feature_importances_"):
         shares = np.mean([trial.estimator.feature_importances_ for trial in outcomes.trials], axis=0)
@@ -72,13 +74,25 @@ def _rises_when_shuffled(outcomes: Outcomes, count: int) -> np.ndarray:
 
 
 def _telling_pixels(outcomes: Outcomes, trial: Trial) -> str:
-    """How much each pixel's average differs between the classes, or between fifths of the target."""
     count = max(20, _PICTURED_VALUES // math.prod(trial.train.X.shape[1:]))
     data = trial.train.take(sample(len(trial.train), count))
-    images, groups = np.nan_to_num(np.asarray(data.X, np.float32)), outcomes.encode(data.y)
+    spread = _spread_between_groups(outcomes, np.nan_to_num(np.asarray(data.X, np.float32)), data.y)
+    return heat_map(spread.reshape(*spread.shape[:2], -1).sum(axis=2))
+
+
+def _of_sparse_columns(outcomes: Outcomes, trial: Trial) -> Importances:
+    spread = _spread_between_groups(outcomes, trial.train.X, trial.train.y)
+    return Importances(
+        "averages", _bars(trial.train.schema.feature_names, spread / (spread.sum() or 1), percent)
+    )
+
+
+def _spread_between_groups(outcomes: Outcomes, rows: Any, y: pl.Series | None) -> np.ndarray:
+    """How much each value's average differs between the classes, or between fifths of the target."""
+    groups = outcomes.encode(y)
     if not outcomes.classifying:
         groups = np.searchsorted(np.quantile(groups, [0.2, 0.4, 0.6, 0.8]), groups)
-    overall, spread = images.mean(axis=0), np.zeros(images.shape[1:])
+    overall, spread = rows.mean(axis=0), np.zeros(rows.shape[1:])
     for group, size in zip(*np.unique(groups, return_counts=True), strict=True):
-        spread += size * np.square(images[groups == group].mean(axis=0) - overall)
-    return heat_map(spread.reshape(*spread.shape[:2], -1).sum(axis=2))
+        spread += size * np.square(rows[groups == group].mean(axis=0) - overall)
+    return spread

@@ -1,15 +1,17 @@
 """Lays points out in a plane so that neighbours stay together: t-SNE, with equal ties to the nearest few."""
 
+from typing import Any
+
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, issparse
 
 _STEPS, _EARLY_STEPS = 250, 80
 _EARLY_PULL, _LATE_PULL = 8.0, 1.5  # a strong pull at first lets clusters form before they spread
 
 
-def lay_out(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def lay_out(points: Any, neighbours: np.ndarray) -> np.ndarray:
     """Give (n, 2) places. `neighbours` holds each point's nearest others, or -1 for none."""
-    count = len(points)
+    count = len(neighbours)
     owners, ranks = np.nonzero(neighbours >= 0)
     ties = coo_array((np.ones(len(owners), np.float32), (owners, neighbours[owners, ranks])), (count, count))
     ties = (ties + ties.T).tocoo()
@@ -35,9 +37,11 @@ def _repulsion(places: np.ndarray) -> np.ndarray:
     return (sums[:, 2:] * places - sums[:, :2]) / max(total, 1e-3)
 
 
-def _principal_plane(points: np.ndarray) -> np.ndarray:
+def _principal_plane(points: Any) -> np.ndarray:
     """A small start along the two widest directions, which keeps the clusters in their true order."""
     random = np.random.default_rng(0)
+    if issparse(points):  # centring would fill them in, and their products have the same widest directions
+        points = (points @ points.T).toarray()
     centred = np.nan_to_num(points.astype(np.float64))
     centred -= centred.mean(axis=0)
     centred /= np.abs(centred).max() or 1

@@ -68,6 +68,8 @@ def _neighbours(trial: Trial, explanation: Explanation, showcase: Showcase) -> l
     # A distance on the globe is no sum over columns.
     if isinstance(trial.train.X, pl.DataFrame) and trial.estimator._index.metric.name != "haversine":
         names = dict(zip(explanation.columns, trial.train.X.columns, strict=True))
+    elif trial.train.schema.sparse:
+        names = dict(zip(explanation.columns, trial.train.schema.names_for(explanation.columns), strict=True))
     neighbours = []
     for at, row in enumerate(explanation.rows[:_NEIGHBOURS].tolist()):
         far_in = [names[column] for column in explanation.far_in(at)[:1] if names]

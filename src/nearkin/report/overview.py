@@ -14,6 +14,7 @@ from nearkin.report.text import label, number
 from nearkin.report.trials import Outcomes, Trial, sample
 from nearkin.runtime.threads import one_blas_thread
 from nearkin.search import Index, build_index
+from nearkin.search.segments import stacked
 
 _DOTS = 1500  # the layout takes time by their square
 _FEWEST_OF_A_CLASS = 15
@@ -89,12 +90,12 @@ def _by_two_columns(parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray
 
 def _by_neighbours(trial: Trial, parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray]:
     polls = [trial.poll(part) for part in parts]
-    points, model = np.vstack([poll.points(slice(None)) for poll in polls]), polls[0].index
+    points, model = stacked([poll.points(slice(None)) for poll in polls]), polls[0].index
     if isinstance(model, ImageIndex):
         index: Index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
     else:
         index = build_index(points, model.metric)
-    neighbours = index.nearest_others(min(_NEIGHBOURS, len(points) // 4), 1).rows
+    neighbours = index.nearest_others(min(_NEIGHBOURS, points.shape[0] // 4), 1).rows
     with one_blas_thread():  # the products are so small that more threads would only wait for each other
         x, y = lay_out(points, neighbours).T
     across, up = (axis_around(along, "")._replace(ticks=()) for along in (x, y))

@@ -1,5 +1,8 @@
 """Finds the test rows that also stand among the training rows."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
 from nearkin.tables.columns import Table
@@ -26,6 +29,14 @@ def repeated(training: np.ndarray, tested: np.ndarray) -> np.ndarray:
     found = keys[matches] == wanted
     found[found] = (held[matches[found]] == asked[found]).all(axis=1)
     return found
+
+
+def number_sparse_rows(rows: Any) -> np.ndarray:
+    """Give equal rows of a CSR matrix the same number."""
+    rows = rows.sorted_indices()
+    rows.eliminate_zeros()
+    keys = [rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in pairwise(rows.indptr.tolist())]
+    return number_values(np.array(keys, object))
 
 
 def _words(rows: np.ndarray, kind: np.dtype) -> np.ndarray:

@@ -8,7 +8,7 @@ from importlib import import_module
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.model_files.container import OPENING
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import RawImages, RawTable
+from nearkin.io.raw import RawBatch
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
@@ -57,7 +57,7 @@ FORMATS: dict[str, tuple[str, Callable[[Source], object]]] = {
 }
 
 
-def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable | RawImages]:
+def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawBatch]:
     """At least one batch, and none that is empty."""
     if not source.head and not source.is_folder:
         raise DataError("the file is empty.")

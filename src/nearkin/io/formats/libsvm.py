@@ -4,19 +4,24 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError, shown
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import Places, RawTable
+from nearkin.io.raw import Places, RawSparse, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
 _PREFIX = "feature "
 
 
-def read_libsvm(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
-    text = pl.Series([b"".join(source.text(options.encoding))]).cast(pl.String)
+def read_libsvm(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawSparse]:
+    yield parse_libsvm(b"".join(source.text(options.encoding)), schema)
+
+
+def parse_libsvm(content: bytes, schema: Schema | None) -> RawSparse:
+    text = pl.Series([content]).cast(pl.String)
     lines = (
         text.str.split("\n").explode().str.replace(r"#.*", "").str.replace(r"\bqid:\d+", "").str.strip_chars()
     )
@@ -31,13 +36,12 @@ def read_libsvm(source: Source, options: ReadOptions, schema: Schema | None) -> 
     known = [column.name.removeprefix(_PREFIX) for column in schema.columns] if schema else []
     more = [1, *(int(name) for name in known if name.isdecimal())]
     first, last = int(indices.min(initial=min(more))), int(indices.max(initial=max(more)))
-    limits.check_table(len(lines), last - first + 1)
-    matrix = np.zeros((len(lines), last - first + 1), order="F")
-    matrix[rows, indices - first] = values
-    cells = pl.from_numpy(matrix, [f"{_PREFIX}{index}" for index in range(first, last + 1)], orient="row")
-    if labels.count():
-        cells.insert_column(0, labels.alias("target"))
-    yield RawTable(cells, places, target="target", decimal=".")
+    limits.check_table(0, last - first + 1)
+    names = [f"{_PREFIX}{index}" for index in range(first, last + 1)]
+    cells = pl.DataFrame([labels.alias("target")] if labels.count() else [])
+    names = cells.columns + names
+    matrix = csr_array((values, (rows, indices - first + cells.width)), (len(lines), len(names)))
+    return RawSparse(RawTable(cells, places, target="target", decimal="."), names, matrix)
 
 
 def _entries(lines: pl.Series, places: Places) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
