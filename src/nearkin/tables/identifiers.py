@@ -10,7 +10,7 @@ _ENTITY = (
     "account|case|client|customer|employee|event|item|member|movie|name|object|order|passenger|patient|"
     "person|player|product|record|sample|session|student|subject|transaction|user"
 )
-_ID_WORD = re.compile(rf"(?:{_ENTITY}|u|uu|gu)?id|identifier")
+_ID_WORD = re.compile(rf"(?:\w*(?:{_ENTITY})|u|uu|gu)?id|identifier")
 _ROW_NUMBER_NAMES = {"rowid", "row id", "rownames", "rownum", "row no", "row number", "序号"}
 _ID_NAMES = {*_ROW_NUMBER_NAMES, "编号"}
 # What pandas, Polars, Dask and R call an index that was saved without a name.
