@@ -1,13 +1,14 @@
 """What lies behind a vote: each voter's share, and each column's part in a distance."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from nearkin.learning.counting import Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
+from nearkin.metrics import resolve_metric
 from nearkin.metrics.sets import SET_FORMULAS
 from nearkin.search.index import offsets_of
 
@@ -90,11 +91,11 @@ def column_terms(
     with np.errstate(over="ignore", invalid="ignore"):
         gaps = gaps if np.all(unit == 1) else gaps / unit
         if metric == "mahalanobis":
-            terms = gaps * (gaps @ (params["VI"] if "VI" in params else np.linalg.inv(params["V"])))
+            terms = gaps * (gaps @ cast(Any, resolve_metric(metric, params)).constants)
         else:
             terms = gaps * gaps if (power := _power(metric, params)) == 2 else np.abs(gaps) ** power
         if metric == "seuclidean":
-            terms /= params["V"]
+            terms *= cast(Any, resolve_metric(metric, params)).constants ** 2
         elif params.get("w") is not None and not callable(metric):
             terms *= params["w"]
     in_range = terms.min(initial=0) >= -_LARGEST_TERM and terms.max(initial=0) <= _LARGEST_TERM

@@ -43,6 +43,13 @@ class Metric:
     def check(self, rows: Any) -> None:
         """Refuse rows, already known to be in range, that the metric has no meaning for."""
 
+    def check_training(self, rows: Any) -> None:
+        """Refuse training rows that, taken together, show the metric's parameters to be wrong."""
+
+    def equidistant(self, queries: Any) -> np.ndarray | None:
+        """Mark the queries that are at distance 1 from every possible row. None if there are none."""
+        return None
+
 
 class CompiledMetric(Metric):
     """A metric with a formula of ours."""

@@ -67,9 +67,10 @@ class Minkowski(CompiledMetric):
 class StandardisedEuclidean(Minkowski):
     def __init__(self, V: Any) -> None:
         variances = np.asarray(V, np.float64)
-        if not np.all(variances > 0):
-            raise ValueError("The seuclidean metric's V must hold a variance above 0 for each column.")
-        super().__init__(2, 1 / variances)
+        if not np.all(variances >= 0):
+            raise ValueError("The seuclidean metric's V must hold a variance of 0 or more for each column.")
+        # As in the pseudo-inverse of a covariance, a column with no variance counts for nothing.
+        super().__init__(2, np.divide(1, variances, out=np.zeros_like(variances), where=variances > 0))
         self.name = "seuclidean"
 
 

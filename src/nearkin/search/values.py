@@ -39,7 +39,10 @@ def accept_rows(rows: Any, metric: Metric, threads: int = 1, copy: bool = True) 
         raise ValueError(
             f"Training data needs 1 to {MOST_ROWS:,} rows and 1 or more columns, not shape {rows.shape}."
         )
-    return _accept(rows, metric, threads, copy=copy and not is_read_only_map(rows))
+    rows = _accept(rows, metric, threads, copy=copy and not is_read_only_map(rows))
+    if copy:  # a saved model, which is not copied, opens as it was fitted
+        metric.check_training(rows)
+    return rows
 
 
 def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
