@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin.metrics import SPARSE_METRICS
 from nearkin.runtime.warn import warn
 
 _KD_TREE_METRICS = {
@@ -23,7 +24,7 @@ _BALL_TREE_METRICS = _KD_TREE_METRICS | {
     *("rogerstanimoto", "russellrao", "seuclidean", "sokalmichener", "sokalsneath"),
 }
 _TREE_ONLY_METRICS = {"infinity", "p", "pyfunc"}
-_SPARSE_METRICS = {"cityblock", "cosine", "euclidean", "l1", "l2", "manhattan", "precomputed"}
+_SPARSE_METRICS = {*SPARSE_METRICS, "precomputed"}
 _MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _MOST_TREE_COLUMNS = 15
 

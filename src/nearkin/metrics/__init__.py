@@ -14,7 +14,16 @@ from nearkin.metrics.minkowski import Minkowski, SquaredEuclidean, StandardisedE
 from nearkin.metrics.ratios import BrayCurtis, Canberra, NanEuclidean
 from nearkin.metrics.sets import SET_FORMULAS, SetMetric
 
-__all__ = ["METRIC_NAMES", "CompiledMetric", "ForeignMetric", "Metric", "Points", "Space", "resolve_metric"]
+__all__ = [
+    "METRIC_NAMES",
+    "SPARSE_METRICS",
+    "CompiledMetric",
+    "ForeignMetric",
+    "Metric",
+    "Points",
+    "Space",
+    "resolve_metric",
+]
 
 _COMPILED: dict[str, Callable[..., CompiledMetric]] = {
     **dict.fromkeys(("euclidean", "l2"), partial(Minkowski, 2)),
@@ -34,6 +43,7 @@ _COMPILED: dict[str, Callable[..., CompiledMetric]] = {
     **{name: partial(SetMetric, name) for name in SET_FORMULAS},
 }
 METRIC_NAMES = tuple(sorted(_COMPILED))
+SPARSE_METRICS = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan", "sqeuclidean")
 
 
 def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any] | None = None) -> Metric:

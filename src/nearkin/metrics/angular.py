@@ -75,6 +75,16 @@ class Cosine(CompiledMetric):
     def facts(self, rows: np.ndarray) -> np.ndarray:
         return inverse_lengths(_lengths(rows))[:, None]
 
+    def equidistant(self, queries: Any) -> np.ndarray | None:
+        queries = queries if hasattr(queries, "tocsr") else np.asarray(queries)
+        if queries.ndim != 2 or 0 in queries.shape:  # the index will refuse them, or has nothing to do
+            return None
+        marks = self._lacks_direction(queries if isinstance(queries, np.ndarray) else queries.tocsr())
+        return marks if marks.any() else None
+
+    def _lacks_direction(self, rows: Any) -> np.ndarray:
+        return ~rows.any(axis=1) if isinstance(rows, np.ndarray) else np.diff((rows != 0).indptr) == 0
+
     def space(self, rows: np.ndarray) -> Space:
         drift, scaled = 4 * math.sqrt(PARALLEL_BELOW), not self.formula.shifts
         return Space(_EUCLIDEAN, _unit_vectors, drift, math.sqrt(2), rooted=True, scaled=scaled)
@@ -92,6 +102,11 @@ class Correlation(Cosine):
         shifted = rows - first
         mean = shifted.mean(axis=1, keepdims=True)
         return np.hstack([super().facts(shifted - mean), first, mean])
+
+    def _lacks_direction(self, rows: Any) -> np.ndarray:
+        if isinstance(rows, np.ndarray):
+            return (rows == rows[:, :1]).all(axis=1)
+        return np.ravel(rows.min(axis=1).toarray() == rows.max(axis=1).toarray())
 
 
 def _great_circle(pair: Pair) -> Value:

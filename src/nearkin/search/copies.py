@@ -11,7 +11,8 @@ import numpy as np
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance, unreported
 from nearkin.search.dense import DenseIndex
-from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
+from nearkin.search.equidistant import MetricIndex
+from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
 from nearkin.search.tasks import MATCH_ROOM, batches_within
 from nearkin.simd.intrinsics import address_of, prefetch
 
@@ -30,7 +31,7 @@ def has_many_copies(rows: np.ndarray) -> bool:
     return sum(map(math.comb, Counter(hashes).values(), repeat(2))) > 2 * _COPIES_THAT_HURT
 
 
-class CopiesIndex(Index):
+class CopiesIndex(MetricIndex):
     """A group of equal rows goes by its first row. Its rows are members[starts[first]:][:sizes[first]]."""
 
     def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
@@ -83,34 +84,31 @@ class CopiesIndex(Index):
 
         self.distinct._visit(queries, radii, spell_out, threads)
 
-    def tally(
-        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+    def _tally(
+        self, queries: Any, radii: np.ndarray, payload: Any, threads: int, own: np.ndarray | None
     ) -> Tally:
         """Sums each group once, so a query costs the same however many copies tie."""
         from scipy.sparse import csr_array
 
         if own is not None and not self._are_at_zero(queries, own):
-            return super().tally(queries, radii, payload, threads, own)
+            return super()._tally(queries, radii, payload, threads, own)
         offsets = offsets_of(self.sizes)
         groups = (np.ones(len(self.rows)), self.members[ragged_range(self.starts, self.sizes)], offsets)
-        sums = self.distinct.tally(
-            queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads
+        sums = self.distinct._tally(
+            queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads, None
         )
         if own is not None:
             holding = np.where(radii[:, None] > 0, sums.inside, sums.band)
             again = np.flatnonzero(take_off(holding, payload[own]))
             sums.inside[radii > 0], sums.band[radii == 0] = holding[radii > 0], holding[radii == 0]
-            sums.inside[again], sums.band[again] = super().tally(
+            sums.inside[again], sums.band[again] = super()._tally(
                 queries[again], radii[again], payload, threads, own[again]
             )
         return sums
 
     def _are_at_zero(self, queries: Any, own: np.ndarray) -> bool:
         """Whether each query is the row that it leaves out, and at 0 from it (by cosine, zeros are not)."""
-        source = self.distinct.planner.source
-        if source.metric.name in ("cosine", "correlation") and not source.facts[own, 0].all():
-            return False
-        return np.array_equal(queries, self.rows[own])
+        return self.metric.equidistant(queries) is None and np.array_equal(queries, self.rows[own])
 
     def _all_rows(self, groups: Matches) -> Matches:
         sizes = self.sizes[groups.rows]

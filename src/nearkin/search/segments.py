@@ -12,6 +12,7 @@ import numpy as np
 from nearkin.runtime.progress import unreported
 from nearkin.search import build_index
 from nearkin.search.copies import CopiesIndex
+from nearkin.search.equidistant import MetricIndex
 from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor
 from nearkin.search.merge import merge
 from nearkin.search.values import is_read_only_map, is_sparse
@@ -68,7 +69,7 @@ def stacked(tables: Sequence[Any]) -> Any:
     return type(tables[0])(vstack([_in_form(table, True) for table in tables], "csr"))
 
 
-class SegmentedIndex(Index):
+class SegmentedIndex(MetricIndex):
     """The rows of several indexes, one after another. They fold into one once searches would repay that."""
 
     def __init__(self, segments: Sequence[Index], device: str) -> None:
@@ -88,17 +89,17 @@ class SegmentedIndex(Index):
         segments = self._serving(queries, k, threads)
         if len(segments) == 1:
             return segments[0].nearest(queries, k, threads)
-        return super().nearest(queries, k, threads)
+        return Index.nearest(self, queries, k, threads)  # each segment sets its equidistant queries aside
 
-    def tally(
-        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+    def _tally(
+        self, queries: Any, radii: np.ndarray, payload: Any, threads: int, own: np.ndarray | None
     ) -> Tally:
         """Only a whole index of copies can sum them by the group, and not one by one."""
         if any(isinstance(segment, CopiesIndex) for segment in self.segments):
             self._fold(threads)
         if len(segments := self.segments) == 1:
             return segments[0].tally(queries, radii, payload, threads, own)
-        return super().tally(queries, radii, payload, threads, own)
+        return super()._tally(queries, radii, payload, threads, own)
 
     def _accept(self, queries: Any) -> Any:
         return queries if hasattr(queries, "shape") else np.asarray(queries)  # each segment checks them

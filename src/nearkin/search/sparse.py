@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.metrics import CompiledMetric
+from nearkin.metrics import SPARSE_METRICS, CompiledMetric
 from nearkin.metrics.sparse_pair import SparseMeasure
 from nearkin.runtime.jit import inlined, kernel
 from nearkin.search.collector import Bounds, Pool, Results, Verifier, admit, begin, review
@@ -18,7 +18,6 @@ from nearkin.simd.quantize import FLOAT_LIMIT
 from nearkin.simd.routine import aligned_empty, compiled
 from nearkin.simd.tile import MOST_LANES
 
-SPARSE_METRICS = ("cosine", "euclidean", "manhattan", "sqeuclidean")
 _BLOCK_ROWS = 2048  # their sums stay in the level-1 cache
 _FULL_SHARE = 1 / 6  # a column that more rows use is quicker to read whole, in vectors
 _TASK_QUERIES = 256

@@ -12,7 +12,8 @@ from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.collector import Results
-from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of
+from nearkin.search.equidistant import MetricIndex
+from nearkin.search.index import Matches, Neighbors, Visitor, offsets_of
 from nearkin.search.ordering import WORK_LINES, sort_pairs
 from nearkin.search.searcher import Task
 from nearkin.search.source import Queries, round_up
@@ -30,7 +31,7 @@ class Searches(Protocol):
 Work = Callable[[Searches, np.ndarray, float], np.ndarray]
 
 
-class CollectingIndex(Index):
+class CollectingIndex(MetricIndex):
     metric: CompiledMetric
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
