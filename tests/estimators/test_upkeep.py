@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from nearkin.search import segments
+from nearkin.search.indexes import segmented
 from tests.search.gpu.checks import HAS_CARD
 
 MODELS = [
@@ -49,8 +49,8 @@ KINDS = rng.choice(["elk", "owl"], 40)
 
 @pytest.fixture(autouse=True)
 def _keep_segments_apart(monkeypatch):
-    monkeypatch.setattr(segments, "_SMALL_VALUES", 0)
-    monkeypatch.setattr(segments, "_ROW_COST", np.inf)
+    monkeypatch.setattr(segmented, "_SMALL_VALUES", 0)
+    monkeypatch.setattr(segmented, "_ROW_COST", np.inf)
 
 
 def plain(result):

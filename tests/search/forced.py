@@ -3,10 +3,11 @@
 import math
 
 from nearkin.metrics import resolve_metric
-from nearkin.search.dense import DenseIndex
-from nearkin.search.glance import can_glance
-from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
-from nearkin.search.options import (
+from nearkin.search.engine.planner import Plan
+from nearkin.search.engine.quantizer import BYTES, DOUBLE, SHORTS, SINGLE
+from nearkin.search.engine.rows import Source
+from nearkin.search.indexes.dense import DenseIndex
+from nearkin.search.strategies.options import (
     DirectOption,
     GlanceOption,
     ScanOption,
@@ -14,9 +15,8 @@ from nearkin.search.options import (
     SketchOption,
     TreeOption,
 )
-from nearkin.search.planner import Plan
-from nearkin.search.shortlist import TreeShortlist
-from nearkin.search.source import Source
+from nearkin.search.strategies.row_scan import can_glance
+from nearkin.search.strategies.shortlist import TreeShortlist
 from nearkin.search.values import accept_rows
 from nearkin.simd.isa import chosen
 

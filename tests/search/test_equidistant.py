@@ -6,8 +6,8 @@ from scipy import sparse
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.metrics import resolve_metric
-from nearkin.search import build_index, tasks
-from nearkin.search.segments import with_rows
+from nearkin.search import build_index, with_rows
+from nearkin.search.engine import executor
 from tests.oracle import search as oracle
 
 FORMS = [
@@ -25,8 +25,10 @@ def undirected(metric, count, width):
 @pytest.fixture
 def searched(monkeypatch):
     """The number of queries in each task that reaches a strategy."""
-    counts, task = [], tasks.Task
-    monkeypatch.setattr(tasks, "Task", lambda *fields: counts.append(len(fields[0].places)) or task(*fields))
+    counts, task = [], executor.Task
+    monkeypatch.setattr(
+        executor, "Task", lambda *fields: counts.append(len(fields[0].places)) or task(*fields)
+    )
     return counts
 
 

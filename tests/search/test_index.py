@@ -10,13 +10,14 @@ from scipy.spatial.distance import cdist
 from nearkin import KNeighborsRegressor
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
-from nearkin.search import build_index, tasks
-from nearkin.search.copies import CopiesIndex
-from nearkin.search.glance import Glance
-from nearkin.search.grid import DOUBLE
-from nearkin.search.scan import CodeScan
-from nearkin.search.sketch import SketchScan
-from nearkin.search.tree import Tree
+from nearkin.search import build_index
+from nearkin.search.engine import executor
+from nearkin.search.engine.quantizer import DOUBLE
+from nearkin.search.indexes.deduplicated import CopiesIndex
+from nearkin.search.strategies.row_scan import Glance
+from nearkin.search.strategies.scan import CodeScan
+from nearkin.search.strategies.sketch import SketchScan
+from nearkin.search.strategies.tree import Tree
 from tests.oracle import search as oracle
 from tests.search import cases
 from tests.search.forced import forced_index
@@ -152,7 +153,7 @@ def test_matches_come_in_bounded_batches():
     index_of(rows).visit_within(
         queries, np.inf, lambda places, found: batches.append((places, len(found.rows)))
     )
-    assert max(size for _, size in batches) <= tasks.MATCH_ROOM
+    assert max(size for _, size in batches) <= executor.MATCH_ROOM
     assert sum(size for _, size in batches) == 4000 * 300
     assert sorted(np.concatenate([places for places, _ in batches])) == list(range(300))
 

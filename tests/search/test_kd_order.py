@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nearkin.search.kd_order import kd_order
+from nearkin.search import kd_order
 
 STEPS = np.arange(1 << 16)
 

@@ -1,8 +1,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from nearkin.search import Neighbors
-from nearkin.search.merge import merge
+from nearkin.search import Neighbors, merge
 
 
 def test_lists_merge_by_distance_then_row_with_undefined_distances_last():

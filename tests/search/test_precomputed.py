@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from nearkin import KNeighborsRegressor, NearestNeighbors, RadiusNeighborsTransformer
-from nearkin.search.precomputed import PrecomputedIndex
+from nearkin.search import PrecomputedIndex
 from tests.oracle import search
 
 rng = np.random.default_rng(0)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.search import dense
-from nearkin.search.source import scattered
-from nearkin.search.split import SplitSearch
-from nearkin.search.tree import Tree
+from nearkin.search import scattered
+from nearkin.search.engine.split import SplitSearch
+from nearkin.search.indexes import dense
+from nearkin.search.strategies.tree import Tree
 from nearkin.simd.isa import runnable
 from tests.search import cases
 from tests.search.forced import WAYS, applies, forced_index

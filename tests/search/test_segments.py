@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
-from nearkin.search import build_index, segments
-from nearkin.search.segments import SegmentedIndex, take_rows, with_rows, without_rows
+from nearkin.search import build_index
+from nearkin.search.indexes import segmented
+from nearkin.search.indexes.segmented import SegmentedIndex, take_rows, with_rows, without_rows
 
 EUCLIDEAN = resolve_metric("euclidean")
 
@@ -21,8 +22,8 @@ EUCLIDEAN = resolve_metric("euclidean")
 @pytest.fixture
 def apart(monkeypatch):
     """Keeps segments apart, however small they are and however often they are searched."""
-    monkeypatch.setattr(segments, "_SMALL_VALUES", 0)
-    monkeypatch.setattr(segments, "_ROW_COST", np.inf)
+    monkeypatch.setattr(segmented, "_SMALL_VALUES", 0)
+    monkeypatch.setattr(segmented, "_ROW_COST", np.inf)
 
 
 def grown(*tables, metric=EUCLIDEAN):

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from nearkin.metrics.norms import Norm
-from nearkin.search.grid import BYTES, SHORTS, SINGLE
-from nearkin.search.scan import scan_tile
+from nearkin.search.engine.quantizer import BYTES, SHORTS, SINGLE
+from nearkin.search.strategies.scan import scan_tile
 from nearkin.simd import isa
 from nearkin.simd.networks import copy_chosen
 from nearkin.simd.routine import Routine, generate_ir, optimised_module

@@ -8,8 +8,7 @@ from nearkin.learning.counting import measure_lists
 from nearkin.learning.listed import ListedPoll
 from nearkin.learning.poll import NO_BANDS, as_ballots
 from nearkin.learning.voters import NOTHING, Voters
-from nearkin.search import TIE_BAND, Neighbors
-from nearkin.search.merge import merge
+from nearkin.search import TIE_BAND, Neighbors, merge
 
 
 class Queries(NamedTuple):

@@ -13,8 +13,7 @@ from nearkin.dask.parts import Part
 from nearkin.learning.voters import Voters
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import lazy
-from nearkin.search import Neighbors, build_index
-from nearkin.search.merge import merge
+from nearkin.search import Neighbors, build_index, merge
 from nearkin.simd.routine import aligned_empty
 from nearkin.tables.scaling import Scaling
 

@@ -18,8 +18,7 @@ from nearkin.estimators.options import effective_metric, fit_method
 from nearkin.learning.vote import split_ragged
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.threads import lock_of, thread_count
-from nearkin.search import TIE_BAND, Index, Matches, build_index
-from nearkin.search.precomputed import PrecomputedIndex, require_stored
+from nearkin.search import TIE_BAND, Index, Matches, PrecomputedIndex, build_index, require_stored
 from nearkin.search.values import EXACT_INTEGERS
 from nearkin.tables.scaling import SCALES, learn_scaling
 

@@ -11,8 +11,7 @@ from nearkin.learning.novelty import far_limit, far_rows
 from nearkin.learning.poll import Collector, Poll
 from nearkin.learning.scoring import Judge
 from nearkin.runtime.threads import lazy, thread_count
-from nearkin.search import Neighbors
-from nearkin.search.segments import stacked
+from nearkin.search import Neighbors, stacked
 from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table
 from nearkin.tables.copies import number_values

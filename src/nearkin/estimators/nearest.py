@@ -18,7 +18,7 @@ from nearkin.learning.scoring import Judge
 from nearkin.learning.tuning import Choice, choose_rule
 from nearkin.learning.vote import Rule, Verdict, Weighting, vote, vote_alone
 from nearkin.runtime.threads import thread_count
-from nearkin.search.precomputed import fewest_stored
+from nearkin.search import fewest_stored
 
 _RULE_CONSTRAINTS = {
     "n_neighbors": [COUNT, StrOptions({"auto"}), None],

@@ -15,7 +15,7 @@ from nearkin.estimators.voting import VotingBase, VotingClassifier, VotingRegres
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import lock_of, thread_count
 from nearkin.runtime.warn import warn
-from nearkin.search.segments import stacked, with_rows, without_rows
+from nearkin.search import stacked, with_rows, without_rows
 from nearkin.search.values import accept_rows
 
 

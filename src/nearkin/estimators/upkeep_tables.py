@@ -9,7 +9,7 @@ from sklearn.utils.validation import _check_sample_weight, column_or_1d
 from nearkin.estimators.upkeep import UpdatableVote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import thread_count
-from nearkin.search.segments import with_rows, without_rows
+from nearkin.search import with_rows, without_rows
 from nearkin.tables.columns import Table, is_missing, read_like, read_targets
 from nearkin.tables.fitting import scale_space
 from nearkin.tables.forgetting import confined_to, without_traces

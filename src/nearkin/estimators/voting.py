@@ -25,8 +25,7 @@ from nearkin.learning.vote import Rule, Verdict, vote
 from nearkin.learning.voters import Voters
 from nearkin.runtime.threads import spans, thread_count
 from nearkin.runtime.warn import warn
-from nearkin.search.segments import take_rows
-from nearkin.search.source import BLOCK_VALUES
+from nearkin.search import BLOCK_VALUES, take_rows
 
 THRESHOLD = [Interval(Real, 0, 1, closed="neither"), dict, None]
 _USUAL_ROWS = 200  # training rows that show how far apart rows usually are in each column

@@ -15,8 +15,7 @@ from nearkin.learning.poll import NO_BANDS, Poll, as_ballots
 from nearkin.learning.sweep import Sweep
 from nearkin.learning.vote import Rule, Weighting
 from nearkin.learning.voters import Voters
-from nearkin.search import Neighbors
-from nearkin.search.merge import merge
+from nearkin.search import Neighbors, merge
 
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
 _TRIAL_LIST, _TRIAL_K = 23, 6  # among so few images, the nearest seldom lie further down the list

@@ -15,8 +15,8 @@ from nearkin.learning.crossfit import CrossFitted
 from nearkin.learning.poll import Poll
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search import take_rows
 from nearkin.search.index import TIE_BAND
-from nearkin.search.segments import take_rows
 from nearkin.simd.emit import F64, Code, Value, Variable
 from nearkin.simd.intrinsics import call
 from nearkin.simd.routine import compiled

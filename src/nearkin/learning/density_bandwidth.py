@@ -10,8 +10,7 @@ from nearkin.learning.density_cells import Cells
 from nearkin.learning.density_kernels import Kernel
 from nearkin.learning.distinct import find_copies
 from nearkin.metrics import CompiledMetric
-from nearkin.search import Index, build_index
-from nearkin.search.source import scattered
+from nearkin.search import Index, build_index, scattered
 
 RULES = ("scott", "silverman")
 _SCORED_ROWS = 10_000

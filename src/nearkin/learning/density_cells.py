@@ -17,9 +17,7 @@ from nearkin.learning.density_kernels import Kernel, Windows
 from nearkin.metrics.minkowski import Minkowski
 from nearkin.metrics.norms import Norm
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search import Index
-from nearkin.search.kd_order import kd_order
-from nearkin.search.source import round_up
+from nearkin.search import Index, kd_order, round_up
 from nearkin.simd.emit import F64, I32, I64, Code, Value, Variable
 from nearkin.simd.routine import aligned_empty, compiled
 

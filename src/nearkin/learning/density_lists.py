@@ -12,7 +12,7 @@ from nearkin.metrics import CompiledMetric
 from nearkin.metrics.pair import Measure
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import Index, Matches
-from nearkin.search.source import Source, scattered
+from nearkin.search.engine.rows import Source, scattered
 from nearkin.simd.emit import F64, I64, Code, Value, Variable
 from nearkin.simd.routine import compiled
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from nearkin.learning.density import merge_copies
 from nearkin.metrics import CompiledMetric, ForeignMetric
-from nearkin.search import Index
-from nearkin.search.source import scattered
+from nearkin.search import Index, scattered
 
 _SAMPLED_ROWS, _RARE = 2000, 0.995  # ten gaps lie beyond this quantile
 _MANY_COPIES = 0.25  # of the rows. More would hide the gaps between distinct rows.

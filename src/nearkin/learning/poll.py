@@ -11,9 +11,8 @@ from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
-from nearkin.search.copies import group_copies
+from nearkin.search import group_copies, take_rows
 from nearkin.search.index import Index, Matches, Neighbors, take_off
-from nearkin.search.segments import take_rows
 
 Collector = Callable[[Ballots], object]
 

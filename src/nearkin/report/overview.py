@@ -13,8 +13,7 @@ from nearkin.report.pictures import RAMP
 from nearkin.report.text import label, number
 from nearkin.report.trials import Outcomes, Trial, sample
 from nearkin.runtime.threads import one_blas_thread
-from nearkin.search import Index, build_index
-from nearkin.search.segments import stacked
+from nearkin.search import Index, build_index, stacked
 
 _DOTS = 1500  # the layout takes time by their square
 _FEWEST_OF_A_CLASS = 15

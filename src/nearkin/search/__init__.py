@@ -1,35 +1,51 @@
-"""Exact nearest-neighbour search."""
+"""Exact nearest-neighbour search. Start at `index.py`, which states what every index answers."""
 
-from typing import Any
+from nearkin.search.engine.kd_order import kd_order
+from nearkin.search.engine.rows import BLOCK_VALUES, round_up, scattered
+from nearkin.search.index import (
+    TIE_BAND,
+    Index,
+    Matches,
+    Neighbors,
+    Tally,
+    Visitor,
+    merge,
+    offsets_of,
+    ragged_range,
+    take_off,
+)
+from nearkin.search.indexes.build import build_index
+from nearkin.search.indexes.deduplicated import group_copies
+from nearkin.search.indexes.precomputed import PrecomputedIndex, fewest_stored, require_stored
+from nearkin.search.indexes.segmented import stacked, take_rows, with_rows, without_rows
+from nearkin.search.values import EXACT_INTEGERS, accept_queries, accept_rows, is_sparse
 
-from nearkin.metrics import CompiledMetric, Metric
-from nearkin.search.blocks import ForeignIndex
-from nearkin.search.copies import CopiesIndex, has_many_copies
-from nearkin.search.dense import DenseIndex
-from nearkin.search.index import TIE_BAND, Index, Matches, Neighbors, Tally
-from nearkin.search.values import accept_rows, is_sparse
-
-__all__ = ["TIE_BAND", "Index", "Matches", "Neighbors", "Tally", "build_index"]
-
-
-def build_index(rows: Any, metric: Metric, threads: int = 1, device: str = "cpu", copy: bool = True) -> Index:
-    """Index a 2-d array or a SciPy sparse matrix. The index checks the values and keeps its own copy.
-
-    Without `copy`, it may keep the array itself, which nobody must then change.
-    """
-    if device == "cuda":
-        from nearkin.search.gpu import build_gpu_index
-
-        return build_gpu_index(rows, metric)
-    if device != "cpu":
-        raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}.")
-    rows = accept_rows(rows, metric, threads, copy)
-    if not isinstance(metric, CompiledMetric):
-        return ForeignIndex(rows, metric)
-    if is_sparse(rows):
-        from nearkin.search.sparse import SparseIndex
-
-        return SparseIndex(rows, metric)
-    if metric.is_regular and has_many_copies(rows):
-        return CopiesIndex(rows, metric, threads)
-    return DenseIndex(rows, metric, None, threads)
+__all__ = [
+    "BLOCK_VALUES",
+    "EXACT_INTEGERS",
+    "TIE_BAND",
+    "Index",
+    "Matches",
+    "Neighbors",
+    "PrecomputedIndex",
+    "Tally",
+    "Visitor",
+    "accept_queries",
+    "accept_rows",
+    "build_index",
+    "fewest_stored",
+    "group_copies",
+    "is_sparse",
+    "kd_order",
+    "merge",
+    "offsets_of",
+    "ragged_range",
+    "require_stored",
+    "round_up",
+    "scattered",
+    "stacked",
+    "take_off",
+    "take_rows",
+    "with_rows",
+    "without_rows",
+]

@@ -1,7 +1,7 @@
 """The questions that every index answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -71,6 +71,18 @@ class Tally(NamedTuple):
 
     inside: np.ndarray
     band: np.ndarray
+
+
+def merge(parts: Sequence[Neighbors]) -> tuple[Neighbors, np.ndarray]:
+    """Join lists whose rows are numbered as in the whole table, and sort them by (distance, row).
+
+    Also returns where each match stood when the parts lay side by side. Undefined distances sort last.
+    """
+    distances, rows = (np.concatenate(field, axis=1) for field in zip(*parts, strict=True))
+    keys = np.empty(distances.shape, np.complex128)  # these sort by both parts in one pass
+    keys.real, keys.imag = distances, rows
+    order = np.argsort(keys, axis=1, kind="stable")
+    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)), order
 
 
 # Takes the positions of some queries, and their matches.

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.source import BLOCK_VALUES
+from nearkin.search.engine.rows import BLOCK_VALUES
 from nearkin.simd.magnitude import largest_magnitude
 from nearkin.simd.routine import aligned_empty
 

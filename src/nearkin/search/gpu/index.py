@@ -10,8 +10,8 @@ from scipy.sparse import csr_array, issparse
 
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.threads import lazy
-from nearkin.search.copies import group_copies, has_many_copies
 from nearkin.search.index import Index, Neighbors, Tally, Visitor
+from nearkin.search.indexes.deduplicated import group_copies, has_many_copies
 
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import Engine

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin.metrics.norms import RoughSum
-from nearkin.search.grid import SINGLE, Coded, Grid
-from nearkin.search.panels import Panels, Probes, marked_ids
-from nearkin.search.scan import Scan, SecondLook
-from nearkin.search.searcher import Task
-from nearkin.search.source import Source
+from nearkin.search.engine.panels import Panels, Probes, marked_ids
+from nearkin.search.engine.quantizer import SINGLE, Coded, Grid
+from nearkin.search.engine.rows import Source
+from nearkin.search.engine.strategy import Task
+from nearkin.search.strategies.scan import Scan, SecondLook
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import address
 from nearkin.simd.row_tile import ROW_PANEL, RowTile

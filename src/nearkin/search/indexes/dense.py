@@ -6,11 +6,11 @@ import numpy as np
 
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.progress import advance
+from nearkin.search.engine.executor import CollectingIndex, Work, run_in_tasks
+from nearkin.search.engine.planner import Planner
+from nearkin.search.engine.rows import Queries, Source
+from nearkin.search.engine.split import SplitSearch
 from nearkin.search.index import Neighbors
-from nearkin.search.planner import Planner
-from nearkin.search.source import Queries, Source
-from nearkin.search.split import SplitSearch
-from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
 from nearkin.simd.isa import chosen
 
 _SCOUTS = 12  # queries that try a filter before thousands spend their whole budget on it

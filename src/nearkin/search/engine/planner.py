@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.options import FILTER_CALL, DirectOption, Option, TreeOption, filter_options
-from nearkin.search.searcher import Searcher
-from nearkin.search.source import Source, scattered
+from nearkin.search.engine.rows import Source, scattered
+from nearkin.search.engine.strategy import Searcher
+from nearkin.search.strategies.options import FILTER_CALL, DirectOption, Option, TreeOption, filter_options
 from nearkin.simd.isa import InstructionSet
 
 _TRIAL_QUERIES = 24

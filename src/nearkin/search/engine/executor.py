@@ -11,12 +11,12 @@ from nearkin.metrics import CompiledMetric
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.collector import Results
-from nearkin.search.equidistant import MetricIndex
+from nearkin.search.engine.collector import Results
+from nearkin.search.engine.rows import Queries, round_up
+from nearkin.search.engine.sorting import WORK_LINES, sort_pairs
+from nearkin.search.engine.strategy import Task
 from nearkin.search.index import Matches, Neighbors, Visitor, offsets_of
-from nearkin.search.ordering import WORK_LINES, sort_pairs
-from nearkin.search.searcher import Task
-from nearkin.search.source import Queries, round_up
+from nearkin.search.indexes.equidistant import MetricIndex
 
 MATCH_ROOM = 1 << 19  # of one task, unless a single query has more
 _LONGEST_TASK = 1e8  # nanoseconds; Ctrl-C and progress wait for the tasks in hand

@@ -8,8 +8,8 @@ import numpy as np
 from nearkin.metrics import Points
 from nearkin.runtime.jit import inlined, kernel
 from nearkin.runtime.threads import run_tasks
-from nearkin.search.grid import Coded, Grid
-from nearkin.search.source import blocks, round_up
+from nearkin.search.engine.quantizer import Coded, Grid
+from nearkin.search.engine.rows import blocks, round_up
 from nearkin.simd.routine import aligned_empty, compiled
 from nearkin.simd.tile import MOST_LANES, Integers, Interleave, Tile
 

@@ -8,11 +8,11 @@ import numpy as np
 from nearkin.metrics import SPARSE_METRICS, CompiledMetric
 from nearkin.metrics.sparse_pair import SparseMeasure
 from nearkin.runtime.jit import inlined, kernel
-from nearkin.search.collector import Bounds, Pool, Results, Verifier, admit, begin, review
-from nearkin.search.panels import marked_ids
-from nearkin.search.searcher import Task, new_pool, start_verifying
-from nearkin.search.source import Queries
-from nearkin.search.tasks import CollectingIndex, Work, run_in_tasks
+from nearkin.search.engine.collector import Bounds, Pool, Results, Verifier, admit, begin, review
+from nearkin.search.engine.executor import CollectingIndex, Work, run_in_tasks
+from nearkin.search.engine.panels import marked_ids
+from nearkin.search.engine.rows import Queries
+from nearkin.search.engine.strategy import Task, new_pool, start_verifying
 from nearkin.simd.intrinsics import address_of, mask_up_to, prefetch
 from nearkin.simd.quantize import FLOAT_LIMIT
 from nearkin.simd.routine import aligned_empty, compiled

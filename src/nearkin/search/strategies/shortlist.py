@@ -10,13 +10,13 @@ import numpy as np
 
 from nearkin.metrics.norms import RoughSum
 from nearkin.runtime.jit import inlined, kernel
-from nearkin.search.collector import Bounds, Results, Verifier, gate_for_worst, slack_below, verify
-from nearkin.search.grid import SINGLE, Grid
-from nearkin.search.kd_order import kd_order
-from nearkin.search.scan import fit_grid
-from nearkin.search.searcher import Searcher, Task
-from nearkin.search.source import Queries, Source
-from nearkin.search.tree import Tree
+from nearkin.search.engine.collector import Bounds, Results, Verifier, gate_for_worst, slack_below, verify
+from nearkin.search.engine.kd_order import kd_order
+from nearkin.search.engine.quantizer import SINGLE, Grid
+from nearkin.search.engine.rows import Queries, Source
+from nearkin.search.engine.strategy import Searcher, Task
+from nearkin.search.strategies.scan import fit_grid
+from nearkin.search.strategies.tree import Tree
 from nearkin.simd.intrinsics import address_of, call, float_from_bits, prefetch
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import address, aligned_empty, compiled

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.metrics import Points, Space
 from nearkin.metrics.norms import ROUGH_POWER_ERROR, Norm
-from nearkin.search.collector import Bounds
+from nearkin.search.engine.collector import Bounds
 from nearkin.simd.quantize import SHORT_RADIUS, Quantize
 from nearkin.simd.routine import compiled
 

@@ -12,8 +12,7 @@ import numpy as np
 from nearkin.metrics import Points, Space
 from nearkin.metrics.norms import Norm
 from nearkin.runtime.jit import kernel
-from nearkin.search.grid import BYTES, Coded, Grid
-from nearkin.search.panels import (
+from nearkin.search.engine.panels import (
     Panels,
     Probes,
     as_probes,
@@ -23,10 +22,11 @@ from nearkin.search.panels import (
     row_starts,
     squares_from,
 )
-from nearkin.search.projection import largest_stretch, learn_projection
-from nearkin.search.scan import Scan, SecondLook, fit_grid, scan_tile
-from nearkin.search.searcher import Task
-from nearkin.search.source import Source, round_up
+from nearkin.search.engine.projection import largest_stretch, learn_projection
+from nearkin.search.engine.quantizer import BYTES, Coded, Grid
+from nearkin.search.engine.rows import Source, round_up
+from nearkin.search.engine.strategy import Task
+from nearkin.search.strategies.scan import Scan, SecondLook, fit_grid, scan_tile
 from nearkin.simd.intrinsics import call
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled

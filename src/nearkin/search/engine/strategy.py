@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.jit import kernel
-from nearkin.search.collector import STATE, Bounds, Pool, Results, Verifier, verify
+from nearkin.search.engine.collector import STATE, Bounds, Pool, Results, Verifier, verify
+from nearkin.search.engine.rows import BLOCK_VALUES, Queries, Source, round_up
+from nearkin.search.engine.sorting import WORK_LINES
 from nearkin.search.index import Neighbors
-from nearkin.search.ordering import WORK_LINES
-from nearkin.search.source import BLOCK_VALUES, Queries, Source, round_up
 from nearkin.simd.intrinsics import LANES
 from nearkin.simd.routine import address, aligned_empty
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.progress import unreported
-from nearkin.search import build_index
-from nearkin.search.copies import CopiesIndex
-from nearkin.search.equidistant import MetricIndex
-from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor
-from nearkin.search.merge import merge
+from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, merge
+from nearkin.search.indexes.build import build_index
+from nearkin.search.indexes.deduplicated import CopiesIndex
+from nearkin.search.indexes.equidistant import MetricIndex
 from nearkin.search.values import is_read_only_map, is_sparse
 
 _SMALL_VALUES = 1 << 15  # copying this many takes less time than one search of a further segment

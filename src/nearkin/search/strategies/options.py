@@ -9,15 +9,20 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from nearkin.runtime.threads import lazy, one_blas_thread
-from nearkin.search.collector import HIT_COST, Results
-from nearkin.search.glance import Glance, can_glance
-from nearkin.search.grid import BYTES, DOUBLE, SHORTS, SINGLE
-from nearkin.search.scan import WIDEST_BYTES, CodeScan
-from nearkin.search.searcher import Direct, Searcher, Task
-from nearkin.search.shortlist import MOST_SHORTLISTED_ROWS, SPARE_PLACES, TableShortlist, TreeShortlist
-from nearkin.search.sketch import Sketcher, SketchScan, second_look_cost, sketch_axes
-from nearkin.search.source import Queries, Source, round_up
-from nearkin.search.tree import Tree
+from nearkin.search.engine.collector import HIT_COST, Results
+from nearkin.search.engine.quantizer import BYTES, DOUBLE, SHORTS, SINGLE
+from nearkin.search.engine.rows import Queries, Source, round_up
+from nearkin.search.engine.strategy import Direct, Searcher, Task
+from nearkin.search.strategies.row_scan import Glance, can_glance
+from nearkin.search.strategies.scan import WIDEST_BYTES, CodeScan
+from nearkin.search.strategies.shortlist import (
+    MOST_SHORTLISTED_ROWS,
+    SPARE_PLACES,
+    TableShortlist,
+    TreeShortlist,
+)
+from nearkin.search.strategies.sketch import Sketcher, SketchScan, second_look_cost, sketch_axes
+from nearkin.search.strategies.tree import Tree
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.tile import LEAF_ROWS
 

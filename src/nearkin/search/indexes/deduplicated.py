@@ -10,10 +10,10 @@ import numpy as np
 
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance, unreported
-from nearkin.search.dense import DenseIndex
-from nearkin.search.equidistant import MetricIndex
+from nearkin.search.engine.executor import MATCH_ROOM, batches_within
 from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
-from nearkin.search.tasks import MATCH_ROOM, batches_within
+from nearkin.search.indexes.dense import DenseIndex
+from nearkin.search.indexes.equidistant import MetricIndex
 from nearkin.simd.intrinsics import address_of, prefetch
 
 _FEWEST_ROWS, _FEWEST_NARROW_ROWS, _NARROW = 1024, 128, 4  # copies are likeliest in few columns

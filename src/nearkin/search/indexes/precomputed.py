@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import spans
-from nearkin.search.blocks import BLOCK_DISTANCES, BlockIndex
+from nearkin.search.indexes.blockwise import BLOCK_DISTANCES, BlockIndex
+from nearkin.search.values import is_sparse
 
 
 class _Precomputed(Metric):
@@ -50,12 +50,12 @@ class PrecomputedIndex(BlockIndex):
 
 def fewest_stored(distances: Any) -> int:
     """The fewest distances that any row has."""
-    return int(np.diff(distances.indptr).min()) if issparse(distances) else distances.shape[1]
+    return int(np.diff(distances.indptr).min()) if is_sparse(distances) else distances.shape[1]
 
 
 def require_stored(graph: Any, k: int) -> None:
     """Refuse a graph in which some row has fewer than k distances."""
-    if issparse(graph) and (fewest := fewest_stored(graph)) < k:
+    if is_sparse(graph) and (fewest := fewest_stored(graph)) < k:
         raise ValueError(
             f"{k} neighbors per samples are required, but some samples have only {fewest} in the "
             "precomputed graph. Lower n_neighbors, or store more distances."
@@ -63,10 +63,10 @@ def require_stored(graph: Any, k: int) -> None:
 
 
 def _check_values(distances: Any) -> None:
-    values = distances.data if issparse(distances) else distances
+    values = distances.data if is_sparse(distances) else distances
     if values.size and not (values.min() >= 0 and values.max() < np.inf):
         first = np.argmin((values >= 0) & (values < np.inf), axis=None)
-        if issparse(distances):
+        if is_sparse(distances):
             row, column = np.searchsorted(distances.indptr, first, "right") - 1, distances.indices[first]
         else:
             row, column = divmod(first, distances.shape[1])

@@ -3,10 +3,9 @@
 import numpy as np
 
 from nearkin.runtime.threads import run_tasks
-from nearkin.search.collector import Results
-from nearkin.search.index import Neighbors
-from nearkin.search.merge import merge
-from nearkin.search.searcher import Searcher, Task
+from nearkin.search.engine.collector import Results
+from nearkin.search.engine.strategy import Searcher, Task
+from nearkin.search.index import Neighbors, merge
 
 
 class SplitSearch:

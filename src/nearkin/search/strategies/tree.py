@@ -13,13 +13,13 @@ from nearkin.metrics import Points
 from nearkin.metrics.norms import RoughSum
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.collector import Pool, Results, Verifier, admit, begin, review
-from nearkin.search.grid import Coded
-from nearkin.search.kd_order import kd_order
-from nearkin.search.panels import Panels, Probes, encode_queries, pack_rows, real_slots
-from nearkin.search.scan import fit_grid
-from nearkin.search.searcher import Searcher, Task, given_up, new_pool
-from nearkin.search.source import Source, blocks
+from nearkin.search.engine.collector import Pool, Results, Verifier, admit, begin, review
+from nearkin.search.engine.kd_order import kd_order
+from nearkin.search.engine.panels import Panels, Probes, encode_queries, pack_rows, real_slots
+from nearkin.search.engine.quantizer import Coded
+from nearkin.search.engine.rows import Source, blocks
+from nearkin.search.engine.strategy import Searcher, Task, given_up, new_pool
+from nearkin.search.strategies.scan import fit_grid
 from nearkin.simd.intrinsics import address_of, call, prefetch, take_smallest
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled

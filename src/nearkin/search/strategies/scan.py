@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.metrics.norms import Norm, RoughSum
 from nearkin.runtime.jit import inlined, kernel
-from nearkin.search.collector import (
+from nearkin.search.engine.collector import (
     Bounds,
     Pool,
     Results,
@@ -22,10 +22,10 @@ from nearkin.search.collector import (
     review,
     to_degree,
 )
-from nearkin.search.grid import BYTES, SHORTS, Coded, Grid
-from nearkin.search.panels import Panels, Probes, code_width, encode_queries, pack_rows, real_slots
-from nearkin.search.searcher import Searcher, Task, given_up, new_pool, waiting_room
-from nearkin.search.source import BLOCK_VALUES, Source
+from nearkin.search.engine.panels import Panels, Probes, code_width, encode_queries, pack_rows, real_slots
+from nearkin.search.engine.quantizer import BYTES, SHORTS, Coded, Grid
+from nearkin.search.engine.rows import BLOCK_VALUES, Source
+from nearkin.search.engine.strategy import Searcher, Task, given_up, new_pool, waiting_room
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
 from nearkin.simd.isa import BIT_GAP, InstructionSet
 from nearkin.simd.routine import compiled

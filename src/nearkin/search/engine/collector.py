@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.jit import inlined, subroutine
-from nearkin.search.ordering import about_kth_score, comes_first, sort_pairs
+from nearkin.search.engine.sorting import about_kth_score, comes_first, sort_pairs
 from nearkin.simd.intrinsics import (
     LANES,
     address_of,
