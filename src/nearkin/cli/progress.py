@@ -1,4 +1,4 @@
-"""Tell the user of long work: compiling, and searching."""
+"""Shows the progress of long work: a notice when compiling, and a count of rows when searching."""
 
 import sys
 import threading
@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class _CompileNotice(event.Listener):
-    """Numba raises this event only for code that its cache lacks."""
+    """Prints one notice at Numba's first compile event, which fires only for code that is not cached."""
 
     said = False
 
@@ -39,7 +39,7 @@ def announcing_compilation() -> Iterator[None]:
 
 
 class _Meter:
-    """Silent on short work. Then a bar in a terminal, and a line now and then in a log."""
+    """Counts rows. After a second it shows a progress bar in a terminal, or occasional lines in a log."""
 
     def __init__(self, action: str, total: int | None) -> None:
         self._action, self._total, self._done = action, total, 0
@@ -75,13 +75,13 @@ class _Meter:
 
 @contextmanager
 def showing_progress(action: str, rows: int) -> Iterator[None]:
-    """Follow the searches made inside, which will answer this many rows."""
+    """Show the progress of the searches inside this context, which will answer `rows` queries in all."""
     with closing(_Meter(action, rows)) as meter, watching(meter.advance):
         yield
 
 
 def counting_rows(action: str, batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Follow a stream of unknown length."""
+    """Pass on batches of rows, whose total is unknown, and show how many are done."""
     with closing(_Meter(action, None)) as meter:
         for batch in batches:
             yield batch

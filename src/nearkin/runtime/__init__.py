@@ -1,1 +1,1 @@
-"""Compiling, threads and progress: what every kernel runs on."""
+"""What every kernel runs on: compilation and its disk cache, the thread pool, and progress reports."""

@@ -1,4 +1,4 @@
-"""Lets a caller watch long searches, without a callback in every signature."""
+"""Reports the progress of long searches to a listener, without a callback in every signature."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,7 +9,7 @@ _listener: ContextVar[Callable[[int], object] | None] = ContextVar("listener", d
 
 @contextmanager
 def watching(listener: Callable[[int], object]) -> Iterator[None]:
-    """Call `listener`, from any thread, with each number of queries whose nearest rows were just found."""
+    """Call `listener`, from any thread, with the number of queries in each batch that is answered."""
     token = _listener.set(listener)
     try:
         yield
@@ -18,10 +18,11 @@ def watching(listener: Callable[[int], object]) -> Iterator[None]:
 
 
 def unreported() -> AbstractContextManager[None]:
-    """For a second search of queries that have been reported once."""
+    """Report nothing inside this context: for searching again queries that were already counted."""
     return watching(lambda _: None)
 
 
 def advance(queries: int) -> None:
+    """Tell the listener, if there is one, that this many more queries are answered."""
     if listener := _listener.get():
         listener(queries)

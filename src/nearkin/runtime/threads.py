@@ -1,4 +1,4 @@
-"""One thread pool for the whole process, safe from many callers and after a fork."""
+"""One thread pool for the whole process, which is safe to use from many threads and after a fork."""
 
 import contextvars
 import functools
@@ -58,8 +58,8 @@ def lock_of(owner: object) -> threading.RLock:
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
     """Call `work` on every task, on up to `threads` threads.
 
-    The caller works too, so a busy pool never blocks it. An error or Ctrl-C ends the run after the tasks
-    in hand: keep each to a fraction of a second.
+    The caller works too, so a busy pool never blocks it. An error or Ctrl-C ends the run once the
+    running tasks finish, so keep each task to a fraction of a second.
     """
     if threads <= 1 or len(tasks) <= 1:
         for task in tasks:
@@ -78,16 +78,16 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
             failed.set()
             raise
 
-    helpers = []
+    futures = []
     with suppress(RuntimeError):  # once the main thread has returned, the pool takes no more work
         for _ in range(min(threads, len(tasks)) - 1):
-            helpers.append(_pool().submit(contextvars.copy_context().run, drain))
+            futures.append(_pool().submit(contextvars.copy_context().run, drain))
     try:
         drain()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for future in futures:
+            if not future.cancel():
+                future.result()
 
 
 @functools.cache
@@ -99,12 +99,13 @@ def _blas() -> Any:
 
 @functools.cache
 def _blas_lock(process: int) -> threading.RLock:
+    """One lock for each process id, so that a forked child does not inherit a held lock."""
     return threading.RLock()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For small matrix work just before a kernel: woken BLAS threads would spin on the cores it needs."""
+    """Limit BLAS to one thread. Its idle threads busy-wait, which would slow a kernel that runs next."""
     with _blas_lock(os.getpid()), _blas().limit(limits=1):
         yield
 

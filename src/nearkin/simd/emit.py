@@ -1,4 +1,9 @@
-"""Writes LLVM vector code with Python's operators."""
+"""Writes LLVM vector code with Python's operators.
+
+Nothing is computed here: `a + b` on two `Value`s appends an add instruction to the function that a `Code` is
+building. A Python loop therefore unrolls, while `Code.loop` and `Code.when` emit real loops and branches.
+A lane is one element of a vector.
+"""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +19,7 @@ F32, F64 = ir.FloatType(), ir.DoubleType()
 
 
 def element_of(dtype: np.dtype) -> Any:
+    """The LLVM type of a NumPy dtype."""
     return {4: F32, 8: F64}[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
 
 
@@ -73,12 +79,13 @@ class Value:
         return Value(self.code, raw)
 
     def like(self, other: Any) -> "Value":
-        """Bring a number or a scalar into this value's shape."""
+        """Broadcast a Python number or a scalar to this value's number of lanes."""
         if not isinstance(other, Value):
             return self.code.constant(other, self.element, self.lanes)
         return other.splat(self.lanes) if self.lanes and not other.lanes else other
 
     def splat(self, lanes: int) -> "Value":
+        """Repeat a scalar in every lane of a vector."""
         single = ir.Constant(ir.VectorType(self.element, 1), None)
         return self.wrap(self.code.builder.insert_element(single, self.raw, I32(0))).shuffle([0] * lanes)
 
@@ -88,6 +95,7 @@ class Value:
         return self.wrap(self.code.builder.shuffle_vector(self.raw, (other or self).raw, mask))
 
     def select(self, if_true: "Value", if_false: Any) -> "Value":
+        """Choose lane by lane, as `np.where(self, if_true, if_false)` does."""
         return self.wrap(self.code.builder.select(self.raw, if_true.raw, if_true.like(if_false).raw))
 
     # Spelled as a comparison, these are one instruction; the IEEE forms add a test for NaN.
@@ -98,7 +106,7 @@ class Value:
         return (self > other).select(self, other)
 
     def fold(self, combine: Callable[["Value", "Value"], "Value"] = operator.add) -> "Value":
-        """Combine the halves of a vector until one lane is left."""
+        """Reduce a vector to a scalar, by combining its halves until one lane is left."""
         half = self.lanes // 2
         return combine(self[:half], self[half:]).fold(combine) if half else self[0]
 
@@ -130,6 +138,7 @@ class Value:
 
     @property
     def suffix(self) -> str:
+        """This type as the names of LLVM's intrinsics spell it, such as "v8f64"."""
         return f"{f'v{self.lanes}' if self.lanes else ''}{'f' if self.is_float else 'i'}{_bits(self.element)}"
 
 
@@ -196,7 +205,7 @@ class Code:
         return Value(self, self.builder.ptrtoint(slot, I64))
 
     def stack(self, size: int) -> Value:
-        """The address of so many bytes of scratch space."""
+        """Reserve `size` bytes of scratch space on the stack. Returns their address."""
         slot = cgutils.alloca_once(self.builder, ir.ArrayType(I8, size))
         slot.align = 64
         return Value(self, self.builder.ptrtoint(slot, I64))
@@ -208,6 +217,7 @@ class Code:
 
     @contextmanager
     def loop(self, stop: Value, step: int = 1, start: int = 0) -> Iterator[Value]:
+        """A for loop over range(start, stop, step). Yields the index."""
         with cgutils.for_range_slice(self.builder, I64(start), stop.raw, I64(step), I64) as (index, _):
             yield Value(self, index)
 
@@ -225,15 +235,16 @@ class Code:
 
     @contextmanager
     def when(self, condition: Value, likely: bool | None = None) -> Iterator[None]:
+        """An if statement. `likely` is a hint for the layout of the branch."""
         with self.builder.if_then(condition.raw, likely=likely):
             yield
 
     def either(self, condition: Value) -> Any:
-        """A context that gives two more: for the code where the condition holds, and where it does not."""
+        """An if-else statement. Yields two contexts, one for each branch."""
         return self.builder.if_else(condition.raw)
 
     def over_lanes(self, count: Value, lanes: int, body: Callable[[Value, Value | None], None]) -> None:
-        """Write `body(at, mask)` for each whole vector of `count` elements, then for the masked rest."""
+        """Write `body(at, mask)` for each whole vector of `count` elements, then for the masked remainder."""
         whole = count & -lanes
         with self.loop(whole, lanes) as at:
             body(at, None)
@@ -247,7 +258,7 @@ class Code:
 
 
 def rows_ahead(row_bytes: Value) -> Value:
-    """How many scattered rows early to prefetch, to keep about 2 KB on their way from memory."""
+    """The prefetch distance, in rows, that keeps about 2 KB of scattered rows on their way from memory."""
     return (row_bytes.code.constant(2048, F64) / row_bytes.to(F64)).to(I64).minimum(15) + 1
 
 
@@ -257,7 +268,7 @@ def unzip(low: Value, high: Value) -> tuple[Value, Value]:
 
 
 def transpose(vectors: Sequence[Value]) -> Sequence[Value]:
-    """Of a square, whose side is a power of two."""
+    """Transpose a square matrix, given as its rows. Its side must be a power of two."""
     for _ in range(len(vectors).bit_length() - 1):
         evens, odds = zip(*map(unzip, vectors[::2], vectors[1::2]), strict=True)
         vectors = evens + odds
@@ -265,7 +276,7 @@ def transpose(vectors: Sequence[Value]) -> Sequence[Value]:
 
 
 def concatenate(vectors: Sequence[Value]) -> Value:
-    """Join a power of two of equal vectors."""
+    """Join vectors of equal length. Their number must be a power of two."""
     if len(vectors) == 1:
         return vectors[0]
     low, high = concatenate(vectors[: len(vectors) // 2]), concatenate(vectors[len(vectors) // 2 :])

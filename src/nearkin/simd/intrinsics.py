@@ -1,4 +1,8 @@
-"""Portable vector steps for Numba kernels. Arrays must be contiguous from the given place on."""
+"""Vector operations that Numba kernels call like functions, and that compile inline on any CPU.
+
+A kernel leaves out the first parameter, `code`. An array is passed as its address, so it must be contiguous.
+A score is a filter's float32 estimate of a distance, and a hit is a row whose score is within the threshold.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,23 +26,23 @@ from nearkin.simd.networks import (
 )
 
 INFINITY_BITS = 0x7F800000  # of a float32. Scores are never negative, so their bits sort as they do.
-_FEW_HITS = 7  # these are quicker one by one than through a sorting network
+_FEW_HITS = 7  # up to this many are inserted faster one by one than through a sorting network
 
 
-def _values(context: Any, builder: Any, kinds: Any, raws: Any) -> list[Value]:
-    """An array becomes its address, and an integer an int64."""
+def _values(context: Any, builder: Any, argument_types: Any, raws: Any) -> list[Value]:
+    """Convert a kernel's arguments: an array becomes its address, and an integer an int64."""
     code, values = Code(builder), []
-    for kind, raw in zip(kinds, raws, strict=True):
-        if isinstance(kind, types.Array):
-            raw = builder.ptrtoint(context.make_array(kind)(context, builder, raw).data, I64)
-        elif isinstance(kind, types.Integer):
-            raw = context.cast(builder, raw, kind, types.int64)
+    for numba_type, raw in zip(argument_types, raws, strict=True):
+        if isinstance(numba_type, types.Array):
+            raw = builder.ptrtoint(context.make_array(numba_type)(context, builder, raw).data, I64)
+        elif isinstance(numba_type, types.Integer):
+            raw = context.cast(builder, raw, numba_type, types.int64)
         values.append(Value(code, raw))
     return values
 
 
-def _step(result: Any) -> Callable[[Callable[..., Value | None]], Any]:
-    """Make a function that writes code callable from a kernel."""
+def _intrinsic(result: Any) -> Callable[[Callable[..., Value | None]], Any]:
+    """Turn a function that writes code into a Numba intrinsic, whose return type is `result`."""
 
     def decorate(write: Callable[..., Value | None]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -47,8 +51,8 @@ def _step(result: Any) -> Callable[[Callable[..., Value | None]], Any]:
             returned = write(values[0].code, *values)
             return context.get_dummy_value() if returned is None else returned.raw
 
-        def declare(typing_context: Any, *kinds: Any) -> Any:
-            return result(types.StarArgTuple.from_types(kinds)), lower
+        def declare(typing_context: Any, *argument_types: Any) -> Any:
+            return result(types.StarArgTuple.from_types(argument_types)), lower
 
         declare.__name__, declare.__doc__ = write.__name__, write.__doc__
         return intrinsic(declare)
@@ -56,39 +60,39 @@ def _step(result: Any) -> Callable[[Callable[..., Value | None]], Any]:
     return decorate
 
 
-@_step(types.int64)
+@_intrinsic(types.int64)
 def call(code: Code, address: Value, *arguments: Value) -> Value:
-    """Run a routine."""
+    """Call the compiled routine at `address`."""
     function = code.builder.inttoptr(address.raw, ir.FunctionType(I64, [I64] * len(arguments)).as_pointer())
     return Value(code, code.builder.call(function, [argument.raw for argument in arguments]))
 
 
-@_step(types.int64)
+@_intrinsic(types.int64)
 def address_of(code: Code, array: Value) -> Value:
     return array
 
 
-@_step(types.none)
+@_intrinsic(types.none)
 def prefetch(code: Code, address: Value) -> None:
     code.prefetch(address)
 
 
-@_step(types.int64)
+@_intrinsic(types.int64)
 def lowest_bit(code: Code, mask: Value) -> Value:
     return lowest_set_bit(mask)
 
 
-@_step(types.float32)
+@_intrinsic(types.float32)
 def float_from_bits(code: Code, bits: Value) -> Value:
     return bits.to(I32).view(F32)
 
 
-@_step(types.int64)
+@_intrinsic(types.int64)
 def bits_of_float(code: Code, value: Value) -> Value:
     return value.view(I32).to(I64)
 
 
-@_step(types.float64)
+@_intrinsic(types.float64)
 def double_from_bits(code: Code, bits: Value) -> Value:
     return bits.view(F64)
 
@@ -97,7 +101,7 @@ def _copy_chosen(code: Code, sources: list[Value], targets: list[Value], mask: V
     return copy_chosen(code, sources, targets, mask, lanes, compress="avx512" in runnable())
 
 
-@_step(types.int64)
+@_intrinsic(types.int64)
 def take_hits(
     code: Code,
     scores: Value,
@@ -108,9 +112,10 @@ def take_hits(
     size: Value,
     *targets: Value,
 ) -> Value:
-    """Copy the scores and rows that `mask` picks to two targets, and return their number.
+    """Copy the scores and rows that `mask` selects to the two `targets`, and return their number.
 
-    The scores whose row is not negative also enter `lowest`, a sorted list of a multiple of LANES.
+    The scores are also inserted into `lowest`, the sorted list of the `size` best so far, unless their row
+    number is negative. `size` is a multiple of LANES.
     """
     count = mask.apply("ctpop")
     with code.when(count <= _FEW_HITS):
@@ -133,46 +138,48 @@ def take_hits(
     return count
 
 
-def _passing(scores: Value, lanes: int, at: Value | int, count: Value, gate: Value) -> Value:
+def _passing(scores: Value, lanes: int, at: Value | int, count: Value, threshold: Value) -> Value:
     code = scores.code
-    passing = (code.load(scores, F32, lanes, at) <= gate) & (code.lane_numbers(lanes) < (count - at).to(I32))
+    passing = (code.load(scores, F32, lanes, at) <= threshold) & (
+        code.lane_numbers(lanes) < (count - at).to(I32)
+    )
     return passing.bitmask()
 
 
-@_step(types.int64)
-def mask_up_to(code: Code, scores: Value, count: Value, gate: Value) -> Value:
-    """Which of 64 scores are among the first `count`, and at most `gate`."""
-    return _passing(scores, 64, 0, count, gate)
+@_intrinsic(types.int64)
+def mask_up_to(code: Code, scores: Value, count: Value, threshold: Value) -> Value:
+    """A bit for each of 64 scores: set if it is among the first `count`, and at most `threshold`."""
+    return _passing(scores, 64, 0, count, threshold)
 
 
-@_step(types.int64)
-def keep_up_to(code: Code, scores: Value, rows: Value, count: Value, gate: Value) -> Value:
-    """Move the pairs whose score is at most `gate` to the front. Returns their number."""
+@_intrinsic(types.int64)
+def keep_up_to(code: Code, scores: Value, rows: Value, count: Value, threshold: Value) -> Value:
+    """Move the (score, row) pairs within `threshold` to the front. Returns their number."""
     kept = Variable(code.constant(0))
     with code.loop(count, LANES) as at:
-        wanted = _passing(scores, LANES, at, count, gate)
-        sources, targets = ([array + 4 * place for array in (scores, rows)] for place in (at, kept.get()))
+        wanted = _passing(scores, LANES, at, count, threshold)
+        sources, targets = ([array + 4 * index for array in (scores, rows)] for index in (at, kept.get()))
         kept.set(kept.get() + _copy_chosen(code, sources, targets, wanted, code.constant(LANES)))
     return kept.get()
 
 
-@_step(types.int64)
-def take_smallest(code: Code, keys: Value, gate: Value) -> Value:
-    """Remove the smallest of LANES keys and return its lane, or -1 if no score passes the gate.
+@_intrinsic(types.int64)
+def take_smallest(code: Code, keys: Value, threshold: Value) -> Value:
+    """Remove the smallest of LANES keys and return its lane, or -1 if no score is within `threshold`.
 
     A key is a float32 score whose last four bits are replaced by its lane.
     """
     old, lane = code.load(keys, I32, LANES), Variable(code.constant(-1))
-    with code.when(((old & -LANES).view(F32) <= gate).bitmask().differs(0)):
+    with code.when(((old & -LANES).view(F32) <= threshold).bitmask().differs(0)):
         smallest = old.fold(Value.minimum)
-        code.store(keys, old.equals(smallest).select(old.like(2**31 - 1), old))  # NaN passes no gate
+        code.store(keys, old.equals(smallest).select(old.like(2**31 - 1), old))  # a NaN's bits
         lane.set(smallest.to(I64) & (LANES - 1))
     return lane.get()
 
 
-@_step(types.none)
+@_intrinsic(types.none)
 def sort_run(code: Code, keys: Value, rows: Value, count: Value) -> None:
-    """Sort up to LANES int64 pairs in place: each goes to the count of those before it."""
+    """Sort up to LANES (key, row) pairs in index, by counting for each how many are smaller."""
     used = code.lane_numbers(LANES) < count.to(I32)
     all_keys, all_rows = (code.load(address, I64, LANES, mask=used) for address in (keys, rows))
     ranks = Variable(code.constant(0, I32, LANES))

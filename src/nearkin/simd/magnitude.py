@@ -1,4 +1,4 @@
-"""The routine that copies floats and checks their range, in one pass."""
+"""Finds the largest magnitude in an array of floats, and can copy the array in the same pass."""
 
 import numpy as np
 from llvmlite import ir
@@ -14,7 +14,7 @@ class _LargestBits(Interned):
     itemsize: int
 
     def write(self, code: Code, values: Value, count: Value, copy: Value) -> Value:
-        """Without their signs, floats sort as their bits do, and NaN sorts last."""
+        """Compare the floats as integers: without their sign bits they sort alike, and NaN sorts last."""
         word, lanes = ir.IntType(8 * self.itemsize), _BYTES_AT_ONCE // self.itemsize
         largest = Variable(code.constant(0, word, lanes))
 
@@ -29,6 +29,6 @@ class _LargestBits(Interned):
 
 
 def largest_magnitude(values: np.ndarray, copy: np.ndarray | None = None) -> float:
-    """Of C-ordered float32 or float64 values, which also go to `copy`. NaN if any of them is."""
+    """Return max(abs(values)), or NaN if any is NaN. Takes C-ordered floats, and fills `copy` if given."""
     bits = compiled(_LargestBits(values.itemsize))(values, values.size, copy)
     return float(np.array(bits, f"i{values.itemsize}").view(values.dtype))

@@ -1,4 +1,4 @@
-"""Turns generated code into a machine routine that Python and kernels call by address.
+"""Compiles generated code into a routine: a machine function that Python and kernels call by address.
 
 A routine compiles in hundredths of a second, so each metric, value type and instruction set gets its own,
 while the Numba kernels that drive them, which take seconds, compile once.
@@ -91,7 +91,7 @@ class Routine:
 
 
 class Recipe(Protocol):
-    """A hashable description of a routine."""
+    """A hashable description of a routine, whose `write` generates its code."""
 
     @property
     def write(self) -> Writer: ...
@@ -99,21 +99,22 @@ class Recipe(Protocol):
     def __hash__(self) -> int: ...
 
 
-_kept: dict[Recipe, Routine] = {}
+_routines: dict[Recipe, Routine] = {}
 
 
 def compiled(recipe: Recipe) -> Routine:
     """Compile on first use. The routine then stays for the life of the process."""
-    return _kept.get(recipe) or _kept.setdefault(recipe, Routine(recipe.write))
+    return _routines.get(recipe) or _routines.setdefault(recipe, Routine(recipe.write))
 
 
 def address(array: np.ndarray) -> int:
-    if array.size and array.flags.writeable:  # several times as fast, and it checks the order
+    """The address of an array's first element."""
+    if array.size and array.flags.writeable:  # faster than `ctypes.data`, and it refuses a strided array
         return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load spans two."""
+    """Like `np.empty`, but aligned to a cache line, so that no vector load spans two lines."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -address(memory) % 64)

@@ -1,4 +1,8 @@
-"""The tile for rows as they lie in memory: its vectors run along the columns, so nothing is packed first."""
+"""A tile that reads the training rows in place, for searches with too few queries to repay packing them.
+
+Where a `Tile` has one row in each lane of a vector, this one has consecutive columns of one row, and reduces
+the lanes at the end.
+"""
 
 from collections.abc import Callable
 
@@ -7,13 +11,13 @@ import numpy as np
 from nearkin.simd.emit import F32, F64, I64, Code, Value, Variable, element_of, unzip
 from nearkin.simd.tile import Floats, Tile
 
-# What stands for a panel: the addresses of its first row and of that row's factor, and its last real slot.
+# Describes a panel: the addresses of its first row and of that row's factor, and the index of its last row.
 ROW_PANEL = np.dtype([("rows", "i8"), ("factors", "i8"), ("last", "i8")])
-_COLUMNS_AT_ONCE = 768  # so much of each query stays in the level-1 cache while a panel's rows pass
+_COLUMNS_AT_ONCE = 768  # this much of each query stays in the L1 cache while a panel is read
 
 
 class RowTile(Tile):
-    """Rounds each value to float32 as it reads it, with `scaled` after multiplying by its row's factor."""
+    """Reads rows of `dtype` as float32. With `scaled`, each row is first multiplied by its own factor."""
 
     arithmetic: Floats
     rows_at_once: int
@@ -27,24 +31,24 @@ class RowTile(Tile):
     def totals(
         self, code: Code, panels: Value, number: Value, width: Value, words: Value
     ) -> list[list[Value]]:
-        kind, lanes, at_once = self.arithmetic, self.arithmetic.lanes, self.rows_at_once
-        combine, groups = kind.add_gap.combine, self.panel_rows // at_once
+        arithmetic, lanes, at_once = self.arithmetic, self.arithmetic.lanes, self.rows_at_once
+        combine, groups = arithmetic.add_gap.combine, self.panel_rows // at_once
         rows, factors, last = (code.load(panels, I64, at=3 * number + field) for field in range(3))
         query_bytes = (4 * width + (self.padding - 1)) & -self.padding
         partial_sums = code.stack(4 * lanes * groups * self.queries)
         with code.loop(code.constant(groups * self.queries)) as at:
-            code.store(partial_sums, kind.start(code, rows), at * lanes)
+            code.store(partial_sums, arithmetic.start(code, rows), at * lanes)
         with code.loop(width, _COLUMNS_AT_ONCE) as column, code.loop(code.constant(groups)) as group:
             slots = [(group * at_once + offset).minimum(last) for offset in range(at_once)]
             readers = [self._reader(code, rows, factors, width, slot) for slot in slots]
-            running = [[Variable(kind.start(code, rows)) for _ in slots] for _ in range(self.queries)]
+            running = [[Variable(arithmetic.start(code, rows)) for _ in slots] for _ in range(self.queries)]
 
             def add(at: Value, mask: Value | None) -> None:
                 values = [read(column + at, mask) for read in readers]
                 for query, totals in enumerate(running):
-                    asked = code.load(words + query_bytes * query, F32, lanes, column + at)
+                    query_values = code.load(words + query_bytes * query, F32, lanes, column + at)
                     for total, value in zip(totals, values, strict=True):
-                        total.set(kind.add(total.get(), value, asked))
+                        total.set(arithmetic.add(total.get(), value, query_values))
 
             code.over_lanes((width - column).minimum(_COLUMNS_AT_ONCE), lanes, add)
             for query, totals in enumerate(running):
@@ -61,23 +65,24 @@ class RowTile(Tile):
     def _reader(
         self, code: Code, rows: Value, factors: Value, width: Value, slot: Value
     ) -> Callable[[Value, Value | None], Value]:
+        """Return a function that loads one vector of a row, and prefetches the rows to come."""
         row = rows + slot * width * self.dtype.itemsize
-        coming = row + (width * (2 * self.rows_at_once * self.dtype.itemsize)).maximum(4096)
-        working = F64 if self.dtype.itemsize == 8 else F32  # only its factor may bring such a row into range
+        prefetched = row + (width * (2 * self.rows_at_once * self.dtype.itemsize)).maximum(4096)
+        working = F64 if self.dtype.itemsize == 8 else F32  # a float64 row may overflow float32 until scaled
         factor = code.load(factors, F64, at=slot).to(working) if self.scaled else None
 
         def read(at: Value, mask: Value | None) -> Value:
             for line in range(0, self.arithmetic.lanes * self.dtype.itemsize, 64):
-                code.prefetch(coming + at * self.dtype.itemsize + line)
+                code.prefetch(prefetched + at * self.dtype.itemsize + line)
             values = code.load(row, element_of(self.dtype), self.arithmetic.lanes, at, mask)
-            values = values.to(working, signed=self.dtype.kind == "i")
+            values = values.to(working, signed=self.dtype.arithmetic == "i")
             return (values if factor is None else values * factor).to(F32)
 
         return read
 
 
 def _fold_side_by_side(vectors: list[Value], combine: Callable[[Value, Value], Value]) -> Value:
-    """One vector in which each of a power of two of vectors, in turn, has a share of the lanes."""
+    """Reduce n vectors (a power of two) to one, in which each has 1 / n of the lanes, in order."""
     if len(vectors) == 1:
         return vectors[0]
     half = len(vectors) // 2

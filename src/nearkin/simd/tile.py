@@ -1,6 +1,9 @@
-"""The register tile: a few queries against a panel of rows, with every running total in a register.
+"""The inner loop of a scan, built like the microkernel of a matrix product, and the tree's box routines.
 
-A panel holds its rows side by side: for each step along the columns, one word of every row.
+A *tile* compares a few queries with a panel of rows, and keeps every accumulator (*total*) in a register.
+A *panel* is a block of rows, interleaved so that one vector load reads a word of each. A *word* is the few
+columns that one instruction consumes, and a *step* handles one word. A *score* is the resulting estimate of
+a distance, or of a power of it. A *hit* is a row whose score is within the query's threshold.
 """
 
 import functools
@@ -18,41 +21,51 @@ from nearkin.simd.isa import IntegerStep
 from nearkin.simd.networks import LANES
 
 MOST_LANES = 64
-# What a tile writes for each (query, panel) with a score under the query's gate.
+# What a tile writes for each (query, panel) that has a hit: `mask` has a bit for each.
 HIT = np.dtype([("scores", "f4", MOST_LANES), ("mask", "i8"), ("panel", "i4"), ("query", "i4")])
 BRANCHES = LANES  # boxes in a node of the tree
 LEAF_ROWS = 2 * BRANCHES
 
 
 class Arithmetic(ABC):
-    """How a tile scores one kind of value. A score is weight * total + the query's offset."""
+    """How a tile loads, accumulates and scores one type of value."""
 
     lanes: int  # rows in a vector
     row_word: int  # bytes of a row in one step
     query_word: int
-    starts = 0  # bytes a row, at the head of a panel, that its total starts from
+    starts = 0  # bytes of a row's initial total, which are stored at the head of its panel
 
     @abstractmethod
-    def start(self, code: Code, address: Value) -> Value: ...
+    def start(self, code: Code, address: Value) -> Value:
+        """Load the initial totals of a vector of rows."""
 
     @abstractmethod
-    def rows(self, code: Code, address: Value) -> Value: ...
+    def rows(self, code: Code, address: Value) -> Value:
+        """Load one word of each of `lanes` rows."""
 
     @abstractmethod
-    def query(self, code: Code, address: Value) -> Value: ...
+    def query(self, code: Code, address: Value) -> Value:
+        """Load one word of a query, repeated for each row."""
 
     @abstractmethod
-    def add(self, total: Value, rows: Value, query: Value) -> Value: ...
+    def add(self, total: Value, rows: Value, query: Value) -> Value:
+        """Accumulate one step."""
 
     @abstractmethod
-    def highest_totals(self, gates: Value, offsets: Value) -> Value: ...
+    def highest_totals(self, thresholds: Value, offsets: Value) -> Value:
+        """Convert thresholds on scores into thresholds on totals, which the inner loop can compare."""
 
     @abstractmethod
-    def scores(self, totals: Value, offset: Value) -> Value: ...
+    def scores(self, totals: Value, offset: Value) -> Value:
+        """Convert totals into float32 scores. `offset` is the term that depends on the query alone."""
 
 
 class Integers(Arithmetic, Interned):
-    """Exact integer sums of gaps or, with `squared`, of their squares rounded down to the offset's parity."""
+    """Exact integer sums of absolute differences or, with `squared`, squared Euclidean distances.
+
+    Those come from dot products, as 2 * total + offset. A row's initial total holds half of its squared
+    norm, rounded down, so a score can be 1 too low.
+    """
 
     step: IntegerStep
     vector_bits: int
@@ -82,8 +95,8 @@ class Integers(Arithmetic, Interned):
     def add(self, total: Value, rows: Value, query: Value) -> Value:
         return self.step.add(total, rows, query)
 
-    def highest_totals(self, gates: Value, offsets: Value) -> Value:
-        highest = (gates.to(F64) - offsets.to(F64)) * (0.5 if self.squared else 1.0)
+    def highest_totals(self, thresholds: Value, offsets: Value) -> Value:
+        highest = (thresholds.to(F64) - offsets.to(F64)) * (0.5 if self.squared else 1.0)
         whole = highest.maximum(-(2.0**31)).minimum(2.0**31 - 1).to(I32)  # rounds to 0: never too low
         return whole.to(ir.IntType(self.step.total_bits))
 
@@ -92,7 +105,9 @@ class Integers(Arithmetic, Interned):
         return ((totals + totals + offset).maximum(0) if self.squared else totals).to(F32)
 
 
-class GapSum(Protocol):
+class DifferenceSum(Protocol):
+    """Adds one column's difference to a total. `combine` merges two totals."""
+
     @property
     def combine(self) -> Callable[[Value, Value], Value]: ...
 
@@ -100,9 +115,9 @@ class GapSum(Protocol):
 
 
 class Floats(Arithmetic, Interned):
-    """Rounded sums over direct differences, so that the error is relative to the distance itself."""
+    """Float sums over differences. Unlike with dot products, the error is relative to the distance."""
 
-    add_gap: GapSum
+    add_gap: DifferenceSum
     vector_bits: int
     dtype: np.dtype
 
@@ -122,21 +137,23 @@ class Floats(Arithmetic, Interned):
     def add(self, total: Value, rows: Value, query: Value) -> Value:
         return self.add_gap(total, rows - query)
 
-    def highest_totals(self, gates: Value, offsets: Value) -> Value:
-        return gates.to(element_of(self.dtype))
+    def highest_totals(self, thresholds: Value, offsets: Value) -> Value:
+        return thresholds.to(element_of(self.dtype))
 
     def scores(self, totals: Value, offset: Value) -> Value:
         return totals.to(F32)
 
 
 class Tile(Interned):
+    """The routine that scans panels of `panel_rows` rows for the hits of `queries` queries at once."""
+
     arithmetic: Arithmetic
     queries: int
     panel_rows: int
 
     @property
     def padding(self) -> int:
-        """A code is a multiple of so many bytes."""
+        """A quantized row is padded to a multiple of this many bytes."""
         return self.arithmetic.row_word
 
     def write(
@@ -147,32 +164,33 @@ class Tile(Interned):
         steps: Value,
         words: Value,
         offsets: Value,
-        gates: Value,
+        thresholds: Value,
         hits: Value,
     ) -> Value:
-        """Sweep the panels with `queries` rows of `words`. Returns the number of HIT records written."""
+        """Scan the panels for the queries in `words`. Returns the number of HIT records written."""
         code.allow_fused_multiply_add()
-        kind = self.arithmetic
-        vectors = range(0, self.panel_rows, kind.lanes)
-        highest = kind.highest_totals(
-            code.load(gates, F32, self.queries), code.load(offsets, I32, self.queries)
+        arithmetic = self.arithmetic
+        vectors = range(0, self.panel_rows, arithmetic.lanes)
+        highest = arithmetic.highest_totals(
+            code.load(thresholds, F32, self.queries), code.load(offsets, I32, self.queries)
         )
-        bars = [highest[query].splat(kind.lanes) for query in range(self.queries)]
+        limits = [highest[query].splat(arithmetic.lanes) for query in range(self.queries)]
         hit_count = Variable(code.constant(0))
 
         with code.loop(panel_count) as number:
             totals = self.totals(code, panels, number, steps, words)
             passing = [
-                functools.reduce(Value.minimum, own) <= bar for own, bar in zip(totals, bars, strict=True)
+                functools.reduce(Value.minimum, query_totals) <= limit
+                for query_totals, limit in zip(totals, limits, strict=True)
             ]
             with code.when(functools.reduce(operator.or_, passing).bitmask().differs(0), likely=False):
                 # Every query writes a record, and only one with a hit keeps it: no branch to mispredict.
-                for number_in_tile, (own, bar) in enumerate(zip(totals, bars, strict=True)):
+                for number_in_tile, (query_totals, limit) in enumerate(zip(totals, limits, strict=True)):
                     hit = hits + hit_count.get() * HIT.itemsize
                     offset = code.load(offsets, I32, at=number_in_tile)
-                    for first, total in zip(vectors, own, strict=True):
-                        code.store(hit, kind.scores(total, offset), at=first)
-                    mask = concatenate([total <= bar for total in own]).bitmask()
+                    for first, total in zip(vectors, query_totals, strict=True):
+                        code.store(hit, arithmetic.scores(total, offset), at=first)
+                    mask = concatenate([total <= limit for total in query_totals]).bitmask()
                     code.store(hit + 4 * MOST_LANES, mask)
                     code.store(hit + 4 * MOST_LANES, number | (number_in_tile << 32), at=1)
                     hit_count.set(hit_count.get() + mask.differs(0).to(I64, signed=False))
@@ -182,25 +200,28 @@ class Tile(Interned):
         self, code: Code, panels: Value, number: Value, steps: Value, words: Value
     ) -> list[list[Value]]:
         """For each query, the vectors of its totals with the rows of one panel."""
-        kind = self.arithmetic
-        vectors = range(0, self.panel_rows, kind.lanes)
-        head_bytes, step_bytes = self.panel_rows * kind.starts, self.panel_rows * kind.row_word
-        query_words = [words + steps * (query * kind.query_word) for query in range(self.queries)]
+        arithmetic = self.arithmetic
+        vectors = range(0, self.panel_rows, arithmetic.lanes)
+        head_bytes, step_bytes = self.panel_rows * arithmetic.starts, self.panel_rows * arithmetic.row_word
+        query_words = [words + steps * (query * arithmetic.query_word) for query in range(self.queries)]
         panel = panels + number * (steps * step_bytes + head_bytes)
-        starts = [kind.start(code, panel + first * kind.starts) for first in vectors]
+        starts = [arithmetic.start(code, panel + first * arithmetic.starts) for first in vectors]
         running = [[Variable(start) for start in starts] for _ in query_words]
         with code.loop(steps) as step:
             column = panel + step * step_bytes + head_bytes
-            rows = [kind.rows(code, column + first * kind.row_word) for first in vectors]
+            rows = [arithmetic.rows(code, column + first * arithmetic.row_word) for first in vectors]
             for address, variables in zip(query_words, running, strict=True):
-                query = kind.query(code, address + step * kind.query_word)
+                query = arithmetic.query(code, address + step * arithmetic.query_word)
                 for variable, row in zip(variables, rows, strict=True):
-                    variable.set(kind.add(variable.get(), row, query))
+                    variable.set(arithmetic.add(variable.get(), row, query))
         return [[total.get() for total in variables] for variables in running]
 
 
 class Interleave(Interned):
-    """Writes rows of words, or their `picks`, into panels. Spare slots repeat a row, so widen no box."""
+    """Packs rows into panels: all of them, or those in `row_indices` if that is not 0.
+
+    The last panel is filled up with copies of the last row, which leave its bounding box unchanged.
+    """
 
     word_bytes: int
     panel_rows: int
@@ -209,21 +230,21 @@ class Interleave(Interned):
         self,
         code: Code,
         rows: Value,
-        picks: Value,
+        row_indices: Value,
         count: Value,
         steps: Value,
         panels: Value,
         panel_bytes: Value,
     ) -> None:
         word, panel = ir.IntType(8 * self.word_bytes), Variable(panels)
-        side = min(self.panel_rows, 16, 64 // self.word_bytes)  # a square of words turns in registers
+        side = min(self.panel_rows, 16, 64 // self.word_bytes)  # of a block that is transposed in registers
         squared = steps & -side
         with code.loop(count, self.panel_rows) as first:
             with code.loop(code.constant(self.panel_rows), side) as slot:
                 numbers = [Variable((first + slot + lane).minimum(count - 1)) for lane in range(side)]
-                with code.when(picks.differs(0)):
+                with code.when(row_indices.differs(0)):
                     for number in numbers:
-                        number.set(code.load(picks, I32, at=number.get()).to(I64))
+                        number.set(code.load(row_indices, I32, at=number.get()).to(I64))
                 starts = [number.get() * steps for number in numbers]
                 with code.loop(squared, side) as step:
                     square = transpose([code.load(rows, word, side, start + step) for start in starts])
@@ -238,32 +259,35 @@ class Interleave(Interned):
 
 
 class RowScore(Interned):
-    """The tile's arithmetic along one row, for the few rows that pass a cheaper test."""
+    """Scores one row as an integer tile would, for the few rows that pass a cheaper filter."""
 
     arithmetic: Integers
 
     def write(self, code: Code, row: Value, words: Value, width: Value, start: Value, offset: Value) -> Value:
-        """`width` is a whole number of pairs of vectors. Returns the score as an integer."""
-        kind = self.arithmetic
-        span = kind.lanes * kind.row_word
-        halves = [Variable(kind.zeros(code)) for _ in range(2)]  # two chains hide the latency
+        """Return the score as an integer. `width` must be a multiple of two vectors."""
+        arithmetic = self.arithmetic
+        span = arithmetic.lanes * arithmetic.row_word
+        halves = [Variable(arithmetic.zeros(code)) for _ in range(2)]  # two accumulators hide latency
         with code.loop(width, 2 * span) as first:
             for number, half in enumerate(halves):
                 at = first + number * span
-                query = code.load(words, element_of(np.dtype(kind.step.query_dtype)), span, at)
-                half.set(kind.add(half.get(), kind.rows(code, row + at), query))
+                query = code.load(words, element_of(np.dtype(arithmetic.step.query_dtype)), span, at)
+                half.set(arithmetic.add(half.get(), arithmetic.rows(code, row + at), query))
         total = (halves[0].get() + halves[1].get()).fold().to(I64) + start
-        return (total + total + offset).maximum(0) if kind.squared else total
+        return (total + total + offset).maximum(0) if arithmetic.squared else total
 
 
 def box_gap(node: Value, axis: Value, values: Value, boxes: int) -> Value:
-    """On one axis, from `values` to the first `boxes` boxes of a node; with 0, from each to the first box."""
+    """The difference on one axis between `values` and the nearest points of bounding boxes.
+
+    Lane i is measured to the node's box i. With `boxes=0`, every lane is measured to its first box.
+    """
     low, high = (node.code.load(node, values.element, boxes, (axis * 2 + side) * BRANCHES) for side in (0, 1))
     return values.maximum(low).minimum(high) - values
 
 
 class BoxScores(Interned):
-    """The least score that a row inside each of a node's boxes can have."""
+    """For each bounding box of a tree node, a lower bound on the score of any row inside it."""
 
     arithmetic: Floats
 
@@ -279,12 +303,12 @@ class BoxScores(Interned):
 
 
 class BoxFitter(Interned):
-    """Fills nodes with the box around each child: a leaf, or a node of the level below."""
+    """Fills tree nodes with the bounding box of each child: a leaf, or a node of the level below."""
 
     dtype: np.dtype
 
     def write(self, code: Code, children: Value, count: Value, width: Value, nodes: Value) -> None:
-        """Either kind of child has 32 values for each axis. Spare boxes repeat the last child's."""
+        """Either arithmetic of child has 32 values for each axis. Spare boxes repeat the last child's."""
         element = element_of(self.dtype)
         with code.loop((count + (BRANCHES - 1)) & -BRANCHES) as box, code.loop(width) as axis:
             values = code.load(
