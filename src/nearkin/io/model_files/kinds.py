@@ -40,7 +40,7 @@ KINDS = {
     "image settings": Kind("images.features.Settings"),
     "image style": Kind("images.style.Style"),
     "learned space": Kind("tables.spaces.LearnedSpace"),
-    "precomputed index": Kind("search.precomputed.PrecomputedIndex", ("rows",)),
+    "precomputed index": Kind("search.indexes.precomputed.PrecomputedIndex", ("rows",)),
     "prototype axes": Kind("learning.prototypes_axes.Axes"),
     "prototype cells": Kind("estimators.prototype_tables.Cells"),
     "prototype numbers": Kind("estimators.prototype_inputs.Numbers"),
