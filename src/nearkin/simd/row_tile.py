@@ -75,7 +75,7 @@ class RowTile(Tile):
             for line in range(0, self.arithmetic.lanes * self.dtype.itemsize, 64):
                 code.prefetch(prefetched + at * self.dtype.itemsize + line)
             values = code.load(row, element_of(self.dtype), self.arithmetic.lanes, at, mask)
-            values = values.to(working, signed=self.dtype.arithmetic == "i")
+            values = values.to(working, signed=self.dtype.kind == "i")
             return (values if factor is None else values * factor).to(F32)
 
         return read

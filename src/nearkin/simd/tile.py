@@ -63,7 +63,7 @@ class Arithmetic(ABC):
 class Integers(Arithmetic, Interned):
     """Exact integer sums of absolute differences or, with `squared`, squared Euclidean distances.
 
-    Those come from dot products, as 2 * total + offset. A row's initial total holds half of its squared
+    Those come from dot products, as 2 * total + offset. A row's initial total holds half of a squared
     norm, rounded down, so a score can be 1 too low.
     """
 
