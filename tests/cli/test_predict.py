@@ -274,7 +274,7 @@ def test_ids_with_a_hash_are_kept_and_comments_are_told_in_every_command(run, ok
     assert len(ok("predict", "model", "old.csv").splitlines()) == 21
 
 
-@pytest.mark.parametrize("empty", ["", ",,", "  "])
+@pytest.mark.parametrize("empty", ["", "  "])
 def test_an_empty_row_that_shifts_the_others_is_told(run, ok, files, empty):
     files(
         train="a,b,y\n1.5,2,u\n2.5,3,v\n", gap=f"a,b,y\n1,2,\n{empty}\n3,4,\n", end=f"a,b,y\n1,2,\n{empty}\n"

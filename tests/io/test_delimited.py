@@ -107,7 +107,9 @@ def test_a_table_saved_another_way_reads_the_same(load, way, header):
     data = load(SAME_WITH_OR_WITHOUT_HEADER[way](header))
     assert_same(data)
     assert (data.X.columns == NAMES[:3]) == header
-    assert_same(load(SAME_WITH_OR_WITHOUT_HEADER[way](header), schema=clean.schema))
+    later = load(SAME_WITH_OR_WITHOUT_HEADER[way](header), schema=clean.schema)
+    # A file to predict on keeps these rows too.
+    assert_same(later.labelled() if way in ("rows of separators", "totals") else later)
 
 
 @pytest.mark.parametrize("way", SAME)

@@ -22,8 +22,25 @@ def in_batches(estimator: Any, data: Dataset) -> Iterator[Dataset]:
         yield data if len(data) <= step else data.take(np.arange(start, min(len(data), start + step)))
 
 
+def _takes_raw_data(estimator: Any) -> bool:
+    return bool(estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical)
+
+
+def unanswerable(estimator: Any, data: Dataset) -> np.ndarray:
+    """Mark the rows that have no value at all, unless the estimator has a way with those."""
+    if _takes_raw_data(estimator) or not isinstance(data.X, pl.DataFrame):
+        return np.zeros(len(data), bool)
+    return _without_values(data.X)
+
+
+def _without_values(frame: pl.DataFrame) -> np.ndarray:
+    if not all(column.has_nulls() for column in frame):
+        return np.zeros(frame.height, bool)
+    return frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+
+
 def inputs(estimator: Any, data: Dataset) -> Any:
-    takes_raw_data = estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical
+    takes_raw_data = _takes_raw_data(estimator)
     rows: Any
     if not isinstance(data.X, pl.DataFrame | np.ndarray):
         return data.X  # a sparse matrix
@@ -70,6 +87,11 @@ def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:
         raise ValueError(
             f"{data.name}: plain kNN measures numbers, but {listed(others)} "
             f"{'holds' if len(others) == 1 else 'hold'} text or dates. Leave such columns out with --ignore."
+        )
+    if (empty := _without_values(data.X)).any():
+        raise ValueError(
+            f"{data.name}: {data.places[empty.argmax()]}: the row has no value in {listed(data.X.columns)}, "
+            "so plain kNN has no distance for it. Fill it in, or remove it."
         )
     gaps = next((column for column in data.X if column.has_nulls()), None)
     if gaps is not None and metric != "nan_euclidean":

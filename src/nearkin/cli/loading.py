@@ -3,15 +3,20 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
+
+import numpy as np
 
 from nearkin.cli import console
 from nearkin.cli.options import Layout, Roles
 from nearkin.io import reader
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.formats.trimming import EmptyRows
+from nearkin.io.raw import RawTable
 from nearkin.io.schema import Schema
+from nearkin.io.totals import without_totals
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
@@ -22,8 +27,17 @@ def given(*groups: Roles | Layout) -> dict[str, Any]:
 
 
 def read(path: str, *groups: Roles | Layout, **options: Any) -> Dataset:
+    """A whole file to learn from, to score or to look at."""
     with _without_panics(path):
-        return reader.read(path, **given(*groups), **options)
+        data = reader.read(path, **given(*groups), **options)
+    if data.cells is None:
+        return data
+    # With a schema the reader keeps every row, as predicting needs.
+    table = without_totals(EmptyRows().drop(RawTable(data.cells, data.places, layout=data.layout)))
+    if table.cells.height == len(data):
+        return data
+    kept = np.flatnonzero(np.isin(data.places.positions, table.places.positions))
+    return replace(data.take(kept), notes=[*data.notes, *table.notes])
 
 
 def _read_batches(path: str, **options: Any) -> Iterator[Dataset]:

@@ -12,16 +12,26 @@ from nearkin.cli.choosing import distance_options
 from nearkin.cli.options import Learning
 from nearkin.cli.presenting import number
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import counted
+from nearkin.io.errors import counted, listed
 
 _BATCH_PAIRS = 1 << 20
 _EARTH_RADIUS_KM = 6371.0088
 
 
 def measure(data: Dataset, learning: Learning) -> models.Model:
-    """Settle the distance, and say which it is."""
+    """Settle the distance, and say which it is. One by which all rows lie equally far apart is refused."""
+    if isinstance(data.X, pl.DataFrame) and len(data) > 1 and not any(map(_sets_rows_apart, data.X)):
+        raise _no_usable_column(data)
+    model = _fitted(data, learning)
+    if not np.any(getattr(model.estimator, "feature_importances_", 1)):
+        raise _no_usable_column(data)
+    return model
+
+
+def _fitted(data: Dataset, learning: Learning) -> models.Model:
     is_given = learning.plain or learning.metric or learning.scale or data.schema.sparse
-    if not is_given and data.y is not None:
+    # A row without a target is listed too, and a learned distance would leave it out.
+    if not is_given and data.y is not None and not data.y.has_nulls():
         console.notice(
             f"The distance is learned, to tell {data.target} apart. --plain measures the values as they are."
         )
@@ -39,6 +49,19 @@ def measure(data: Dataset, learning: Learning) -> models.Model:
     unit = "in kilometres" if learning.metric == "haversine" else f"with --scale {options['scale']}"
     console.notice(f"The distance is {options['metric']}, {unit}.")
     return models.fit_as_given(nearkin.NearestNeighbors(**options), data)
+
+
+def _no_usable_column(data: Dataset) -> ValueError:
+    return ValueError(
+        f"{data.name}: no column can tell which rows are alike. Each of {listed(data.schema.feature_names)} "
+        "is constant, or is text that seldom repeats. Add columns of numbers or categories, or use one that "
+        "was left out with --keep."
+    )
+
+
+def _sets_rows_apart(values: pl.Series) -> bool:
+    distinct = values.n_unique()
+    return distinct > 1 and (values.dtype != pl.String or distinct < len(values))
 
 
 def count(given: int | None, data: Dataset, has_queries: bool) -> int:

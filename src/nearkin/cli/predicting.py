@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.cli import console
-from nearkin.cli.inputs import in_batches, naming_images
+from nearkin.cli.inputs import in_batches, naming_images, unanswerable
 from nearkin.cli.models import Model
 from nearkin.cli.presenting import number
 from nearkin.estimators.fitted import Inquiry
@@ -29,7 +29,7 @@ Answered = Iterator[tuple[Dataset, pl.DataFrame]]
 def predictions(model: Model, batches: Iterable[Dataset], coverage: float) -> Answered:
     """Each batch with its answers. At the end, notices name the columns and rows unlike those of training."""
     far_rows, first = 0, ""
-    for batch, answers in _answered(model, batches, coverage):
+    for batch, answers in _answered(model, batches, coverage, keeps_empty_rows=True):
         if not far_rows and answers["far"].any():
             first = batch.places[answers["far"].arg_true()[0]]
         far_rows += int(answers["far"].sum())
@@ -46,16 +46,35 @@ def answer_one(model: Model, case: Dataset, coverage: float) -> dict[str, Any]:
     return answers.row(0, named=True)
 
 
-def _answered(model: Model, batches: Iterable[Dataset], coverage: float) -> Answered:
+def _answered(
+    model: Model, batches: Iterable[Dataset], coverage: float, keeps_empty_rows: bool = False
+) -> Answered:
     watch, classes = model.watch(), getattr(model.estimator, "classes_", None)
-    for whole in batches:
-        for batch in in_batches(model.estimator, whole):
-            with naming_images(batch):
-                asked = model.fitted.ask(X := model.inputs(batch))
-            watch.see(X)
-            columns = _amounts(asked, coverage) if classes is None else _classes(asked, classes)
-            far = model.fitted.is_far(asked, model.settled_far_limit())
-            yield batch, pl.DataFrame({**columns, "far": far}, nan_to_null=True)
+
+    def answer(batch: Dataset) -> pl.DataFrame:
+        with naming_images(batch):
+            asked = model.fitted.ask(X := model.inputs(batch))
+        watch.see(X)
+        columns = _amounts(asked, coverage) if classes is None else _classes(asked, classes)
+        far = model.fitted.is_far(asked, model.settled_far_limit())
+        return pl.DataFrame({**columns, "far": far}, nan_to_null=True)
+
+    answers, empty_rows, first = None, 0, ""
+    for batch in (part for whole in batches for part in in_batches(model.estimator, whole)):
+        empty = unanswerable(model.estimator, batch) & keeps_empty_rows
+        # With no answer yet to take the columns from, a batch of empty rows is refused.
+        if not empty.any() or (answers is None and empty.all()):
+            yield batch, (answers := answer(batch))
+            continue
+        first, empty_rows = first or batch.places[empty.argmax()], empty_rows + int(empty.sum())
+        answers = answers if empty.all() else answer(batch.take(np.flatnonzero(~empty)))
+        assert answers is not None
+        yield (
+            batch,
+            answers.select(pl.all().gather(pl.Series(np.cumsum(~empty) - 1).set(pl.Series(empty), None))),
+        )
+    if empty_rows:
+        console.notice(f"No value, and so no prediction: {counted(empty_rows, 'row')}, the first at {first}.")
     for change in watch.changes().items():
         console.notice(change_notice(*change))
 
@@ -116,7 +135,7 @@ def _lines(data: Dataset, answers: pl.DataFrame) -> Iterator[tuple[list[str], li
     shown = answers.select(name for name in answers.columns if not name.startswith(_PROBABILITY))
     header = [data.places.unit, *(cells.name for cells in data.ids), *shown.columns[:-1], ""]
     for *row, far in zip(data.places.positions.tolist(), *data.ids, *shown, strict=True):
-        if "confidence" in answers:
+        if "confidence" in answers and row[-1] is not None:
             row[-1] = f"{row[-1]:.0%}"
         yield header, [*map(number, row), "far" if far else ""]
 

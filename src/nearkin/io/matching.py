@@ -1,5 +1,6 @@
 """Read a table with the column types that were learned from another."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -16,6 +17,7 @@ from nearkin.io.raw import RawTable
 from nearkin.io.roles import set_aside
 from nearkin.io.schema import Column, Schema
 from nearkin.io.targets import as_target
+from nearkin.io.totals import TOTAL_WORD
 
 UNUSED_COLUMNS = "Not in the training data, and not used"
 
@@ -32,7 +34,8 @@ class Matcher:
     def __call__(self, raw: RawTable) -> Dataset:
         if self._schema.image_shape:
             raise DataError("it holds a table, but the training data holds images.")
-        table = replace(raw, cells=blank_markers(raw.cells, [*self._schema.missing, *self._options.missing]))
+        missing = [*self._schema.missing, *self._options.missing]
+        table = replace(raw, cells=blank_markers(raw.cells, missing))
         cells, notes = columns_of(table), list(table.notes)
         if not self._columns:
             by_name = table.named and self._schema.named
@@ -41,8 +44,11 @@ class Matcher:
             self._columns = self._settled(table, cells, matched)
         roles = ("feature", "target") if self._options.needs_target else ("feature",)
         used = [column for column in self._columns if column.role in roles]
-        values = {self._known_as[name]: some for name, some in convert_all(cells, used, notes).items()}
-        X = pl.DataFrame({name: _steady(values[name]) for name in self._schema.feature_names})
+        cells |= {it.name: _without_total_word(cells[it.name]) for it in used if it.kind != "text"}
+        converted = convert_all(cells, used, notes, missing)
+        values = {self._known_as[name]: some for name, some in converted.items()}
+        features = {name: _steady(values[name]) for name in self._schema.feature_names}
+        X = pl.DataFrame(features or None, height=raw.cells.height)
         y = None
         if self._schema.target and (name := self._schema.target.name) in values:
             y = as_target(values[name], self._schema.task).alias(name)
@@ -78,6 +84,8 @@ class Matcher:
     def _by_position(self, table: RawTable) -> dict[str, Column]:
         """With no names to go by, a file may leave out the target, the unused columns, or both."""
         names, columns = table.cells.columns, self._schema.columns
+        if not any(column.role == "id" for column in columns):
+            names = [name for name in names if name not in table.index]
         # A trailing separator makes an empty column.
         while len(names) > len(columns) and not table.cells[names[-1]].count():
             names.pop()
@@ -111,6 +119,13 @@ class Matcher:
             return False
         labels = [column for column in columns if column.role == "target" and column.spellings]
         return all(values[column.name].is_in(column.spellings).any() for column in labels)
+
+
+def _without_total_word(cells: Cells) -> Cells:
+    """A last row of totals is kept like any other, so its "Total" among numbers counts as missing."""
+    if not (cells.is_text and re.match(TOTAL_WORD, cells.values[-1] or "")):
+        return cells
+    return Cells(cells.values.clone().scatter(len(cells.values) - 1, None), cells.places, cells.stored)
 
 
 def _steady(values: pl.Series) -> pl.Series:

@@ -42,6 +42,9 @@ class RawTable:
     target: str | None = None
     categories: Sequence[str] = ()
     decimal: str | None = None
+    # The columns that hold a data frame's index, and a strptime pattern for columns of dates.
+    index: Sequence[str] = ()
+    date_formats: dict[str, str] = field(default_factory=dict)
     # Columns that are meant even if they are empty.
     declared: Sequence[str] = ()
     # Columns of a text in which some cells were parsed as they were read, and so lost their spelling.
@@ -50,7 +53,8 @@ class RawTable:
     stored: dict[str, pl.Series] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, cells=self.cells[rows], places=self.places.take(rows))
+        stored = {name: mask[rows] for name, mask in self.stored.items()}
+        return replace(self, cells=self.cells[rows], places=self.places.take(rows), stored=stored)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=[*self.notes, *notes])

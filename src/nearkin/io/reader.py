@@ -13,6 +13,7 @@ from nearkin.io import limits
 from nearkin.io.cells.column import Cells
 from nearkin.io.cells.convert import convert
 from nearkin.io.cells.infer import infer_column
+from nearkin.io.cells.markers import markers_among
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError
 from nearkin.io.formats import read_raw
@@ -20,10 +21,10 @@ from nearkin.io.formats.one_row import typed_row
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawBatch, RawImages, RawSparse, RawTable, join_batches
-from nearkin.io.roles import interpret
-from nearkin.io.schema import Schema
+from nearkin.io.roles import interpret, settle_target
+from nearkin.io.schema import Column, Schema
 from nearkin.io.source import open_source
-from nearkin.io.targets import as_target, settle_task
+from nearkin.io.targets import as_target
 
 
 def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: Any) -> Dataset:
@@ -76,9 +77,11 @@ def _read_whole(
         table = join_batches(tables)
         if schema:
             return Matcher(name, schema, settings)(table)
-        data = interpret(name, table, settings).labelled()
+        data = interpret(name, table, settings)
+        data = data.labelled() if settings.needs_target else data
     # What was parsed as numbers may prove to be codes or ids, among which 007 is not 7.
-    if not any(it.name in table.parsed for it in data.schema.columns if it.kind == "text" or it.role == "id"):
+    spelled = [it.name for it in data.schema.columns if it.kind == "text" or it.role == "id"]
+    if table.parsed.isdisjoint([*spelled, data.target] if data.task == "classification" else spelled):
         return data
     del tables, table, data
     return _read_whole(path, settings, schema, verbatim=True)
@@ -159,12 +162,12 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
     if images.labels is not None:
         labels = Cells(images.labels.alias("label"), images.places)
         if schema is None:
-            column = replace(infer_column(labels), role="target")
+            column = infer_column(labels)
             # Folders named 1, 2 and "other" are three classes, and "cat" and "Cat" may be two.
             if labels.is_text and images.labels.cast(pl.Int64, strict=False).has_nulls():
-                column = replace(column, kind="text", spellings=[], keeps_na=True)
-            y, task = settle_task(convert(labels, column, notes), options.task, [])
-            schema = Schema([column], task, image_shape=shape)
+                column = Column("label", keeps_na=True, kept_markers=markers_among(labels.values))
+            column, y, task = settle_target(labels, column, convert(labels, column, notes), options.task, [])
+            schema = Schema([replace(column, role="target")], task, image_shape=shape)
         elif schema.target:
             # Files to predict on may have any names, so names that are no labels are no error.
             with suppress(DataError):

@@ -7,16 +7,19 @@ import polars as pl
 from nearkin.io.cells.column import Cells, columns_of, for_each
 from nearkin.io.cells.conventions import settle_conventions
 from nearkin.io.cells.convert import convert, convert_all
-from nearkin.io.cells.infer import infer_column
-from nearkin.io.cells.markers import blank_markers
+from nearkin.io.cells.infer import infer_column, text_column
+from nearkin.io.cells.markers import blank_markers, markers_among, present_values
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.names import find_column, find_columns, unnamed
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column, Role, Schema
-from nearkin.io.targets import guess_label, guess_target, settle_task
-from nearkin.tables.identifiers import identifier_reason, is_named_as_id
+from nearkin.io.targets import are_spelled_labels, guess_label, guess_target, settle_task
+from nearkin.io.totals import without_totals
+from nearkin.tables.identifiers import SAVED_INDEX, identifier_reason, is_index_name, is_named_as_id
+
+_MOST_INDEX_LEVELS = 3
 
 
 class _Named:
@@ -36,41 +39,63 @@ class _Named:
             raise DataError(f"{shown(target)} is both the target and ignored. Pick another with --target.")
         self.target, self.group, self.time = target, group, time
         text = find_columns(names, options.text, "text")
+        self.index = [name for name in _saved_index(table) if name not in {*self.kept, *self.ignored, target}]
         # These are never taken for numbers or dates.
-        self.verbatim = {*self.ignored, *text, *table.categories} - {time}
+        self.verbatim = {*self.ignored, *self.index, *text, *table.categories} - {time}
+
+
+def _saved_index(table: RawTable) -> list[str]:
+    """What the format declares as an index, what has an index's name, and what a header leaves unnamed."""
+    names = table.cells.columns
+    # pandas and R leave a gap above their row names, and pandas one for each level.
+    gaps = next((at for at, name in enumerate(names) if name != unnamed(at)), 0) if table.named else 0
+    if gaps > 1 and gaps > min(_MOST_INDEX_LEVELS, len(names) - gaps):
+        gaps = 0
+    unnamed_levels = [name for name in names[:gaps] if table.cells[name].count()]
+    return [name for name in names if name in table.index or name in unnamed_levels or is_index_name(name)]
 
 
 def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
-    table = replace(table, cells=blank_markers(table.cells, options.missing))
+    table = without_totals(replace(table, cells=blank_markers(table.cells, options.missing)))
     named = _Named(table, options)
     target, group, time, kept = named.target, named.group, named.time, named.kept
     cells, names, notes = columns_of(table), table.cells.columns, list(table.notes)
-    columns = for_each(lambda it: _described(it, it.name in named.verbatim), list(cells.values()))
+    columns = for_each(lambda it: _described(table, it, it.name in named.verbatim), list(cells.values()))
     columns = settle_conventions(table, cells, columns, options)
-    used = [column for column in columns if column.name not in named.ignored]
-    values = convert_all(cells, used, notes)
+    used = [column for column in columns if column.name not in {*named.ignored, *named.index}]
+    values = convert_all(cells, used, notes, options.missing)
 
     empty = [name for name, some in values.items() if not some.count() and name not in kept]
     suspects = [it.name for it in used if _may_be_id(cells[it.name], it, values[it.name])]
     ids = _ids(table, [values[name] for name in suspects if name not in kept])
     if target is None and not options.needs_target:
         filled = {name: some for name, some in values.items() if name not in empty}
-        target = guess_label(filled, set(ids), notes, kept)
+        target = guess_label(filled, table.cells, set(ids), notes, kept)
     elif target is None:
         # An empty column with a name may be the target, and then the file is one to predict on.
         blank = {name for at, name in enumerate(names if empty else ()) if name == unnamed(at)}
         strays = {name for name in empty if name in blank or name.startswith("Unnamed: ")}
         candidates = {name: some for name, some in values.items() if name not in strays}
-        target = guess_target(candidates, set(ids), notes)
-    y, task = (None, None) if target is None else settle_task(values.pop(target), options.task, notes)
+        target = guess_target(candidates, table.cells, set(ids), notes)
+    y, task = None, None
+    if target is not None:
+        at = names.index(target)
+        columns[at], y, task = settle_target(
+            cells[target], columns[at], values.pop(target), options.task, notes
+        )
     if empty := [name for name in empty if name not in table.declared]:
         notes.append(f"Left out as empty: {listed(empty)}.")
     ids = {name: why for name, why in ids.items() if name != target}
     if len(values) == len(empty):
+        beside = [f"the target {shown(target)}"] * (target is not None)
+        beside += [f"the saved index {listed(named.index)}, which --keep uses"] * bool(named.index)
         hint = " If the file has more columns, name their --separator." * (len(names) == 1)
-        raise DataError(f"no column is left to learn from, beside the target {shown(target)}.{hint}")
+        raise DataError(
+            f"no column is left to learn from, beside {' and '.join(beside) or listed(names)}.{hint}"
+        )
     if len(ids) == len(values) - len(empty):
         ids = {}
+    ids = dict.fromkeys(named.index, SAVED_INDEX) | ids
     notes += [
         f"{shown(name)} is kept out of the distance: {why}. --keep uses it." for name, why in ids.items()
     ]
@@ -91,6 +116,23 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     return replace(data, groups=None if group is None else table.cells[group], times=times)
 
 
+def settle_target(
+    cells: Cells, column: Column, values: pl.Series, stated: str | None, notes: list[str]
+) -> tuple[Column, pl.Series, str]:
+    """The target's description, its values and the task. Classes keep the names that they were given."""
+    if are_spelled_labels(cells, values, column.unit, stated):
+        written = present_values(cells.values).set(values.is_null(), None)
+        column, values = text_column(Cells(written, cells.places)), written
+        if not stated:
+            notes.append(
+                f"The task is classification: the target {shown(cells.name)} holds codes such as "
+                f"{shown(written.drop_nulls()[0])}. --task picks the other."
+            )
+    elif column.kind == "text" and cells.is_text and not column.keeps_na and (cells.values == "NA").any():
+        notes.append(f"In {shown(cells.name)}, 'NA' counts as missing. --text makes it a class.")
+    return column, *settle_task(values, stated, notes)
+
+
 def _times(cells: Cells, column: Column) -> pl.Series:
     if column.kind not in ("number", "date"):
         raise DataError(
@@ -103,9 +145,14 @@ def _times(cells: Cells, column: Column) -> pl.Series:
     return times
 
 
-def _described(cells: Cells, verbatim: bool) -> Column:
+def _described(table: RawTable, cells: Cells, verbatim: bool) -> Column:
     if verbatim:
-        return Column(cells.name, keeps_na=True)
+        is_declared = cells.name in table.categories and cells.is_text
+        return Column(
+            cells.name, keeps_na=True, kept_markers=markers_among(cells.values) if is_declared else []
+        )
+    if cells.name in table.date_formats:
+        return Column(cells.name, "date")
     column = infer_column(cells)
     # Ids such as 536365 and C536379 mix freely.
     if column.kind == "number" and cells.is_text and not cells.is_plain and is_named_as_id(cells.name):
@@ -117,13 +164,9 @@ def _described(cells: Cells, verbatim: bool) -> Column:
 
 def _ids(table: RawTable, suspects: list[pl.Series]) -> dict[str, str]:
     """Each id column, with the reason."""
-    first, reasons = table.cells.columns[0], {}
-    for values in suspects:
-        # The gap that pandas and R leave above their row names.
-        is_gap = table.named and values.name == first == unnamed(0)
-        if reason := identifier_reason(values.alias("") if is_gap else values, first=values.name == first):
-            reasons[values.name] = reason
-    return reasons
+    first = table.cells.columns[0]
+    reasons = {values.name: identifier_reason(values, first=values.name == first) for values in suspects}
+    return {name: reason for name, reason in reasons.items() if reason}
 
 
 def _may_be_id(cells: Cells, column: Column, values: pl.Series) -> bool:

@@ -20,6 +20,8 @@ class Column:
     # Text: whether "NA" is a code like any other, and the usual spelling of each category.
     keeps_na: bool = False
     spellings: list[str] = field(default_factory=list)
+    # Text: other words for "no value", such as "null", that the file declared as categories.
+    kept_markers: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,54 @@
 """Which column is the target, and what is to be done with it."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
+from nearkin.io.cells.column import Cells
+from nearkin.io.cells.markers import present_values
 from nearkin.io.errors import DataError, shown
 from nearkin.io.names import name_key
 from nearkin.tables.task import guess_task
 
 # In order of precedence. "y" is left out: it is as often a coordinate.
 _TARGET_NAMES = ["target", "label", "outcome", "survived", "diagnosis", "class", "species"]
+# Whole numbers that are codes: padded with zeros, or too long for an integer.
+_CODE = r"^(?:0\d+|\d{19,})$"
+# What else a number would lose of its spelling: zeros that end a fraction, or a plus sign. The +1 that
+# goes with -1 is a number by custom.
+_ADORNED = r"^\+(?:[02-9]|1.)|[.,]\d*[1-9]0+$"
 
 
-def guess_target(columns: dict[str, pl.Series], ids: set[str], notes: list[str]) -> str:
+def named_target(names: Iterable[str]) -> str | None:
+    by_key = {name_key(name): name for name in names}
+    return next((by_key[key] for key in _TARGET_NAMES if key in by_key), None)
+
+
+def guess_target(
+    columns: dict[str, pl.Series], written: pl.DataFrame, ids: set[str], notes: list[str]
+) -> str:
     """The column with a telling name, or else the last that could be predicted."""
     if not columns:
         raise DataError("every column is empty or ignored.")
-    by_key = {name_key(name): name for name in columns}
-    if target := next((by_key[key] for key in _TARGET_NAMES if key in by_key), None):
+    if target := named_target(columns):
         why = "for its name"
     else:
         last = next(reversed(columns))
-        target = next((name for name in reversed(columns) if _could_be_target(columns[name], ids)), last)
+        target = next(
+            (name for name in reversed(columns) if _could_be_target(columns[name], written[name], ids)), last
+        )
         why = "as the last column" + " that is no id, date or constant" * (target != last)
     notes.append(f"{shown(target)} is taken as the target, {why}. --target picks another.")
     return target
 
 
-def guess_label(columns: dict[str, pl.Series], ids: set[str], notes: list[str], kept: set[str]) -> str | None:
+def guess_label(
+    columns: dict[str, pl.Series], written: pl.DataFrame, ids: set[str], notes: list[str], kept: set[str]
+) -> str | None:
     """Where no target is needed, a last column of measurements is one more feature."""
     if len(columns) < 2:
         return None
-    values = columns[name := guess_target(columns, ids, [])]
+    values = columns[name := guess_target(columns, written, ids, [])]
     is_codes = guess_task(values)[0] == "classification" and len(values) >= 10 * values.n_unique()
     is_classes = is_codes if values.dtype.is_numeric() else not values.dtype.is_temporal()
     if name in kept or not ((is_classes and name not in ids) or name_key(name) in _TARGET_NAMES):
@@ -38,9 +57,27 @@ def guess_label(columns: dict[str, pl.Series], ids: set[str], notes: list[str], 
     return name
 
 
-def _could_be_target(values: pl.Series, ids: set[str]) -> bool:
+def _could_be_target(values: pl.Series, written: pl.Series, ids: set[str]) -> bool:
     constant = len(values) >= 10 and values.n_unique() - values.has_nulls() == 1
+    if constant and written.dtype == pl.String and written.str.contains(_CODE).any():
+        constant = written.drop_nulls().n_unique() == 1  # 007 and 07 are two classes
     return values.name not in ids and not values.dtype.is_temporal() and not constant
+
+
+def are_spelled_labels(cells: Cells, values: pl.Series, unit: str, stated: str | None) -> bool:
+    """Whether a target that reads as these numbers holds classes whose names the numbers would alter."""
+    if stated == "regression" or not (cells.is_text and values.dtype.is_numeric() and values.count()):
+        return False
+    is_classes = (stated or guess_task(values)[0]) == "classification"
+    if not is_classes and values.dtype.is_float() and (values != values.floor()).any():
+        return False
+    written = present_values(cells.values.unique()).drop_nulls().unique()
+    if written.str.contains(_CODE).any():
+        return is_classes or 2 * len(written) <= values.count()
+    if not is_classes or not (unit or written.str.contains(_ADORNED).any()):
+        return False
+    # +2 beside 2 is one class, typed in two ways. 1.10 beside 1.1 is another section or version.
+    return len(written) == values.drop_nulls().n_unique() or (values != values.floor()).any()
 
 
 def settle_task(target: pl.Series, stated: str | None, notes: list[str]) -> tuple[pl.Series, str]:

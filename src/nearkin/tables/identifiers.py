@@ -38,13 +38,17 @@ def is_named_as_id(name: str) -> bool:
     return any(map(_ID_WORD.fullmatch, words[:1] + words[-1:])) or " ".join(words) in _ID_NAMES
 
 
+def is_index_name(name: str) -> bool:
+    return bool(_INDEX_NAME.fullmatch(name))
+
+
 def only_numbers_rows(ids: pl.Series) -> bool:
     """Whether a column that was taken for an id merely numbers the rows, or is a saved index.
 
     Another file may give the same values to other rows. The values may be numbers, or the text of them.
     """
     name = " ".join(_words(ids.name))
-    if _INDEX_NAME.fullmatch(ids.name) or name in _ROW_NUMBER_NAMES or re.fullmatch(r"index|level 0", name):
+    if is_index_name(ids.name) or name in _ROW_NUMBER_NAMES or re.fullmatch(r"index|level 0", name):
         return True
     are_numbers = ids.cast(pl.String).str.contains(r"^\s*(?:-?\d+(?:[.,]0*)?)?\s*$").all()
     return are_numbers and not is_named_as_id(ids.name)
@@ -52,7 +56,7 @@ def only_numbers_rows(ids: pl.Series) -> bool:
 
 def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     """Why this column is taken for an id, or None if it is not. `first` says that it opens its table."""
-    if _INDEX_NAME.fullmatch(values.name):
+    if is_index_name(values.name):
         return SAVED_INDEX
     words = _words(values.name)
     named, counter = is_named_as_id(values.name), " ".join(words) in _COUNTER_NAMES

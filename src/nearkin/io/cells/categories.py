@@ -12,10 +12,17 @@ from nearkin.io.cells.markers import tidied
 # A column with more values than this holds free text or ids, where each letter counts.
 MOST_CATEGORIES = 1000
 _CODE = re.compile("[A-Z]{2}")
+_REGION = re.compile("(?i)emea|apac|apj|latam|amer|anz|mena|europe|asia(?:.pacific)?|africa|oceania")
 
 
 def holds_codes(distinct: set[str]) -> bool:
-    """Whether "NA" would be at home among these values, as Namibia is among country codes."""
+    """Whether "NA" would be at home among these values, as Namibia is among country codes.
+
+    Beside regions it is North America. Capitals alone show nothing: R writes NA beside CAT and DOG too.
+    """
+    # Beside "North America" in full, it is a gap again.
+    if any(map(_REGION.fullmatch, distinct)):
+        return not any(re.match("(?i)(?:north.)?americas?$", value) for value in distinct)
     codes = sum(1 for value in distinct if len(value) == 2 and value != "NA" and _CODE.fullmatch(value))
     return codes >= 0.8 * (len(distinct) - ("NA" in distinct)) > 0
 

@@ -20,16 +20,33 @@ def settle_conventions(
 ) -> list[Column]:
     """Give each column of numbers its decimal mark, and each column of dates its format.
 
-    An option wins; then what the column's own cells prove; then what the other columns prove; then what the
-    column already has from an earlier file.
+    A declared date format wins; then an option; then what the column's own cells prove; then what the other
+    columns prove; then what the column already has from an earlier file.
     """
     is_delimited = table.layout.get("format") == "text"
     written = [column for column in columns if cells[column.name].is_text or is_delimited]
+    dated = [column for column in written if column.kind == "date"]
+    declared = {it.name: form for it in dated if (form := _declared_format(table, cells[it.name], it))}
     settled = [
+        *(replace(it, date_format=declared[it.name]) for it in dated if it.name in declared),
         *_settle_decimals(table, cells, [column for column in written if column.kind == "number"], options),
-        *_settle_dates(cells, [column for column in written if column.kind == "date"], options),
+        *_settle_dates(cells, [column for column in dated if column.name not in declared], options),
     ]
     return list({column.name: column for column in columns + settled}.values())
+
+
+def _declared_format(table: RawTable, cells: Cells, column: Column) -> str | None:
+    """The file's own pattern, or else the one that the training file declared, if these dates fit it."""
+    if own := table.date_formats.get(column.name):
+        return own
+    if not (column.date_format and dates.is_declared(column.date_format)):
+        return None
+    values = present_values(cells.sample)
+    return (
+        column.date_format
+        if dates.parse_declared(values, column.date_format).count() == values.count()
+        else None
+    )
 
 
 def _proven_decimals(columns: list[Cells]) -> dict[str, str | None]:

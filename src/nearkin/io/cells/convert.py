@@ -1,6 +1,7 @@
 """Turn a column into the type that its `Column` says, or name the cell that does not fit."""
 
 import math
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from nearkin.io.cells import categories, dates, numbers
 from nearkin.io.cells.column import Cells, for_each
-from nearkin.io.cells.markers import present_text, present_values
+from nearkin.io.cells.markers import PADDING, blank_amounts, present_text, present_values
 from nearkin.io.errors import DataError, shown
 from nearkin.io.schema import Column, Kind
 
@@ -24,24 +25,30 @@ def native_kind(cells: Cells) -> Kind | None:
     return "date" if cells.dtype in (pl.Date, pl.Datetime) else None
 
 
-def convert_all(cells: dict[str, Cells], columns: list[Column], notes: list[str]) -> dict[str, pl.Series]:
+def convert_all(
+    cells: dict[str, Cells], columns: list[Column], notes: list[str], missing: Sequence[str] = ()
+) -> dict[str, pl.Series]:
     wanted = {column.name: column for column in columns}
     own_notes: dict[str, list[str]] = {name: [] for name in wanted}
     used = [cells[name] for name in wanted]
-    values = for_each(lambda it: convert(it, wanted[it.name], own_notes[it.name]), used)
+    values = for_each(lambda it: convert(it, wanted[it.name], own_notes[it.name], missing), used)
     notes += [note for some in own_notes.values() for note in some]
     return dict(zip(wanted, values, strict=True))
 
 
-def convert(cells: Cells, column: Column, notes: list[str]) -> pl.Series:
+def convert(cells: Cells, column: Column, notes: list[str], missing: Sequence[str] = ()) -> pl.Series:
     if not cells.is_text:
         if native_kind(cells) == column.kind:
             return _tidy_native(cells)
         cells = _as_text(cells)
     if column.kind == "text":
-        return _to_text(cells, column, notes)
+        text = _to_text(cells, column, notes)
+        if column.kept_markers:
+            written = cells.values.str.strip_chars(PADDING)
+            text = written.zip_with(written.is_in(column.kept_markers).fill_null(False), text)
+        return text
     if column.kind == "number":
-        values = _to_numbers(cells, column)
+        values = blank_amounts(_to_numbers(cells, column), missing, column.decimal or ".")
         return _finite(cells, values) if values.dtype.is_float() else values
     if column.kind == "date":
         return _to_dates(cells, column.date_format or dates.YEAR_FIRST)
@@ -129,6 +136,10 @@ def _written_plainly(cells: Cells, column: Column) -> pl.Series:
 
 
 def _to_dates(cells: Cells, day_format: str) -> pl.Series:
+    if dates.is_declared(day_format):
+        values = present_values(cells.values)
+        cause = f"which is not a date of the declared form {day_format}"
+        return _all_parsed(cells, values, dates.parse_declared(values, day_format), cause)
     quick = dates.parse_like_first(cells.values, day_format)
     if (odd := _odd_rows(cells, quick)) is None:
         return quick

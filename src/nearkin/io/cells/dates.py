@@ -1,6 +1,7 @@
 """Dates and times, in the spellings that spreadsheets and databases export."""
 
 import re
+from datetime import UTC, datetime
 
 import polars as pl
 
@@ -24,6 +25,26 @@ _TIME_FORMATS = ["%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%H:%M%#z", "%I:%M:%S
 
 def looks_like_date(cell: str) -> bool:
     return _DATE.match(cell) is not None
+
+
+def is_declared(date_format: str) -> bool:
+    """Whether this is a file's own strptime pattern for whole cells, and none of the guessed orders."""
+    return date_format not in _DAY_FORMATS
+
+
+def parse_declared(values: pl.Series, pattern: str) -> pl.Series:
+    """Null where a value does not fit. Python takes patterns that Polars refuses, such as a month alone."""
+
+    def moment(text: str) -> datetime | None:
+        try:
+            found = datetime.strptime(text, pattern)
+            return found.astimezone(UTC).replace(tzinfo=None) if found.tzinfo else found
+        except (ValueError, OverflowError, re.error):
+            return None
+
+    moments = {text: moment(text) for text in values.drop_nulls().unique()}
+    parsed = pl.Series(values.name, list(map(moments.get, values)), pl.Datetime("us"))
+    return parsed if re.search("%[HIMSfz]", pattern) else parsed.cast(pl.Date)
 
 
 def _split(values: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -34,7 +34,7 @@ def infer_column(cells: Cells) -> Column:
     judged = cells if cells.shapes else Cells(present_values(cells.values), cells.places)
     if not (shapes := judged.shapes):
         has_words = set(tidied(cells.sampled).values()) - {None, "NA"}
-        return _text_column(cells) if has_words else Column(cells.name, "number")
+        return text_column(cells) if has_words else Column(cells.name, "number")
     if all(shape.casefold() in ("true", "false") for shape in shapes):
         return Column(cells.name, "boolean")
     if "none" not in cells.sampled and all(map(_BARE_SHAPE.fullmatch, shapes)):
@@ -42,7 +42,7 @@ def infer_column(cells: Cells) -> Column:
     if "none" not in cells.sampled and all(map(dates.looks_like_date, shapes)):
         return Column(cells.name, "date")
     if not any(numbers.may_be_number(shape) or dates.looks_like_date(shape) for shape in shapes):
-        return _text_column(cells)
+        return text_column(cells)
     values = present_values(judged.sample).drop_nulls()
     # Beside a few levels, as in "none, 1, 2", the word is a level too.
     if "none" not in cells.sampled or values.n_unique() > _FEW_LEVELS:
@@ -55,10 +55,10 @@ def infer_column(cells: Cells) -> Column:
         if are_units and _mostly(values, bare.str.contains(_NUMBER)):
             unit = units.drop_nulls().mode().min() if units.count() > len(units) / 2 else ""
             return Column(cells.name, "number", unit=str(unit))
-    return _text_column(cells)
+    return text_column(cells)
 
 
-def _text_column(cells: Cells) -> Column:
+def text_column(cells: Cells) -> Column:
     if cells.tidied is None:
         _ = cells.text  # now, while other threads list their columns' categories
         return Column(cells.name)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from nearkin.io.cells import numbers
 from nearkin.runtime.threads import spans
 
 _JOINED_CELLS = 50_000
@@ -46,19 +47,45 @@ def tidied(cells: Collection[str]) -> dict[str, str | None]:
     return {cell: None if text in _IN_TEXT else text for cell, text in zip(cells, tidy, strict=True)}
 
 
+def markers_among(cells: pl.Series) -> list[str]:
+    """The words for "no value" that stand in a column of text."""
+    return sorted(set(cells.filter(cells.is_in(list(_IN_TEXT - {""})))))
+
+
 def blank_markers(table: pl.DataFrame, markers: Sequence[str]) -> pl.DataFrame:
-    """Empty the cells that hold one of the user's own markers. -999 also stands for -999.0."""
+    """Empty the cells that hold one of the user's own markers. -999 also stands for -999.0 and -999,00.
+
+    What only the column's decimal mark or unit can settle, as -9,999, is left to `blank_amounts`.
+    """
     if not markers:
         return table
-    texts = [str(marker) for marker in markers]
-    amounts = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    texts = pl.Series([str(marker) for marker in markers], dtype=pl.String)
+    amounts = _sure_amounts(texts).drop_nulls().to_list()
 
     def blanked(cells: pl.Series) -> pl.Series:
         if cells.dtype.is_numeric():
-            return blank_where(cells, cells.cast(pl.Float64).is_in(amounts))
+            return blank_amounts(cells, markers, ".")
         if cells.dtype != pl.String:
             return cells
         text = cells.str.strip_chars(PADDING)
-        return blank_where(cells, text.is_in(texts) | text.cast(pl.Float64, strict=False).is_in(amounts))
+        return blank_where(cells, text.is_in(texts.to_list()) | _sure_amounts(text).is_in(amounts))
 
     return pl.DataFrame([blanked(cells) for cells in table])
+
+
+def _sure_amounts(texts: pl.Series) -> pl.Series:
+    """The numbers whose point or comma cannot set off thousands."""
+    sure = blank_where(texts, texts.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"))
+    return sure.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def blank_amounts(values: pl.Series, markers: Sequence[str], decimal: str) -> pl.Series:
+    """Empty the numbers that equal a marker. One that could be read in two ways is read with `decimal`."""
+    if not markers:
+        return values
+    texts = numbers.split_unit(pl.Series([str(marker) for marker in markers], dtype=pl.String))[0]
+    own = numbers.to_plain(texts, decimal).cast(pl.Float64, strict=False)
+    amounts = _sure_amounts(texts).fill_null(blank_where(own, ~numbers.fits(texts, decimal))).drop_nulls()
+    # In single precision, -999.9 is another number than in double.
+    dtype = values.dtype if values.dtype.is_float() else pl.Float64
+    return blank_where(values, values.cast(dtype).is_in(amounts.cast(dtype).implode()))

@@ -18,6 +18,13 @@ from nearkin.io.source import Source
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _FIELD = re.compile(rf"""\s*((?:\d+\s+)?(?:{_QUOTED})|[^,%]*)\s*(,|%.*|$)""")
+_DATE_PATTERN = re.compile(rf"(?i)date\s+({_QUOTED}|[^\s%]+)")
+# The letters of Java's SimpleDateFormat, as strptime has them. The longest run that matches counts.
+_DATE_FIELDS = {
+    "yyy": "%Y", "yy": "%y", "y": "%Y", "YYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "M": "%m",
+    "d": "%d", "D": "%j", "EEEE": "%A", "E": "%a", "u": "%u", "a": "%p", "H": "%H", "h": "%I",
+    "m": "%M", "s": "%S", "S": "%f", "z": "%Z", "Z": "%z", "X": "%z",
+}  # fmt: skip
 
 
 class _Attribute(NamedTuple):
@@ -25,6 +32,7 @@ class _Attribute(NamedTuple):
     is_text: bool
     # What a sparse row means by leaving it out.
     absent: str
+    date_format: str | None
 
 
 def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
@@ -39,7 +47,8 @@ def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> It
     cells = pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")
     categories = [name for name, attribute in zip(names, attributes, strict=True) if attribute.is_text]
     places = Places("line", np.array([number for number, _ in data]))
-    yield RawTable(cells, places, categories=categories, decimal=".", declared=names)
+    formats = {name: it.date_format for name, it in zip(names, attributes, strict=True) if it.date_format}
+    yield RawTable(cells, places, categories=categories, decimal=".", date_formats=formats, declared=names)
 
 
 def _declarations(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
@@ -56,8 +65,26 @@ def _declarations(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
         if not match or not re.match(r"(?i)\{|numeric|real|integer|string|date", kind := match[2]):
             raise DataError(f"line {number}: {shown(line)} is no attribute of a type that a table can hold.")
         absent = _unquoted(_fields(kind[1 : kind.rfind("}")])[0]) if kind.startswith("{") else "0"
-        attributes.append(_Attribute(_unquoted(match[1]), kind.lower().startswith(("{", "string")), absent))
+        is_text, dated = kind.lower().startswith(("{", "string")), _DATE_PATTERN.match(kind)
+        date_format = _strptime_pattern(number, _unquoted(dated[1])) if dated else None
+        attributes.append(_Attribute(_unquoted(match[1]), is_text, absent, date_format))
     raise DataError("it has no @data line, and may be cut off.")
+
+
+def _strptime_pattern(number: int, java: str) -> str:
+    def translated(part: re.Match[str]) -> str:
+        text = part[0]
+        if text.startswith("'"):
+            return text[1:-1].replace("''", "'").replace("%", "%%") or "'"
+        if text == "%":
+            return "%%"
+        if field := next((field for run, field in _DATE_FIELDS.items() if text.startswith(run)), None):
+            return field
+        raise DataError(
+            f"line {number}: nearkin cannot read the {shown(text)} of the date format {shown(java)}."
+        )
+
+    return re.sub(r"'(?:[^']|'')*'|([A-Za-z])\1*|%", translated, java)
 
 
 def _fields(line: str) -> list[str]:
@@ -77,7 +104,12 @@ def _unquoted(field: str) -> str:
     return re.sub(r"\\(.)", r"\1", field[1:-1]) if quoted else field
 
 
-def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str]:
+def _value(field: str) -> str | None:
+    """Only a bare question mark is a missing value."""
+    return None if field.strip() == "?" else _unquoted(field)
+
+
+def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str | None]:
     if line.startswith("{"):
         return _sparse_row(number, line, attributes)
     fields = _fields(line)
@@ -88,16 +120,16 @@ def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str]:
             f"line {number} has {counted(len(fields), 'field')}, but the file declares {len(attributes)}. "
             "It may be cut off."
         )
-    return [_unquoted(field) for field in fields]
+    return [_value(field) for field in fields]
 
 
-def _sparse_row(number: int, line: str, attributes: list[_Attribute]) -> list[str]:
+def _sparse_row(number: int, line: str, attributes: list[_Attribute]) -> list[str | None]:
     if not line.endswith("}"):
         raise DataError(f"line {number}: a sparse row must end in '}}'. It may be cut off.")
-    row = [attribute.absent for attribute in attributes]
+    row: list[str | None] = [attribute.absent for attribute in attributes]
     for field in filter(str.strip, _fields(line[1:-1])):
         entry = re.fullmatch(r"\s*(\d{1,9})\s+(.+)", field)
         if not entry or int(entry[1]) >= len(row):
             raise DataError(f"line {number}: {shown(field)} is not an index below {len(row)} with a value.")
-        row[int(entry[1])] = _unquoted(entry[2])
+        row[int(entry[1])] = _value(entry[2])
     return row

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, compress, pairwise
 
+import numpy as np
 import polars as pl
 
 from nearkin.io import limits
@@ -14,12 +15,13 @@ from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
 from nearkin.io.formats.records import SPACES, Splitter, to_lines
-from nearkin.io.formats.trimming import EmptyRows, drop_total_row
-from nearkin.io.names import column_names, verbatim_columns
+from nearkin.io.formats.trimming import EmptyRows, empty_rows
+from nearkin.io.names import column_names, find_column, verbatim_columns
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable, join_batches
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
+from nearkin.io.targets import named_target
 
 _SAMPLE_BYTES = 1 << 17
 _THREADED_BYTES, _BLOCKS_AT_ONCE = 24 << 20, 12
@@ -52,11 +54,12 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
 
     if len(names) > _WIDE:
         source.block_bytes = _WIDE_BLOCK_BYTES
-    block = block.split(b"\n", data[0].number - first_line)[-1]
+    start = top.first_number(first_line) if schema else data[0].number
+    block = block.split(b"\n", start - first_line)[-1]
     # A file to predict on is written out again, and a pipe cannot be read again if numbers prove to be text.
     verbatim = schema or source.verbatim or not source.is_file
     types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
-    splitter = Splitter(separator, types, data[0].number)
+    splitter = Splitter(separator, types, start, keeps_empty_rows=schema is not None)
     # Threads must repay their start, unless columns of text will start them anyway.
     texts = sum(dtype is pl.String for dtype in types.values())
     is_long = source.size > (source.block_bytes if texts > 1 else _THREADED_BYTES)
@@ -75,7 +78,12 @@ def _types(names: list[str], data: list[Row], options: ReadOptions) -> dict[str,
     if options.decimal != ",":
         columns = zip(*(row.cells for row in data if len(row.cells) == len(names)), strict=True)
         types |= zip(names, map(evident_type, columns), strict=False)
-    return types | dict.fromkeys(verbatim_columns(names, options), pl.String)
+    # Labels keep their spelling: 007 is not 7.
+    target = (
+        find_column(names, options.target, "target") if options.target else named_target(names) or names[-1]
+    )
+    labels = [target] if types[target] is pl.Int64 or options.task == "classification" else []
+    return types | dict.fromkeys([*verbatim_columns(names, options), *labels], pl.String)
 
 
 def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count: int) -> Iterator[RawTable]:
@@ -83,7 +91,7 @@ def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count:
     while group := splitter.split(blocks, count):
         for number, (cells, lines) in enumerate(group, 1):
             parsed = frozenset(compress(cells.columns, (type(it) is not pl.String for it in cells.dtypes)))
-            table = empty.drop(RawTable(cells, Places("line", lines), parsed=parsed))
+            table = empty.drop(RawTable(cells, Places("line", lines), parsed=parsed), splitter.empty_rows)
             # The last block may be tiny. Joined to the one before, it has rows to show totals or a cut.
             if held and source.is_spent and number == len(group):
                 held = join_batches([held, table])
@@ -95,7 +103,9 @@ def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count:
     if held:
         if source.ends_in_mid_line:
             _check_last_cell(Cells(held.cells[:, -1], held.places))
-        yield drop_total_row(held.noting(*splitter.notes))
+        if held.cells.width == 1:  # Blank lines at the end of a file are no rows.
+            held = held.take(slice(np.flatnonzero(~empty_rows(held)).max(initial=-1) + 1))
+        yield held.noting(*splitter.notes)
 
 
 def _check_last_cell(cells: Cells) -> None:

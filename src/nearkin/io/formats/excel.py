@@ -12,7 +12,7 @@ from nearkin.io import limits
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats import heading
 from nearkin.io.formats.excel_guard import check_spreadsheet
-from nearkin.io.formats.trimming import EmptyRows, drop_total_row, empty_rows
+from nearkin.io.formats.trimming import EmptyRows, empty_rows
 from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
@@ -45,14 +45,16 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     top = heading.find_heading(rows, "row", options, schema)
     if not top.data:
         raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
-    table = table.take(slice(filled[len(rows) - len(top.data)], None))
+    first = table.places.positions[0]
+    start = top.first_number(first) if schema and top.header else top.data[0].number
+    table = table.take(slice(start - first, filled[-1] + 1))
     in_sheet = table.cells.columns
     table.cells.columns = column_names(top.header.cells if top.header else [], table.cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:
         notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")
     table = replace(table, named=bool(top.header), layout={"sheet": sheet, **layout}, notes=notes)
-    table = drop_total_row(EmptyRows().drop(table))
+    table = table if schema else EmptyRows().drop(table)
     # Telling numbers from text takes a third load, which only a sheet that may use decimal commas needs.
     marks = [options.decimal, *(column.decimal for column in (schema.columns if schema else []))]
     if "," in marks or words.str.contains(_COMMA_OR_GROUPS).any():

@@ -43,6 +43,14 @@ class Heading:
     data: list[Row]
     skipped: list[Row]
 
+    def first_number(self, top: int) -> int:
+        """Where the data starts, with any empty rows that open it. `top` is the number of the first row."""
+        if self.header is None:
+            return self.data[0].number if self.skipped else top
+        last = max([self.header, *self.skipped], key=lambda row: row.number)
+        # In text, a quoted cell may run over several lines.
+        return min(last.number + "".join(last.cells).count("\n") + 1, self.data[0].number)
+
     def describe(self, unit: str) -> tuple[dict[str, str], list[str]]:
         """The layout's entry, and the notes."""
         layout = {"header": f"{unit} {self.header.number}" if self.header else "none"}
@@ -73,6 +81,9 @@ def find_heading(
     """Split a table's first rows. Where the cells are `spaced`, each word of a title is a cell."""
     grid, header, from_top = _Grid(rows, spaced), options.header, options.skip_rows is not None
     start = 0 if from_top else grid.first_table_row()
+    # Where the training data had no header, a row of few values is a row to predict on, and no title.
+    while schema and not schema.named and start and grid.may_be_data(rows[start - 1]):
+        start -= 1
     known = next((start + at for at, row in enumerate(rows[start:][:3]) if _names_match(row, schema)), None)
     if header is False:
         names = None
@@ -84,7 +95,9 @@ def find_heading(
         names = grid.best_names(start)
     data = start if names is None else names + 1
     if names is not None and not from_top:
-        data = grid.after_units(data)
+        # A row of dashes may be one of missing values, and then it needs its prediction.
+        is_case = schema and rows[data:] and not grid.is_words(rows[data])
+        data = data if is_case else grid.after_units(data)
     skipped = [row for index, row in enumerate(rows[:data]) if index != names]
     return Heading(None if names is None else rows[names], rows[data:], skipped)
 
@@ -127,6 +140,9 @@ class _Grid:
         if any(is_value(cell) and self._is_typed(at) for at, cell in cells):
             return False
         return any(self._is_typed(at) for at, _ in cells)
+
+    def may_be_data(self, row: Row) -> bool:
+        return len(row.cells) == self.width and not self.is_words(row) and not row.cells[0].startswith("#")
 
     def first_table_row(self) -> int:
         """The first row that is not a title, a comment or a detail of the export."""

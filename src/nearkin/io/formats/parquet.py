@@ -1,6 +1,8 @@
 """Parquet files."""
 
+import json
 from collections.abc import Iterator
+from typing import IO
 
 import polars as pl
 
@@ -18,13 +20,27 @@ _BATCH_CELLS, _SMALL_BYTES = 2_000_000, 1 << 20
 def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     try:
         with source.seekable() as file:
+            saved_index = _index_columns(file)
             for start, cells in _batches(pl.scan_parquet(file), source):
-                cells.columns = column_names(cells.columns, cells.width)
+                stored, cells.columns = cells.columns, column_names(cells.columns, cells.width)
+                index = [name for name, own in zip(cells.columns, stored, strict=True) if own in saved_index]
                 categories = [it.name for it in cells if type(it.dtype) in (pl.Categorical, pl.Enum)]
                 places = Places.counting("row", cells.height, start + 1)
-                yield RawTable(pl.DataFrame(list(map(_plain, cells))), places, categories=categories)
+                yield RawTable(
+                    pl.DataFrame(list(map(_plain, cells))), places, categories=categories, index=index
+                )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise DataError("the Parquet file is cut off or damaged. Fetch or save it again.") from error
+
+
+def _index_columns(file: IO[bytes]) -> list[object]:
+    """pandas lists them in the file's metadata. For a plain range it stores no column, but a description."""
+    try:
+        return list(json.loads(pl.read_parquet_metadata(file)["pandas"])["index_columns"])
+    except (KeyError, TypeError, ValueError):
+        return []
+    finally:
+        file.seek(0)
 
 
 def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataFrame]]:

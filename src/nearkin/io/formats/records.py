@@ -17,6 +17,8 @@ import polars as pl
 from nearkin.io import limits
 from nearkin.io.cells.markers import PADDING
 from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.formats.trimming import empty_rows
+from nearkin.io.raw import Places, RawTable
 from nearkin.runtime.threads import run_tasks, thread_count
 
 _Rows = tuple[pl.DataFrame, np.ndarray]
@@ -54,10 +56,20 @@ def to_lines(block: bytes) -> list[str]:
 class Splitter:
     """Splits one block after another. A quoted cell may run on from one block into the next.
 
-    A column comes in its type until a cell does not fit that, and from then on as text.
+    A column comes in its type until a cell does not fit that, and from then on as text. With
+    `keeps_empty_rows`, `empty_rows` has the lines of the last `split` that are rows without values, such as
+    ",,". A blank line is such a row only in a table of one column.
     """
 
-    def __init__(self, separator: str, types: Mapping[str, type[pl.DataType]], first_line: int) -> None:
+    def __init__(
+        self,
+        separator: str,
+        types: Mapping[str, type[pl.DataType]],
+        first_line: int,
+        *,
+        keeps_empty_rows: bool = False,
+    ) -> None:
+        self._keeps_empty_rows, self.empty_rows = keeps_empty_rows, list[int]()
         self._separator, self._types, self._width, self._line = separator, dict(types), len(types), first_line
         # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
         self._header = separator.join(f'"{at}"' for at in range(len(types))).encode() + b"\n"
@@ -73,6 +85,7 @@ class Splitter:
         """For up to `count` more blocks, the rows, and the line on which each starts."""
         types, parts, tried = dict(self._types), [], dict[int, _Attempt]()
         numbered, lock = enumerate(blocks), threading.Lock()
+        self.empty_rows = []
 
         def try_next(_: int) -> None:
             with lock:
@@ -95,7 +108,16 @@ class Splitter:
             if len(self._rest) > limits.ROW_BYTES:
                 self.finish()
             parts.append((cells, offsets + first_line))
+            if self._keeps_empty_rows:
+                self.empty_rows += self._empty_rows(
+                    block, RawTable(cells, Places("line", offsets)), first_line
+                )
         return parts
+
+    def _empty_rows(self, block: bytes, table: RawTable, first_line: int) -> list[int]:
+        offsets = table.places.positions[empty_rows(table)].tolist()
+        lines, separator = block.split(b"\n") if offsets else [], self._separator.strip(" ").encode() or b'"'
+        return [first_line + at for at in offsets if self._width == 1 or separator in lines[at]]
 
     def _attempt(self, block: bytes) -> _Attempt:
         if self._separator == SPACES and b'"' not in block:
@@ -173,6 +195,8 @@ class Splitter:
     def _is_row(self, cells: list[str], offset: int) -> bool:
         """For a record of another width: True if separators trail it, False for a comment."""
         filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
+        if not filled and self._keeps_empty_rows and (len(cells) > 1 or self._width == 1):
+            return True
         if not filled:  # The first empty row is handed on, for the note that tells of them.
             is_first, self._met_empty = not self._met_empty, True
             return is_first

@@ -1,15 +1,12 @@
-"""Leave out the rows below a header that are no data: empty ones, and a last row of totals."""
+"""Leave out the empty rows below a header."""
 
-import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from nearkin.io.cells.markers import PADDING
-from nearkin.io.formats.heading import is_value
 from nearkin.io.raw import RawTable
-
-_TOTAL = r"(?i)^(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal|suma|合计|总计|итого):?$"
 
 
 def empty_rows(table: RawTable) -> np.ndarray:
@@ -35,21 +32,11 @@ class EmptyRows:
     def __init__(self) -> None:
         self._first: int | None = None
 
-    def drop(self, table: RawTable) -> RawTable:
-        if (empty := empty_rows(table)).any():
+    def drop(self, table: RawTable, spared: Sequence[int] = ()) -> RawTable:
+        """`spared` has the places of empty rows that are to stay."""
+        if (empty := empty_rows(table) & ~np.isin(table.places.positions, spared)).any():
             self._first = self._first or int(table.places.positions[empty.argmax()])
             table = table.take(np.flatnonzero(~empty))
         if self._first is None or not (table.places.positions[-1:] > self._first).any():
             return table
         return table.noting(f"Empty rows are skipped, the first at {table.places.unit} {self._first}.")
-
-
-def drop_total_row(table: RawTable) -> RawTable:
-    """Leave out a last row that opens with a word such as "Total", which no other row has there."""
-    if table.cells.height < 3:
-        return table
-    last = (cell.strip(PADDING) if isinstance(cell, str) else "" for cell in table.cells.row(-1))
-    at, word = next(((at, cell) for at, cell in enumerate(last) if cell and not is_value(cell)), (0, ""))
-    if not re.match(_TOTAL, word) or table.cells[:, at].str.contains(_TOTAL).sum() > 1:
-        return table
-    return table.take(slice(-1)).noting(f"Left out as a row of totals: {table.places[-1]}.")
