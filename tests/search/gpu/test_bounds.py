@@ -17,13 +17,13 @@ def _passing(rows, queries, limits, metric):
     device = "cuda" if HAS_CARD else "cpu"
     both = Shard(torch.tensor(np.vstack([rows, queries]), device=device), 0, metric)
     order = torch.arange(len(both), device=device)
-    coded, norms = codes.encode(both.points, order, both.frame, both.codes.dtype)
+    coded, norms = codes.encode(both.points, order, both.quantizer, both.codes.dtype)
     row_codes, query_codes = coded[: len(rows)].float(), coded[len(rows) : len(both)].float()
     limits, query_norms = torch.tensor(limits, device=device), norms[len(rows) :, None].expand(limits.shape)
     if metric == "manhattan":
-        ceilings = bounds.manhattan_ceilings(limits, both.frame.scale, query_norms, coded.shape[1])
+        ceilings = bounds.manhattan_thresholds(limits, both.quantizer.scale, query_norms, coded.shape[1])
         return (query_codes[:, None] - row_codes).abs().sum(2) <= ceilings
-    floors = bounds.product_floors(limits, both.frame.scale, query_norms, coded.shape[1], metric)
+    floors = bounds.product_thresholds(limits, both.quantizer.scale, query_norms, coded.shape[1], metric)
     return query_codes @ row_codes.T >= floors + (norms[: len(rows)] / 2).float()
 
 

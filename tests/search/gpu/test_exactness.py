@@ -97,8 +97,8 @@ def test_a_million_ties_take_bounded_memory(metric):
     ],
 )
 def test_crowded_queries_go_to_the_exact_filter(kind, metric, monkeypatch):
-    monkeypatch.setattr("nearkin.search.gpu.shard._allowance", lambda expected: expected // 2)
-    monkeypatch.setattr("nearkin.search.gpu.shard._CROWD", 1000)
+    monkeypatch.setattr("nearkin.search.gpu.shard._max_candidates", lambda expected: expected // 2)
+    monkeypatch.setattr("nearkin.search.gpu.shard._VERIFY_COST", 1000)
     assert_equals_cpu(*cases.draw(kind, 120, 2, 19), metric, 2, radii=False)
 
 
@@ -126,7 +126,7 @@ def test_copies_are_tallied_together(form):
     payload, own, radii = form(np.arange(4200.0).reshape(-1, 2)), np.array([3, 4]), np.array([0.5, 1])
     gpu, cpu = (build(rows, resolve_metric("cosine")) for build in (on_gpu, build_index))
     assert_same(gpu.tally(rows[own], radii, payload, own=own), cpu.tally(rows[own], radii, payload, own=own))
-    assert gpu._copies[0].shape == (3, 2)
+    assert gpu._deduplicated[0].shape == (3, 2)
 
 
 def test_leave_one_out_and_tally():

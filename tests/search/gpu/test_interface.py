@@ -113,6 +113,24 @@ def test_no_card_is_an_error(monkeypatch):
         on_gpu(ROWS, EUCLIDEAN)
 
 
+@pytest.mark.parametrize(
+    ("capability", "works"), [((6, 1), False), ((7, 5), False), ((8, 0), True), ((12, 0), True)]
+)
+def test_a_gpu_older_than_ampere_is_refused(monkeypatch, capability, works):
+    # Patched first, because Triton must be imported while TRITON_INTERPRET is still set.
+    monkeypatch.setattr("nearkin.search.gpu.engine.Engine", lambda rows, *_: rows)
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.current_device", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda device: "Tesla")
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda device: [(9, 0), capability][device.index])
+    if works:
+        assert on_gpu(ROWS, EUCLIDEAN).shape == ROWS.shape
+    else:
+        with pytest.raises(ValueError, match=r"8\.0 or later .* Tesla has {}\.{}\. Use".format(*capability)):
+            nearkin.NearestNeighbors(device="cuda").fit(ROWS)
+
+
 def test_a_missing_extra_is_an_error(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install \"\.\[gpu\]"):

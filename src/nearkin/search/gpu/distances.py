@@ -1,4 +1,8 @@
-"""The CPU's float64 distances, bit for bit: eight lanes, folded by halves, with no fused multiply-add."""
+"""Measures candidates exactly, with the same float64 distances as the CPU, bit for bit.
+
+That needs the order of summation of `metrics/pair.py`: eight partial sums (lanes), which are then added by
+halves, with no fused multiply-add.
+"""
 
 from typing import NamedTuple
 
@@ -15,14 +19,14 @@ _WARPS = 4
 
 
 class Points(NamedTuple):
-    """Values on the card, and what each row is multiplied by: 1, or for cosine 1 / its length (0 if none)."""
+    """Rows on the GPU, and a factor for each: 1, or for cosine 1 / its norm (0 for a zero vector)."""
 
     coordinates: torch.Tensor
     factors: torch.Tensor
 
 
-class Table(NamedTuple):
-    """Rows found for some queries. Line i belongs to queries[i], and is filled up to counts[i]."""
+class FoundRows(NamedTuple):
+    """Rows found for some queries: for queries[i], the first counts[i] of distances[i] and of rows[i]."""
 
     queries: torch.Tensor
     counts: torch.Tensor
@@ -31,7 +35,7 @@ class Table(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """For each query, the last (distance, row) that is still wanted."""
+    """For each query, the largest (distance, row) that is still wanted. The row number breaks ties."""
 
     distances: torch.Tensor
     rows: torch.Tensor
@@ -44,18 +48,18 @@ def float64(value: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def term(gaps: tl.tensor, metric: tl.constexpr) -> tl.tensor:
-    return tl.abs(gaps) if metric == "manhattan" else gaps * gaps
+def term(differences: tl.tensor, metric: tl.constexpr) -> tl.tensor:
+    return tl.abs(differences) if metric == "manhattan" else differences * differences
 
 
 @triton.jit
-def finish(sums: tl.tensor, has_origin: tl.tensor, metric: tl.constexpr) -> tl.tensor:
-    """Turn sums of terms into distances, which hold unless `out_of_range`."""
+def finish(sums: tl.tensor, has_zero_vector: tl.tensor, metric: tl.constexpr) -> tl.tensor:
+    """Turn sums of terms into distances. A Euclidean one is exact unless its sum is `out_of_range`."""
     if metric == "euclidean":
         sums = tl.sqrt(sums)
     elif metric == "cosine":
         sums = sums * 0.5
-        sums = tl.where(has_origin, 1.0, tl.where(sums < float64(_PARALLEL_BELOW), 0.0, sums))
+        sums = tl.where(has_zero_vector, 1.0, tl.where(sums < float64(_PARALLEL_BELOW), 0.0, sums))
     return sums
 
 
@@ -71,7 +75,7 @@ def within(distances: tl.tensor, rows: tl.tensor, limits: tl.tensor, limit_rows:
 
 
 @triton.jit
-def _gaps(pairs: tl.tuple, first: tl.tensor, metric: tl.constexpr) -> tl.tensor:
+def _differences(pairs: tl.tuple, first: tl.tensor, metric: tl.constexpr) -> tl.tensor:
     """The differences on eight axes, as (pairs, lanes), and 0 past the last axis."""
     rows, query, width, factors, query_factor = pairs
     axes = first + tl.arange(0, 8)[None, :]
@@ -85,30 +89,31 @@ def _gaps(pairs: tl.tuple, first: tl.tensor, metric: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _fold(lanes: tl.tensor) -> tl.tensor:
-    """A sum of two has only one order, whatever the layout."""
+    """Add the eight lanes by halves. Each sum has two terms, so Triton cannot reorder it."""
     return tl.sum(tl.sum(tl.sum(tl.reshape(lanes, (lanes.shape[0], 2, 2, 2)), 1), 1), 1)
 
 
 @triton.jit
-def _measure(pairs: tl.tuple, has_origin: tl.tensor, metric: tl.constexpr) -> tl.tensor:
+def _measure(pairs: tl.tuple, has_zero_vector: tl.tensor, metric: tl.constexpr) -> tl.tensor:
+    """The distances of a block of pairs. Where squares leave float64's range, rescale as hypot does."""
     width = pairs[2]
-    zeros = tl.zeros((has_origin.shape[0], 8), tl.float64)
+    zeros = tl.zeros((has_zero_vector.shape[0], 8), tl.float64)
     lanes = zeros
     for first in range(0, width, 32):
         for step in tl.static_range(0, 32, 8):  # four loads in flight
-            lanes += term(_gaps(pairs, first + step, metric), metric)
+            lanes += term(_differences(pairs, first + step, metric), metric)
     sums = _fold(lanes)
-    distances = finish(sums, has_origin, metric)
+    distances = finish(sums, has_zero_vector, metric)
     if metric == "euclidean":  # noqa: SIM102 (decided when compiling)
         if tl.max(out_of_range(sums).to(tl.int32)):
             lanes = zeros
             for first in range(0, width, 8):
-                lanes = tl.maximum(lanes, tl.abs(_gaps(pairs, first, metric)))
+                lanes = tl.maximum(lanes, tl.abs(_differences(pairs, first, metric)))
             largest = tl.max(lanes, 1)
             divisors = tl.where(largest > 0, largest, 1.0)[:, None]
             lanes = zeros
             for first in range(0, width, 8):
-                lanes += term(_gaps(pairs, first, metric) / divisors, metric)
+                lanes += term(_differences(pairs, first, metric) / divisors, metric)
             distances = tl.where(out_of_range(sums), largest * tl.sqrt(_fold(lanes)), distances)
     return distances
 
@@ -123,15 +128,15 @@ def _lengths_kernel(
 
 
 def as_points(values: torch.Tensor, metric: str) -> Points:
+    """Pair rows with their factors."""
     factors = torch.ones(len(values), dtype=torch.float64, device=values.device)
     if metric == "cosine":
         origin = factors.new_zeros(values.shape[1])
         _lengths_kernel[(triton.cdiv(len(values), _PAIRS),)](
             values, origin, factors, *values.shape, _PAIRS, num_warps=_WARPS, enable_fp_fusion=False
         )
-        inverse_lengths(
-            np.array(torch.where(factors > 0, factors, 1.0).min().item())
-        )  # refuses the too short
+        shortest = torch.where(factors > 0, factors, 1.0).min().item()
+        inverse_lengths(np.array(shortest))  # raises the CPU's error if it is too small to invert
         factors = torch.where(factors > 0, factors.reciprocal(), 0.0)
     return Points(values, factors)
 
@@ -143,7 +148,7 @@ def _verify_kernel(
     limits: Limits,
     candidates: tl.tensor,
     counts: tl.tensor,
-    kept: Table,
+    kept: FoundRows,
     first_row: tl.int64,
     width: int,
     columns: int,
@@ -151,25 +156,25 @@ def _verify_kernel(
     block: tl.constexpr,
 ) -> None:
     blocks = tl.cdiv(columns, block)
-    line = (tl.program_id(0) // blocks).to(tl.int64)
+    slot = (tl.program_id(0) // blocks).to(tl.int64)
     first = tl.program_id(0) % blocks * block
-    count = tl.load(counts + line)
+    count = tl.load(counts + slot)
     if first < count:
-        query = tl.load(kept.queries + line)
-        places = first + tl.arange(0, block)
-        rows = tl.load(candidates + line * columns + tl.minimum(places, count - 1)).to(tl.int64)
+        query = tl.load(kept.queries + slot)
+        positions = first + tl.arange(0, block)
+        rows = tl.load(candidates + slot * columns + tl.minimum(positions, count - 1)).to(tl.int64)
         factors, query_factor = tl.load(points.factors + rows), tl.load(queries.factors + query)
         starts = points.coordinates + rows[:, None] * width
         pairs = (starts, queries.coordinates + query * width, width, factors[:, None], query_factor)
         distances = _measure(pairs, tl.minimum(factors, query_factor) == 0, metric)
         rows += first_row
         wanted = within(distances, rows, tl.load(limits.distances + query), tl.load(limits.rows + query))
-        wanted &= places < count
+        wanted &= positions < count
         ranks = wanted.to(tl.int32)
-        taken = tl.atomic_add(kept.counts + line, tl.sum(ranks), sem="relaxed")
-        slots = line * columns + taken + tl.cumsum(ranks, 0) - 1
-        tl.store(kept.distances + slots, distances, wanted)
-        tl.store(kept.rows + slots, rows, wanted)
+        taken = tl.atomic_add(kept.counts + slot, tl.sum(ranks), sem="relaxed")
+        offsets = slot * columns + taken + tl.cumsum(ranks, 0) - 1
+        tl.store(kept.distances + offsets, distances, wanted)
+        tl.store(kept.rows + offsets, rows, wanted)
 
 
 def verify(
@@ -181,20 +186,20 @@ def verify(
     candidates: torch.Tensor,
     counts: torch.Tensor,
     metric: str,
-) -> Table:
+) -> FoundRows:
     """Measure queries[chosen[i]] against candidates[i, :counts[i]], and keep those within the limits.
 
-    Unfilled places are at an infinite distance.
+    Unfilled entries are at an infinite distance.
     """
-    lines, columns = candidates.shape
-    kept = Table(
+    query_count, columns = candidates.shape
+    kept = FoundRows(
         chosen,
-        candidates.new_zeros(lines, dtype=torch.int32),
-        candidates.new_full((lines, columns), torch.inf, dtype=torch.float64),
-        candidates.new_zeros((lines, columns), dtype=torch.int64),
+        candidates.new_zeros(query_count, dtype=torch.int32),
+        candidates.new_full((query_count, columns), torch.inf, dtype=torch.float64),
+        candidates.new_zeros((query_count, columns), dtype=torch.int64),
     )
     sizes = (first_row, points.coordinates.shape[1], columns)
-    _verify_kernel[(lines * triton.cdiv(columns, _PAIRS),)](
+    _verify_kernel[(query_count * triton.cdiv(columns, _PAIRS),)](
         *(points, queries, limits, candidates, counts, kept, *sizes, metric, _PAIRS),
         num_warps=_WARPS,
         enable_fp_fusion=False,

@@ -1,7 +1,7 @@
 """The kernels that compare every query with every row, and mark the pairs that pass a bound.
 
-They read codes up to a whole tile past the last. The tensor cores want codes row by row; the other kernels
-want them axis by axis.
+Each program (thread block) handles tiles of `tile_queries` x `tile_rows` pairs, and may read up to a whole
+tile past the last code. Codes are row-major for the tensor cores, and column-major for the other kernels.
 """
 
 import triton
@@ -10,7 +10,7 @@ import triton.language as tl
 from nearkin.search.gpu.distances import finish, float64, out_of_range, term, within
 from nearkin.search.gpu.marks import Marks, open_lists, record, run_of_tiles
 
-_SIZES = ["query_count", "row_count", "room"]
+_SIZES = ["query_count", "row_count", "capacity"]
 _direct_kernel = triton.jit(
     do_not_specialize=[*_SIZES, "codes", "width", "query_stride", "row_stride"],
 )
@@ -23,36 +23,41 @@ def product_kernel(
     marks: Marks,
     query_count: int,
     row_count: int,
-    room: int,
+    capacity: int,
     width: int,
-    floors: tl.tensor,
-    halves: tl.tensor,
-    height: tl.constexpr,
-    breadth: tl.constexpr,
+    thresholds: tl.tensor,
+    half_squared_norms: tl.tensor,
+    tile_queries: tl.constexpr,
+    tile_rows: tl.constexpr,
     depth: tl.constexpr,
     narrow: tl.constexpr,
 ) -> None:
-    """Mark where query . row >= the query's floor + half the row's squared length."""
-    lines, lists, counts = open_lists(height, breadth)
-    real = lines < query_count
-    floors = tl.load(floors + lines, real, float("inf"))
-    columns = tl.arange(0, breadth)
-    queries += lines * width + tl.arange(0, depth)[None, :]
+    """Mark where query . row >= the query's threshold + half the row's squared norm.
+
+    Each matrix product takes `depth` columns. With `narrow` that is all of them, so the queries load once.
+    """
+    query_indices, lists, counts = open_lists(tile_queries, tile_rows)
+    is_query = query_indices < query_count
+    thresholds = tl.load(thresholds + query_indices, is_query, float("inf"))
+    columns = tl.arange(0, tile_rows)
+    queries += query_indices * width + tl.arange(0, depth)[None, :]
     offsets = columns[None, :] * width + tl.arange(0, depth)[:, None]
     if narrow:
         whole_queries = tl.load(queries)
-    first, end = run_of_tiles(row_count, breadth)
+    first, end = run_of_tiles(row_count, tile_rows)
     for tile in range(first, end):
-        rows = codes + tl.cast(tile, tl.int64) * breadth * width
-        needed = tl.load(halves + tile * breadth + columns)[None, :]
+        rows = codes + tl.cast(tile, tl.int64) * tile_rows * width
+        needed = tl.load(half_squared_norms + tile * tile_rows + columns)[None, :]
         if narrow:
             products = tl.dot(whole_queries, tl.load(rows + offsets))
         else:
-            products = tl.zeros((height, breadth), tl.float32)
+            products = tl.zeros((tile_queries, tile_rows), tl.float32)
             for axis in range(0, width, depth):
                 products = tl.dot(tl.load(queries + axis), tl.load(rows + axis + offsets), products)
-        counts = record(products >= floors + needed, tile, marks.slots + lists * room, counts, room)
-    tl.store(marks.counts + lists, counts, real)
+        counts = record(
+            products >= thresholds + needed, tile, marks.slots + lists * capacity, counts, capacity
+        )
+    tl.store(marks.counts + lists, counts, is_query)
 
 
 @triton.jit
@@ -62,8 +67,8 @@ def _sum_terms(
     first: tl.tensor,
     step: tl.constexpr,
     metric: tl.constexpr,
-    height: tl.constexpr,
-    breadth: tl.constexpr,
+    tile_queries: tl.constexpr,
+    tile_rows: tl.constexpr,
 ) -> tl.tensor:
     """Add up, in order, the terms of every `step`-th axis from `first`, for a tile of pairs.
 
@@ -71,13 +76,15 @@ def _sum_terms(
     of pairs: few loads for much arithmetic.
     """
     queries, rows, width, query_stride, row_stride = operands
-    lines = tl.arange(0, height // 16)[:, None, None, None] * 16 + tl.arange(0, 16)[None, None, :, None]
-    columns = tl.arange(0, breadth // 16)[None, :, None, None] * 16 + tl.arange(0, 16)[None, None, None, :]
-    queries += tl.program_id(0) * height + first * query_stride
-    rows += tile * breadth + first * row_stride
-    sums = tl.zeros((height // 16, breadth // 16, 16, 16), rows.dtype.element_ty)
+    query_indices = (
+        tl.arange(0, tile_queries // 16)[:, None, None, None] * 16 + tl.arange(0, 16)[None, None, :, None]
+    )
+    columns = tl.arange(0, tile_rows // 16)[None, :, None, None] * 16 + tl.arange(0, 16)[None, None, None, :]
+    queries += tl.program_id(0) * tile_queries + first * query_stride
+    rows += tile * tile_rows + first * row_stride
+    sums = tl.zeros((tile_queries // 16, tile_rows // 16, 16, 16), rows.dtype.element_ty)
     for _ in tl.range(first, width, step, loop_unroll_factor=4):
-        sums += term(tl.load(rows + columns) - tl.load(queries + lines), metric)
+        sums += term(tl.load(rows + columns) - tl.load(queries + query_indices), metric)
         queries += step * query_stride
         rows += step * row_stride
     return sums
@@ -95,25 +102,25 @@ def manhattan_kernel(
     marks: Marks,
     query_count: int,
     row_count: int,
-    room: int,
+    capacity: int,
     width: int,
     query_stride: tl.int64,
     row_stride: tl.int64,
-    ceilings: tl.tensor,
-    height: tl.constexpr,
-    breadth: tl.constexpr,
+    thresholds: tl.tensor,
+    tile_queries: tl.constexpr,
+    tile_rows: tl.constexpr,
 ) -> None:
-    """Mark where the float32 Manhattan distance is at most the query's ceiling."""
-    lines, lists, counts = open_lists(height, breadth)
-    real = lines < query_count
+    """Mark where the float32 Manhattan distance is at most the query's threshold."""
+    query_indices, lists, counts = open_lists(tile_queries, tile_rows)
+    is_query = query_indices < query_count
     operands = (queries, codes, width, query_stride, row_stride)
-    first, end = run_of_tiles(row_count, breadth)
+    first, end = run_of_tiles(row_count, tile_rows)
     for tile in range(first, end):
-        sums = _flatten(_sum_terms(operands, tile, 0, 1, "manhattan", height, breadth))
-        passed = sums <= tl.load(ceilings + lines, real, -1.0)
-        inside = (tile * breadth + tl.arange(0, breadth))[None, :] < row_count
-        counts = record(passed & inside, tile, marks.slots + lists * room, counts, room)
-    tl.store(marks.counts + lists, counts, real)
+        sums = _flatten(_sum_terms(operands, tile, 0, 1, "manhattan", tile_queries, tile_rows))
+        passed = sums <= tl.load(thresholds + query_indices, is_query, -1.0)
+        is_row = (tile * tile_rows + tl.arange(0, tile_rows))[None, :] < row_count
+        counts = record(passed & is_row, tile, marks.slots + lists * capacity, counts, capacity)
+    tl.store(marks.counts + lists, counts, is_query)
 
 
 @_direct_kernel
@@ -123,42 +130,45 @@ def exact_kernel(
     marks: Marks,
     query_count: int,
     row_count: int,
-    room: int,
+    capacity: int,
     width: int,
     query_stride: tl.int64,
     row_stride: tl.int64,
     bounds: tl.tuple,
     metric: tl.constexpr,
-    height: tl.constexpr,
-    breadth: tl.constexpr,
+    tile_queries: tl.constexpr,
+    tile_rows: tl.constexpr,
 ) -> None:
-    """Mark where the exact (distance, row) is within the query's limit: not even ties pass in vain."""
+    """Mark where the exact (distance, row) is within the query's limit, so surplus ties do not pass."""
     limits, limit_rows, query_factors, rows, factors = bounds
-    lines, lists, counts = open_lists(height, breadth)
-    real = lines < query_count
+    query_indices, lists, counts = open_lists(tile_queries, tile_rows)
+    is_query = query_indices < query_count
     operands = (queries, codes, width, query_stride, row_stride)
-    first, end = run_of_tiles(row_count, breadth)
+    first, end = run_of_tiles(row_count, tile_rows)
     for tile in range(first, end):
-        # The fold of the eight lanes, taken a branch at a time to spare registers.
-        sums = tl.zeros((height // 16, breadth // 16, 16, 16), tl.float64)
+        # The CPU's order of summation (see distances.py), one lane at a time to save registers.
+        sums = tl.zeros((tile_queries // 16, tile_rows // 16, 16, 16), tl.float64)
         for parity in range(2):
             half = tl.zeros_like(sums)
             for lane in range(parity, 4, 2):
-                low = _sum_terms(operands, tile, lane, 8, metric, height, breadth)
-                half += low + _sum_terms(operands, tile, lane + 4, 8, metric, height, breadth)
+                low = _sum_terms(operands, tile, lane, 8, metric, tile_queries, tile_rows)
+                half += low + _sum_terms(operands, tile, lane + 4, 8, metric, tile_queries, tile_rows)
             sums += half
         sums = _flatten(sums)
-        positions = (tile * breadth + tl.arange(0, breadth))[None, :]
-        inside = positions < row_count
-        has_origin = (tl.load(query_factors + lines, real, 1) == 0) | (
-            tl.load(factors + positions, inside, 1) == 0
+        positions = (tile * tile_rows + tl.arange(0, tile_rows))[None, :]
+        is_row = positions < row_count
+        has_zero_vector = (tl.load(query_factors + query_indices, is_query, 1) == 0) | (
+            tl.load(factors + positions, is_row, 1) == 0
         )
-        distances = finish(sums, has_origin, metric)
-        if metric == "euclidean":  # a lower bound, where only the slower formula is exact
+        distances = finish(sums, has_zero_vector, metric)
+        if metric == "euclidean":  # out of range, use a lower bound and leave the rest to `verify`
             distances = tl.where(out_of_range(sums), tl.where(sums > 1, float64(1e139), 0.0), distances)
-        numbers = tl.load(rows + positions, inside, 0)
+        row_numbers = tl.load(rows + positions, is_row, 0)
         passed = within(
-            distances, numbers, tl.load(limits + lines, real, -1), tl.load(limit_rows + lines, real, 0)
+            distances,
+            row_numbers,
+            tl.load(limits + query_indices, is_query, -1),
+            tl.load(limit_rows + query_indices, is_query, 0),
         )
-        counts = record(passed & inside, tile, marks.slots + lists * room, counts, room)
-    tl.store(marks.counts + lists, counts, real)
+        counts = record(passed & is_row, tile, marks.slots + lists * capacity, counts, capacity)
+    tl.store(marks.counts + lists, counts, is_query)

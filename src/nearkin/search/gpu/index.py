@@ -1,4 +1,4 @@
-"""The GPU's index. Like every index it unpickles onto the CPU, so a saved model needs no card."""
+"""The index for device="cuda". Like every index it unpickles onto the CPU, so a saved model needs no GPU."""
 
 import functools
 import importlib.util
@@ -16,6 +16,9 @@ from nearkin.search.indexes.deduplicated import group_copies, has_many_copies
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import Engine
 
+# The oldest that Triton supports. Older GPUs also have too little shared memory for the kernels.
+_MIN_COMPUTE_CAPABILITY = (8, 0)
+
 
 class GpuIndex(Index):
     metric: CompiledMetric
@@ -32,14 +35,14 @@ class GpuIndex(Index):
     def tally(
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
     ) -> Tally:
-        """Sums the copies of a row first, so a query costs the same however many of them tie."""
-        if self._copies is None:
+        """Sum the payload of duplicate rows first, so a query costs the same however many of them tie."""
+        if self._deduplicated is None:
             return super().tally(queries, radii, payload, threads, own)
-        distinct, groups = self._copies
+        distinct, groups = self._deduplicated
         tally = functools.partial(Index.tally, distinct, queries, radii)
         membership = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
         sums = tally(membership @ payload)
-        if own is not None:  # take each query's own row from the sum that its group went into
+        if own is not None:  # subtract each query's own row from the sum that its group went into
             ones = np.ones((distinct.shape[0], 1))
             itself = payload[own].toarray() if issparse(payload) else payload[own]
             for total, with_it, without in zip(sums, tally(ones), tally(ones, own=groups[own]), strict=True):
@@ -47,8 +50,8 @@ class GpuIndex(Index):
         return sums
 
     @lazy
-    def _copies(self) -> "tuple[GpuIndex, np.ndarray] | None":
-        """Where copies are many: an index of the distinct rows, and each row's number in it."""
+    def _deduplicated(self) -> "tuple[GpuIndex, np.ndarray] | None":
+        """If there are many duplicates: an index of the distinct rows, and each row's number in it."""
         if not has_many_copies(self.rows):
             return None
         firsts, groups = group_copies(self.rows)
@@ -82,6 +85,14 @@ def _start_engine(rows: Any, metric: CompiledMetric) -> "Engine":
         device = rows.device
     else:
         device = torch.device("cuda", torch.cuda.current_device())
+    if (
+        device.type == "cuda"
+        and (found := torch.cuda.get_device_capability(device)) < _MIN_COMPUTE_CAPABILITY
+    ):
+        raise ValueError(
+            "device='cuda' needs a GPU of compute capability 8.0 or later (Ampere: A100, RTX 30 series), "
+            f"and {torch.cuda.get_device_name(device)} has {found[0]}.{found[1]}. Use device='cpu'."
+        )
     from nearkin.search.gpu.engine import Engine
 
     return Engine(rows, metric, device)

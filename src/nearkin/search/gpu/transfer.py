@@ -1,4 +1,4 @@
-"""Moves values to the card and back, and checks them where that is cheap: on the card."""
+"""Copies arrays between the host and the GPU, and validates their values on the GPU, where that is cheap."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _KERNEL_TYPES = ("uint8", "int8", "int16", "int32", "int64", "float32", "float64
 
 
 def readable(values: Any, metric: Metric) -> Any:
-    """Give an array, or a tensor on a card, of a type that the kernels read. It may be a view."""
+    """Return an array, or a tensor on a GPU, of a type that the kernels read. It may be a view."""
     is_tensor = isinstance(values, torch.Tensor)
     if is_sparse(values) or (is_tensor and values.layout != torch.strided):
         raise ValueError("device='cuda' does not take sparse input. Pass a dense array, or use device='cpu'.")
@@ -40,13 +40,13 @@ def readable(values: Any, metric: Metric) -> Any:
     )
 
 
-def admit(values: Any, span: slice, metric: Metric, device: torch.device) -> torch.Tensor:
-    """Copy some rows of readable values to the card, and refuse what the CPU refuses."""
+def upload_checked(values: Any, span: slice, metric: Metric, device: torch.device) -> torch.Tensor:
+    """Copy a span of rows to the GPU, and raise the CPU's error for any value that it would refuse."""
     copy = upload(values[span], device)
     low, high = torch.stack(copy.aminmax()).tolist()
     largest = metric.largest if copy.is_floating_point() else EXACT_INTEGERS
     if not -largest <= low <= high <= largest:
-        _check_on_host(to_host(values), metric)  # names the value and its place
+        _check_on_host(to_host(values), metric)  # raises an error that names the value and its position
     return copy
 
 
@@ -63,30 +63,31 @@ def _type_name(values: torch.Tensor) -> str:
 
 
 def upload(values: Any, device: torch.device) -> torch.Tensor:
-    """Make a contiguous copy on the card."""
+    """Make a contiguous copy on the GPU."""
     if isinstance(values, torch.Tensor):
         return values.to(device, copy=True, memory_format=torch.contiguous_format)
     copy = torch.empty(values.shape, dtype=getattr(torch, values.dtype.name), device=device)
-    _relay(values, copy, to_card=True)
+    _copy_in_chunks(values, copy, to_gpu=True)
     return copy
 
 
 def download(values: torch.Tensor, into: np.ndarray | None = None) -> np.ndarray:
     if into is None:
         into = np.empty(values.shape, _type_name(values))
-    _relay(into, values, to_card=False)
+    _copy_in_chunks(into, values, to_gpu=False)
     return into
 
 
-def _relay(host: np.ndarray, card: torch.Tensor, to_card: bool) -> None:
-    stream = torch.cuda.current_stream(card.device) if card.is_cuda else None
+def _copy_in_chunks(host: np.ndarray, gpu: torch.Tensor, to_gpu: bool) -> None:
+    """Copy in either direction, in chunks, on several threads."""
+    stream = torch.cuda.current_stream(gpu.device) if gpu.is_cuda else None
     inference = torch.is_inference_mode_enabled()  # like the stream, a setting of the calling thread
 
     def move(span: slice) -> None:
         with torch.inference_mode(inference), torch.cuda.stream(stream):
-            part = card[span]
-            buffer = torch.empty(part.shape, dtype=part.dtype, device="cpu", pin_memory=card.is_cuda)
-            if to_card:
+            part = gpu[span]
+            buffer = torch.empty(part.shape, dtype=part.dtype, device="cpu", pin_memory=gpu.is_cuda)
+            if to_gpu:
                 buffer.numpy()[:] = host[span]
                 part.copy_(buffer)
             else:
