@@ -62,12 +62,13 @@ def test_inspect_and_evaluate(ok, tmp_path, options):
     assert "feature 2" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
-def test_a_report_of_a_saved_model_names_the_columns_of_a_mistake(ok, files, tmp_path):
+def test_a_saved_model_finds_repeats_and_reports_its_mistake(ok, files, tmp_path):
     files(wrong="1 1:2.5 77:2\n" + "".join(libsvm_lines(8)))
     ok("fit", "train.csv", "-o", "m")
     result = json.loads(ok("evaluate", "wrong.csv", "--model", "m", "--report", "r.html", "--json"))
     assert (result["errors"], result["repeats"]["rows"]) == (1, 8)
-    assert "feature 77" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    mistakes = (tmp_path / "r.html").read_text(encoding="utf-8").partition("Tested: ")[2]
+    assert ">2.5<" in mistakes
 
 
 def test_fit_predict_explain_and_update(ok, files):
