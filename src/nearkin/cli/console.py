@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from nearkin.io.errors import printable
+from nearkin.runtime.text import printable
 
 _WIDEST_CELL = 40
 

@@ -1,8 +1,10 @@
 """Where a command's table goes: to a file, down a pipe, or before a person's eyes."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import IO, Any
 
 import polars as pl
 
@@ -10,6 +12,24 @@ from nearkin.cli import console
 from nearkin.io import writers
 from nearkin.io.errors import counted, listed
 from nearkin.io.output import check_output, replacing
+from nearkin.runtime.text import printable
+
+
+class _Escaping(io.BytesIO):
+    """Passes whole lines of CSV or JSON on to a terminal, with their control characters as text."""
+
+    def __init__(self, terminal: IO[bytes]) -> None:
+        self._terminal = terminal
+
+    def write(self, lines: Any) -> int:
+        text = bytes(lines).decode(errors="backslashreplace")
+        self._terminal.write("\n".join(map(printable, text.split("\n"))).encode())
+        self._terminal.flush()
+        return len(lines)
+
+
+def _safe_to_show(file: IO[bytes]) -> IO[bytes]:
+    return _Escaping(file) if file.isatty() else file
 
 
 class Destination:
@@ -44,8 +64,8 @@ class Destination:
                 yield batch.select(names)
 
         if self._path is None:
-            writer(alike(), sys.stdout.buffer)
+            writer(alike(), _safe_to_show(sys.stdout.buffer))
             return
         with replacing(self._path) as file:
-            writer(alike(), file)
+            writer(alike(), _safe_to_show(file))
         console.notice(f"Wrote {counted(sum(heights), 'row')} to {self._path}.")

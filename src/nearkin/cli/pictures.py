@@ -10,7 +10,7 @@ from rich.style import Style
 from rich.text import Text
 
 from nearkin.cli import console
-from nearkin.io.errors import printable
+from nearkin.runtime.text import printable
 
 _WIDEST, _NARROWEST = 32, 16  # characters
 _SHADES = np.array(list(" .:-=+*#%@"))

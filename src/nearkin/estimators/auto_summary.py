@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.text import printable
 from nearkin.tables.columns import Table, is_missing, kind_of
 from nearkin.tables.notices import leak_notice
 
@@ -29,7 +30,8 @@ def summarise(model: Any, table: Table) -> str:
         lines.append(f"Copies of other rows, which did not vouch for them in tuning: {model.n_copies_:,}.")
     lines += [f"Ignored {name!r}: {reason}." for name, reason in model.ignored_columns_.items()]
     lines += map(leak_notice, model.leaks_)
-    return "\n".join(lines + _importances(model.feature_importances_, table, len(model.ignored_columns_)))
+    lines += _importances(model.feature_importances_, table, len(model.ignored_columns_))
+    return "\n".join(map(printable, lines))
 
 
 def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:
@@ -37,14 +39,13 @@ def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:
     listed = order[shares[order] >= _SLIGHT * min(1, _LISTED_COLUMNS / len(shares))]
     if not len(listed):
         return ["No column tells the rows apart."]
-    width = max(len(table.names[place]) for place in listed)
+    names = {place: printable(table.names[place]) for place in listed}
+    width = max(map(len, names.values()))
     lines = ["Share of the distance:"]
     for place in listed:
         column, bar = table.columns[place], "#" * round(_BAR * shares[place] / shares.max())
         gaps = f", {count:,} missing" if (count := is_missing(column).sum()) else ""
-        lines.append(
-            f"  {table.names[place]:{width}} {shares[place]:6.1%} {bar:{_BAR}} {kind_of(column)}{gaps}"
-        )
+        lines.append(f"  {names[place]:{width}} {shares[place]:6.1%} {bar:{_BAR}} {kind_of(column)}{gaps}")
     if rest := len(shares) - len(listed) - ignored:
         lines.append(f"  and {rest:,} more, with {max(0, 1 - shares[listed].sum()):.1%} in all")
     return lines

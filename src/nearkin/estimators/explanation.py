@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.text import printable
+
 _SHOWN_QUERIES, _SHOWN_ROWS, _SHOWN_COLUMNS, _NAMED_COLUMNS = 10, 15, 6, 2
 
 
@@ -65,7 +67,7 @@ class Explanation:
         }
 
     def __repr__(self) -> str:
-        title = f"Prediction: {_text(self.prediction)}"
+        title = f"Prediction: {printable(_text(self.prediction))}"
         if not len(self.rows):
             return f"{title} (no training row is near enough to vote)"
         gains = self.usual_terms - self.shares @ self.terms / self.shares.sum()
@@ -85,6 +87,7 @@ class Explanation:
             table.append([*vote, *map(_text, self.values[place, shown]), *reasons])
         if not self.columns:
             table = [line[:4] for line in table if line[0] != "query"]
+        table = [list(map(printable, line)) for line in table]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [title, *("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)]
         if rest := self.shares[_SHOWN_ROWS:].sum() + self.unlisted_share:

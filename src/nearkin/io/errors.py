@@ -1,18 +1,15 @@
 """The one error that a user's file or option raises, and help with wording it."""
 
-import re
 from collections.abc import Iterable
 
-# Control characters, halves of characters, and the marks that reorder the text around them.
-_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from nearkin.runtime.text import printable
 
 
 class DataError(ValueError):
     """A file cannot be read as asked. The message names the place, the cause and the remedy."""
 
-
-def printable(value: object) -> str:
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 def shown(value: object) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from nearkin import __version__
-from nearkin.io.errors import counted, printable
+from nearkin.io.errors import counted
 from nearkin.report import text
 from nearkin.report.confusion import tabulate
 from nearkin.report.curve import chart_error_against_k
@@ -18,6 +18,7 @@ from nearkin.report.overview import draw_map
 from nearkin.report.residuals import chart_residuals
 from nearkin.report.scores import Score, headline_scores
 from nearkin.report.trials import Outcomes, Trial
+from nearkin.runtime.text import printable
 
 _SHOWN_COLUMNS = 10
 

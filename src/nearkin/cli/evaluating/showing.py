@@ -5,7 +5,8 @@ from typing import Any
 
 from nearkin.cli.console import notice, out, print_json, say, table
 from nearkin.cli.presenting import number, show_learned
-from nearkin.io.errors import counted, printable, shown
+from nearkin.io.errors import counted, shown
+from nearkin.runtime.text import printable
 from nearkin.tables.notices import leak_notice
 
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_RECALLS = 30, 15, 6  # what fits on a screen
