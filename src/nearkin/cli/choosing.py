@@ -86,10 +86,5 @@ def _check(train: Dataset, learning: Learning) -> None:
 
 def spread(points: np.ndarray, metric: str) -> dict[str, np.ndarray]:
     """Two metrics take the spread of the training rows, which in Python the caller supplies."""
-    variance = points.var(axis=0, dtype=np.float64)
-    variance[variance == 0] = 1
-    if metric == "seuclidean":
-        return {"V": variance}
-    # Constant or repeated columns leave no true inverse. Scaled, a small column is not taken for one.
-    scale = np.sqrt(np.outer(variance, variance))
-    return {"VI": np.linalg.pinv(np.cov(points, rowvar=False) / scale, rtol=1e-10, hermitian=True) / scale}
+    shifted = np.subtract(points, points[0], dtype=np.float64)  # a constant column is then exactly 0
+    return {"V": shifted.var(axis=0) if metric == "seuclidean" else np.cov(shifted, rowvar=False)}
