@@ -76,8 +76,8 @@ def test_ctrl_c_stops_a_long_search():
     assert index.nearest(index.rows[:9], 1, 2).rows.ravel().tolist() == list(range(9))
 
 
-def test_equal_records_are_one_object_however_they_are_made():
+def test_equal_recipes_share_a_routine_however_they_are_made():
     formula = NormOfGap(Norm(2.0), scaled=True)
     copies = NormOfGap(Norm(2.0), True, True), pickle.loads(pickle.dumps(formula)), copy.deepcopy(formula)
-    assert all(it is formula for it in copies)
+    assert len({formula, *copies}) == 1
     assert formula not in (NormOfGap(Norm(1.0), scaled=True), NormOfGap(Norm(2.0)))

@@ -1,6 +1,7 @@
 """Metrics on directions. Each is a function of the chord between two unit vectors."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from nearkin.metrics.minkowski import NormOfGap
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.pair import Axes, Measure, Pair
 from nearkin.metrics.sparse_pair import SparseMeasure
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, Value, Variable
 from nearkin.simd.routine import compiled
 
@@ -40,7 +40,8 @@ def _lengths(rows: Any) -> np.ndarray:
     return lengths
 
 
-class _HalfSquaredChord(Interned):
+@dataclass(frozen=True)
+class _HalfSquaredChord:
     """Fact 0 is the inverse length; any others are subtracted first."""
 
     shifts: int

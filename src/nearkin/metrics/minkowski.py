@@ -1,6 +1,7 @@
 """Norms of the difference of two rows, with or without a scale for each column."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from nearkin.metrics.base import CompiledMetric, Points, Space, refuse_tiny, require_width
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.pair import Axes, Pair
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import Value
 
 
-class NormOfGap(Interned):
+@dataclass(frozen=True)
+class NormOfGap:
     norm: Norm
     scaled: bool = False
     rooted: bool = True

@@ -4,10 +4,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F32, F64, I32, I64, Value
 
 ROUGH_POWER_ERROR = 5e-4  # the most by which `rough_power` moves a distance, relatively
@@ -15,7 +15,8 @@ _MOST_MULTIPLICATIONS = 8
 _ROUNDER = 1.5 * 2**52  # adding this leaves a whole number in the low bits
 
 
-class Norm(Interned):
+@dataclass(frozen=True)
+class Norm:
     p: float
 
     @property
@@ -43,7 +44,8 @@ class Norm(Interned):
         return total.apply("sqrt") if self.p == 2 else total.apply("pow", 1 / self.p)
 
 
-class RoughSum(Interned):
+@dataclass(frozen=True)
+class RoughSum:
     """Adds an axis to a filter's total. A filter needs only a bound, so a general power may be rough."""
 
     norm: Norm

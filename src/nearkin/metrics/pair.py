@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, I64, Code, Value, Variable, element_of, rows_ahead
 from nearkin.simd.routine import address
 
@@ -107,7 +106,8 @@ class Formula(Protocol):
     def __hash__(self) -> int: ...
 
 
-class Measure(Interned):
+@dataclass(frozen=True)
+class Measure:
     """The recipe of the routine that gives every distance the CPU returns."""
 
     formula: Formula

@@ -1,12 +1,12 @@
 """Metrics on sets, in which any value but 0 is a member. Each is a function of four counts of columns."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from nearkin.metrics.base import CompiledMetric
 from nearkin.metrics.pair import Axes, Pair
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, I64, Value
 
 # Of the columns that are in both sets, in the row's alone, in the query's alone, and in neither.
@@ -22,7 +22,8 @@ SET_FORMULAS: dict[str, Callable[[Value, Value, Value, Value], Value]] = {
 }
 
 
-class _OfCounts(Interned):
+@dataclass(frozen=True)
+class _OfCounts:
     """Fact 0 is the size of a set, and the others are its bits."""
 
     name: str

@@ -8,14 +8,14 @@ import functools
 import operator
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from nearkin.runtime.cpu import cpu_features
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import I8, I16, I32, Value
 
 
-class IntegerStep(Interned):
+@dataclass(frozen=True)
+class IntegerStep:
     """One accumulation in a tile's inner loop.
 
     `add(total, rows, query)` compares `group` values of each row with as many of the query, and adds the
@@ -30,7 +30,8 @@ class IntegerStep(Interned):
     flip: int = 0  # for a dot product, a query's value v is stored as flip - v, which fits `query_dtype`
 
 
-class InstructionSet(Interned):
+@dataclass(frozen=True)
+class InstructionSet:
     """What the tile generator needs to know of a kind of CPU."""
 
     name: str

@@ -1,16 +1,18 @@
 """Finds the largest magnitude in an array of floats, and can copy the array in the same pass."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from llvmlite import ir
 
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import I64, Code, Value, Variable
 from nearkin.simd.routine import compiled
 
 _BYTES_AT_ONCE = 128
 
 
-class _LargestBits(Interned):
+@dataclass(frozen=True)
+class _LargestBits:
     itemsize: int
 
     def write(self, code: Code, values: Value, count: Value, copy: Value) -> Value:

@@ -5,12 +5,12 @@ be from the true ones.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F64, I32, I64, Code, Value, Variable, element_of, rows_ahead
 
 _LANES = 8
@@ -29,7 +29,8 @@ class ErrorNorm(Protocol):
     def root(self, total: Value) -> Value: ...
 
 
-class Quantize(Interned):
+@dataclass(frozen=True)
+class Quantize:
     """Shifts, scales, clips and rounds points.
 
     It clips to a box or, for int16, to a ball. Neither increases the distance between any two points.

@@ -5,6 +5,7 @@ the lanes at the end.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +17,7 @@ ROW_PANEL = np.dtype([("rows", "i8"), ("factors", "i8"), ("last", "i8")])
 _COLUMNS_AT_ONCE = 768  # this much of each query stays in the L1 cache while a panel is read
 
 
+@dataclass(frozen=True)
 class RowTile(Tile):
     """Reads rows of `dtype` as float32. With `scaled`, each row is first multiplied by its own factor."""
 

@@ -4,8 +4,8 @@ A list holds keys: float32 scores whose last bits are replaced by a number that 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable
 from nearkin.simd.tile import BRANCHES, LEAF_ROWS, Floats, box_gap
 
@@ -14,7 +14,8 @@ _LAST_KEY = 2**31 - 1
 _MOST_LEVELS = 8  # of nodes above 2**31 rows
 
 
-class TableLister(Interned):
+@dataclass(frozen=True)
+class TableLister:
     """Lists from all rows of a small table. A row's number is its position."""
 
     arithmetic: Floats
@@ -33,7 +34,8 @@ class TableLister(Interned):
             best.insert(scores, first, best.count)
 
 
-class TreeLister(Interned):
+@dataclass(frozen=True)
+class TreeLister:
     """Lists from those leaves of a tree that any of the queries, which should lie together, has a use for."""
 
     arithmetic: Floats

@@ -10,12 +10,12 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from llvmlite import ir
 
-from nearkin.runtime.interned import Interned
 from nearkin.simd.emit import F32, F64, I32, I64, Code, Value, Variable, concatenate, element_of, transpose
 from nearkin.simd.isa import IntegerStep
 from nearkin.simd.networks import LANES
@@ -60,7 +60,8 @@ class Arithmetic(ABC):
         """Convert totals into float32 scores. `offset` is the term that depends on the query alone."""
 
 
-class Integers(Arithmetic, Interned):
+@dataclass(frozen=True)
+class Integers(Arithmetic):
     """Exact integer sums of absolute differences or, with `squared`, squared Euclidean distances.
 
     Those come from dot products, as 2 * total + offset. A row's initial total holds half of a squared
@@ -114,7 +115,8 @@ class DifferenceSum(Protocol):
     def __call__(self, total: Value, gap: Value) -> Value: ...
 
 
-class Floats(Arithmetic, Interned):
+@dataclass(frozen=True)
+class Floats(Arithmetic):
     """Float sums over differences. Unlike with dot products, the error is relative to the distance."""
 
     add_gap: DifferenceSum
@@ -144,7 +146,8 @@ class Floats(Arithmetic, Interned):
         return totals.to(F32)
 
 
-class Tile(Interned):
+@dataclass(frozen=True)
+class Tile:
     """The routine that scans panels of `panel_rows` rows for the hits of `queries` queries at once."""
 
     arithmetic: Arithmetic
@@ -217,7 +220,8 @@ class Tile(Interned):
         return [[total.get() for total in variables] for variables in running]
 
 
-class Interleave(Interned):
+@dataclass(frozen=True)
+class Interleave:
     """Packs rows into panels: all of them, or those in `row_indices` if that is not 0.
 
     The last panel is filled up with copies of the last row, which leave its bounding box unchanged.
@@ -258,7 +262,8 @@ class Interleave(Interned):
             panel.set(panel.get() + panel_bytes)
 
 
-class RowScore(Interned):
+@dataclass(frozen=True)
+class RowScore:
     """Scores one row as an integer tile would, for the few rows that pass a cheaper filter."""
 
     arithmetic: Integers
@@ -286,7 +291,8 @@ def box_gap(node: Value, axis: Value, values: Value, boxes: int) -> Value:
     return values.maximum(low).minimum(high) - values
 
 
-class BoxScores(Interned):
+@dataclass(frozen=True)
+class BoxScores:
     """For each bounding box of a tree node, a lower bound on the score of any row inside it."""
 
     arithmetic: Floats
@@ -302,7 +308,8 @@ class BoxScores(Interned):
         code.store(keys, total.get().to(F32).view(I32) & -BRANCHES | code.lane_numbers(BRANCHES))
 
 
-class BoxFitter(Interned):
+@dataclass(frozen=True)
+class BoxFitter:
     """Fills tree nodes with the bounding box of each child: a leaf, or a node of the level below."""
 
     dtype: np.dtype

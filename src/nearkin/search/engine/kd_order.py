@@ -1,10 +1,10 @@
 """Orders points so that every aligned run of a power of two of groups is a cell of a kd-tree."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from nearkin.runtime.interned import Interned
 from nearkin.runtime.jit import inlined, kernel
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable, element_of
@@ -66,7 +66,8 @@ def _put_lowest_first(keys: np.ndarray, count: int) -> None:
         keys, count = (keys[split:], count - split) if split <= count else (keys[:split], count)
 
 
-class WidestAxis(Interned):
+@dataclass(frozen=True)
+class WidestAxis:
     dtype: np.dtype
 
     def write(self, code: Code, points: Value, width: Value, cell: Value, count: Value, step: Value) -> Value:
