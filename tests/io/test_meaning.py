@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from nearkin import AutoRegressor, DataError, read
+from tests.io.archives import workbook_parts, zipped
 
 SHOPS = "shop,a,b,y\n" + "".join(f"{'PQ'[at % 2]},{at}.5,{at},{3 * at}.5\n" for at in range(10))
 
@@ -84,6 +85,25 @@ def test_an_index_is_no_feature_and_no_target(frame, tmp_path, form, index):
     data = read(path)
     assert (data.X.columns, data.target, len(data.ids)) == (["a", "b"], "y", frame.index.nlevels)
     assert read(path, schema=data.schema).X.equals(data.X)
+
+
+@pytest.mark.filterwarnings("ignore:.*gives away the target")
+def test_an_index_that_pandas_read_as_columns_is_no_feature(frame, tmp_path):
+    pd.concat([frame, frame], keys=["p", "q"]).to_csv(path := tmp_path / "data.csv")
+    again = pd.read_csv(path)
+    with pytest.warns(UserWarning, match="saved index"):
+        model = AutoRegressor().fit(again.drop(columns="y"), again["y"])
+    assert list(model.ignored_columns_) == ["Unnamed: 0", "Unnamed: 1"]
+    again.to_csv(path, index=False)
+    assert read(path).X.columns == ["a", "b"]
+
+
+def test_a_sheet_loses_its_totals_for_learning_and_no_row_for_predicting(load):
+    rows = {at + 3: {"A": "PQ"[at % 2], "B": at + 0.5, "C": at} for at in range(10) if at != 4}
+    cells = {1: {"A": "shop", "B": "a", "C": "y"}, **rows, 13: {"A": "Total", "B": 45.5, "C": 41}}
+    data = load(content := zipped(workbook_parts(one=cells)))
+    assert len(data) == 9
+    assert load(content, schema=data.schema).places.positions.tolist() == list(range(2, 14))
 
 
 def test_a_named_index_is_used_only_when_asked_for(frame, tmp_path):

@@ -17,9 +17,13 @@ from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column, Role, Schema
 from nearkin.io.targets import are_spelled_labels, guess_label, guess_target, settle_task
 from nearkin.io.totals import without_totals
-from nearkin.tables.identifiers import SAVED_INDEX, identifier_reason, is_index_name, is_named_as_id
-
-_MOST_INDEX_LEVELS = 3
+from nearkin.tables.identifiers import (
+    MOST_INDEX_LEVELS,
+    SAVED_INDEX,
+    identifier_reason,
+    index_names,
+    is_named_as_id,
+)
 
 
 class _Named:
@@ -49,10 +53,11 @@ def _saved_index(table: RawTable) -> list[str]:
     names = table.cells.columns
     # pandas and R leave a gap above their row names, and pandas one for each level.
     gaps = next((at for at, name in enumerate(names) if name != unnamed(at)), 0) if table.named else 0
-    if gaps > 1 and gaps > min(_MOST_INDEX_LEVELS, len(names) - gaps):
+    if gaps > 1 and gaps > min(MOST_INDEX_LEVELS, len(names) - gaps):
         gaps = 0
     unnamed_levels = [name for name in names[:gaps] if table.cells[name].count()]
-    return [name for name in names if name in table.index or name in unnamed_levels or is_index_name(name)]
+    index = {*table.index, *unnamed_levels, *index_names(names)}
+    return [name for name in names if name in index]
 
 
 def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:

@@ -51,13 +51,13 @@ def find_identifiers(table: Table, named: bool) -> dict[str, str]:
         for place, column in enumerate(table.columns)
         if (_seldom_repeats(column) if kind_of(column) == TEXT else named)
     ]
-    if not suspects:
+    if not (suspects or named):
         return {}
     import polars as pl
 
-    from nearkin.tables.identifiers import identifier_reason
+    from nearkin.tables.identifiers import SAVED_INDEX, identifier_reason, index_names
 
-    reasons = {}
+    reasons = dict.fromkeys(index_names(table.names), SAVED_INDEX)
     for place in suspects:
         name, column = table.names[place], table.columns[place]
         if kind_of(column) == TEXT:
@@ -66,7 +66,7 @@ def find_identifiers(table: Table, named: bool) -> dict[str, str]:
             values = pl.Series(name, column, nan_to_null=True)
         else:
             continue
-        if reason := identifier_reason(values, first=place == 0):
+        if name not in reasons and (reason := identifier_reason(values, first=place == 0)):
             reasons[name] = reason
     if len(reasons) == len(table.names):
         return {}

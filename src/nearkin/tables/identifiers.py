@@ -25,6 +25,7 @@ _QUANTITY_WORD = re.compile(
 # With fewer rows, values that never repeat may do so by chance.
 _FEW_ROWS, _MANY_ROWS = 10, 100
 _MOST_GRADES = 20  # on a scale that is named "index"
+MOST_INDEX_LEVELS = 3  # more columns without a name show a header with gaps
 SAVED_INDEX = "it is a saved index"
 
 
@@ -38,8 +39,11 @@ def is_named_as_id(name: str) -> bool:
     return any(map(_ID_WORD.fullmatch, words[:1] + words[-1:])) or " ".join(words) in _ID_NAMES
 
 
-def is_index_name(name: str) -> bool:
-    return bool(_INDEX_NAME.fullmatch(name))
+def index_names(names: list[str]) -> list[str]:
+    """The columns that are named as a saved index. pandas reads a second level as "Unnamed: 1"."""
+    levels = next((at for at, name in enumerate(names) if name != f"Unnamed: {at}"), 0)
+    levels = levels if levels <= MOST_INDEX_LEVELS else 0
+    return [name for at, name in enumerate(names) if at < levels or _INDEX_NAME.fullmatch(name)]
 
 
 def only_numbers_rows(ids: pl.Series) -> bool:
@@ -48,7 +52,7 @@ def only_numbers_rows(ids: pl.Series) -> bool:
     Another file may give the same values to other rows. The values may be numbers, or the text of them.
     """
     name = " ".join(_words(ids.name))
-    if is_index_name(ids.name) or name in _ROW_NUMBER_NAMES or re.fullmatch(r"index|level 0", name):
+    if _INDEX_NAME.fullmatch(ids.name) or name in _ROW_NUMBER_NAMES or re.fullmatch(r"index|level 0", name):
         return True
     are_numbers = ids.cast(pl.String).str.contains(r"^\s*(?:-?\d+(?:[.,]0*)?)?\s*$").all()
     return are_numbers and not is_named_as_id(ids.name)
@@ -56,7 +60,7 @@ def only_numbers_rows(ids: pl.Series) -> bool:
 
 def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     """Why this column is taken for an id, or None if it is not. `first` says that it opens its table."""
-    if is_index_name(values.name):
+    if _INDEX_NAME.fullmatch(values.name):
         return SAVED_INDEX
     words = _words(values.name)
     named, counter = is_named_as_id(values.name), " ".join(words) in _COUNTER_NAMES
