@@ -55,9 +55,10 @@ def counts(result):
 
 
 def test_rows_are_added_corrected_and_removed_without_trace(fit, update, run):
-    learned = fit(LOANS + "0777,987.25,Llanfairpwll,Unobtainium\n")
+    learned = fit(LOANS + "0777,987.25,Llanfairpwll,Unobtainium\n", "--id", "id")
     result = update(
-        "CLASS;Town;pay;ID\nGOOD;ely;20;100\nfair;Leeds;33;900\nFAIR;LEEDS;34;901\nfair;Leeds;1;\n"
+        "CLASS;Town;pay;ID\nGOOD;ely;20;100\nfair;Leeds;33;900\nFAIR;LEEDS;34;901\nfair;Leeds;1;\n",
+        *("--id", "id"),
     )
     assert (counts(result), result["settings"]) == ([3, 1, 0, 44], learned["settings"])
     assert nearkin.load("model").classes_.tolist() == ["Unobtainium", "bad", "fair", "good"]
@@ -70,7 +71,7 @@ def test_rows_are_added_corrected_and_removed_without_trace(fit, update, run):
 
     traces = [b"Llanfairpwll", b"Unobtainium", b'"0777"', np.float64(987.25).tobytes(), b"Leeds"]
     assert all(trace in Path("model").read_bytes() for trace in traces)
-    result = update("id\n777\n900\n901\n5\n", "--remove")
+    result = update("id\n777\n900\n901\n5\n", "--remove", "--id", "id")
     assert (counts(result), result["not_found"]) == ([0, 0, 3, 41], 1)
     assert [trace for trace in traces if trace in Path("model").read_bytes()] == [b"Leeds"]
     assert counts(update("0103\n0106\n", "--remove")) == [0, 0, 2, 39]
@@ -124,10 +125,10 @@ def test_ids_that_may_only_count_rows_replace_nothing_unasked(fit, update):
 
     fit(numbered(n * n % 23 for n in range(12)), "--plain")
     assert counts(update(numbered(n * n % 23 for n in range(14)))) == [2, 12, 0, 14]
-    assert "may only count" in update(numbered([50, 60, 70]))
+    assert "only guessed to be an id" in update(numbered([50, 60, 70]))
     assert counts(update(numbered([50, 60, 70]), "--id", "ID")) == [0, 3, 0, 14]
     assert counts(update(numbered([80, 90]), "--add")) == [2, 0, 0, 16]
-    assert "has 2 rows with the id '2'" in update("id,x,class\n2,0,a\n")
+    assert "has 2 rows with the id '2'" in update("id,x,class\n2,0,a\n", "--id", "id")
 
 
 def test_a_file_is_not_added_twice_by_accident(fit, update):

@@ -15,7 +15,6 @@ def with_text(rows):
     return pl.DataFrame({"size": rows[:, 0], "kind": [f"kind {value + 0}" for value in rows[:, 1]]})
 
 
-@pytest.mark.parametrize("targets", [True, False])
 @pytest.mark.parametrize(
     ("estimator", "form"),
     [
@@ -23,11 +22,10 @@ def with_text(rows):
         (nearkin.AutoClassifier(scale="minmax"), with_text),
     ],
 )
-def test_rows_match_where_all_their_values_do(estimator, form, targets):
+def test_rows_share_a_number_where_all_their_values_are_equal(estimator, form):
     new = np.where(NEW == 0, -0.0, NEW)
-    same = (X[:, None] == new).all(axis=2) & ((y[:, None] == NEW_Y) | (not targets))
-    held, asked = Fitted(estimator.fit(form(X), y)).matches(form(new), NEW_Y if targets else None)
-    assert (held.tolist(), asked.tolist()) == (same.any(axis=1).tolist(), same.any(axis=0).tolist())
+    stored, given = Fitted(estimator.fit(form(X), y)).number_rows(form(new))
+    np.testing.assert_array_equal(stored[:, None] == given, (X[:, None] == new).all(axis=2))
 
 
 def test_one_search_gives_the_predictions_and_the_probabilities():

@@ -1,5 +1,6 @@
 """A fitted estimator, with what the commands must know of the file that it learned from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +16,17 @@ from nearkin.cli.choosing import estimator_for
 from nearkin.cli.estimator_facts import implied_schema, settings_of
 from nearkin.cli.inputs import inputs
 from nearkin.cli.options import Learning
+from nearkin.cli.row_ids import evidently_named, ids_to_keep
 from nearkin.cli.splitting import kinship
 from nearkin.estimators.fitted import Fitted, InputWatch
 from nearkin.io.dataset import Dataset
 from nearkin.io.model_files import load_with_origin, save_with_origin
 from nearkin.io.model_files.container import FAULTS, damaged
 from nearkin.io.raw import Places
-from nearkin.io.schema import Schema
+from nearkin.io.schema import Column, Schema
 
 _SAMPLED_ROWS = 2000  # enough to show how far rows lie from their prototypes
+_CLASS_OPTIONS = ("threshold", "class_weight")  # these name classes, and the estimator keeps them up to date
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Model:
     far_limit: float | None = None
     # The fields of `Learning`, and the seed, as the user gave them.
     options: dict[str, Any] = field(default_factory=dict)
+    # Those of `ids` that the user named. Together they identify a row. Any others are guesses.
+    named_ids: list[str] = field(default_factory=list)
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -88,40 +93,50 @@ class Model:
         return self.far_limit
 
     def save(self, path: str) -> None:
+        """No class or category is written that has no row in the model."""
+        columns = [self._without_unused_spellings(column) for column in self.schema.columns]
         origin = {
             "file": self.file,
-            "schema": self.schema.to_dict(),
+            "schema": replace(self.schema, columns=columns).to_dict(),
             "unit": self.places.unit,
             "positions": self.places.positions,
             "ids": self.ids,
-            "options": self.options,
+            "named_ids": self.named_ids,
+            "options": {name: value for name, value in self.options.items() if name not in _CLASS_OPTIONS},
             "far_limit": self.settled_far_limit(),
         }
         save_with_origin(self.estimator, origin, path)
 
+    def _without_unused_spellings(self, column: Column) -> Column:
+        if not column.spellings:
+            return column
+        if column.role == "target":
+            values = self.estimator.classes_
+        else:
+            table, at = self.fitted.table, self.schema.feature_names.index(column.name)
+            values = table.columns[at] if table else self.estimator.prototypes_[:, at]
+        present = set(values.tolist())
+        return replace(column, spellings=[name for name in column.spellings if name in present])
 
-def fit(train: Dataset, learning: Learning, seed: int) -> Model:
-    model = fit_as_given(estimator_for(train, learning, seed), train)
+
+def fit(train: Dataset, learning: Learning, seed: int, named_ids: Sequence[str] = ()) -> Model:
+    model = fit_as_given(estimator_for(train, learning, seed), train, named_ids)
     return replace(model, options={**asdict(learning), "seed": seed})
 
 
-def fit_as_given(estimator: Any, train: Dataset) -> Model:
+def fit_as_given(estimator: Any, train: Dataset, named_ids: Sequence[str] = ()) -> Model:
     groups = kinship(train)
     kin = {"groups": groups} if groups is not None and has_fit_parameter(estimator, "groups") else {}
     estimator.fit(inputs(estimator, train), None if train.y is None else train.y.to_numpy(), **kin)
     file, fitted = Path(train.name).name, Fitted(estimator)
     if not fitted.has_prototypes:
-        return Model(estimator, train.schema, train.places, ids_of(train), file)
+        named = [column.name for column in train.schema.columns if column.name in named_ids]
+        return Model(estimator, train.schema, train.places, ids_to_keep(train, named), file, named_ids=named)
     sample = train.take(np.random.default_rng(0).permutation(len(train))[:_SAMPLED_ROWS])
     # These distances are squared, so this is twice as far as any of the rows lies from a prototype.
     limit = 4 * float(fitted.nearest(inputs(estimator, sample), 1).distances.max())
     places = Places.counting("prototype", fitted.size)
     return Model(estimator, train.schema, places, {}, file, limit if len(train) > 2 * fitted.size else np.inf)
-
-
-def ids_of(data: Dataset) -> dict[str, np.ndarray]:
-    """A file's ids, under the training data's names for them."""
-    return {data.known_as.get(cells.name, cells.name): cells.cast(pl.String).to_numpy() for cells in data.ids}
 
 
 def load(path: str) -> Model:
@@ -134,7 +149,11 @@ def load(path: str) -> Model:
         if any(cells.shape != (size,) for cells in (places.positions, *ids.values())):
             raise ValueError("the numbers of rows and of their names differ")
         schema = Schema.from_dict(origin["schema"])
-        return Model(estimator, schema, places, ids, origin["file"], origin["far_limit"], origin["options"])
+        file = origin["file"]
+        named = origin["named_ids"] if "named_ids" in origin else evidently_named(schema, ids, file)
+        if not set(named) <= set(ids) <= {column.name for column in schema.columns}:
+            raise ValueError("its ids are not among its columns")
+        return Model(estimator, schema, places, ids, file, origin["far_limit"], origin["options"], named)
     except FAULTS as error:
         raise damaged(path, f"its account of the training file makes no sense: {error}") from error
 

@@ -183,10 +183,10 @@ class Fitted:
             return np.isin(numbers[self.size :], numbers[: self.size])
         return repeated(self.rows, self.as_seen(X))
 
-    def matches(self, X: Any, y: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Mark the training rows that stand in X, and the rows of X that stand in training.
+    def number_rows(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Number the training rows and the rows of X, so that equal rows share a number.
 
-        Unlike `repeats`, this compares every column that a later fit could use, and the targets if given.
+        Unlike `repeats`, this compares every column that a later fit could use.
         """
         new = self._estimator._new_rows(X)
         if self.table:
@@ -196,11 +196,9 @@ class Fitted:
             both = number_sparse_rows(stacked([self.rows, new]))[:, None]
         else:
             both = np.concatenate([self.rows.reshape(self.size, -1), new]) + 0  # turns -0 into 0
-        if y is not None:
-            targets = number_values(np.concatenate([self.targets.ravel(), y], dtype=object))
-            both = np.hstack([np.ascontiguousarray(it).view(np.uint8) for it in (both, targets[:, None])])
-        held, asked = both[: self.size], both[self.size :]
-        return repeated(asked, held), repeated(held, asked)
+        whole_rows = np.ascontiguousarray(both).view(f"V{both[0].nbytes}").ravel()
+        numbers = np.unique(whole_rows, return_inverse=True)[1]
+        return numbers[: self.size], numbers[self.size :]
 
     def profile(self, names: list[str]) -> Profile | None:
         """What is usual in each column. None for images, for radians, and where it keeps no rows."""

@@ -7,7 +7,7 @@ from nearkin.cli import console
 from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling
 from nearkin.cli.presenting import show_model_summary
 from nearkin.cli.startup import learning_code
-from nearkin.io.errors import counted
+from nearkin.io.errors import counted, listed
 
 
 def run(
@@ -29,6 +29,7 @@ def run(
     """
     from nearkin.cli import loading, splitting
     from nearkin.io.model_files.container import is_model_file
+    from nearkin.io.names import find_columns
     from nearkin.io.output import check_output
 
     if output == "-":
@@ -40,19 +41,31 @@ def run(
             f"{output} is no model file, and fit would replace it. Remove it, or name another output."
         )
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
+    names = [column.name for column in train.schema.columns]
+    named_ids = find_columns(names, roles.id or [], "id") if train.ids else set()
 
     with learning_code():
         from nearkin.cli import models
 
-        model = models.fit(train, learning, sampling.seed)
+        model = models.fit(train, learning, sampling.seed, list(named_ids))
         model.save(output)
     summary, size, task = model.summary(), file.stat().st_size, str(train.task)
+    stored = [
+        it.name for it in train.schema.columns if it.role in ("feature", "target") or it.name in model.ids
+    ]
+    left_out = [name for name in names if name not in stored]
     if as_json:
         facts = {"task": task, "target": train.target, "n_train": len(train)}
+        facts |= {"stored_columns": stored, "left_out_columns": left_out, "ids": list(model.ids)}
         console.print_json({"model": output, "bytes": size} | facts | summary)
         return
     console.say(f"{task.capitalize()} of {train.target}, learned from {counted(len(train), 'row')}")
     show_model_summary(summary)
     console.say(f"Saved {output} ({size / 1e3:,.0f} kB)", "bold")
     kept = "prototypes" if learning.prototypes else "the training rows"
-    console.notice(f"The file holds {kept}. Next: nearkin predict {output} DATA")
+    if not train.schema.image_shape:
+        guessed = "" if model.named_ids else " (a guess, until --id names it)"
+        kept += f": {listed(train.schema.feature_names)}, the target {listed([train.target])}"
+        kept += f", and the id {listed(model.ids)}{guessed}" if model.ids else ", and no id"
+    console.say(f"The file holds {kept}." + f" It holds no values of {listed(left_out)}." * bool(left_out))
+    console.notice(f"Next: nearkin predict {output} DATA")

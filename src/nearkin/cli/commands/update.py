@@ -6,7 +6,7 @@ from nearkin.cli import console
 from nearkin.cli.options import AsJson, Layout, ModelFile
 from nearkin.cli.presenting import show_learned
 from nearkin.cli.startup import learning_code
-from nearkin.io.errors import counted
+from nearkin.io.errors import counted, listed
 from nearkin.io.output import locked
 
 _ROWS = "The rows to add, correct or remove. - is standard input."
@@ -36,26 +36,33 @@ def run(
     if add and (remove or ids):
         raise ValueError("--add matches no rows, so it does not go with --remove or --id.")
 
-    counts = {"added": 0, "corrected": 0, "removed": 0, "not_found": 0}
     with locked(model_file), learning_code():
-        from nearkin.cli import models, updating
+        from nearkin.cli import models, row_ids, update_files, updating
 
-        model = models.load(model_file)
+        model, changes = models.load(model_file), updating.Changes()
         updating.check_updatable(model, model_file)
+        key = row_ids.choose_key(model.schema, model.ids, model.named_ids, ids)
         if data and remove:
-            counts |= updating.remove_listed(model, data, layout, ids)
+            changes = updating.remove(model, update_files.read_removals(model, data, layout, key), key)
         elif data:
-            counts |= updating.add_or_correct(model, data, layout, ids, add)
+            rows = update_files.read_additions(model, data, layout)
+            changes = updating.add_or_correct(model, rows, None if add else key)
         if retune:
             updating.retune(model)
         model.save(model_file)
+    if changes.new_classes:
+        console.notice(f"New among the classes: {listed(changes.new_classes)}.")
+    if missed := changes.not_found:
+        console.notice(f"The model lacks {counted(len(missed), 'listed row')}, the first at {missed[0]}.")
+    counts = {name: getattr(changes, name) for name in ("added", "corrected", "removed")}
     size, summary = model.fitted.size, model.summary()
     if as_json:
-        console.print_json({"model": model_file, **counts, "n_train": size, "retuned": retune} | summary)
+        facts = {**counts, "not_found": len(missed), "n_train": size, "retuned": retune}
+        console.print_json({"model": model_file} | facts | summary)
         return
-    for change in ("added", "corrected", "removed"):
-        if counts[change]:
-            console.say(f"{change.capitalize()} {counted(counts[change], 'row')}")
+    for change, count in counts.items():
+        if count:
+            console.say(f"{change.capitalize()} {counted(count, 'row')}")
     if retune:
         show_learned(summary)
     console.say(f"Saved {model_file}, with {counted(size, 'row')}", "bold")

@@ -103,9 +103,10 @@ def find_heading(
 
 
 def _names_match(row: Row, schema: Schema | None) -> bool:
-    if not (schema and schema.named and schema.features):
+    if not (schema and schema.named):
         return False
-    names = set(map(name_key, schema.feature_names))
+    # A list of rows to remove has ids alone.
+    names = set(map(name_key, schema.feature_names or [it.name for it in schema.columns if it.role == "id"]))
     return len(names & set(map(name_key, row.cells))) > len(names) / 2
 
 
