@@ -16,6 +16,7 @@ from nearkin.cli.choosing import estimator_for
 from nearkin.cli.estimator_facts import implied_schema, settings_of
 from nearkin.cli.inputs import inputs
 from nearkin.cli.options import Learning
+from nearkin.cli.row_groups import Grouping
 from nearkin.cli.row_ids import evidently_named, ids_to_keep
 from nearkin.cli.splitting import kinship
 from nearkin.estimators.fitted import Fitted, InputWatch
@@ -44,6 +45,7 @@ class Model:
     options: dict[str, Any] = field(default_factory=dict)
     # Those of `ids` that the user named. Together they identify a row. Any others are guesses.
     named_ids: list[str] = field(default_factory=list)
+    grouping: Grouping | None = None
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -102,6 +104,7 @@ class Model:
             "positions": self.places.positions,
             "ids": self.ids,
             "named_ids": self.named_ids,
+            "grouping": self.grouping and vars(self.grouping),
             "options": {name: value for name, value in self.options.items() if name not in _CLASS_OPTIONS},
             "far_limit": self.settled_far_limit(),
         }
@@ -131,7 +134,8 @@ def fit_as_given(estimator: Any, train: Dataset, named_ids: Sequence[str] = ()) 
     file, fitted = Path(train.name).name, Fitted(estimator)
     if not fitted.has_prototypes:
         named = [column.name for column in train.schema.columns if column.name in named_ids]
-        return Model(estimator, train.schema, train.places, ids_to_keep(train, named), file, named_ids=named)
+        ids, grouping = ids_to_keep(train, named), Grouping.of(train) if kin else None
+        return Model(estimator, train.schema, train.places, ids, file, named_ids=named, grouping=grouping)
     sample = train.take(np.random.default_rng(0).permutation(len(train))[:_SAMPLED_ROWS])
     # These distances are squared, so this is twice as far as any of the rows lies from a prototype.
     limit = 4 * float(fitted.nearest(inputs(estimator, sample), 1).distances.max())
@@ -146,14 +150,17 @@ def load(path: str) -> Model:
         return Model(estimator, implied_schema(estimator), Places.counting("row", size))
     try:
         places, ids = Places(origin["unit"], origin["positions"]), origin["ids"]
-        if any(cells.shape != (size,) for cells in (places.positions, *ids.values())):
+        grouping = Grouping(**origin["grouping"]) if origin.get("grouping") else None
+        per_row = [places.positions, *ids.values(), *([grouping.values] if grouping else [])]
+        if any(cells.shape != (size,) for cells in per_row):
             raise ValueError("the numbers of rows and of their names differ")
         schema = Schema.from_dict(origin["schema"])
         file = origin["file"]
         named = origin["named_ids"] if "named_ids" in origin else evidently_named(schema, ids, file)
         if not set(named) <= set(ids) <= {column.name for column in schema.columns}:
             raise ValueError("its ids are not among its columns")
-        return Model(estimator, schema, places, ids, file, origin["far_limit"], origin["options"], named)
+        far_limit, options = origin["far_limit"], origin["options"]
+        return Model(estimator, schema, places, ids, file, far_limit, options, named, grouping)
     except FAULTS as error:
         raise damaged(path, f"its account of the training file makes no sense: {error}") from error
 

@@ -154,8 +154,13 @@ def _ranks(values: pl.Series) -> np.ndarray:
     return values.rank("dense").to_numpy()
 
 
+def group_names(groups: pl.Series) -> pl.Series:
+    """Letter case and outer spaces make no other group."""
+    return groups.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+
+
 def numbered(groups: pl.Series) -> np.ndarray:
-    """In the order of the file, whatever the letter case and the spaces."""
-    names = groups.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+    """In the order of the file."""
+    names = group_names(groups)
     distinct = names.unique(maintain_order=True)
     return names.replace_strict(distinct, np.arange(len(distinct))).to_numpy()

@@ -44,6 +44,7 @@ def add_or_correct(model: Model, data: Dataset, key: Key | None) -> Changes:
     known = set(_classes(model))
     _add(model, data)
     _remove(model, np.append(replaced, np.zeros(len(data), bool)))
+    _regroup(model)
     corrected, new_classes = int(replaced.sum()), [it for it in _classes(model) if it not in known]
     return Changes(added=len(data) - corrected, corrected=corrected, new_classes=new_classes)
 
@@ -54,6 +55,7 @@ def remove(model: Model, data: Dataset, key: Key) -> Changes:
         how = listed(key.names) if matches_by_id(model, key) else "values"
         raise ValueError(f"no training row has the {how} of a row of {data.name}, so nothing was removed.")
     _remove(model, gone)
+    _regroup(model)
     return Changes(removed=int(gone.sum()), not_found=[data.places[row] for row in np.flatnonzero(~found)])
 
 
@@ -79,6 +81,7 @@ def _add(model: Model, data: Dataset) -> None:
     model.places = Places(model.places.unit, np.concatenate([model.places.positions, positions]))
     blank = np.full(len(data), None)
     model.ids = {name: np.concatenate([ids, given.get(name, blank)]) for name, ids in model.ids.items()}
+    model.grouping = model.grouping and model.grouping.extended(data)
     model.schema, model.far_limit = data.schema, None
 
 
@@ -89,6 +92,12 @@ def _remove(model: Model, gone: np.ndarray) -> None:
         model.estimator.remove(gone)
     model.places, model.far_limit = model.places.take(~gone), None
     model.ids = {name: ids[~gone] for name, ids in model.ids.items()}
+    model.grouping = model.grouping and model.grouping.take(~gone)
+
+
+def _regroup(model: Model) -> None:
+    if model.grouping:
+        model.fitted.regroup(model.grouping.numbers())
 
 
 @contextmanager

@@ -126,6 +126,10 @@ class Fitted:
     def _masses(self) -> np.ndarray | None:
         return getattr(self._estimator, "prototype_counts_", self._estimator._voters.masses)
 
+    def regroup(self, groups: np.ndarray) -> None:
+        """Replace the `groups` that `fit` was given."""
+        self._estimator._keep_groups(groups)
+
     def ask(self, X: Any) -> Inquiry:
         return Inquiry(self._estimator, self._estimator._query_rows(X))
 

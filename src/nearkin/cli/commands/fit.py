@@ -50,9 +50,8 @@ def run(
         model = models.fit(train, learning, sampling.seed, list(named_ids))
         model.save(output)
     summary, size, task = model.summary(), file.stat().st_size, str(train.task)
-    stored = [
-        it.name for it in train.schema.columns if it.role in ("feature", "target") or it.name in model.ids
-    ]
+    extras = [*model.ids, *([model.grouping.column] if model.grouping else [])]
+    stored = [it.name for it in train.schema.columns if it.role in ("feature", "target") or it.name in extras]
     left_out = [name for name in names if name not in stored]
     if as_json:
         facts = {"task": task, "target": train.target, "n_train": len(train)}
@@ -66,6 +65,8 @@ def run(
     if not train.schema.image_shape:
         guessed = "" if model.named_ids else " (a guess, until --id names it)"
         kept += f": {listed(train.schema.feature_names)}, the target {listed([train.target])}"
+        if model.grouping:
+            kept += f", {'' if model.grouping.by_time else 'hashes of '}{listed([model.grouping.column])}"
         kept += f", and the id {listed(model.ids)}{guessed}" if model.ids else ", and no id"
     console.say(f"The file holds {kept}." + f" It holds no values of {listed(left_out)}." * bool(left_out))
     console.notice(f"Next: nearkin predict {output} DATA")

@@ -7,6 +7,7 @@ import polars as pl
 
 from nearkin.cli.evaluating import showing
 from nearkin.cli.evaluating.trials import Tried, alike, class_numbers
+from nearkin.cli.row_groups import as_numbers, later_times
 from nearkin.cli.splitting import Plan, numbered
 from nearkin.io.errors import counted, listed, shown
 from nearkin.tables.notices import change_notice, leak_notice
@@ -23,7 +24,24 @@ def notices(result: dict[str, Any], trials: list[Tried]) -> list[str]:
     return [notice for notice in found if notice]
 
 
-def shared_groups(plan: Plan) -> list[str]:
+def split_notices(plan: Plan) -> list[str]:
+    return [*_shared_groups(plan), *_early_times(plan)]
+
+
+def _early_times(plan: Plan) -> list[str]:
+    train, test = plan.pairs[0]
+    if train.times is None or plan.account["method"] != "test file":
+        return []
+    is_later = later_times(test, train.times.name) > as_numbers(train.times).max()
+    if not (rows := int((~is_later).sum())):
+        return []
+    return [
+        f"The {shown(train.times.name)} of {counted(rows, 'test row')} is unknown or not after all training "
+        "rows', so the score is not that on later rows."
+    ]
+
+
+def _shared_groups(plan: Plan) -> list[str]:
     """Only a test file can have them."""
     train, test = (data.groups for data in plan.pairs[0])
     if train is None or test is None:

@@ -21,7 +21,7 @@ def fit_and_score(
     may_have_changed = plan.account["method"] in ("test file", "in order")
     trials = [try_out(models.fit(it, learning, seed), test, may_have_changed) for it, test in plan.pairs]
     result = _gathered(trials, plan.account, list_rows)
-    result["notices"] += cautions.shared_groups(plan)
+    result["notices"] += cautions.split_notices(plan)
     if report:
         _write_report(report, trials, [train for train, _ in plan.pairs], result)
     return result
