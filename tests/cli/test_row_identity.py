@@ -126,6 +126,12 @@ def test_a_guessed_id_must_be_borne_out_by_the_values(fit, update, name):
     assert stored_rows() == rows_of(old) + rows_of(others[1:])
 
 
+def test_a_named_id_that_starts_again_needs_confirming(fit, update):
+    fit(with_id(table(0), "id", range(1, 41)), "--id", "id")
+    assert "may only count" in update(with_id(table(1, 9), "id", range(1, 10)))
+    assert update(with_id(table(1, 9), "id", range(1, 10)), "--id", "id") is None
+
+
 def test_leading_zeros_are_overlooked_only_with_equal_values_or_consent(fit, update):
     fit(with_id(table(0), "loan", (f"{n:03}" for n in range(40))), "--id", "loan")
     other = with_id(table(1, 1), "loan", [7])

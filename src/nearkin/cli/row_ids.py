@@ -10,7 +10,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed, shown
 from nearkin.io.names import name_key, unnamed
 from nearkin.io.schema import Column, Schema
-from nearkin.tables.identifiers import is_named_as_id, is_named_as_index
+from nearkin.tables.identifiers import is_index_name, is_named_as_id
 
 
 class Key(NamedTuple):
@@ -39,7 +39,7 @@ def _likeliest_id(schema: Schema, ids: dict[str, np.ndarray]) -> list[str]:
     columns = [column for column in schema.columns if not is_index(column, schema)]
     called_id = [it.name for it in columns if it.name in ids and is_named_as_id(it.name)]
     called_id.sort(key=lambda name: not _are_distinct(ids[name]))
-    numbers = [it.name for it in schema.columns if it.kind == "number"]
+    numbers = [it.name for it in schema.columns if it.kind == "number" or is_index(it, schema)]
     return [name for name in [*called_id, *(it.name for it in columns[:1]), *numbers] if name in ids][:1]
 
 
@@ -48,9 +48,9 @@ def _are_distinct(ids: np.ndarray) -> bool:
 
 
 def is_index(column: Column, schema: Schema) -> bool:
-    """Whether a guessed id is the numbering that pandas or R gives to the rows of each file anew."""
-    named_so = column.name == unnamed(0) or is_named_as_index(column.name)
-    return schema.named and column.role == "id" and column.kind == "number" and named_so
+    """Whether a guessed id is the index that pandas or R saves, which may start anew in each file."""
+    named_so = is_index_name(column.name) or column.name in (unnamed(0), "index", "level_0", "rownames")
+    return schema.named and column.role == "id" and named_so
 
 
 def choose_key(schema: Schema, ids: dict[str, np.ndarray], at_fit: list[str], given: list[str] | None) -> Key:

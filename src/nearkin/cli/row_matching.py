@@ -49,6 +49,9 @@ def rows_to_replace(model: Model, data: Dataset, key: Key) -> np.ndarray:
         )
     remedy = f"Say {_option(key)} to replace the training rows with these ids, or --add to keep them."
     replaced = _match_by_id(model, data, key, ids, remedy).stored
+    named_in_fit = key.is_named and not key.is_confirmed
+    if named_in_fit and replaced.any() and _counts_other_rows(model, data, ids.given):
+        raise ValueError(f"{data.name}: {listed(key.names)} may only count this file's rows. {remedy}")
     if shared := _first_repeated(compress(ids.stored, replaced)):
         raise ValueError(
             f"the model has {ids.stored.count(shared)} rows with the id {listed(shared)}, so it is unclear "
@@ -112,6 +115,12 @@ def _match_by_id(model: Model, data: Dataset, key: Key, ids: _Ids, remedy: str) 
     )
     values = "their other values differ" if data.schema.features else "the file has no values to compare"
     raise ValueError(f"{data.name}: {data.places[row]}: {cause}, and {values}. {remedy}")
+
+
+def _counts_other_rows(model: Model, data: Dataset, given: list[RowId]) -> bool:
+    """Whether the ids run 1, 2, 3... (or from 0) over rows that are mostly not those of the model."""
+    counting = any(given == [(str(first + row),) for row in range(len(given))] for first in (0, 1))
+    return counting and _match_by_value(model, data, with_targets=False).given.mean() < 0.5
 
 
 def _refuse_other_ids(model: Model, unmatched: Dataset, key: Key) -> None:

@@ -55,8 +55,8 @@ def run(
     left_out = [name for name in names if name not in stored]
     if as_json:
         facts = {"task": task, "target": train.target, "n_train": len(train)}
-        facts |= {"stored_columns": stored, "left_out_columns": left_out, "ids": list(model.ids)}
-        console.print_json({"model": output, "bytes": size} | facts | summary)
+        columns = {"stored_columns": stored, "left_out_columns": left_out, "ids": list(model.ids)}
+        console.print_json({"model": output, "bytes": size} | facts | columns | summary)
         return
     console.say(f"{task.capitalize()} of {train.target}, learned from {counted(len(train), 'row')}")
     show_model_summary(summary)

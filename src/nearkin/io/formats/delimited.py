@@ -16,7 +16,7 @@ from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
 from nearkin.io.formats.records import SPACES, Splitter, to_lines
 from nearkin.io.formats.trimming import EmptyRows, empty_rows
-from nearkin.io.names import column_names, find_column, verbatim_columns
+from nearkin.io.names import column_names, find_column, name_key, verbatim_columns
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable, join_batches
 from nearkin.io.schema import Schema
@@ -39,7 +39,10 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     # Excel's own way to name the separator.
     if hint := re.match(rb'"?sep=([\t -~])"?[\t;,]*\n', block):
         separator, block, first_line = separator or hint[1].decode(), block[hint.end() :], first_line + 1
-    separator, rows = separators.split_head(_first_lines(block), separator, first_line)
+    lines = _first_lines(block)
+    if separator is None and _heads_only_column(lines, schema):
+        separator = "\t"  # so that spaces and commas stay in their cells
+    separator, rows = separators.split_head(lines, separator, first_line)
     if not rows:
         return
     limits.check_table(0, heading.usual_width(rows))
@@ -70,6 +73,13 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
             table = table.noting(guess)
         described = {**layout, "encoding": source.encoding.replace("_", "-")}
         yield replace(table, named=bool(top.header), layout=described, notes=notes + table.notes)
+
+
+def _heads_only_column(lines: list[str], schema: Schema | None) -> bool:
+    """Whether the first line is the name of the only column that is asked for, as in a list of ids."""
+    if not (lines and schema and len(schema.columns) == 1):
+        return False
+    return name_key(lines[0].replace('"', "")) == name_key(schema.columns[0].name)
 
 
 def _types(names: list[str], data: list[Row], options: ReadOptions) -> dict[str, type[pl.DataType]]:
