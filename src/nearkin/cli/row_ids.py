@@ -10,7 +10,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed, shown
 from nearkin.io.names import name_key, unnamed
 from nearkin.io.schema import Column, Schema
-from nearkin.tables.identifiers import is_index_name, is_named_as_id
+from nearkin.tables.identifiers import index_names, is_named_as_id
 
 
 class Key(NamedTuple):
@@ -49,7 +49,7 @@ def _are_distinct(ids: np.ndarray) -> bool:
 
 def is_index(column: Column, schema: Schema) -> bool:
     """Whether a guessed id is the index that pandas or R saves, which may start anew in each file."""
-    named_so = is_index_name(column.name) or column.name in (unnamed(0), "index", "level_0", "rownames")
+    named_so = column.name in (*index_names([column.name]), unnamed(0), "index", "level_0", "rownames")
     return schema.named and column.role == "id" and named_so
 
 
