@@ -103,3 +103,30 @@ def test_a_sparse_model_from_python_takes_the_file(ok):
 @pytest.mark.parametrize("options", [["--prototypes", 4], ["--metric", "mahalanobis"]])
 def test_what_needs_dense_rows_is_refused(run, options):
     assert "needs dense rows" in run("fit", "train.csv", "-o", "m", *options).stderr
+
+
+def arff(word, target, labels, gap=""):
+    """The class shows in which of the first two words is present."""
+    head = "".join(f"@attribute w{at} {word}\n" for at in range(1200))
+    rows = (f"{{{row % 2} 1, {row + 2} 1{gap * (row == 3)}, 1200 {labels[row % 2]}}}\n" for row in range(40))
+    return f"@relation words\n{head}@attribute topic {target}\n@data\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("word", "target", "labels"),
+    [("numeric", "{ham,spam}", ["ham", "spam"]), ("{0,1}", "{0,1}", [0, 1]), ("real", "real", [0.5, 2.5])],
+)
+def test_a_sparse_arff_file_stays_sparse_too(ok, files, word, target, labels):
+    files(words=arff(word, target, labels))
+    data, expected = nearkin.read("words.csv"), np.eye(40, 1200, 2)
+    expected[np.arange(40), np.arange(40) % 2] = 1
+    np.testing.assert_array_equal(data.X.toarray(), expected)
+    assert (data.target, data.y.to_list()) == ("topic", labels * 20)
+    ok("fit", "words.csv", "-o", "m")
+    assert pl.read_csv(io.StringIO(ok("predict", "m", "words.csv")))["prediction"].to_list() == labels * 20
+
+
+def test_a_gap_is_not_taken_for_a_zero(files):
+    files(words=arff("numeric", "{a,b}", "ab", gap=", 99 ?"), marked="0 1:-999 2000:1\n1 1:2\n")
+    assert nearkin.read("words.csv").X["w99"].is_null().arg_true().to_list() == [3]
+    assert nearkin.read("marked.csv", missing="-999").X["feature 1"].to_list() == [None, 2]

@@ -12,6 +12,7 @@ PIXELS_PER_IMAGE = 80_000_000
 COLUMNS = 100_000
 ROW_BYTES = 16 << 20
 FILES = 2_000_000
+SPARSE_DENSITY, SPARSE_COLUMNS, SPARSE_CELLS = 0.05, 1000, 20_000_000
 
 
 def spreadsheet_memory(unpacked: int) -> int:
@@ -37,6 +38,13 @@ def check_table(rows: int, columns: int) -> None:
         raise DataError(
             f"{rows:,} rows x {columns:,} columns is above the limit of {CELLS:,} cells. Use a part of it."
         )
+
+
+def is_worth_keeping_sparse(rows: int, columns: int, values: int) -> bool:
+    """A table that is small or well filled is better held dense, where its distance can be learned."""
+    return values <= SPARSE_DENSITY * rows * columns and (
+        columns > SPARSE_COLUMNS or rows * columns > SPARSE_CELLS
+    )
 
 
 def check_pixels(pixels: int) -> None:

@@ -16,20 +16,13 @@ from nearkin.io.raw import RawSparse, RawTable
 from nearkin.io.roles import interpret
 from nearkin.io.schema import Column, Schema
 
-# A table stays sparse if it is at most this full, and has more columns or more cells than these.
-_DENSITY, _COLUMNS, _CELLS = 0.05, 1000, 20_000_000
-
-
-def is_worth_keeping_sparse(rows: int, columns: int, values: int) -> bool:
-    return values <= _DENSITY * rows * columns and (columns > _COLUMNS or rows * columns > _CELLS)
-
 
 def from_sparse(name: str, raw: RawSparse, options: ReadOptions, schema: Schema | None) -> Dataset | RawTable:
     """A data set with a sparse X or, where the features are better held dense, an ordinary table."""
     raw = replace(raw, table=replace(raw.table, layout=raw.layout))
     if schema and schema.sparse:
         return _matched(name, raw, options, schema)
-    if is_worth_keeping_sparse(*raw.values.shape, raw.values.nnz):
+    if limits.is_worth_keeping_sparse(*raw.values.shape, raw.values.nnz):
         if schema is None:
             return _interpreted(name, raw, options) or _dense(raw, raw.names)
         if schema.named:
@@ -72,7 +65,7 @@ def _interpreted(name: str, raw: RawSparse, options: ReadOptions) -> Dataset | N
         option: list(find_columns(raw.names, getattr(options, option), option))
         for option in ("ignore", "id", "keep", "text")
     }
-    named = {*raw.table.cells.columns, *single.values()}.union(*several.values())
+    named = {*raw.table.cells.columns, raw.table.target, *single.values()}.union(*several.values())
     # A table needs a feature, so one comes along.
     several["keep"] += [it for it in raw.names if it not in named][:1]
     named.update(several["keep"])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from nearkin.io import limits
 from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import Places, RawTable
+from nearkin.io.raw import Places, RawSparse, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
@@ -33,22 +34,61 @@ class _Attribute(NamedTuple):
     # What a sparse row means by leaving it out.
     absent: str
     date_format: str | None
+    # Whether it is numeric or {0,1}, so that a sparse matrix can hold it.
+    is_number: bool
 
 
-def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
+def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable | RawSparse]:
     text = b"".join(source.text(options.encoding)).decode()
     stripped = enumerate(map(str.strip, text.split("\n")), 1)
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     attributes = _declarations(lines)
     data = list(lines)
-    limits.check_table(len(data), len(attributes))
-    rows = [_row(number, line, attributes) for number, line in data]
+    limits.check_table(0, len(attributes))
     names = column_names([attribute.name for attribute in attributes], len(attributes))
-    cells = pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")
-    categories = [name for name, attribute in zip(names, attributes, strict=True) if attribute.is_text]
-    places = Places("line", np.array([number for number, _ in data]))
-    formats = {name: it.date_format for name, it in zip(names, attributes, strict=True) if it.date_format}
-    yield RawTable(cells, places, categories=categories, decimal=".", date_formats=formats, declared=names)
+    named, places = (
+        dict(zip(names, attributes, strict=True)),
+        Places("line", np.array([at for at, _ in data])),
+    )
+    if data and all(line.startswith("{") for _, line in data):
+        values = sum(line.count(",") + 1 for _, line in data)
+        if schema.sparse if schema else limits.is_worth_keeping_sparse(len(data), len(names), values):
+            yield _sparse_table(data, named, places)
+            return
+    limits.check_table(len(data), len(attributes))
+    yield _table([_row(number, line, attributes) for number, line in data], named, places)
+
+
+def _table(rows: list[list[str | None]], attributes: dict[str, _Attribute], places: Places) -> RawTable:
+    cells = pl.DataFrame(rows, dict.fromkeys(attributes, pl.String), orient="row")
+    categories = [name for name, attribute in attributes.items() if attribute.is_text]
+    formats = {name: it.date_format for name, it in attributes.items() if it.date_format}
+    return RawTable(
+        cells, places, categories=categories, decimal=".", date_formats=formats, declared=list(attributes)
+    )
+
+
+def _sparse_table(data: list[tuple[int, str]], named: dict[str, _Attribute], places: Places) -> RawSparse:
+    from scipy.sparse import csr_array
+
+    names, attributes = list(named), list(named.values())
+    entries = [_entries(number, line, len(names)) for number, line in data]
+    rows = np.repeat(np.arange(len(data)), list(map(len, entries)))
+    columns = np.array([at for row in entries for at in row], np.intp)
+    texts = pl.Series([value for row in entries for value in row.values()], dtype=pl.String)
+    values = texts.cast(pl.Float64, strict=False).to_numpy()
+    is_number = np.array([attribute.is_number for attribute in attributes])
+    is_number[columns[~np.isfinite(values)]] = False
+    others, held = np.flatnonzero(~is_number).tolist(), is_number[columns]
+    limits.check_table(len(data), len(others))
+    cells = [[row.get(at, attributes[at].absent) for at in others] for row in entries] if others else []
+    table = _table(cells, {names[at]: attributes[at] for at in others}, places)
+    # Weka puts the class before a text's words, among which may be "label" or "target".
+    target = next(
+        (name for name, it in reversed(named.items()) if it.is_text and not it.is_number), names[-1]
+    )
+    matrix = csr_array((values[held], (rows[held], columns[held])), (len(data), len(names)))
+    return RawSparse(replace(table, target=target), names, matrix)
 
 
 def _declarations(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
@@ -67,7 +107,8 @@ def _declarations(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
         absent = _unquoted(_fields(kind[1 : kind.rfind("}")])[0]) if kind.startswith("{") else "0"
         is_text, dated = kind.lower().startswith(("{", "string")), _DATE_PATTERN.match(kind)
         date_format = _strptime_pattern(number, _unquoted(dated[1])) if dated else None
-        attributes.append(_Attribute(_unquoted(match[1]), is_text, absent, date_format))
+        is_number = bool(re.match(r"(?i)numeric|real|integer|\{\s*0\s*,\s*1\s*\}", kind))
+        attributes.append(_Attribute(_unquoted(match[1]), is_text, absent, date_format, is_number))
     raise DataError("it has no @data line, and may be cut off.")
 
 
@@ -111,7 +152,8 @@ def _value(field: str) -> str | None:
 
 def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str | None]:
     if line.startswith("{"):
-        return _sparse_row(number, line, attributes)
+        entries = _entries(number, line, len(attributes))
+        return [entries.get(at, attribute.absent) for at, attribute in enumerate(attributes)]
     fields = _fields(line)
     if len(fields) == 1 < len(attributes):
         fields = re.findall(rf"{_QUOTED}|\S+", line)
@@ -123,13 +165,14 @@ def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str | Non
     return [_value(field) for field in fields]
 
 
-def _sparse_row(number: int, line: str, attributes: list[_Attribute]) -> list[str | None]:
+def _entries(number: int, line: str, width: int) -> dict[int, str | None]:
+    """The values that a sparse row gives, by column."""
     if not line.endswith("}"):
         raise DataError(f"line {number}: a sparse row must end in '}}'. It may be cut off.")
-    row: list[str | None] = [attribute.absent for attribute in attributes]
+    row = {}
     for field in filter(str.strip, _fields(line[1:-1])):
         entry = re.fullmatch(r"\s*(\d{1,9})\s+(.+)", field)
-        if not entry or int(entry[1]) >= len(row):
-            raise DataError(f"line {number}: {shown(field)} is not an index below {len(row)} with a value.")
+        if not entry or int(entry[1]) >= width:
+            raise DataError(f"line {number}: {shown(field)} is not an index below {width} with a value.")
         row[int(entry[1])] = _value(entry[2])
     return row
