@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from nearkin.metrics import resolve_metric
-from nearkin.metrics.norms import ROUGH_POWER_ERROR, rough_power
+from nearkin.metrics.approximations import ROUGH_POWER_ERROR, rough_power
 from nearkin.metrics.sets import SET_FORMULAS
 from nearkin.search import build_index
 from nearkin.simd.emit import F32

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nearkin.metrics import resolve_metric
-from nearkin.metrics.minkowski import NormOfGap
+from nearkin.metrics.minkowski import NormOfDifference
 from nearkin.metrics.norms import Norm
 from nearkin.runtime import threads
 from nearkin.runtime.progress import watching
@@ -77,7 +77,11 @@ def test_ctrl_c_stops_a_long_search():
 
 
 def test_equal_recipes_share_a_routine_however_they_are_made():
-    formula = NormOfGap(Norm(2.0), scaled=True)
-    copies = NormOfGap(Norm(2.0), True, True), pickle.loads(pickle.dumps(formula)), copy.deepcopy(formula)
+    formula = NormOfDifference(Norm(2.0), scaled=True)
+    copies = (
+        NormOfDifference(Norm(2.0), True, True),
+        pickle.loads(pickle.dumps(formula)),
+        copy.deepcopy(formula),
+    )
     assert len({formula, *copies}) == 1
-    assert formula not in (NormOfGap(Norm(1.0), scaled=True), NormOfGap(Norm(2.0)))
+    assert formula not in (NormOfDifference(Norm(1.0), scaled=True), NormOfDifference(Norm(2.0)))

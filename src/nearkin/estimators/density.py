@@ -12,7 +12,6 @@ from sklearn.utils.validation import _check_sample_weight, check_array, check_is
 from nearkin.estimators.base import COUNT, NeighborsBase
 from nearkin.estimators.options import fit_method
 from nearkin.learning.density import TOLERANCE, Parzen, neighbour_log_density
-from nearkin.learning.density_balls import ball_of
 from nearkin.learning.density_bandwidth import RULES, likeliest_bandwidth, rule_of_thumb
 from nearkin.learning.density_kernels import KERNELS
 from nearkin.metrics import METRIC_NAMES, resolve_metric
@@ -155,7 +154,7 @@ class KernelDensity(_Density):
 
         check_is_fitted(self)
         width = self.n_features_in_
-        ball = ball_of(self._index.metric, width)
+        ball = self._index.metric.unit_ball(width)
         if self.kernel not in ("gaussian", "tophat") or ball is None:
             raise NotImplementedError(
                 "sample needs the gaussian or tophat kernel, and a Minkowski, seuclidean or Mahalanobis "

@@ -9,13 +9,12 @@ import numpy as np
 from nearkin.images.distortion import SIDE, distortions
 from nearkin.images.features import Settings, describe
 from nearkin.images.index import ImageIndex, index_summaries
-from nearkin.learning.distinct import find_copies
 from nearkin.learning.listed import ListedPoll
 from nearkin.learning.poll import NO_BANDS, Poll, as_ballots
 from nearkin.learning.sweep import Sweep
 from nearkin.learning.vote import Rule, Weighting
 from nearkin.learning.voters import Voters
-from nearkin.search import Neighbors, merge
+from nearkin.search import Neighbors, find_duplicates, merge
 
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
 _TRIAL_LIST, _TRIAL_K = 23, 6  # among so few images, the nearest seldom lie further down the list
@@ -109,7 +108,10 @@ def choose_settings(
     """Start from what suits shapes, and change one thing at a time where a sample speaks clearly for it."""
     classes = int(labels.max()) + 1
     rows = _sample(
-        find_copies(images)[1], labels, max(_TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS * classes), random
+        find_duplicates(images, ordered=True)[1],
+        labels,
+        max(_TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS * classes),
+        random,
     )
     best = _SHAPES._replace(straighten=on_paper if straighten is None else straighten)
     if len(rows) <= _TRIAL_K or classes == 1:

@@ -7,11 +7,10 @@ import numpy as np
 from nearkin.images.canvas import TASK_IMAGES
 from nearkin.images.distortion import distortion_map, distortions
 from nearkin.images.features import Features, Settings, describe
-from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search import build_index
+from nearkin.search import build_index, find_duplicates
 from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of, ragged_range
 
 SHORT_LIST = 64
@@ -48,7 +47,7 @@ class ImageIndex(Index):
     ) -> None:
         super().__init__(images.reshape(len(images), -1), _Distortion())
         self.images, self.settings, self.short_list = images, settings, short_list
-        firsts, self.groups = find_copies(images)
+        firsts, self.groups = find_duplicates(images, ordered=True)
         self._members, self._copies = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
         self._starts = np.cumsum(self._copies) - self._copies
         self._features = describe(images[firsts], settings, threads)

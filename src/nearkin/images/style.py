@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.images.canvas import borders, paper_colours
-from nearkin.learning.distinct import find_copies
+from nearkin.search import find_duplicates
 
 _SAME_COLOUR = 32  # of 255
 _STUDIED_IMAGES = 80
@@ -27,7 +27,7 @@ class Style(NamedTuple):
 
 def learn_style(images: np.ndarray) -> Style | None:
     """None unless the (n, height, width, channels) bytes show shapes on one plain background."""
-    papers, firsts = paper_colours(images), find_copies(images)[0]
+    papers, firsts = paper_colours(images), find_duplicates(images, ordered=True)[0]
     paper = np.median(papers, axis=0)
     images = images[firsts[:: -(-len(firsts) // _STUDIED_IMAGES)]]  # whatever order they came in
     if (

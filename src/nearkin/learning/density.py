@@ -7,13 +7,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearkin.learning.counting import measure_lists
-from nearkin.learning.density_balls import log_unit_volume
 from nearkin.learning.density_cells import Cells
 from nearkin.learning.density_kernels import Kernel, Windows
 from nearkin.learning.density_lists import Lists
-from nearkin.learning.distinct import find_copies
+from nearkin.metrics import Ball, Metric
 from nearkin.runtime.threads import spans
-from nearkin.search import TIE_BAND, Index, build_index
+from nearkin.search import TIE_BAND, Index, build_index, find_duplicates
 from nearkin.search.values import accept_queries
 
 TOLERANCE = 1e-11  # the share of a density that all skipped rows together may hold
@@ -66,6 +65,11 @@ class Parzen(NamedTuple):
         return _layouts[index][1]
 
 
+def log_unit_volume(metric: Metric, width: int) -> float:
+    """A metric with no ball of its own takes the Euclidean one."""
+    return (metric.unit_ball(width) or Ball(2, np.ones(width))).log_volume()
+
+
 def as_shares(masses: np.ndarray) -> np.ndarray:
     shares = masses / masses.max()  # or their sum might overflow
     return shares / shares.sum()
@@ -73,7 +77,7 @@ def as_shares(masses: np.ndarray) -> np.ndarray:
 
 def merge_copies(index: Index, masses: np.ndarray | None, threads: int) -> tuple[Index, np.ndarray]:
     """Index the distinct rows, in an order that the given one does not change, each with its copies' mass."""
-    firsts, copies = find_copies(index.rows)
+    firsts, copies = find_duplicates(index.rows, ordered=True)
     return build_index(index.rows[firsts], index.metric, threads), np.bincount(copies, masses).astype(
         np.float64
     )

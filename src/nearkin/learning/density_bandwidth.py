@@ -8,9 +8,8 @@ import numpy as np
 from nearkin.learning.density import Parzen, as_shares, merge_copies
 from nearkin.learning.density_cells import Cells
 from nearkin.learning.density_kernels import Kernel
-from nearkin.learning.distinct import find_copies
 from nearkin.metrics import CompiledMetric
-from nearkin.search import Index, build_index, scattered
+from nearkin.search import Index, build_index, find_duplicates, scattered
 
 RULES = ("scott", "silverman")
 _SCORED_ROWS = 10_000
@@ -32,7 +31,7 @@ def _spread(index: Index, shares: np.ndarray) -> float:
     if (
         not isinstance(metric, CompiledMetric)
         or not (space := metric.space(rows))
-        or space.rooted
+        or space.squared
         or space.packed
     ):
         return _usual_distance(index) / math.sqrt(2 * width)
@@ -48,8 +47,8 @@ def _spread(index: Index, shares: np.ndarray) -> float:
 
 def _place(rows: np.ndarray, metric: Any) -> np.ndarray:
     """A copy of the rows, as the metric sees them."""
-    place = metric.space(rows).place
-    return (place(rows, metric.facts(rows)).values if place else rows).astype(np.float64)
+    transform = metric.space(rows).transform
+    return (transform(rows, metric.row_statistics(rows)).values if transform else rows).astype(np.float64)
 
 
 def _usual_distance(index: Index) -> float:
@@ -104,7 +103,7 @@ class _Scored(NamedTuple):
         if len(self.masses) < 2 * len(self.own) or not Cells.take(self.rows):
             return self
         rows, masses = (np.delete(part, self.own, axis=0) for part in (self.rows.rows, self.masses))
-        firsts, squares = find_copies(np.floor(_place(rows, metric) / step))
+        firsts, squares = find_duplicates(np.floor(_place(rows, metric) / step), ordered=True)
         totals = np.bincount(squares, masses)
         centres = np.column_stack(
             [np.bincount(squares, column * (masses / totals[squares])) for column in rows.T]

@@ -12,10 +12,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from nearkin.learning.density_formulas import FORMULAS, Formula
 from nearkin.learning.density_kernels import Kernel, Windows
 from nearkin.metrics.minkowski import Minkowski
 from nearkin.metrics.norms import Norm
+from nearkin.metrics.pair import BatchFormula
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import Index, kd_order, round_up
 from nearkin.simd.emit import F64, I32, I64, Code, Value, Variable
@@ -29,18 +29,18 @@ _FEWEST_TO_ORDER = 1024  # fewer rows are summed sooner than they are ordered
 
 
 class Cells:
-    """With one of FORMULAS, the boxes lie in the metric's space, and the formula measures the rows inside."""
+    """With a `batch_formula`, the boxes lie in the metric's space, and it measures the rows inside."""
 
     @staticmethod
     def take(index: Index) -> bool:
         metric: Any = index.metric
         if isinstance(metric, Minkowski):
             return metric.norm.multiplies
-        return type(metric) in FORMULAS and metric.space(index.rows) is not None
+        return getattr(metric, "batch_formula", None) is not None and metric.space(index.rows) is not None
 
     def __init__(self, index: Index, shares: np.ndarray, threads: int) -> None:
         self.metric, self.shares = cast(Any, index.metric), shares
-        self.formula, self.space = FORMULAS.get(type(self.metric)), self.metric.space(index.rows)
+        self.formula, self.space = self.metric.batch_formula, self.metric.space(index.rows)
         rows, width = self._columns(index.rows)
         count, columns = rows.shape
         self.scales = (
@@ -72,9 +72,9 @@ class Cells:
         """The axes of the boxes, then what a formula reads. Also the number of those axes."""
         if self.formula is None:
             return rows, rows.shape[1]
-        facts = self.metric.facts(rows)
-        points = self.space.place(rows, facts).values
-        return np.hstack([points, rows, facts]), points.shape[1]
+        statistics = self.metric.row_statistics(rows)
+        points = self.space.transform(rows, statistics).values
+        return np.hstack([points, rows, statistics]), points.shape[1]
 
     def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
         (queries, width), radii, totals = (
@@ -83,7 +83,7 @@ class Cells:
             np.zeros(len(windows.own)),
         )
         if self.formula:
-            radii = radii + 4 * self.space.drift * (radii + np.abs(queries[:, :width]).sum(axis=1))
+            radii = radii + 4 * self.space.rounding_error * (radii + np.abs(queries[:, :width]).sum(axis=1))
         # In units of a power of two near the bandwidth, gaps stay exact and their powers stay in range.
         mantissa, exponent = math.frexp(windows.bandwidth)
         constants = np.concatenate(
@@ -134,7 +134,7 @@ def _each_lane(chosen: Value) -> Iterator[Value]:
 @dataclass(frozen=True)
 class _CellSums:
     norm: Norm
-    formula: Formula | None
+    formula: BatchFormula | None
     kernel: Kernel
     cell_leaves: int
 

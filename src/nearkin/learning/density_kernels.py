@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.metrics.norms import exp2, polynomial
+from nearkin.metrics.approximations import exp2, quarter_sine
 from nearkin.simd.emit import Value
 
 
@@ -49,11 +49,6 @@ class Windows(NamedTuple):
     radii: np.ndarray  # rows beyond may be skipped
     lifts: np.ndarray  # see Kernel.height
     own: np.ndarray  # a row to leave out, or -1
-
-
-def quarter_sine(x: Value) -> Value:
-    """sin(x π / 2), for x from -1 to 1."""
-    return x * polynomial(x * x, lambda square: np.sinc(np.sqrt(square) / 2) * np.pi / 2, 0, degree=7)
 
 
 def _log_cosine_integral(dimensions: int) -> float:

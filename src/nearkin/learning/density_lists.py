@@ -68,7 +68,7 @@ class Lists:
     def _measure(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
         if self.source is None:
             return np.ascontiguousarray(self.metric.pairwise(queries, self.rows[ids]))
-        distances, facts = np.empty((len(queries), len(ids))), self.metric.facts(queries)
+        distances, facts = np.empty((len(queries), len(ids))), self.metric.row_statistics(queries)
         measure = compiled(Measure(self.metric.formula, self.rows.dtype))
         for query, known, line in zip(queries.astype(np.float64), facts, distances, strict=True):
             measure(self.source.table, query, known, ids, len(ids), line)

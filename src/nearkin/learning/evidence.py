@@ -1,20 +1,17 @@
 """What lies behind a vote: each voter's share, and each column's part in a distance."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.learning.counting import Ballots, Results
 from nearkin.learning.poll import Poll
 from nearkin.learning.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
-from nearkin.metrics import resolve_metric
-from nearkin.metrics.sets import SET_FORMULAS
+from nearkin.metrics import Metric, resolve_metric
 from nearkin.search.index import offsets_of
 
-_ANGULAR = ("cosine", "correlation")
-_SQUARED = (*_ANGULAR, "euclidean", "l2", "sqeuclidean", "nan_euclidean", "seuclidean", "mahalanobis")
-_MOST_DIGITS = 250
+_MOST_DIGITS = 250  # in the exponent of a term
 _LARGEST_TERM = 1e300  # so that sums of them stay finite
 
 
@@ -56,58 +53,28 @@ def compared_terms(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The terms of each of `rows` with the query that owns it, and each query's mean terms with `usual` rows.
 
-    Where their powers would leave the range of floats, a query's gaps are in units of its rows' widest.
+    Where their powers would leave the range of floats, a query's differences are in units of its largest.
     """
-    asked, widest = queries[owners], np.zeros(len(queries))
-    np.fmax.at(widest, owners, np.fmax.reduce(np.abs(np.subtract(rows, asked, dtype=float)), 1, initial=0))
-    digits = np.abs(np.log10(np.where(widest > 0, widest, 1))) * _power(metric, params)
-    units = np.where((digits > _MOST_DIGITS) & (metric not in _ANGULAR), widest, 1)[:, None]
-    terms = column_terms(asked, rows, metric, params, units[owners])
-    usual_terms = column_terms(queries[:, None], usual, metric, params, units[:, None])
+    resolved, asked, largest = _resolve(metric, params), queries[owners], np.zeros(len(queries))
+    np.fmax.at(largest, owners, np.fmax.reduce(np.abs(np.subtract(rows, asked, dtype=float)), 1, initial=0))
+    digits = np.abs(np.log10(np.where(largest > 0, largest, 1))) * resolved.term_degree
+    units = np.where(digits > _MOST_DIGITS, largest, 1)[:, None]
+    terms = _finite_terms(resolved, asked, rows, units[owners])
+    usual_terms = _finite_terms(resolved, queries[:, None], usual, units[:, None])
     return terms, np.einsum("ijk->ik", usual_terms) / len(usual)
 
 
-def column_terms(
-    query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any], unit: Any = 1.0
-) -> np.ndarray:
-    """What each column adds to the distance from a query to a row, before any final root. The two broadcast.
+def column_terms(query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any]) -> np.ndarray:
+    """What each column adds to the distance of a query and a row, before any final root. They broadcast."""
+    return _finite_terms(_resolve(metric, params), query, rows, 1.0)
 
-    A metric that is no sum over columns is described by its absolute differences.
-    """
-    if metric == "nan_euclidean":
-        missing = float(params.get("missing_values", np.nan))
-        known = (rows == rows) & (rows != missing) & (query == query) & (query != missing)
-        query, rows = np.where(known, query, 0), np.where(known, rows, 0)
-    query, rows = query.astype(np.float64), rows.astype(np.float64, copy=False)
-    if not callable(metric) and metric in SET_FORMULAS:
-        return ((rows != 0) != (query != 0)).astype(np.float64)
-    if metric == "correlation":
-        query, rows = (part - part.mean(axis=-1, keepdims=True) for part in (query, rows))
-    if metric in _ANGULAR:
-        query, rows = _unit_vectors(query), _unit_vectors(rows)
-    gaps = rows - query
-    if metric == "hamming":
-        return (gaps != 0).astype(np.float64)
+
+def _resolve(metric: Any, params: Mapping[str, Any]) -> Metric:
+    return Metric() if metric == "precomputed" else resolve_metric(metric, params)
+
+
+def _finite_terms(metric: Metric, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
-        gaps = gaps if np.all(unit == 1) else gaps / unit
-        if metric == "mahalanobis":
-            terms = gaps * (gaps @ cast(Any, resolve_metric(metric, params)).constants)
-        else:
-            terms = gaps * gaps if (power := _power(metric, params)) == 2 else np.abs(gaps) ** power
-        if metric == "seuclidean":
-            terms *= cast(Any, resolve_metric(metric, params)).constants ** 2
-        elif params.get("w") is not None and not callable(metric):
-            terms *= params["w"]
+        terms = metric.column_terms(queries, rows, unit)
     in_range = terms.min(initial=0) >= -_LARGEST_TERM and terms.max(initial=0) <= _LARGEST_TERM
     return terms if in_range else np.clip(np.nan_to_num(terms), -_LARGEST_TERM, _LARGEST_TERM)
-
-
-def _power(metric: Any, params: Mapping[str, Any]) -> float:
-    if metric in ("minkowski", "p"):
-        return p if (p := params.get("p", 2)) < np.inf else 1
-    return 2 if metric in _SQUARED else 1
-
-
-def _unit_vectors(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.hypot.reduce(vectors, axis=-1, keepdims=True, initial=0)
-    return vectors / np.where(lengths > 0, lengths, 1)

@@ -11,7 +11,7 @@ from nearkin.learning.groups import WithoutGroups
 from nearkin.learning.voters import Voters
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
-from nearkin.search import group_copies, take_rows
+from nearkin.search import find_duplicates, take_rows
 from nearkin.search.index import Index, Matches, Neighbors, take_off
 
 Collector = Callable[[Ballots], object]
@@ -125,7 +125,7 @@ class Poll:
         bands = np.empty((len(radii), self.voters.tally_width))
         if shared.any():
             same = np.ascontiguousarray(queries[shared])
-            distinct, copies = group_copies(same)
+            distinct, copies = find_duplicates(same)
             bands[shared] = sums = index.tally(
                 same[distinct], radii[shared][distinct], payload, self.threads
             ).band[copies]

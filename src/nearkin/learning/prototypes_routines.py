@@ -6,7 +6,7 @@ Sums run in a fixed order, so the result does not depend on the number of cores.
 import math
 from dataclasses import dataclass, field
 
-from nearkin.metrics.norms import exp2
+from nearkin.metrics.approximations import exp2
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable, transpose
 from nearkin.simd.isa import chosen
 from nearkin.simd.networks import LANES

@@ -1,4 +1,4 @@
-"""Each metric, once: its exact formula, and the space in which filters may bound it."""
+"""The distance metrics, and the registry of their names. `base.py` states what a metric provides."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from nearkin.metrics.angular import Correlation, Cosine, Haversine
+from nearkin.metrics.ball import Ball
 from nearkin.metrics.base import CompiledMetric, Metric, Points, Space
 from nearkin.metrics.foreign import WEIGHTED_BY_SCIPY, ForeignMetric
 from nearkin.metrics.hamming import Hamming
@@ -17,6 +18,7 @@ from nearkin.metrics.sets import SET_FORMULAS, SetMetric
 __all__ = [
     "METRIC_NAMES",
     "SPARSE_METRICS",
+    "Ball",
     "CompiledMetric",
     "ForeignMetric",
     "Metric",
@@ -25,6 +27,7 @@ __all__ = [
     "resolve_metric",
 ]
 
+# Each is called with the user's metric_params.
 _COMPILED: dict[str, Callable[..., CompiledMetric]] = {
     **dict.fromkeys(("euclidean", "l2"), partial(Minkowski, 2)),
     **dict.fromkeys(("manhattan", "cityblock", "l1"), partial(Minkowski, 1)),
@@ -55,8 +58,10 @@ def resolve_metric(metric: str | Callable[..., float], params: Mapping[str, Any]
         metric = params.pop("func")
     if metric == "sokalmichener":  # SciPy dropped this name for the same formula
         metric = "rogerstanimoto"
-    if callable(metric) or (metric in WEIGHTED_BY_SCIPY and params.keys() == {"w"}):
-        return ForeignMetric(metric, params)
+    if callable(metric):
+        return ForeignMetric(metric, params, unweighted=Metric())
+    if metric in WEIGHTED_BY_SCIPY and params.keys() == {"w"}:
+        return ForeignMetric(metric, params, unweighted=_COMPILED[metric]())
     if metric not in _COMPILED:
         raise ValueError(f"Unknown metric {metric!r}. Give a function, or one of: {', '.join(METRIC_NAMES)}.")
     try:

@@ -1,4 +1,4 @@
-"""A user's own function, and the metrics with column weights that only SciPy computes."""
+"""Metrics that other code computes: a user's function, and SciPy's for column weights that we lack."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,16 +18,26 @@ WEIGHTED_BY_SCIPY = (
     "canberra",
     *SET_FORMULAS,
 )
-_CONVERTED_VALUES = 1 << 17
+_CONVERTED_VALUES = 1 << 17  # rows are converted for SciPy a block at a time, to bound the memory
 
 
 class ForeignMetric(Metric):
-    largest = 1e149  # these may square a difference as it is
+    """`name` is a function, or one of WEIGHTED_BY_SCIPY. `unweighted` is the same metric without `w`."""
 
-    def __init__(self, name: str | Callable[..., float], params: Mapping[str, Any]) -> None:
-        self.name, self.params = name, dict(params)
+    largest = 1e149  # foreign code may square a difference without guarding against overflow
+
+    def __init__(
+        self, name: str | Callable[..., float], params: Mapping[str, Any], unweighted: Metric
+    ) -> None:
+        self.name, self.params, self._unweighted = name, dict(params), unweighted
+        self.term_degree = unweighted.term_degree
+
+    def column_terms(self, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
+        terms = self._unweighted.column_terms(queries, rows, unit)
+        return terms if callable(self.name) or self.params["w"] is None else terms * self.params["w"]
 
     def pairwise(self, queries: Any, rows: Any) -> np.ndarray:
+        """The distances from each query to each row."""
         if not isinstance(rows, np.ndarray):  # the user's function gets sparse rows as they are
             from sklearn.metrics import pairwise_distances
 

@@ -1,15 +1,20 @@
-"""The Mahalanobis distance: measured with the inverse covariance, filtered after whitening."""
+"""The Mahalanobis distance: sqrt(d' VI d) for a difference d, where VI is the inverse of a covariance V.
 
+A singular V gets its pseudo-inverse. Filters see the rows after whitening, where the distance is Euclidean.
+"""
+
+import sys
 from typing import Any
 
 import numpy as np
 
-from nearkin.metrics.base import CompiledMetric, Points, Space, require_width
+from nearkin.metrics.ball import Ball
+from nearkin.metrics.base import CompiledMetric, Points, Space, differences, require_width
 from nearkin.metrics.norms import Norm
-from nearkin.metrics.pair import Pair
+from nearkin.metrics.pair import ColumnLoader, Pair
 from nearkin.simd.emit import F64, Value, Variable
 
-_MOST_DRIFT = 1e-3  # beyond this, a filter would discard little
+_MOST_ROUNDING_ERROR = 1e-3  # of whitening; with more, a filter would discard few rows
 _RANK_TOLERANCE = 1e-10  # an eigenvalue of the correlations below this share of the largest counts as 0
 _REMEDY = "If VI is the inverse of a singular covariance, give that covariance as V instead."
 _NEGATIVE_EIGENVALUE = (
@@ -50,20 +55,37 @@ def _pseudo_inverse(covariance: np.ndarray, given_as: np.dtype) -> np.ndarray:
 
 
 def _quadratic_form(pair: Pair) -> Value:
-    def total_of(gap: Any) -> Value:
+    def total_of(difference: Any) -> Value:
         total = Variable(pair.code.constant(0, F64))
-        with pair.code.loop(pair.width) as axis:
-            product = pair.fold(lambda axes: gap(axes) * axes.constants(axis * pair.width))
-            total.set(total.get() + product * gap(pair.axis(axis)))
+        with pair.code.loop(pair.width) as column:
+            product = pair.fold(lambda columns: difference(columns) * columns.constants(column * pair.width))
+            total.set(total.get() + product * difference(pair.column(column)))
         return total.get().maximum(0.0)
 
-    return pair.at_any_scale(lambda axes: axes.row - axes.query, total_of, Norm(2.0).root)
+    return pair.at_any_scale(lambda columns: columns.row - columns.query, total_of, Norm(2.0).root)
+
+
+def _quadratic_forms(
+    rows: ColumnLoader, query: ColumnLoader, width: Value, constants: Value, scale: Value
+) -> Value:
+    """The same for a vector of rows."""
+    code, zeros = width.code, rows(0).like(0.0)
+    total = Variable(zeros)
+    with code.loop(width) as column:
+        product = Variable(zeros)
+        with code.loop(width) as other:
+            entry = code.load(constants, F64, at=column * width + other)
+            product.set(product.get() + (rows(other) - query(other)) * entry)
+        total.set(total.get() + product.get() * scale * ((rows(column) - query(column)) * scale))
+    return abs(total.get()).minimum(sys.float_info.max).apply("sqrt")  # a sum that overflows counts as far
 
 
 class Mahalanobis(CompiledMetric):
+    """The constants are VI."""
+
     name = "mahalanobis"
-    largest = 1e100
-    formula = staticmethod(_quadratic_form)
+    largest, term_degree = 1e100, 2.0
+    formula, batch_formula = staticmethod(_quadratic_form), staticmethod(_quadratic_forms)
 
     def __init__(self, V: Any = None, VI: Any = None) -> None:
         if V is None and VI is None:
@@ -76,12 +98,13 @@ class Mahalanobis(CompiledMetric):
                 "The mahalanobis metric's V or VI must be a square matrix of numbers up to 1e100."
             )
         self.constants = given if VI is not None else _pseudo_inverse(given, np.asarray(V).dtype)
-        scales = np.sqrt(np.abs(np.diag(self.constants)))  # taken out: units alone cause no rounding trouble
+        # VI is decomposed with a unit diagonal, so that the columns' units do not affect its conditioning.
+        scales = np.sqrt(np.abs(np.diag(self.constants)))
         self._scales = np.where(scales > 0, scales, 1.0)
-        levelled = self.constants / np.outer(self._scales, self._scales)
-        self._strengths, self._axes = np.linalg.eigh((levelled + levelled.T) / 2)
-        self._size = float(np.abs(levelled).sum(axis=0).max() + np.abs(levelled).sum(axis=1).max())
-        if self._strengths[0] < -1e-5 * self._size:
+        normalised = self.constants / np.outer(self._scales, self._scales)
+        self._eigenvalues, self._eigenvectors = np.linalg.eigh((normalised + normalised.T) / 2)
+        self._norm_bound = float(np.abs(normalised).sum(axis=0).max() + np.abs(normalised).sum(axis=1).max())
+        if self._eigenvalues[0] < -1e-5 * self._norm_bound:
             raise ValueError(_NEGATIVE_EIGENVALUE)
 
     def check(self, rows: Any) -> None:
@@ -91,10 +114,10 @@ class Mahalanobis(CompiledMetric):
         """Inverting a singular covariance gives huge entries, which cancel on the rows and leave noise."""
         if not isinstance(rows, np.ndarray) or len(rows) < 4:
             return
-        gaps = np.diff(rows[:: len(rows) // 32 + 1].astype(np.float64), axis=0)
-        gaps /= np.abs(gaps).max() or 1.0
-        squares = np.abs(((gaps @ self.constants) * gaps).sum(axis=1))
-        if squares.sum() < 1e-13 * ((np.abs(gaps) @ np.abs(self.constants)) * np.abs(gaps)).sum():
+        sample = np.diff(rows[:: len(rows) // 32 + 1].astype(np.float64), axis=0)
+        sample /= np.abs(sample).max() or 1.0
+        squares = np.abs(((sample @ self.constants) * sample).sum(axis=1))
+        if squares.sum() < 1e-13 * ((np.abs(sample) @ np.abs(self.constants)) * np.abs(sample)).sum():
             raise ValueError(
                 f"With this VI, the mahalanobis distances between the rows are rounding noise. {_REMEDY}"
             )
@@ -102,12 +125,30 @@ class Mahalanobis(CompiledMetric):
     def cost(self, width: int) -> float:
         return width * super().cost(width)
 
-    def space(self, rows: np.ndarray) -> Space | None:
-        rounding, weakest = 8 * (rows.shape[1] + 4) * np.finfo(float).eps * self._size, self._strengths[0]
-        if not rounding < _MOST_DRIFT * weakest:
+    def column_terms(self, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
+        difference = differences(queries, rows, unit)
+        return difference * (difference @ self.constants)
+
+    def unit_ball(self, width: int) -> Ball | None:
+        if self._eigenvalues[0] <= width * np.finfo(float).eps * self._norm_bound:  # singular, so unbounded
             return None
-        whitening = self._scales[:, None] * self._axes * np.sqrt(self._strengths)
+        try:
+            return Ball(2, np.linalg.cholesky(np.linalg.inv((self.constants + self.constants.T) / 2)))
+        except np.linalg.LinAlgError:
+            return None
+
+    def space(self, rows: np.ndarray) -> Space | None:
+        """None if VI is so near to singular that whitening would lose the distances in rounding."""
+        rounding, smallest = (
+            8 * (rows.shape[1] + 4) * np.finfo(float).eps * self._norm_bound,
+            self._eigenvalues[0],
+        )
+        if not rounding < _MOST_ROUNDING_ERROR * smallest:
+            return None
+        whitening = self._scales[:, None] * self._eigenvectors * np.sqrt(self._eigenvalues)
         centre = np.median(rows[:: max(1, len(rows) // 64)].astype(np.float64), axis=0)
         return Space(
-            Norm(2.0), lambda rows, facts: Points((rows - centre) @ whitening), float(rounding / weakest)
+            Norm(2.0),
+            lambda rows, statistics: Points((rows - centre) @ whitening),
+            float(rounding / smallest),
         )

@@ -1,4 +1,4 @@
-"""Norms of the difference of two rows, with or without a scale for each column."""
+"""The Minkowski distances (Euclidean, Manhattan, Chebyshev and any other p), and their weighted forms."""
 
 import math
 from dataclasses import dataclass
@@ -6,39 +6,45 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.metrics.base import CompiledMetric, Points, Space, refuse_tiny, require_width
+from nearkin.metrics.ball import Ball
+from nearkin.metrics.base import CompiledMetric, Points, Space, differences, refuse_tiny, require_width
 from nearkin.metrics.norms import Norm
-from nearkin.metrics.pair import Axes, Pair
+from nearkin.metrics.pair import Pair, PairColumns
 from nearkin.simd.emit import Value
 
 
 @dataclass(frozen=True)
-class NormOfGap:
+class NormOfDifference:
+    """The formula of all these metrics."""
+
     norm: Norm
-    scaled: bool = False
-    rooted: bool = True
+    scaled: bool = False  # each column's difference is multiplied by its constant
+    rooted: bool = True  # without it, the result is the sum of the terms
 
     def __call__(self, pair: Pair) -> Value:
-        def gap(axes: Axes) -> Value:
-            return (axes.row - axes.query) * axes.constants() if self.scaled else axes.row - axes.query
+        def difference(columns: PairColumns) -> Value:
+            plain = columns.row - columns.query
+            return plain * columns.constants() if self.scaled else plain
 
-        def total_of(gap: Any) -> Value:
-            return pair.fold(lambda axes: self.norm.term(gap(axes)), self.norm.combine)
+        def total_of(difference: Any) -> Value:
+            return pair.fold(lambda columns: self.norm.term(difference(columns)), self.norm.combine)
 
         if self.norm.degree == 1 or not self.rooted:
-            return total_of(gap)
-        return pair.at_any_scale(gap, total_of, self.norm.root)
+            return total_of(difference)
+        return pair.at_any_scale(difference, total_of, self.norm.root)
 
 
 class Minkowski(CompiledMetric):
-    formula: NormOfGap
+    """The p-th root of the sum of w * |difference| ** p. The constants are the p-th roots of the weights."""
+
+    formula: NormOfDifference
 
     def __init__(self, p: float = 2, w: Any = None) -> None:
         if not p > 0:
             raise ValueError(f"The minkowski metric needs p greater than 0, not {p}.")
         self.norm = Norm(float(p))
-        self.formula = NormOfGap(self.norm, scaled=w is not None)
-        self.name = "minkowski"
+        self.formula = NormOfDifference(self.norm, scaled=w is not None)
+        self.name, self.term_degree = "minkowski", self.norm.degree
         if w is None:
             self.name = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}.get(p, self.name)
             return
@@ -62,10 +68,21 @@ class Minkowski(CompiledMetric):
             return None
         if not len(self.constants):
             return Space(self.norm)
-        return Space(self.norm, lambda rows, facts: Points(rows * self.constants), drift=1e-15)
+        return Space(self.norm, lambda rows, statistics: Points(rows * self.constants), rounding_error=1e-15)
+
+    def column_terms(self, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
+        scales = self.constants if len(self.constants) else 1.0
+        return np.abs(differences(queries, rows, unit) * scales) ** self.term_degree
+
+    def unit_ball(self, width: int) -> Ball | None:
+        if not self.constants.all():
+            return None
+        return Ball(self.norm.p, 1 / self.constants if len(self.constants) else np.ones(width))
 
 
 class StandardisedEuclidean(Minkowski):
+    """The Euclidean distance with each squared difference divided by its column's variance."""
+
     def __init__(self, V: Any) -> None:
         variances = np.asarray(V, np.float64)
         if not np.all(variances >= 0):
@@ -76,13 +93,15 @@ class StandardisedEuclidean(Minkowski):
 
 
 class SquaredEuclidean(CompiledMetric):
+    """The Euclidean distance without its root."""
+
     name = "sqeuclidean"
-    largest = 1e149
+    largest, term_degree = 1e149, 2.0
     norm = Norm(2.0)
-    formula = NormOfGap(norm, rooted=False)
+    formula = NormOfDifference(norm, rooted=False)
 
     def check(self, rows: Any) -> None:
         refuse_tiny(self, rows)
 
     def space(self, rows: np.ndarray) -> Space:
-        return Space(self.norm, rooted=True)
+        return Space(self.norm, squared=True)

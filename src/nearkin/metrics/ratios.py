@@ -1,23 +1,25 @@
-"""Metrics that divide one sum by another, or sum ratios. No filter bounds them."""
+"""Canberra, Bray-Curtis and nan_euclidean. No norm bounds their ratios, so they have no filter."""
 
 from typing import Any
 
 import numpy as np
 
 from nearkin.metrics.base import CompiledMetric, refuse_tiny
-from nearkin.metrics.pair import Axes, Pair
+from nearkin.metrics.pair import Pair, PairColumns
 from nearkin.simd.emit import F32, F64, Value
 
 
 def _canberra(pair: Pair) -> Value:
-    def term(axes: Axes) -> Value:
-        size = abs(axes.row) + abs(axes.query)
-        return (size > 0).select(abs(axes.row - axes.query) / size, 0.0)
+    def term(columns: PairColumns) -> Value:
+        size = abs(columns.row) + abs(columns.query)
+        return (size > 0).select(abs(columns.row - columns.query) / size, 0.0)
 
     return pair.fold(term)
 
 
 class Canberra(CompiledMetric):
+    """The sum of |x - y| / (|x| + |y|), where 0 / 0 counts as 0."""
+
     name = "canberra"
     formula = staticmethod(_canberra)
 
@@ -26,11 +28,15 @@ class Canberra(CompiledMetric):
 
 
 def _bray_curtis(pair: Pair) -> Value:
-    gaps = pair.fold(lambda axes: abs(axes.row - axes.query))
-    return abs(gaps / pair.fold(lambda axes: abs(axes.row + axes.query)))  # 0 / 0 comes with a sign
+    total = pair.fold(lambda columns: abs(columns.row - columns.query))
+    return abs(
+        total / pair.fold(lambda columns: abs(columns.row + columns.query))
+    )  # abs clears the sign of 0 / 0
 
 
 class BrayCurtis(CompiledMetric):
+    """The sum of |x - y| over the sum of |x + y|. Two zero rows are at NaN."""
+
     name = "braycurtis"
     formula = staticmethod(_bray_curtis)
     is_regular = False
@@ -42,25 +48,31 @@ class BrayCurtis(CompiledMetric):
 def _over_shared_columns(pair: Pair) -> Value:
     missing = pair.code.load(pair.constants, F64)
 
-    def if_known(axes: Axes, value: Value) -> Value:
-        """NaN equals nothing, so it is unknown whatever `missing` is."""
+    def if_known(columns: PairColumns, value: Value) -> Value:
+        """`value` where both sides are known, else 0. NaN is unknown whatever the `missing` marker is."""
         row, query = (
             side.equals(side) ^ side.equals(missing.to(F32).to(F64) if dtype == np.float32 else missing)
-            for side, dtype in ((axes.row, pair.dtype), (axes.query, pair.query_dtype))
+            for side, dtype in ((columns.row, pair.dtype), (columns.query, pair.query_dtype))
         )
         return (row & query).select(value, 0.0)
 
-    squares = pair.fold(lambda axes: if_known(axes, (axes.row - axes.query) * (axes.row - axes.query)))
-    shared = pair.fold(lambda axes: if_known(axes, axes.row.like(1.0)))
+    squares = pair.fold(
+        lambda columns: if_known(columns, (columns.row - columns.query) * (columns.row - columns.query))
+    )
+    shared = pair.fold(lambda columns: if_known(columns, columns.row.like(1.0)))
     return abs((squares * pair.width.to(F64) / shared).apply("sqrt"))
 
 
 class NanEuclidean(CompiledMetric):
-    """scikit-learn's definition, from direct differences. Rows that share no column are at NaN."""
+    """The Euclidean distance over the columns that both rows have, scaled up to all columns (Dixon, 1979).
+
+    Rows that share no column are at NaN.
+    """
 
     name = "nan_euclidean"
     formula = staticmethod(_over_shared_columns)
-    largest, allows_nan, is_regular = 1e149, True, False
+    largest, term_degree = 1e149, 2.0
+    allows_nan, is_regular = True, False
 
     def __init__(self, missing_values: float = np.nan) -> None:
         self.params = {"missing_values": missing_values}
@@ -71,3 +83,8 @@ class NanEuclidean(CompiledMetric):
 
     def cost(self, width: int) -> float:
         return 3 * super().cost(width)
+
+    def column_terms(self, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
+        missing = float(self.constants[0])
+        known = (rows == rows) & (rows != missing) & (queries == queries) & (queries != missing)
+        return np.where(known, super().column_terms(queries, rows, unit), 0.0)

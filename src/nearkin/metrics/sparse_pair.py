@@ -1,4 +1,8 @@
-"""Runs the same formulas on sparse rows, in the same order, so that they give the same bits."""
+"""Compiles a metric's formula for sparse (CSR) rows.
+
+The stored entries of the two rows are merged by column. Each term goes to the lane that it has in `pair.py`,
+so sparse rows give the same bits as dense ones.
+"""
 
 import operator
 from collections.abc import Callable
@@ -16,7 +20,7 @@ _PAST_THE_END = 2**63 - 1
 
 @dataclass
 class _Entries:
-    """A cursor in the stored entries of one row."""
+    """The stored entries of one row: the addresses of their columns and values, and their number."""
 
     columns: Value
     values: Value
@@ -25,6 +29,7 @@ class _Entries:
     value_dtype: np.dtype
 
     def read(self, cursor: Value) -> tuple[Value, Value]:
+        """The column and value of an entry. Past the last entry, the column is _PAST_THE_END."""
         code = cursor.code
         column, value = Variable(code.constant(_PAST_THE_END)), Variable(code.constant(0, F64))
         with code.when(cursor < self.count, likely=True):
@@ -38,12 +43,17 @@ class _Entries:
 
 
 class _SparsePair(Pair):
-    """For formulas in which an axis where both rows are 0 adds nothing."""
+    """A `Pair` that skips the columns where both rows are 0, so their term must be 0."""
 
     def __init__(
-        self, code: Code, sides: tuple[_Entries, _Entries], row_facts: Value, query_facts: Value
+        self, code: Code, sides: tuple[_Entries, _Entries], row_statistics: Value, query_statistics: Value
     ) -> None:
-        self.code, self.sides, self.row_facts, self.query_facts = code, sides, row_facts, query_facts
+        self.code, self.sides, self.row_statistics, self.query_statistics = (
+            code,
+            sides,
+            row_statistics,
+            query_statistics,
+        )
 
     def fold(
         self, term: Callable[..., Value], combine: Callable[..., Value] = operator.add, *_: Any
@@ -69,27 +79,39 @@ class _SparsePair(Pair):
 
 @dataclass(frozen=True)
 class SparseMeasure:
-    """Takes the arguments of `Measure`. A query is a line of `describe_queries`."""
+    """Like `Measure`, for sparse rows. The routine's query is one row of `describe_queries`."""
 
     formula: Formula
     dtype: np.dtype
     index_dtype: np.dtype
 
     @staticmethod
-    def describe(rows: Any, facts: np.ndarray) -> np.ndarray:
-        arrays = rows.indptr, rows.indices, rows.data, facts
-        return np.array([*(array.ctypes.data for array in arrays), facts.shape[1]], np.int64)
+    def describe(rows: Any, statistics: np.ndarray) -> np.ndarray:
+        arrays = rows.indptr, rows.indices, rows.data, statistics
+        return np.array([*(array.ctypes.data for array in arrays), statistics.shape[1]], np.int64)
 
     @staticmethod
     def describe_queries(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """From the int64 and float64 arrays of a CSR matrix, which must stay alive."""
+        """Give each query's two addresses and its number of entries.
+
+        The arguments are the int64 and float64 arrays of a CSR matrix, which the caller must keep alive.
+        """
         lines = columns.ctypes.data + 8 * starts[:-1], values.ctypes.data + 8 * starts[:-1], np.diff(starts)
         return np.stack(lines, axis=1).view(np.float64)
 
     def write(
-        self, code: Code, table: Value, query: Value, query_facts: Value, ids: Value, count: Value, out: Value
+        self,
+        code: Code,
+        table: Value,
+        query: Value,
+        query_statistics: Value,
+        ids: Value,
+        count: Value,
+        out: Value,
     ) -> None:
-        starts, columns, values, facts, fact_count = (code.load(table, I64, at=field) for field in range(5))
+        starts, columns, values, statistics, statistic_count = (
+            code.load(table, I64, at=field) for field in range(5)
+        )
         query_columns, query_values, query_count = (code.load(query, I64, at=field) for field in range(3))
         of_query = _Entries(
             query_columns, query_values, query_count, np.dtype(np.int64), np.dtype(np.float64)
@@ -104,5 +126,7 @@ class SparseMeasure:
                 values + start * self.dtype.itemsize,
             )
             of_row = _Entries(row_columns, row_values, stop - start, self.index_dtype, self.dtype)
-            pair = _SparsePair(code, (of_row, of_query), facts + row * fact_count * 8, query_facts)
+            pair = _SparsePair(
+                code, (of_row, of_query), statistics + row * statistic_count * 8, query_statistics
+            )
             code.store(out, self.formula(pair), number)

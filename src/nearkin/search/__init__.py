@@ -1,5 +1,6 @@
 """Exact nearest-neighbour search. Start at `index.py`, which states what every index answers."""
 
+from nearkin.search.duplicates import find_duplicates
 from nearkin.search.engine.kd_order import kd_order
 from nearkin.search.engine.rows import BLOCK_VALUES, round_up, scattered
 from nearkin.search.index import (
@@ -15,7 +16,6 @@ from nearkin.search.index import (
     take_off,
 )
 from nearkin.search.indexes.build import build_index
-from nearkin.search.indexes.deduplicated import group_copies
 from nearkin.search.indexes.precomputed import PrecomputedIndex, fewest_stored, require_stored
 from nearkin.search.indexes.segmented import stacked, take_rows, with_rows, without_rows
 from nearkin.search.values import EXACT_INTEGERS, accept_queries, accept_rows, is_sparse
@@ -34,7 +34,7 @@ __all__ = [
     "accept_rows",
     "build_index",
     "fewest_stored",
-    "group_copies",
+    "find_duplicates",
     "is_sparse",
     "kd_order",
     "merge",

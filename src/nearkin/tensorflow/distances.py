@@ -60,7 +60,7 @@ class Distance(tf.Module):
         return _total(tf.square(gaps))
 
 
-class _NormOfGap(Distance):
+class _NormOfDifference(Distance):
     def __init__(self, rows: np.ndarray, metric: Minkowski) -> None:
         super().__init__(rows, metric)
         self.norm, self.is_ordinary = int(metric.norm.p), self.is_ordinary and _is_ordinary(metric.constants)
@@ -78,7 +78,7 @@ class _Cosine(Distance):
 
     def __init__(self, rows: np.ndarray, metric: Cosine) -> None:
         super().__init__(rows, metric)
-        self.inverse_lengths, self.resolution = kept(metric.facts(rows)), (4 * PARALLEL_BELOW) ** 0.5
+        self.inverse_lengths, self.resolution = kept(metric.row_statistics(rows)), (4 * PARALLEL_BELOW) ** 0.5
 
     def prepare(self, queries: tf.Tensor, hopes: Hopes) -> tf.Tensor:
         lengths = _length(queries := super().prepare(queries, hopes), hopes)[:, None]
@@ -100,7 +100,7 @@ def _directions(rows: tf.Tensor, inverse_lengths: tf.Tensor, spare_axes: list[in
 
 def restate_metric(metric: Metric) -> type[Distance]:
     if isinstance(metric, Minkowski) and metric.norm.p in (1, 2):
-        return _NormOfGap
+        return _NormOfDifference
     if type(metric) in (SquaredEuclidean, Cosine):
         return _Cosine if type(metric) is Cosine else Distance
     name = f"minkowski with p={metric.norm.p:g}" if metric.name == "minkowski" else metric.name  # type: ignore[attr-defined]

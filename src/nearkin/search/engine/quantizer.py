@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.metrics import Points, Space
-from nearkin.metrics.norms import ROUGH_POWER_ERROR, Norm
+from nearkin.metrics.approximations import ROUGH_POWER_ERROR
+from nearkin.metrics.norms import Norm
 from nearkin.search.engine.collector import Bounds
 from nearkin.simd.quantize import SHORT_RADIUS, Quantize
 from nearkin.simd.routine import compiled
@@ -47,13 +48,16 @@ class Grid:
 
     def encode(self, points: Points, out: np.ndarray | None = None) -> Coded:
         """Write the codes into the first rows and columns of `out`, or into a new array."""
-        values, count = points.values, len(points.values if points.picks is None else points.picks)
+        values, count = (
+            points.values,
+            len(points.values if points.row_indices is None else points.row_indices),
+        )
         out = np.empty((count, self.width), self.dtype) if out is None else out
         errors = np.empty((2, count))
         quantize = compiled(Quantize(values.dtype, self.dtype, self._error_norm))
         quantize(
             values,
-            points.picks,
+            points.row_indices,
             points.factors,
             count,
             self.width,
@@ -62,14 +66,14 @@ class Grid:
             out.shape[1],
             errors,
         )
-        if points.loose is not None:
-            errors[1, points.loose] = np.inf
+        if points.clipped is not None:
+            errors[1, points.clipped] = np.inf
         return Coded(out, errors[0], errors[1])
 
     def bounds(self, row_blur: float) -> Bounds:
         """`row_blur` is the most that `encode` gave any row."""
         space = self.space
-        drift = 3 * space.drift  # a row's point, a query's point, and their distance
+        drift = 3 * space.rounding_error  # a row's point, a query's point, and their distance
         stretch = 1 + _LEAST_STRETCH + drift
         slack = 1e-30 + drift * self._origin_length
         if self.dtype.kind != "f":
@@ -83,9 +87,9 @@ class Grid:
             stretch += 0 if space.norm.multiplies else ROUGH_POWER_ERROR
             # A row is no longer than the query plus their distance, so its rounding follows from those two.
             blur_weight = 2.02 * roundoff + 1e-15 + drift
-        reach = space.reach * self.inverse_step
+        reach = space.expansion * self.inverse_step
         return Bounds(
-            float(space.norm.degree), floor, stretch, reach, space.rooted, slack, blur_weight, drift
+            float(space.norm.degree), floor, stretch, reach, space.squared, slack, blur_weight, drift
         )
 
 

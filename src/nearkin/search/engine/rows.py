@@ -30,10 +30,10 @@ class Source:
     ) -> None:
         self.rows, self.metric, self.members = rows, metric, members
         self.count = len(rows if members is None else members)
-        self.facts = np.empty((len(rows), metric.facts(rows[:1]).shape[1]))
+        self.facts = np.empty((len(rows), metric.row_statistics(rows[:1]).shape[1]))
 
         def learn(span: slice) -> None:
-            self.facts[span] = metric.facts(rows[span])
+            self.facts[span] = metric.row_statistics(rows[span])
 
         if self.facts.size:
             run_tasks(learn, blocks(len(rows), rows.shape[1]), threads)
@@ -48,7 +48,7 @@ class Source:
     @lazy
     def width(self) -> int:
         """The number of axes of a point."""
-        if self.space and (self.space.scaled or not self.space.place):
+        if self.space and (self.space.scaled or not self.space.transform):
             return self.rows.shape[1]
         return self.points(np.zeros(1, np.int32)).values.shape[1]
 
@@ -96,10 +96,10 @@ class Source:
         assert self.space
         if self.space.scaled:
             return Points(rows, (facts if picks is None else facts[picks])[:, 0] == 0, picks, facts)
-        return None if self.space.place else Points(rows, picks=picks)
+        return None if self.space.transform else Points(rows, row_indices=picks)
 
     def place(self, rows: np.ndarray, facts: np.ndarray) -> Points:
-        return self.space.place(rows, facts) if self.space and self.space.place else Points(rows)
+        return self.space.transform(rows, facts) if self.space and self.space.transform else Points(rows)
 
     def scattered(self, count: int) -> np.ndarray:
         """The ids of up to `count` rows, such that any run of them is spread evenly over the table."""

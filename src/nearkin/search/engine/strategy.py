@@ -109,7 +109,7 @@ class Direct(Searcher):
         """The same with no task, planning or named tuple, each of which would cost as much as the search."""
         source, (count, k) = self.source, found.rows.shape
         work = np.empty((WORK_LINES, waiting_room(k) + 1), np.int64)
-        facts = source.metric.facts(queries)
+        facts = source.metric.row_statistics(queries)
         verifier = (
             source.measure(queries),
             source.table,

@@ -54,7 +54,9 @@ class Engine:
                 self.resident = Shard(upload_checked(rows, self.spans[0], metric, device), 0, metric.name)
             else:
                 self.streamed = accept_rows(to_host(rows), metric, allowed_cores())
-                metric.facts(self.streamed)  # for cosine, refuses a row whose norm is too small to invert
+                metric.row_statistics(
+                    self.streamed
+                )  # for cosine, refuses a row whose norm is too small to invert
 
     def host_rows(self) -> np.ndarray:
         return self.streamed if self.resident is None else download(self.resident.points.coordinates)

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array, issparse
 
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.threads import lazy
+from nearkin.search.duplicates import find_duplicates, has_many_duplicates
 from nearkin.search.index import Index, Neighbors, Tally, Visitor
-from nearkin.search.indexes.deduplicated import group_copies, has_many_copies
 
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import Engine
@@ -52,9 +52,9 @@ class GpuIndex(Index):
     @lazy
     def _deduplicated(self) -> "tuple[GpuIndex, np.ndarray] | None":
         """If there are many duplicates: an index of the distinct rows, and each row's number in it."""
-        if not has_many_copies(self.rows):
+        if not has_many_duplicates(self.rows):
             return None
-        firsts, groups = group_copies(self.rows)
+        firsts, groups = find_duplicates(self.rows)
         return GpuIndex(self.rows[firsts], self.metric), groups
 
     def _accept(self, queries: Any) -> Any:

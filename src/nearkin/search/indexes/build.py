@@ -3,9 +3,10 @@
 from typing import Any
 
 from nearkin.metrics import CompiledMetric, Metric
+from nearkin.search.duplicates import has_many_duplicates
 from nearkin.search.index import Index
 from nearkin.search.indexes.blockwise import ForeignIndex
-from nearkin.search.indexes.deduplicated import CopiesIndex, has_many_copies
+from nearkin.search.indexes.deduplicated import CopiesIndex
 from nearkin.search.indexes.dense import DenseIndex
 from nearkin.search.indexes.sparse import SparseIndex
 from nearkin.search.values import accept_rows, is_sparse
@@ -27,6 +28,6 @@ def build_index(rows: Any, metric: Metric, threads: int = 1, device: str = "cpu"
         return ForeignIndex(rows, metric)
     if is_sparse(rows):
         return SparseIndex(rows, metric)
-    if metric.is_regular and has_many_copies(rows):
+    if metric.is_regular and has_many_duplicates(rows):
         return CopiesIndex(rows, metric, threads)
     return DenseIndex(rows, metric, None, threads)

@@ -1,20 +1,16 @@
 """Searches each distinct row once, in tables where many rows are copies of others."""
 
-import functools
-import math
-from collections import Counter
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance, unreported
+from nearkin.search.duplicates import find_duplicates, sort_into_groups
 from nearkin.search.engine.executor import MATCH_ROOM, batches_within
 from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
 from nearkin.search.indexes.dense import DenseIndex
 from nearkin.search.indexes.equidistant import MetricIndex
-from nearkin.simd.intrinsics import address_of, prefetch
 
 _FEWEST_ROWS, _FEWEST_NARROW_ROWS, _NARROW = 1024, 128, 4  # copies are likeliest in few columns
 _FEWEST_GROUPED_QUERIES = 128
@@ -22,21 +18,12 @@ _SEARCH_COST = 4000  # a second search costs about as much as fetching this many
 _COPIES_THAT_HURT = 8  # of an average row; fewer ties cost a query less than finding them costs the fit
 
 
-def has_many_copies(rows: np.ndarray) -> bool:
-    """In a sample of 2√n rows, there are about twice as many equal pairs as an average row has copies."""
-    if len(rows) < (_FEWEST_NARROW_ROWS if rows.shape[1] <= _NARROW else _FEWEST_ROWS):
-        return False
-    picks = _random_words(2 * math.isqrt(len(rows))) % len(rows)  # the two or so that repeat do no harm
-    hashes = _hashes(rows.take(picks, axis=0)).tolist()
-    return sum(map(math.comb, Counter(hashes).values(), repeat(2))) > 2 * _COPIES_THAT_HURT
-
-
 class CopiesIndex(MetricIndex):
     """A group of equal rows goes by its first row. Its rows are members[starts[first]:][:sizes[first]]."""
 
     def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
         super().__init__(rows, metric)
-        self.members, starts = _grouped(rows)
+        self.members, starts = sort_into_groups(rows)
         firsts = self.members[starts]
         self.starts, self.sizes = np.zeros((2, len(rows)), np.int32)
         self.starts[firsts], self.sizes[firsts] = starts, np.diff(starts, append=len(rows))
@@ -47,7 +34,7 @@ class CopiesIndex(MetricIndex):
         """Where rows repeat, so do queries."""
         if len(queries) < _FEWEST_GROUPED_QUERIES:
             return self._nearest_by_groups(queries, k, threads)
-        firsts, groups = group_copies(queries)
+        firsts, groups = find_duplicates(queries)
         found = self._nearest_by_groups(queries.take(firsts, axis=0), k, threads)
         advance(len(queries) - len(firsts))
         return Neighbors(*(field.take(groups, axis=0) for field in found))
@@ -120,60 +107,6 @@ class CopiesIndex(MetricIndex):
         rows = np.sort(np.repeat(ties, sizes) << 32 | rows) & 0xFFFFFFFF
         offsets = offsets_of(sizes)[groups.offsets]
         return Matches(offsets, np.repeat(groups.distances, sizes), rows)
-
-
-def group_copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each group of equal ones, and each row's group. Now and then a group is split."""
-    members, starts = _grouped(rows)
-    groups = np.empty(len(rows), np.int64)
-    groups[members] = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
-    return members[starts], groups
-
-
-def _grouped(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' numbers with equal ones side by side, and where each group starts among them."""
-    members = np.sort(_hashes(rows) << 32 | np.arange(len(rows))).astype(np.int32)
-    opens = np.empty(len(rows), bool)
-    _mark_changes(_as_bytes(rows), members, opens)  # rows that share a hash only split a group
-    return members, np.flatnonzero(opens)
-
-
-@functools.lru_cache(maxsize=16)
-def _random_words(count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**32, size=count, dtype=np.uint32)
-
-
-def _as_bytes(rows: np.ndarray) -> np.ndarray:
-    view = rows.view(np.uint8)
-    view.flags.writeable = False  # one kernel then serves memory maps too
-    return view
-
-
-def _hashes(rows: np.ndarray) -> np.ndarray:
-    hashes = np.empty(len(rows), np.int64)
-    data = _as_bytes(rows)
-    _hash_rows(data, _random_words(data.shape[1]), hashes)
-    return hashes
-
-
-@kernel
-def _hash_rows(data: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> None:
-    for row in range(data.shape[0]):
-        total = np.uint32(0)
-        for at in range(data.shape[1]):
-            total = np.uint32(total + data[row, at] * factors[at])
-        hashes[row] = total
-
-
-@kernel
-def _mark_changes(data: np.ndarray, order: np.ndarray, changes: np.ndarray) -> None:
-    changes[0] = True
-    for place in range(1, len(order)):
-        prefetch(address_of(data[order[min(place + 24, len(order) - 1)]]))
-        row, before, difference = data[order[place]], data[order[place - 1]], np.uint8(0)
-        for at in range(len(row)):
-            difference = np.uint8(difference | (row[at] ^ before[at]))
-        changes[place] = difference != 0
 
 
 @kernel

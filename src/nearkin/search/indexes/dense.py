@@ -40,7 +40,7 @@ class DenseIndex(CollectingIndex):
         first, count = int(places[0]), len(places)
         in_order = places[-1] - first == count - 1 and (places[1:] > places[:-1]).all()
         values = queries[first : first + count] if in_order else queries.take(places, axis=0)
-        return Queries(values, self.metric.facts(values), places)
+        return Queries(values, self.metric.row_statistics(values), places)
 
     def _run(self, queries: np.ndarray, k: int, work: Work, threads: int) -> None:
         places, precision = np.arange(len(queries)), 0

@@ -52,7 +52,7 @@ class SparseIndex(CollectingIndex):
         super().__init__(rows, metric)
         space = metric.space(rows)
         assert space
-        self._facts = metric.facts(rows)
+        self._facts = metric.row_statistics(rows)
         self._measure = compiled(SparseMeasure(metric.formula, rows.dtype, rows.indices.dtype)).address
         self._table = SparseMeasure.describe(rows, self._facts)
         self._most_entries = int(np.diff(rows.indptr).max())
@@ -63,7 +63,7 @@ class SparseIndex(CollectingIndex):
         )
         self._scale = 1 / min(max(largest, 1e-100), 1e100)
         self._bounds = Bounds(
-            space.norm.p, 2.0**-124, 1 + 1e-6, space.reach * self._scale, space.rooted, 1e-30, 1.0
+            space.norm.p, 2.0**-124, 1 + 1e-6, space.expansion * self._scale, space.squared, 1e-30, 1.0
         )
         self._postings = _invert(*self._points(rows, self._facts), rows.shape[1])
         uses = np.diff(self._postings.starts)
@@ -71,7 +71,7 @@ class SparseIndex(CollectingIndex):
 
     def _take(self, queries: Any, places: np.ndarray) -> Queries:
         values = queries[places]
-        return Queries(values, self.metric.facts(values), places)
+        return Queries(values, self.metric.row_statistics(values), places)
 
     def _run(self, queries: Any, k: int, work: Work, threads: int) -> None:
         places = np.arange(queries.shape[0])

@@ -195,7 +195,7 @@ class SketchOption(ScanOption):
         if self.source.effective_rank > self.axes:  # most of each distance would fall outside the sketch
             self._pass_ratio = math.inf
             return
-        points = self.source.place(queries, self.source.metric.facts(queries))
+        points = self.source.place(queries, self.source.metric.row_statistics(queries))
         with one_blas_thread():
             self._sketcher = Sketcher(self.source, self.isa)
             self._pass_ratio = self._sketcher.pass_ratio(self.source, points)
@@ -258,7 +258,7 @@ class TreeOption(Option):
             return 5 + k / 2  # a trial would cost a tenth of the job, and a tree cannot lose by much
         if width > _MOST_TREE_RANK and self.source.effective_rank > _MOST_TREE_RANK:
             return rows / LEAF_ROWS
-        facts, room = self.source.metric.facts(queries), np.empty((2, len(queries) * k), np.int64)
+        facts, room = self.source.metric.row_statistics(queries), np.empty((2, len(queries) * k), np.int64)
         order = np.arange(len(queries))
         task = Task(Queries(queries, facts, order), Results(k, room[0], room[1], order), None, math.inf)
         size, before = max(768, rows // 128, 4 * k), 0.0

@@ -25,7 +25,7 @@ def can_glance(source: Source) -> bool:
     if source.members is not None or source.space is None:
         return False
     if not source.space.scaled:
-        return source.space.place is None
+        return source.space.transform is None
     lowest = source.facts.min() or source.facts.min(initial=1, where=source.facts > 0)
     return bool(_FACTORS[0] < lowest and source.facts.max() < _FACTORS[1])
 
@@ -37,7 +37,11 @@ class Glance(Scan):
         assert source.space
         super().__init__(source)
         rows, scaled = source.rows, source.space.scaled
-        space = replace(source.space, drift=source.space.drift + _FACTOR_DRIFT) if scaled else source.space
+        space = (
+            replace(source.space, rounding_error=source.space.rounding_error + _FACTOR_DRIFT)
+            if scaled
+            else source.space
+        )
         self.grid = Grid(space, SINGLE, np.zeros(source.width), 1.0)
         self.bounds = self.grid.bounds(0.0)
         kind = Floats(RoughSum(space.norm), isa.vector_bits, SINGLE)

@@ -68,7 +68,7 @@ class Tree(Searcher):
         def arranged(part: np.ndarray) -> np.ndarray:
             def points_at(span: slice) -> Points:
                 block = queries.take(part[span], axis=0)
-                return self.source.queries_to_encode(block, self.source.metric.facts(block))
+                return self.source.queries_to_encode(block, self.source.metric.row_statistics(block))
 
             return part[kd_order(self._encode(len(part), points_at, threads).codes, group, threads)]
 
