@@ -128,5 +128,7 @@ def _class_parts(cls: Any) -> Iterator[object]:
     elif not _is_library(cls.__module__):
         yield cls.__bases__
         for name, member in vars(cls).items():
-            if isinstance(member, _METHODS) or not name.startswith(("__", "_abc_")):
+            # Leave out Python's own records of the class: its docstring, annotations and so on.
+            is_method = isinstance(member, _METHODS) and not name.startswith("__annotate")
+            if is_method or not name.startswith(("__", "_abc_")):
                 yield name, member
