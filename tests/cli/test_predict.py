@@ -215,15 +215,16 @@ def test_a_full_disk_leaves_the_old_output(run, ok, pets, command):
 
 
 @posix_only
-def test_a_killed_predict_leaves_the_old_output(pets):
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
+def test_a_killed_predict_leaves_the_old_output(pets, stop):
     Path("out.csv").write_text("old")
     command = [sys.executable, "-m", "nearkin", "predict", "model", "-", "-o", "out.csv"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as child:
         child.stdin.write(b"size,legs,note\n" + (b"1.5,2," + b"x" * 999 + b"\n") * 5000)
         while child.poll() is None and not any(path.stat().st_size for path in Path().glob(".out.csv*")):
             time.sleep(0.02)
-        child.terminate()
-    assert (child.returncode, Path("out.csv").read_text()) == (128 + signal.SIGTERM, "old")
+        child.send_signal(signal.Signals[stop])
+    assert (child.returncode, Path("out.csv").read_text()) == (128 + signal.Signals[stop], "old")
     assert not list(Path().glob(".out*"))
 
 

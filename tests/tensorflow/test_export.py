@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import nearkin
 from nearkin import KNeighborsClassifier
 from nearkin.cli.app import app
+from nearkin.io.output import drafting
 
 ROWS, LABELS = [[0.0, 0.0], [1.0, 100.0], [0.1, 5.0]], ["owl", "elk", "owl"]
 
@@ -137,6 +138,14 @@ def test_a_failed_write_keeps_the_earlier_export(tf, folder, monkeypatch):
     assert "could not be written: No space left" in outcome.stderr
     assert (folder / "saved_model.pb").read_bytes() == before
     assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_the_draft_of_a_killed_export_goes_with_the_next(tf, tmp_path):
+    with drafting(tmp_path / "served") as draft:
+        pass
+    (draft / "new/variables").mkdir(parents=True)
+    nearkin.tensorflow.export(KNeighborsClassifier(1).fit(ROWS, LABELS), tmp_path / "served")
+    assert list(tmp_path.iterdir()) == [tmp_path / "served"]
 
 
 def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
