@@ -1,5 +1,8 @@
 """Finds the test rows that also stand among the training rows."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
 from nearkin.search import find_duplicates
@@ -20,3 +23,11 @@ def repeated(training: np.ndarray, tested: np.ndarray) -> np.ndarray:
     """The same for arrays of numbers, or of images."""
     firsts, groups = find_duplicates(np.concatenate([training, tested]))
     return firsts[groups[len(training) :]] < len(training)
+
+
+def number_sparse_rows(rows: Any) -> np.ndarray:
+    """Give equal rows of a CSR matrix the same number."""
+    rows = rows.sorted_indices()
+    rows.eliminate_zeros()
+    keys = [rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in pairwise(rows.indptr.tolist())]
+    return number_values(np.array(keys, object))
