@@ -42,7 +42,9 @@ def implied_schema(estimator: Any) -> Schema:
     label = _kind(np.asarray(getattr(estimator, "classes_", [0])[0]).reshape(-1))
     fitted = Fitted(estimator)
     if (images := fitted.images) is not None:
-        return Schema([Column("label", label, "target")], task, image_shape=images.shape[1:])
+        intake = getattr(estimator, "_intake", None) or estimator._input.intake
+        columns = [Column("label", label, "target")]
+        return Schema(columns, task, image_shape=images.shape[1:], white_level=intake.white_level)
     width, given = estimator.n_features_in_, list(getattr(estimator, "feature_names_in_", []))
     *names, target = column_names([*(given or [""] * width), "target"], width + 1)
     table = fitted.table

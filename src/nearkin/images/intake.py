@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.images.canvas import paper_colours
+from nearkin.images.depth import BYTE_WHITE, guess_white_level, rescaled, white_level_above
 from nearkin.images.pixels import Images, as_images, resized, with_channels
 from nearkin.images.style import Style, learn_style
 from nearkin.runtime.threads import run_tasks, spans
@@ -26,6 +27,7 @@ class Intake(NamedTuple):
     papers: np.ndarray | None = None  # with a style, the least and greatest background in each channel
     faintest: float = 0.0  # with a style, the least contrast of those that have any
     has_blanks: bool = False
+    white_level: int | None = None  # the top of their scale, if they had 8 or 16 bits
 
     @property
     def kept_shape(self) -> tuple[int, ...]:
@@ -34,7 +36,8 @@ class Intake(NamedTuple):
 
     def apply(self, X: Any, threads: int = 1) -> np.ndarray:
         """Give (n, height, width, channels) bytes. With a style, images unlike it are taken for scans."""
-        images = as_images(X, self.shape)
+        images = as_images(X, self.shape, deep_colours=self.white_level is not None)
+        images = _at_depth(images, self.white_level)
         lows, highs = _ranges(images)
         span = self.high - self.low
         foreign = (highs > self.high + span) | (lows < self.low - span)
@@ -115,6 +118,7 @@ class Intake(NamedTuple):
 def learn_intake(X: Any, threads: int = 1) -> tuple[Intake, np.ndarray]:
     """Study the training images, and give them as bytes. Mixed sizes become the usual one."""
     images = as_images(X)
+    images = _at_depth(images, white := _white_level(images))
     shape = images[0].shape
     if isinstance(images, list):
         sizes = Counter(image.shape[:2] for image in images)
@@ -128,9 +132,11 @@ def learn_intake(X: Any, threads: int = 1) -> tuple[Intake, np.ndarray]:
     low, high = np.quantile(lows, 0.01, method="lower"), np.quantile(highs, 0.99, method="higher")
     if high - low >= (highs.max() - lows.min()) / 4 or high == low:
         low, high = lows.min(), highs.max()
-    if images[0].dtype == np.uint8 and high - low > 64:
+    if white == BYTE_WHITE and high - low > 64:
         low, high = 0, 255
-    intake = Intake(shape, float(low), float(high if high > low else low + max(1, abs(low))))
+    intake = Intake(
+        shape, float(low), float(high if high > low else low + max(1, abs(low))), white_level=white
+    )
     kept = intake.to_bytes(images, threads)
     if (style := learn_style(kept)) is None:
         return intake, kept
@@ -138,6 +144,24 @@ def learn_intake(X: Any, threads: int = 1) -> tuple[Intake, np.ndarray]:
     limits = np.array([papers.min(axis=0), papers.max(axis=0)])
     faintest, has_blanks = float(contrasts.min(initial=np.inf)), len(contrasts) < len(kept)
     return intake._replace(style=style, papers=limits, faintest=faintest, has_blanks=has_blanks), kept
+
+
+def _white_level(images: Images) -> int | None:
+    """That of the bit depth that most images have. None unless they have 8 or 16 bits."""
+    parts = images if isinstance(images, list) else [images]
+    if any(part.dtype not in (np.uint8, np.uint16) for part in parts):
+        return None
+    deep = [part.max() for part in parts if part.dtype == np.uint16]
+    return white_level_above(max(deep)) if 2 * len(deep) >= len(parts) else BYTE_WHITE
+
+
+def _at_depth(images: Images, white: int | None) -> Images:
+    """Bring 8-bit images to the scale of 16-bit training images, or the reverse."""
+    other_type = np.uint16 if white == BYTE_WHITE else np.uint8
+    parts = images if isinstance(images, list) else [images]
+    if white is None or all(part.dtype != other_type for part in parts):
+        return images
+    return [rescaled(it, guess_white_level(it), white) if it.dtype == other_type else it for it in images]
 
 
 def _ranges(images: Images) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,15 @@
 """Checks the images that a user gives, and changes their size and channels."""
 
+import io
 import math
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
+
+from nearkin.images.deep_pixels import deep_values, grey_with_opacity, is_deep
 
 Images = np.ndarray | list[np.ndarray]  # each is (height, width, channels); only a list can mix shapes
 
@@ -22,15 +25,20 @@ def holds_images(X: Any) -> bool:
     return len(getattr(X, "shape", ())) > 2
 
 
-def as_images(X: Any, trained: tuple[int, ...] | None = None) -> Images:
-    """Rows of pixels are folded into the `trained` shape or, without one, into squares."""
+def as_images(X: Any, trained: tuple[int, ...] | None = None, deep_colours: bool = True) -> Images:
+    """Rows of pixels are folded into the `trained` shape or, without one, into squares.
+
+    With `deep_colours`, a 16-bit colour file that Pillow has not yet loaded keeps all its bits.
+    """
     if isinstance(X, Image.Image) or (trained and _is_one_colour_image(getattr(X, "shape", ()), trained)):
         raise ValueError("X is a single image. Put it in a list.")
     if not holds_images(X):
         X = _folded(X, trained)
     if hasattr(X, "shape") and len(X.shape) > 1:
         return _checked(np.asarray(X), 0)
-    images = [_checked(_array(image, number)[None], number)[0] for number, image in enumerate(X)]
+    images = [
+        _checked(_array(image, number, deep_colours)[None], number)[0] for number, image in enumerate(X)
+    ]
     return np.stack(images) if len({(image.shape, image.dtype) for image in images}) == 1 else images
 
 
@@ -39,20 +47,40 @@ def _is_one_colour_image(shape: tuple[int, ...], trained: tuple[int, ...]) -> bo
     return len(shape) == 3 and shape[2] in (3, 4) and trained[1] > 4
 
 
-def _array(image: Any, number: int) -> np.ndarray:
+def _array(image: Any, number: int, deep_colours: bool) -> np.ndarray:
     if isinstance(image, Image.Image):
         try:
+            if deep_colours and isinstance(image, ImageFile.ImageFile) and _has_deep_colours(image):
+                return _deep_colours(image)
             image = ImageOps.exif_transpose(image)  # the first use, at which Pillow decodes a file
         except OSError as error:
             raise ValueError(f"Image {number} (counted from 0) cannot be read: {error}.") from error
-        if image.has_transparency_data:
+        if image.mode.startswith("I"):
+            image = grey_with_opacity(image)
+        elif image.has_transparency_data:
             image = image.convert("RGBA")
-        elif image.mode not in ("L", "RGB", "F") and not image.mode.startswith("I"):
+        elif image.mode not in ("L", "RGB", "F"):
             image = image.convert("L" if image.mode == "1" else "RGB")
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3):
         raise ValueError(f"Image {number} (counted from 0) has the shape {pixels.shape}. {_FORMS}")
     return pixels
+
+
+def _has_deep_colours(image: ImageFile.ImageFile) -> bool:
+    """Only a file's first page can be decoded apart."""
+    return image.mode in ("RGB", "RGBA") and is_deep(image) and image.fp is not None and not image.tell()
+
+
+def _deep_colours(image: ImageFile.ImageFile) -> np.ndarray:
+    """Pillow would load them with 8 bits, so the file is decoded apart."""
+    assert image.fp
+    image.fp.seek(0)
+    content = image.fp.read()
+    values, opacity = deep_values(lambda: Image.open(io.BytesIO(content)))
+    if opacity is None:
+        return values
+    return np.dstack([values, np.rint(opacity * values.max()).astype(values.dtype)])
 
 
 def _folded(X: Any, trained: tuple[int, ...] | None) -> np.ndarray:

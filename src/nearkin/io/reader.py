@@ -167,12 +167,14 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
             if labels.is_text and images.labels.cast(pl.Int64, strict=False).has_nulls():
                 column = Column("label", keeps_na=True, kept_markers=markers_among(labels.values))
             column, y, task = settle_target(labels, column, convert(labels, column, notes), options.task, [])
-            schema = Schema([replace(column, role="target")], task, image_shape=shape)
+            schema = Schema(
+                [replace(column, role="target")], task, image_shape=shape, white_level=images.white_level
+            )
         elif schema.target:
             # Files to predict on may have any names, so names that are no labels are no error.
             with suppress(DataError):
                 y = as_target(convert(labels, schema.target, notes), schema.task)
-    schema = schema or Schema([], image_shape=shape)
+    schema = schema or Schema([], image_shape=shape, white_level=images.white_level)
     described = schema, images.places, images.layout, notes
     dataset = Dataset(name, images.pixels, y, images.files, *described, pictures=images.pictures)
     return dataset.labelled() if learning else dataset

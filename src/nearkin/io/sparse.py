@@ -22,7 +22,7 @@ def from_sparse(name: str, raw: RawSparse, options: ReadOptions, schema: Schema 
     raw = replace(raw, table=replace(raw.table, layout=raw.layout))
     if schema and schema.sparse:
         return _matched(name, raw, options, schema)
-    if limits.is_worth_keeping_sparse(*raw.values.shape, raw.values.nnz):
+    if limits.is_worth_keeping_sparse(raw.values.shape[0], len(raw.names), raw.values.nnz):
         if schema is None:
             return _interpreted(name, raw, options) or _dense(raw, raw.names)
         if schema.named:

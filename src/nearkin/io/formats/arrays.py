@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 
+from nearkin.images.depth import white_level_above
 from nearkin.io import limits
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats.archives import open_zip
@@ -171,7 +172,9 @@ def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -
         )
     target = None if labels is None else _series("label", labels.ravel())
     if array.ndim > 2:
-        return RawImages(_pixels(array), target, Places.counting("image", len(array)), layout=layout)
+        white = white_level_above(array.max()) if array.dtype in (np.uint8, np.uint16) else None
+        places = Places.counting("image", len(array))
+        return RawImages(_pixels(array), target, places, layout=layout, white_level=white)
     fields = array.dtype.names
     limits.check_table(len(array), len(fields) if fields else array.shape[1])
     values = [array[field] for field in fields] if fields else list(array.T)

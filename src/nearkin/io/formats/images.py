@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import polars as pl
 
+from nearkin.images.depth import BYTE_WHITE
 from nearkin.io import limits
 from nearkin.io.errors import DataError, counted, listed, shown
 from nearkin.io.formats import pixels
@@ -33,7 +34,9 @@ def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> 
     wanted = schema.image_shape if schema else None
     with _files(source, notes) as files:
         labels, origin = _labels(list(files))
-        sizes = {name: pixels.measure(name, load()) for name, load in files.items()}
+        measures = {name: pixels.measure(name, load()) for name, load in files.items()}
+        sizes = {name: it.shape for name, it in measures.items()}
+        white = schema.white_level if schema else _white_level(files, measures)
         shape = wanted or _commonest(list(sizes.values()))
         resized = {name for name, size in sizes.items() if size[:2] != shape[:2]}
         if resized and not wanted:
@@ -47,15 +50,18 @@ def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> 
         every = list(files)
         for start in range(0, len(every), step):
             names = every[start : start + step]
-            array = _stack({name: files[name] for name in names}, shape, may_be_grey=not wanted)
+            array = _stack({name: files[name] for name in names}, shape, white, may_be_grey=not wanted)
             pictures = None
             if scans:
                 pairs = zip(names, array, strict=True)
-                own = (pixels.in_own_shape(name, files[name]()) if name in scans else a for name, a in pairs)
+                own = (
+                    pixels.in_own_shape(name, files[name](), white) if name in scans else a
+                    for name, a in pairs
+                )
                 pictures = np.fromiter(own, object)
             places, listing = Places("image", np.array(names, object)), pl.DataFrame({"file": names})
             some = None if labels is None else labels[start : start + step]
-            yield RawImages(array, some, places, listing, {"labels": origin}, notes, pictures)
+            yield RawImages(array, some, places, listing, {"labels": origin}, notes, pictures, white)
 
 
 @contextmanager
@@ -132,15 +138,23 @@ def _commonest(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
     return (*max(sizes, key=lambda size: (sizes[size], -size[0] * size[1])), *channels)
 
 
+def _white_level(files: Files, measures: dict[str, pixels.Measures]) -> int:
+    """That of the bit depth that most pictures have."""
+    deep = [name for name, it in measures.items() if it.is_deep]
+    if 2 * len(deep) < len(files):
+        return BYTE_WHITE
+    return max(BYTE_WHITE, *(pixels.own_white_level(name, files[name]()) for name in deep))
+
+
 def _scan_values(shape: tuple[int, ...]) -> int:
     """At most this many bytes hold a picture in its own shape."""
     return 4 * min(shape[0], pixels.LONGEST_SCAN) * min(shape[1], pixels.LONGEST_SCAN)
 
 
-def _stack(files: Files, shape: tuple[int, ...], may_be_grey: bool) -> np.ndarray:
-    array = np.empty((len(files), *shape), np.uint8)
+def _stack(files: Files, shape: tuple[int, ...], white: int | None, may_be_grey: bool) -> np.ndarray:
+    array = np.empty((len(files), *shape), np.min_scalar_type(white or BYTE_WHITE))
     for position, (name, load) in enumerate(files.items()):
-        array[position] = pixels.decode(name, load(), shape)
+        array[position] = pixels.decode(name, load(), shape, white)
     # Grey images are often saved as colour.
     if may_be_grey and len(shape) == 3 and all((image == image[..., :1]).all() for image in array):
         return np.ascontiguousarray(array[..., 0])
