@@ -1,5 +1,8 @@
 """On a real scheduler with two worker processes, answers equal the local engine's."""
 
+import doctest
+import importlib
+import inspect
 import json
 import os
 import pickle
@@ -16,11 +19,10 @@ from typer.testing import CliRunner
 
 import nearkin
 from nearkin.cli.app import app
-from nearkin.runtime.threads import allowed_cores
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
-on_cluster = pytest.importorskip("nearkin.dask")
+on_cluster = importlib.import_module("nearkin.dask")
 
 rng = np.random.default_rng(0)
 SMOOTH = rng.normal(size=(400, 3))
@@ -31,49 +33,28 @@ WEIGHTS = rng.choice([0, 0.25, 1, 3], 300)
 CHUNKS = (0, 2, 190, 0, 1, 107)
 
 
-@pytest.fixture(scope="module")
-def client():
-    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    allowed_cores()  # a LocalCluster sets OMP_NUM_THREADS in this process, which other tests must not see
-    with (
-        mock.patch.dict(os.environ),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
-
-
-@pytest.fixture(autouse=True)
-def sharded(monkeypatch):
-    """Or rows so few and narrow would be one shard, and queries so few one block."""
-    monkeypatch.setattr("nearkin.dask.placement._SMALL", 0)
-    monkeypatch.setattr("nearkin.dask.placement._COPIED", 0)
-    monkeypatch.setattr("nearkin.dask.placement._WIDEST_COPIED", 0)
-    monkeypatch.setattr("nearkin.dask.estimators._LEAST_SHARE", 1)
-
-
-@pytest.fixture(params=["on each worker", "in the graph"])
-def one_shard(request, monkeypatch):
+@pytest.fixture
+def one_shard(client, monkeypatch):
     monkeypatch.undo()
-    if request.param == "on each worker":
-        monkeypatch.setattr("nearkin.dask.placement._SMALL", 0)
 
 
 @pytest.fixture
 def small_shards(monkeypatch):
     """About ten, so that lists merge in two levels and k can exceed a shard."""
-    monkeypatch.setattr("nearkin.dask.placement._LARGEST_SHARD", 1100)
+    monkeypatch.setattr("nearkin.dask.placement._MAX_SHARD_BYTES", 1100)
 
 
 def blocks(values, chunks=CHUNKS):
     return da.from_array(values, chunks=(chunks, *values.shape[1:]))
 
 
-def fit_both(name, rows, y=None, masses=None, **options):
+def fit_both(name, rows, y=None, sample_weight=None, **options):
     local, remote = getattr(nearkin, name)(**options), getattr(on_cluster, name)(**options)
     if y is None:
         return local.fit(rows[:300]), remote.fit(blocks(rows[:300]))
-    return local.fit(rows[:300], y[:300], masses), remote.fit(blocks(rows[:300]), blocks(y[:300]), masses)
+    return local.fit(rows[:300], y[:300], sample_weight), remote.fit(
+        blocks(rows[:300]), blocks(y[:300]), sample_weight
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,9 +83,9 @@ def test_kneighbors(client, small_shards, rows, k, metric):
 def test_classifier(client, small_shards, rows, weights, options):
     local, remote = fit_both("KNeighborsClassifier", rows, NAMES, weights, **options)
     lazy = blocks(rows[300:], (1, 0, 99))
-    labels, chances = da.compute(remote.predict(lazy), remote.predict_proba(lazy))
+    labels, probabilities = da.compute(remote.predict(lazy), remote.predict_proba(lazy))
     assert_array_equal(labels, local.predict(rows[300:]), strict=True)
-    assert_allclose(chances, local.predict_proba(rows[300:]), atol=1e-12)
+    assert_allclose(probabilities, local.predict_proba(rows[300:]), atol=1e-12)
 
 
 @pytest.mark.parametrize(("rows", "weights"), [(SMOOTH, None), (TIED, WEIGHTS)])
@@ -117,10 +98,10 @@ def test_regressor_with_two_outputs(client, rows, weights):
 @pytest.mark.parametrize(("rows", "weights"), [(SMOOTH, None), (TIED, None), (TIED, WEIGHTS)])
 def test_few_rows_are_one_shard(client, one_shard, rows, weights):
     local, remote = fit_both("KNeighborsClassifier", rows, NAMES, weights, n_neighbors="auto")
-    assert [len(team) for team in remote._teams] == [1, 1]
+    assert [len(shards) for shards in remote._index.replicas] == [1, 1]
     for queries, lazy in [(rows, blocks(rows, 150)), (None, None)]:
-        chances, found = da.compute(remote.predict_proba(lazy), remote.kneighbors(lazy))
-        assert_allclose(chances, local.predict_proba(queries), atol=1e-12)
+        probabilities, found = da.compute(remote.predict_proba(lazy), remote.kneighbors(lazy))
+        assert_allclose(probabilities, local.predict_proba(queries), atol=1e-12)
         assert_array_equal(found, local.kneighbors(queries))
 
 
@@ -132,43 +113,20 @@ def test_one_block_of_queries_is_shared_among_the_copies(client, one_shard):
     assert_allclose(predicted.compute(), local.predict(queries))
 
 
-@pytest.mark.parametrize("held", ["by the client", "by the workers", "nowhere yet"])
-def test_a_small_job_is_one_task(client, monkeypatch, held):
+def test_rows_stay_on_the_workers(client, monkeypatch):
     monkeypatch.undo()
-    rows, queries = TIED.copy(), client.persist(blocks(SMOOTH, 70))
-    lazy = blocks(rows, 150) + 0
-    given = {"by the client": rows, "by the workers": client.persist(lazy), "nowhere yet": lazy}[held]
-    distributed.wait([queries, given])
-    local, remote = (it.KNeighborsClassifier().fit(given, NAMES) for it in (nearkin, on_cluster))
-    rows[:] = 0  # the model has its own copy
-    with distributed.get_task_stream() as stream:
-        predicted = remote.predict(queries).compute()
-    assert len(stream.data) == 1
-    assert_array_equal(predicted, local.predict(SMOOTH))
-
-
-def test_the_client_does_not_fetch_large_rows(client, monkeypatch):
-    monkeypatch.undo()
-    monkeypatch.setattr("nearkin.dask.training.fetch", None)
     rows = da.arange(600_000, chunks=200_000, dtype=np.float64).reshape(-1, 10)
     model = on_cluster.NearestNeighbors(n_neighbors=1).fit(rows)
-    assert all(isinstance(shard, distributed.Future) for shard in model._teams[0])
+    assert all(isinstance(shard, distributed.Future) for shard in model._index.replicas[0])
     assert model.kneighbors(rows[-1:])[1].compute() == 59_999
 
 
 def test_scaled_bytes_count_as_the_floats_that_they_become(client, monkeypatch):
-    monkeypatch.setattr("nearkin.dask.placement._SMALL", 50_000)
-    monkeypatch.setattr("nearkin.dask.placement._COPIED", 50_000)
+    monkeypatch.setattr("nearkin.dask.placement._MAX_REPLICATED_BYTES", 50_000)
     rows = np.tile(TIED, 10).astype(np.uint8)
     plain, scaled = (on_cluster.NearestNeighbors(scale=scale).fit(rows) for scale in ("none", "minmax"))
-    assert not isinstance(plain._teams[0][0], distributed.Future)
-    assert [len(team) for team in scaled._teams] == [2]
-
-
-def test_short_blocks_of_wide_queries_are_not_joined(client, monkeypatch):
-    monkeypatch.undo()
-    model = on_cluster.NearestNeighbors().fit(np.zeros((5, 100_000), np.uint8))
-    assert max(model.kneighbors(da.zeros((6000, 100_000), chunks=(50, -1)))[0].chunks[0]) == 50
+    assert [len(shards) for shards in plain._index.replicas] == [1, 1]
+    assert [len(shards) for shards in scaled._index.replicas] == [2]
 
 
 def test_a_chosen_k_above_the_number_of_heavy_rows(client):
@@ -259,20 +217,17 @@ def test_data_frames(client):
         (lambda model: model.fit(SMOOTH, NAMES).predict([[0, 0, np.inf]]).compute(), "infinity at row 0"),
     ],
 )
-@pytest.mark.parametrize("small", [False, True])
-def test_bad_input(client, monkeypatch, small, call, message):
-    if small:
-        monkeypatch.undo()
+def test_bad_input(client, call, message):
     with pytest.raises(ValueError, match=message):
         call(on_cluster.KNeighborsClassifier())
 
 
 def test_shards_stay_on_their_workers(client):
     model = on_cluster.KNeighborsRegressor().fit(blocks(TIED, 400), VALUES)
-    homes = client.who_has(model._teams[0])
+    homes = client.who_has(model._index.replicas[0])
     assert len({worker for workers in homes.values() for worker in workers}) == 2
     model.predict(blocks(TIED, 10)).compute()
-    assert client.who_has(model._teams[0]) == homes
+    assert client.who_has(model._index.replicas[0]) == homes
     with pytest.raises(TypeError, match="cannot be saved"):
         pickle.dumps(model)
 
@@ -313,6 +268,21 @@ def test_the_command_agrees_with_one_file(client, folder, options):
     assert json.loads(remote.stdout) == {key: value for key, value in local.items() if key not in context}
 
 
+def test_the_command_treats_a_pandas_index_as_the_local_reader_does(client, tmp_path):
+    frame = pd.DataFrame(SMOOTH, columns=list("abc")).assign(kind=NAMES).set_axis(rng.integers(900, size=400))
+    (folder := tmp_path / "parts").mkdir()
+    frame[:100].reset_index(drop=True).to_parquet(folder / "1.parquet")  # a range is stored as no column
+    frame[100:].to_parquet(folder / "2.parquet")
+    frame.to_csv(tmp_path / "whole.csv", index=False)
+    options = "--plain", "--test-first", 80, "--show-predictions"
+    remote = json.loads(evaluate(folder, *options, "--scheduler", client.scheduler.address).stdout)
+    local = json.loads(evaluate(tmp_path / "whole.csv", *options).stdout)
+    assert remote["accuracy"] == local["accuracy"]
+    assert [it["predicted"] for it in remote["predictions"]] == [
+        it["predicted"] for it in local["predictions"]
+    ]
+
+
 def test_the_command_holds_out_a_share_of_each_file(client, folder):
     outcome = evaluate(folder, "--plain", "--show-predictions", "--scheduler", client.scheduler.address)
     result = json.loads(outcome.stdout)
@@ -348,7 +318,7 @@ def test_a_worker_killed_in_the_middle_of_a_job(client):
 
     local, remote = fit_both("KNeighborsClassifier", TIED, NAMES)
     lazy = remote.predict_proba(blocks(TIED, 10).map_blocks(slowly, dtype=float))
-    [holder] = client.who_has(remote._teams[0])[remote._teams[0][0].key]
+    [holder] = client.who_has(remote._index.replicas[0])[remote._index.replicas[0][0].key]
     victim = client.run(os.getpid)[holder]
     running = client.persist(lazy)
     futures = distributed.futures_of(running)
@@ -356,3 +326,21 @@ def test_a_worker_killed_in_the_middle_of_a_job(client):
     assert not all(future.done() for future in futures)
     os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))
     assert_allclose(running.compute(), local.predict_proba(TIED), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", on_cluster.__all__)
+def test_parameters_are_the_local_estimators(name):
+    def parameters(module):
+        signature = inspect.signature(getattr(module, name))
+        return {it.name: (it.kind, it.default) for it in signature.parameters.values()}
+
+    assert parameters(on_cluster) == parameters(nearkin)
+
+
+@pytest.mark.parametrize("name", on_cluster.__all__)
+def test_docstring_examples(client, name):
+    estimator = getattr(on_cluster, name)
+    example = doctest.DocTestParser().get_doctest(estimator.__doc__, {name: estimator}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted
+    assert not failed

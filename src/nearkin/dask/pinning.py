@@ -1,7 +1,8 @@
 """Keeps shards where they are, by running every task that needs one on the worker that holds it.
 
 Left alone, the scheduler copies a shard to any idle worker, which must then find room for it and index it.
-Annotations cannot prevent that: Dask drops them as it optimises an array, and strict ones outlive a worker.
+Annotations cannot prevent that: Dask drops them when it optimises an array, and a task that is restricted to
+a dead worker never runs. So this plugin sets the restrictions in the scheduler's own, private task state.
 """
 
 from typing import Any
@@ -12,6 +13,8 @@ SHARD_PREFIX = "nearkin_shard"
 
 
 class PinShards(SchedulerPlugin):
+    """Restricts each task that depends on a shard to the workers that have that shard."""
+
     name = "nearkin-pin-shards"
     idempotent = True
 
@@ -19,23 +22,24 @@ class PinShards(SchedulerPlugin):
         self.scheduler = scheduler
 
     def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
+        """Pin a new task to its shard, and a newly built shard's tasks to it."""
         if finish not in ("waiting", "memory") or not (task := self.scheduler.tasks.get(key)):
             return
         if finish == "waiting":
             for shard in filter(_is_shard, task.dependencies):
                 _pin(task, shard)
         elif _is_shard(task):
-            for user in task.dependents:
-                _pin(user, task)
+            for dependent in task.dependents:
+                _pin(dependent, task)
 
     def remove_worker(self, scheduler: Any, worker: str, *, stimulus_id: str, **kwargs: Any) -> None:
-        """The worker's shards have moved, or are to be built again elsewhere."""
+        """Let a lost worker's shards be rebuilt elsewhere, and restart the tasks that waited for it."""
         stuck: dict[Any, str] = {}
         for shard in filter(_is_shard, scheduler.tasks.values()):
             if worker in (shard.worker_restrictions or ()):
                 shard.worker_restrictions = None
-            for user in shard.dependents:
-                _pin(user, shard)
+            for dependent in shard.dependents:
+                _pin(dependent, shard)
             stuck |= {
                 task.key: "processing" for task in (shard, *shard.dependents) if task.state == "no-worker"
             }

@@ -1,90 +1,60 @@
-"""Shares the training rows out evenly among the workers, moving as few as it can."""
+"""Decides which worker holds which training rows: evenly by threads, and moving as few rows as possible.
+
+`workers` maps each address to the scheduler's facts about it, of which "nthreads" and "memory_limit" count.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+from nearkin.dask.blocks import BlockSlice, take_rows
 
-_LARGEST_SHARD = 1 << 30
-_SHARDS_IN_MEMORY = 32  # building a shard takes three times its size, and spilling must be able to make room
-_SMALL = 4 << 20  # bytes that travel with the queries sooner than the scheduler could place them
-_COPIED = 32 << 20  # bytes that each worker indexes sooner than the lists of shares could merge
-_WIDEST_COPIED = 8  # columns. With so few, a search of all rows takes hardly longer than one of a share.
-_SLACK = 0.02  # of a share: a smaller surplus is not worth moving
+_MAX_SHARD_BYTES = 1 << 30
+_SHARDS_PER_MEMORY_LIMIT = 32  # building a shard takes three times its size, and spilling must keep up
+_MAX_REPLICATED_BYTES = 32 << 20  # indexing this much on each worker is quicker than merging lists
+_MAX_REPLICATED_COLUMNS = 8  # with so few, a tree searches all rows almost as quickly as a share of them
+_TOLERATED_SURPLUS = 0.02  # of a worker's share: fewer rows are not worth moving
 
 
-class Piece(NamedTuple):
-    """Some rows of one training block."""
-
-    part: int
-    start: int
-    stop: int
+def should_replicate(n_features: int, nbytes: int, workers: Mapping[str, Any]) -> bool:
+    """Whether every worker should hold all rows as one shard, so that a query visits only one worker."""
+    fits = all(nbytes <= _max_shard_bytes(worker) for worker in workers.values())
+    return fits and (n_features <= _MAX_REPLICATED_COLUMNS or nbytes <= _MAX_REPLICATED_BYTES)
 
 
 def plan_shards(
     sizes: Sequence[int], holders: Sequence[str], workers: Mapping[str, Any], row_bytes: float
-) -> list[tuple[str, list[Piece]]]:
-    """Give each shard's worker, and its pieces in the order of the rows.
+) -> list[tuple[str, list[BlockSlice]]]:
+    """Return each shard's worker and rows, given each block's size and the worker that holds it now.
 
-    Shards are few and large, since each costs every query a list. Each thread of a worker gets as many.
+    Shards are few and large, because each costs every query a list. A worker's threads get equally many.
     """
     threads = sum(worker["nthreads"] for worker in workers.values())
     shares = {name: math.ceil(sum(sizes) * worker["nthreads"] / threads) for name, worker in workers.items()}
-    held: dict[str, list[Piece]] = {name: [] for name in workers}
-    surplus: list[Piece] = []
-    for part, (size, holder) in enumerate(zip(sizes, holders, strict=True)):
-        held.get(holder, surplus).append(Piece(part, 0, size))
-    for name, pieces in held.items():
-        if _rows(pieces) > shares[name] * (1 + _SLACK):
-            held[name] = _take(pieces, shares[name])
-            surplus += pieces
+    held: dict[str, list[BlockSlice]] = {name: [] for name in workers}
+    surplus: list[BlockSlice] = []
+    for block, (size, holder) in enumerate(zip(sizes, holders, strict=True)):
+        held.get(holder, surplus).append(BlockSlice(block, 0, size))
+    for name, slices in held.items():
+        if _count_rows(slices) > shares[name] * (1 + _TOLERATED_SURPLUS):
+            held[name] = take_rows(slices, shares[name])
+            surplus += slices
     shards = []
-    for name, pieces in held.items():
-        pieces = sorted(pieces + _take(surplus, shares[name] - _rows(pieces)))
-        rounds = math.ceil(
-            _rows(pieces) * row_bytes / _largest_shard(workers[name]) / workers[name]["nthreads"]
+    for name, slices in held.items():
+        worker = workers[name]
+        slices = sorted(slices + take_rows(surplus, shares[name] - _count_rows(slices)))
+        per_thread = math.ceil(
+            _count_rows(slices) * row_bytes / _max_shard_bytes(worker) / worker["nthreads"]
         )
-        for left in range(rounds * workers[name]["nthreads"], 0, -1):
-            if pieces:
-                shards.append((name, _take(pieces, math.ceil(_rows(pieces) / left))))
+        for remaining in range(per_thread * worker["nthreads"], 0, -1):
+            if slices:
+                shards.append((name, take_rows(slices, math.ceil(_count_rows(slices) / remaining))))
     return shards
 
 
-def indexed_bytes(rows: Any, scale: str) -> Any:
-    """Scaled rows are float64, whatever they were."""
-    return rows.nbytes if scale == "none" else 8 * rows.size
+def _max_shard_bytes(worker: Mapping[str, Any]) -> float:
+    return min(_MAX_SHARD_BYTES, (worker["memory_limit"] or math.inf) / _SHARDS_PER_MEMORY_LIMIT)
 
 
-def is_small(X: Any, y: Any, scale: str) -> bool:
-    """Whether the rows, with their numbers and targets, are known to be few enough for the client."""
-    if hasattr(X, "columns"):  # a Dask frame's length is not known
-        return False
-    return indexed_bytes(X, scale) + 8 * X.shape[0] * (1 + math.prod(np.shape(y)[1:])) <= _SMALL
-
-
-def is_worth_copying(width: int, nbytes: int, workers: Mapping[str, Any]) -> bool:
-    """Whether every worker should hold all rows, so that a query visits only one."""
-    fits = all(nbytes <= _largest_shard(worker) for worker in workers.values())
-    return fits and (width <= _WIDEST_COPIED or nbytes <= _COPIED)
-
-
-def _largest_shard(worker: Mapping[str, Any]) -> float:
-    return min(_LARGEST_SHARD, (worker["memory_limit"] or math.inf) / _SHARDS_IN_MEMORY)
-
-
-def _rows(pieces: list[Piece]) -> int:
-    return sum(piece.stop - piece.start for piece in pieces)
-
-
-def _take(pieces: list[Piece], count: int) -> list[Piece]:
-    """Remove up to `count` rows from the front of `pieces`."""
-    taken = []
-    while pieces and count > 0:
-        piece = pieces.pop(0)
-        if piece.stop - piece.start > count:
-            pieces.insert(0, piece._replace(start=piece.start + count))
-            piece = piece._replace(stop=piece.start + count)
-        taken.append(piece)
-        count -= piece.stop - piece.start
-    return taken
+def _count_rows(slices: list[BlockSlice]) -> int:
+    return sum(it.size for it in slices)

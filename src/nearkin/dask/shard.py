@@ -1,4 +1,4 @@
-"""Some of the training rows on one worker, with the local engine's index."""
+"""A shard: some of the training rows on one worker, in a local index."""
 
 import copy
 import math
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
-from nearkin.dask.lists import Lists, Queries, Ties
-from nearkin.dask.parts import Part
+from nearkin.dask.neighbor_lists import NeighborLists, Queries, Ties
+from nearkin.dask.training_blocks import TrainingBlock
 from nearkin.learning.voters import Voters
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import lazy
@@ -17,112 +17,123 @@ from nearkin.search import Neighbors, build_index, merge
 from nearkin.simd.routine import aligned_empty
 from nearkin.tables.scaling import Scaling
 
-_NO_ROW = 2**53  # with an undefined distance, this sorts after every row
+_NO_ROW = 2**53  # with a NaN distance, this row number sorts after every real row
 
 
-class Recipe(NamedTuple):
-    """What all shards have in common."""
+class ShardSettings(NamedTuple):
+    """What all shards of a model have in common."""
 
     metric: Metric
     scaling: Scaling | None
-    class_weights: Sequence[np.ndarray] | None
+    class_weights: Sequence[np.ndarray] | None  # None unless the targets are classes
 
-    def points(self, rows: np.ndarray) -> np.ndarray:
+    def scaled(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.scaling is None else self.scaling.apply(rows)
 
 
 class Shard:
-    """Runs of rows, in their order in the whole table. All its work is on the task's own thread."""
+    """Searches its rows on the calling task's thread, and reports them by their numbers in the whole set.
 
-    def __init__(self, recipe: Recipe, firsts: list[int], classes: list[np.ndarray], *parts: Part) -> None:
-        """Each part has the number of its first row and, in `classes`, the class numbers of its labels."""
-        blocks = [part.rows for part in parts]
-        rows = aligned_empty((sum(map(len, blocks)), blocks[0].shape[1]), np.result_type(*blocks))
-        self.index = build_index(recipe.points(np.concatenate(blocks, out=rows)), recipe.metric, copy=False)
-        self.numbers = np.concatenate(
-            [np.arange(at, at + len(it)) for at, it in zip(firsts, blocks, strict=True)]
+    `blocks` are in the order of the training set. For each, `first_rows` has the number of its first row,
+    and `class_codes` maps its own label codes to the model's, in shape (n_outputs, n_labels).
+    """
+
+    def __init__(
+        self,
+        settings: ShardSettings,
+        first_rows: list[int],
+        class_codes: list[np.ndarray],
+        blocks: Sequence[TrainingBlock],
+    ) -> None:
+        arrays = [block.rows for block in blocks]
+        rows = aligned_empty((sum(map(len, arrays)), arrays[0].shape[1]), np.result_type(*arrays))
+        np.concatenate(arrays, out=rows)
+        self.index = build_index(settings.scaled(rows), settings.metric, copy=False)
+        self.row_numbers = np.concatenate(
+            [np.arange(first, first + len(array)) for first, array in zip(first_rows, arrays, strict=True)]
         )
-        targets = [part.targets for part in parts]
-        if recipe.class_weights is not None:
-            targets = [table.take(places[0], axis=1) for table, places in zip(classes, targets, strict=True)]
-        masses = None if parts[0].masses is None else np.concatenate([part.masses for part in parts])
-        self.voters = Voters(np.hstack(targets), recipe.class_weights, masses)
+        targets = [block.targets for block in blocks]
+        if settings.class_weights is not None:
+            targets = [codes.take(own[0], axis=1) for codes, own in zip(class_codes, targets, strict=True)]
+        weighted = blocks[0].sample_weights is not None
+        weights = np.concatenate([block.sample_weights for block in blocks]) if weighted else None
+        self.voters = Voters(np.hstack(targets), settings.class_weights, weights)
 
-    def search(self, k: int, voting: bool, queries: Queries) -> Lists:
-        """List k rows or, for a vote, those that fill k places and one more."""
+    def search(self, k: int, for_vote: bool, queries: Queries) -> NeighborLists:
+        """List the k nearest rows or, for a vote, rows of total weight k and one more."""
         voters = self.voters
-        if not voting or voters.masses is None:
-            return self._lists(queries, k + voting, voting)
-        if self._with_votes:
-            return self._with_votes.search(k, voting, queries)
+        if not for_vote or voters.masses is None:
+            return self._nearest(queries, k + for_vote, for_vote)
+        if self._without_zero_weights:
+            return self._without_zero_weights.search(k, for_vote, queries)
+        # Guess the width from the mean weight, and double it until every list is long enough.
         width = min(math.ceil(k * voters.size / max(voters.total_mass, k)), voters.size) + 1
         while True:
-            lists = self._lists(queries, width, voting)
-            if not (np.isnan(lists.measure(k)[0]) & (lists.horizons < np.inf)).any():
+            lists = self._nearest(queries, width, for_vote)
+            if not (np.isnan(lists.kth_distances(k)[0]) & (lists.complete_below < np.inf)).any():
                 return lists
             width *= 2
 
     @lazy
-    def _with_votes(self) -> "Shard | None":
-        """Where most rows have weight 0, the others alone. Or lists would run through the whole shard."""
-        masses = self.voters.outputs[0].masses
-        kept = np.flatnonzero(masses) if masses.any() else np.arange(1)
-        if 2 * len(kept) > len(masses):
+    def _without_zero_weights(self) -> "Shard | None":
+        """If most rows have weight 0, a shard of the others, whose lists stay short."""
+        weights = self.voters.outputs[0].masses
+        kept = np.flatnonzero(weights) if weights.any() else np.arange(1)  # an index needs one row
+        if 2 * len(kept) > len(weights):
             return None
-        part = copy.copy(self)
-        part.index, part.numbers = build_index(self.index.rows[kept], self.index.metric), self.numbers[kept]
-        part.voters = Voters(self.voters.targets[:, kept], self.voters.class_weights, masses[kept])
-        return part
+        shard = copy.copy(self)
+        shard.index = build_index(self.index.rows[kept], self.index.metric)
+        shard.row_numbers = self.row_numbers[kept]
+        shard.voters = Voters(self.voters.targets[:, kept], self.voters.class_weights, weights[kept])
+        return shard
 
-    def _lists(self, queries: Queries, width: int, voting: bool) -> Lists:
-        voters, width = self.voters, min(width + (queries.own is not None), self.voters.size)
-        distances, places = self.index.nearest(queries.points, width)
-        horizons = distances[:, -1].copy() if width < voters.size else np.full(len(places), np.inf)
-        rows = self.numbers[places]
-        if queries.own is not None:
-            itself = rows == queries.own[:, None]
-            distances[itself], rows[itself] = np.nan, _NO_ROW
+    def _nearest(self, queries: Queries, width: int, for_vote: bool) -> NeighborLists:
+        voters, width = self.voters, min(width + (queries.excluded_rows is not None), self.voters.size)
+        distances, local_rows = self.index.nearest(queries.points, width)
+        complete_below = distances[:, -1].copy() if width < voters.size else np.full(len(distances), np.inf)
+        rows = self.row_numbers[local_rows]
+        if queries.excluded_rows is not None:  # move each query's own row to the end of its list
+            excluded = rows == queries.excluded_rows[:, None]
+            distances[excluded], rows[excluded] = np.nan, _NO_ROW
             (distances, rows), order = merge([Neighbors(distances, rows)])
-            places = np.take_along_axis(places, order, 1)
-        masses = voters.masses[places] if voting and voters.masses is not None else None
-        targets = voters.targets[: None if voting else 0].take(places, axis=1)
-        return Lists(distances, rows, targets, masses, horizons)
+            local_rows = np.take_along_axis(local_rows, order, 1)
+        weights = voters.masses[local_rows] if for_vote and voters.masses is not None else None
+        targets = voters.targets[: None if for_vote else 0].take(local_rows, axis=1)
+        return NeighborLists(distances, rows, targets, weights, complete_below)
 
-    def tally(self, ties: Ties) -> np.ndarray:
-        """Sum the votes of this shard's rows on each tie."""
-        bands, (points, own) = np.zeros((len(ties.radii), self.voters.tally_width)), ties.queries
-        here, places = self._find(np.full(len(bands), -1) if own is None else own)
-        for some, left_out in [(here, places), (~here, None)]:
-            if some.any():
-                bands[some] = self.index.tally(
-                    points[some], ties.radii[some], self.voters.payload, 1, left_out
+    def sum_ties(self, ties: Ties) -> np.ndarray:
+        """For each tied query, sum the weights and votes of this shard's rows at the k-th distance."""
+        sums = np.zeros((len(ties.kth_distances), self.voters.tally_width))
+        points, excluded = ties.queries
+        is_here, local_rows = self._locate(np.full(len(sums), -1) if excluded is None else excluded)
+        for selected, left_out in [(is_here, local_rows), (~is_here, None)]:
+            if selected.any():
+                sums[selected] = self.index.tally(
+                    points[selected], ties.kth_distances[selected], self.voters.payload, 1, left_out
                 ).band
-        return bands
+        return sums
 
-    def pick(self, numbers: np.ndarray | range) -> Queries:
-        """Those of the rows `numbers` that lie here, as queries that leave themselves out."""
-        numbers = np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
-        here, places = self._find(numbers)
-        return Queries(self.index.rows[places], numbers[here])
+    def leave_one_out_queries(self, rows: np.ndarray) -> Queries:
+        """Return those of the given training rows that this shard holds, as queries."""
+        is_here, local_rows = self._locate(rows)
+        return Queries(self.index.rows[local_rows], rows[is_here])
 
-    def thinned(self, share: float) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The numbers, targets and masses of a random share of the rows."""
+    def sample_targets(self, fraction: float) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Return the row numbers, targets and sample weights of a random fraction of the rows."""
         voters = self.voters
-        kept = np.random.default_rng(self.numbers[0]).random(voters.size) < share
-        return (
-            self.numbers[kept],
-            voters.targets[:, kept],
-            None if voters.masses is None else voters.masses[kept],
-        )
+        kept = np.random.default_rng(self.row_numbers[0]).random(voters.size) < fraction
+        weights = None if voters.masses is None else voters.masses[kept]
+        return self.row_numbers[kept], voters.targets[:, kept], weights
 
-    def _find(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = np.minimum(np.searchsorted(self.numbers, numbers), self.voters.size - 1)
-        here = self.numbers[places] == numbers
-        return here, places[here]
+    def _locate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a mask of the row numbers that this shard holds, and those rows' positions in its index."""
+        local_rows = np.minimum(np.searchsorted(self.row_numbers, rows), self.voters.size - 1)
+        is_here = self.row_numbers[local_rows] == rows
+        return is_here, local_rows[is_here]
 
 
 @sizeof.register(Shard)
 def _shard_bytes(shard: Shard) -> int:
-    """Dask spills, and decides what to move, by this size. Filters add about a byte for each value."""
+    """Tell Dask a shard's size, by which it spills. The quantized copy takes about a byte for each value."""
     rows = shard.index.rows
-    return rows.nbytes + rows.size + shard.numbers.nbytes + shard.voters.targets.nbytes
+    return rows.nbytes + rows.size + shard.row_numbers.nbytes + shard.voters.targets.nbytes

@@ -1,64 +1,61 @@
-"""Runs the engine's leave-one-out choice on lists that come from the shards."""
+"""Supplies the neighbours for choosing k and the weighting by leave-one-out, which the local code scores."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from dask import delayed
 from distributed import Client
 
-from nearkin.dask.graph import Graph, Team, ballot
-from nearkin.dask.lists import Queries, as_poll
+from nearkin.dask.neighbor_lists import Queries
+from nearkin.dask.search import voting_neighbors
 from nearkin.dask.shard import Shard
+from nearkin.dask.training import ShardedIndex
 from nearkin.learning.poll import Collector, Poll
 from nearkin.learning.scoring import Judge
 from nearkin.learning.tuning import scored_rows
 from nearkin.learning.voters import Voters
 
-_MOST_CANDIDATES = 2_000_000  # rows whose targets meet on one worker, to pick the scored rows from
+_MAX_CANDIDATES = 2_000_000  # rows whose targets are gathered on one worker, to draw the scored rows from
 
 
-class LeftOutPoll(Poll):
-    """A sample of the training rows, each left out. Every search goes to the cluster."""
+class LeaveOneOutSearch(Poll):
+    """Searches the cluster for the neighbours of a sample of training rows, each without itself.
 
-    def __init__(
-        self,
-        client: Client,
-        shards: Team,
-        size: int,
-        class_weights: Sequence[np.ndarray] | None,
-        scoring: Any,
-    ) -> None:
-        self._client, self._shards, self._class_weights = client, shards, class_weights
-        graph = Graph()
-        thinned = [graph.add(Shard.thinned, shard, _MOST_CANDIDATES / size) for shard in shards]
-        sample = graph.add(partial(_sample, class_weights, scoring), *thinned)
-        [(self._numbers, self.weights, self._truth)] = graph.compute(client, [sample])
+    `score_weights` has the weight of each sampled row in the score, or is None if they are equal.
+    """
+
+    def __init__(self, client: Client, index: ShardedIndex, scoring: Any) -> None:
+        self._client, self._shards = client, index.replicas[0]
+        self._class_weights = index.settings.class_weights
+        fraction = _MAX_CANDIDATES / index.row_ranges[-1].stop
+        candidates = [delayed(Shard.sample_targets)(shard, fraction) for shard in self._shards]
+        sample = delayed(partial(_draw_scored_rows, self._class_weights, scoring))(*candidates)
+        self._rows, self.score_weights, self._true_targets = sample.compute(scheduler=client)
 
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
-        graph = Graph()
-        picked = [graph.add(Shard.pick, shard, self._numbers) for shard in self._shards]
-        count = partial(as_poll, self._class_weights, truth=self._truth)
-        [listed] = graph.compute(
-            self._client, [graph.visit(partial(ballot, k, count), self._shards, _join, *picked)]
-        )
-        self.voters, self.size, self.own, self.threads = listed.voters, listed.size, listed.own, 1
-        listed.nearest(k, collect)
+        """Search for k neighbours, and pass them to `collect` as a local search would."""
+        parts = [delayed(Shard.leave_one_out_queries)(shard, self._rows) for shard in self._shards]
+        queries = delayed(_join_in_row_order)(*parts)
+        search = voting_neighbors(self._shards, queries, k, self._class_weights, self._true_targets)
+        found = search.compute(scheduler=self._client)
+        self.voters, self.size, self.own, self.threads = found.voters, found.size, found.own, 1
+        found.nearest(k, collect)
 
 
-def _sample(class_weights: Any, scoring: Any, *thinned: Any) -> tuple[np.ndarray, Any, np.ndarray]:
-    numbers, targets, masses = zip(*thinned, strict=True)
-    order = np.argsort(rows := np.concatenate(numbers))
-    voters = Voters(
-        np.hstack(targets)[:, order],
-        class_weights,
-        None if masses[0] is None else np.concatenate(masses)[order],
-    )
-    own, weights = scored_rows(voters, Judge(scoring))
-    return rows[order[own]], weights, voters.targets[:, own]
+def _draw_scored_rows(
+    class_weights: Any, scoring: Any, *candidates: Any
+) -> tuple[np.ndarray, Any, np.ndarray]:
+    """Draw as the local estimator does. Return row numbers, their weights in the score, and their targets."""
+    shard_rows, targets, weights = zip(*candidates, strict=True)
+    order = np.argsort(rows := np.concatenate(shard_rows))
+    sample_weights = None if weights[0] is None else np.concatenate(weights)[order]
+    table = Voters(np.hstack(targets)[:, order], class_weights, sample_weights)
+    drawn, score_weights = scored_rows(table, Judge(scoring))
+    return rows[order[drawn]], score_weights, table.targets[:, drawn]
 
 
-def _join(*picked: Queries) -> Queries:
-    points, own = map(np.concatenate, zip(*picked, strict=True))
-    order = np.argsort(own)
-    return Queries(points[order], own[order])
+def _join_in_row_order(*parts: Queries) -> Queries:
+    points, rows = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(rows)
+    return Queries(points[order], rows[order])

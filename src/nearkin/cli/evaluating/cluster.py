@@ -86,7 +86,9 @@ def evaluate_on_cluster(
         local = estimator_for(replace(empty, X=np.empty((len(train.X), 0))), learning, sampling.seed)
         estimator = getattr(nearkin.dask, type(local).__name__)(**local.get_params()).fit(train.X, train.y)
         lazy = estimator.predict(test.X), test.y, test.positions
-        answers, truth, positions = map(np.concatenate, compute(*(list(it.to_delayed()) for it in lazy)))
+        # Unoptimised, so that one reading of each file gives its rows, targets and positions.
+        blocks = [list(it.to_delayed(optimize_graph=False)) for it in lazy]
+        answers, truth, positions = map(np.concatenate, compute(*blocks, optimize_graph=False))
     true, predicted = alike(pl.Series(truth.tolist()), answers)
     result = scored(Model(estimator, empty.schema, empty.places), len(train.X), true, predicted)
     if testing.show_predictions:

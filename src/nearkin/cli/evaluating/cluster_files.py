@@ -58,9 +58,12 @@ def understand(path: str, files: list[str], options: dict[str, Any]) -> Dataset:
         with _scanning(file) as scan:
             rows = _SAMPLED_CELLS // (len(sampled) * max(1, len(scan.collect_schema()))) + 1
             heads.append(scan.head(rows).collect())
+    # pandas' metadata names the columns that are its index. A file with a plain range has no such column.
+    widest = max(zip(sampled, heads, strict=True), key=lambda pair: pair[1].width)[0]
+    metadata = {key: value for key, value in pl.read_parquet_metadata(widest).items() if key == "pandas"}
     with tempfile.TemporaryDirectory() as folder:
         sample = str(Path(folder, "sample.parquet"))
-        pl.concat(heads, how="diagonal_relaxed").write_parquet(sample)
+        pl.concat(heads, how="diagonal_relaxed").write_parquet(sample, metadata=metadata)
         try:
             data = read(sample, **options)
         except DataError as error:
