@@ -1,70 +1,41 @@
-"""Indexes held to one way of searching, whatever the planner would pick."""
-
-import math
+"""Indexes held to one strategy, whatever the planner would pick. Every registered filter is among them."""
 
 from nearkin.metrics import resolve_metric
-from nearkin.search.engine.planner import Plan
-from nearkin.search.engine.quantizer import BYTES, DOUBLE, SHORTS, SINGLE
-from nearkin.search.engine.rows import Source
+from nearkin.search import accept_rows
+from nearkin.search.engine.rows import TrainingRows
 from nearkin.search.indexes.dense import DenseIndex
-from nearkin.search.strategies.options import (
-    DirectOption,
-    GlanceOption,
-    ScanOption,
-    ShortlistOption,
-    SketchOption,
-    TreeOption,
-)
-from nearkin.search.strategies.row_scan import can_glance
-from nearkin.search.strategies.shortlist import TreeShortlist
-from nearkin.search.values import accept_rows
-from nearkin.simd.isa import chosen
-
-WAYS = {
-    "direct": DirectOption,
-    "bytes": lambda source, isa: ScanOption(source, isa, BYTES),
-    "shorts": lambda source, isa: ScanOption(source, isa, SHORTS),
-    "shortlist": ShortlistOption,
-    "floats": lambda source, isa: ScanOption(source, isa, SINGLE),
-    "glance": GlanceOption,
-    "sketch": SketchOption,
-    "tree": lambda source, isa: TreeOption(source, isa, SINGLE),
-    "tree shortlist": lambda source, isa: TreeOption(source, isa, SINGLE),
-    "double tree": lambda source, isa: TreeOption(source, isa, DOUBLE),
-}
+from nearkin.search.strategies import FILTERS
+from nearkin.search.strategies.direct import Direct
+from nearkin.search.strategies.scan import ByteScan
+from nearkin.search.strategies.sketch import SketchScan
+from nearkin.search.strategies.tree import KdTree
+from nearkin.search.strategies.tree_shortlist import KdTreeWithShortlists
 
 
-def applies(way, rows, metric, **params):
-    if metric == "hamming":
-        return way in ("direct", "bytes")
-    if way == "glance":
-        return can_glance(Source(rows, resolve_metric(metric, params), None, 1))
-    if way == "shorts":
-        return metric != "manhattan" and rows.shape[1] <= 32_768
-    return {
-        "sketch": 16 <= rows.shape[1] <= 32_768,
-        "bytes": rows.shape[1] <= 32_768,
-        "shortlist": len(rows) <= 2048,
-    }.get(way, True)
+class AlwaysShortlists(KdTreeWithShortlists):
+    """Uses packets however few the queries are."""
+
+    def suits_packets(self, k, queries):
+        return k > 0
 
 
-def forced_index(way, rows, metric, isa=None, **params):
+class NarrowSketchScan(SketchScan):
+    """Also takes rows that are too narrow for a sketch to pay, which keeps tests quick."""
+
+    @classmethod
+    def applies(cls, training):
+        return ByteScan.applies(training) and not training.space.packed and training.width >= 16
+
+
+_STAND_INS = {KdTreeWithShortlists: [KdTree, AlwaysShortlists], SketchScan: [NarrowSketchScan]}
+TESTED_FILTERS = [tested for strategy in FILTERS for tested in _STAND_INS.get(strategy, [strategy])]
+STRATEGIES = [Direct, *TESTED_FILTERS]
+
+
+def applies(strategy, rows, metric, **params):
+    return strategy.applies(TrainingRows(rows, resolve_metric(metric, params)))
+
+
+def forced_index(strategy, rows, metric, isa=None, **params):
     metric = resolve_metric(metric, params)
-    index = DenseIndex(accept_rows(rows, metric), metric, None, 2)
-    option = WAYS[way](index.planner.source, isa or chosen())
-    searcher = option.build(2)
-    if way == "tree shortlist":
-        searcher = TreeShortlist(searcher)
-        option.serves = lambda _, k: k > 0
-    direct = index.planner.direct
-    index.stepped_down = 0
-
-    def choose(queries, places, k, threads, precision):
-        index.stepped_down += len(places) if precision else 0
-        if precision or not option.serves(option.precision, k):
-            return Plan(direct.searcher, direct.cost(k or 1, len(places)), math.inf, direct.precision + 1)
-        return Plan(searcher, option.cost(k or 1, len(places)), math.inf, option.precision + 1)
-
-    index.planner.choose = choose
-    index.planner.is_trivial = lambda _: False
-    return index
+    return DenseIndex(accept_rows(rows, metric), metric, threads=2, strategy=strategy, isa=isa)

@@ -7,7 +7,7 @@ from scipy import sparse
 from nearkin import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index, with_rows
-from nearkin.search.engine import executor
+from nearkin.search.engine import jobs
 from tests.oracle import search as oracle
 
 FORMS = [
@@ -25,10 +25,8 @@ def undirected(metric, count, width):
 @pytest.fixture
 def searched(monkeypatch):
     """The number of queries in each task that reaches a strategy."""
-    counts, task = [], executor.Task
-    monkeypatch.setattr(
-        executor, "Task", lambda *fields: counts.append(len(fields[0].places)) or task(*fields)
-    )
+    counts, task = [], jobs.Task
+    monkeypatch.setattr(jobs, "Task", lambda *fields: counts.append(fields[0].shape[0]) or task(*fields))
     return counts
 
 

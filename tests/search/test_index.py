@@ -11,13 +11,14 @@ from nearkin import KNeighborsRegressor
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
 from nearkin.search import build_index
-from nearkin.search.engine import executor
-from nearkin.search.engine.quantizer import DOUBLE
-from nearkin.search.indexes.deduplicated import CopiesIndex
-from nearkin.search.strategies.row_scan import Glance
-from nearkin.search.strategies.scan import CodeScan
+from nearkin.search.engine import jobs
+from nearkin.search.indexes.deduplicated import DeduplicatedIndex
+from nearkin.search.strategies.direct import Direct
+from nearkin.search.strategies.row_scan import RowScan
+from nearkin.search.strategies.scan import ByteScan
 from nearkin.search.strategies.sketch import SketchScan
-from nearkin.search.strategies.tree import Tree
+from nearkin.search.strategies.tree import DoubleKdTree
+from nearkin.search.strategies.tree_shortlist import KdTreeWithShortlists
 from tests.oracle import search as oracle
 from tests.search import cases
 from tests.search.forced import forced_index
@@ -27,10 +28,9 @@ def index_of(rows, metric="euclidean", **params):
     return build_index(rows, resolve_metric(metric, params), 2)
 
 
-def built(index):
-    """The searchers that hold codes. A glance, like direct search, only takes the odd query that is left."""
-    searchers = [option.searcher for option in index.planner.options()[:-1]]
-    return [searcher for searcher in searchers if searcher and not isinstance(searcher, Glance)]
+def built(index, ignored=(Direct, RowScan)):
+    """The strategies that hold codes. A row scan, like direct search, also takes the odd leftover query."""
+    return [type(it) for it in index.planner.strategies if it.searcher and type(it) not in ignored]
 
 
 @pytest.mark.parametrize("kind", cases.KINDS)
@@ -40,7 +40,7 @@ def test_planned_search_is_exact(kind, width):
     done = []
     with watching(done.append):
         found = index_of(rows).nearest(queries, 4, 2)
-    np.testing.assert_equal(found, forced_index("direct", rows, "euclidean").nearest(queries, 4, 2))
+    np.testing.assert_equal(found, forced_index(Direct, rows, "euclidean").nearest(queries, 4, 2))
     assert sum(done) == len(queries)
 
 
@@ -55,20 +55,24 @@ def test_answers_do_not_depend_on_batch_or_threads():
 
 @pytest.mark.parametrize(
     ("kind", "width", "expected"),
-    [("normal", 3, Tree), ("normal", 48, CodeScan), ("few directions", 48, Tree)],
+    [
+        ("normal", 3, KdTreeWithShortlists),
+        ("normal", 48, ByteScan),
+        ("few directions", 48, KdTreeWithShortlists),
+    ],
 )
 def test_the_planner_follows_the_data(kind, width, expected):
     rows, queries = cases.draw(kind, 60_000, 20_000, width)
     index = index_of(rows)
     index.nearest(queries, 1, 2)
-    assert [type(searcher) for searcher in built(index)] == [expected]
+    assert built(index) == [expected]
 
 
 def test_a_few_queries_build_no_codes():
     rows, queries = cases.draw("float32", 20_000, 6, 40)
     index = index_of(rows)
     cases.assert_matches_oracle(index.nearest(queries, 3, 2), queries, rows, "euclidean")
-    assert [type(option.searcher) for option in index.planner.options()[:-1] if option.searcher] == [Glance]
+    assert built(index, ignored=[Direct]) == [RowScan]
 
 
 def test_wide_rows_with_structure_are_sketched():
@@ -76,7 +80,7 @@ def test_wide_rows_with_structure_are_sketched():
     rows = rng.standard_normal((20_000, 30), np.float32) @ rng.standard_normal((30, 512), np.float32)
     index = index_of(rows)
     found = index.nearest(rows, 3, 2)
-    assert [type(searcher) for searcher in built(index)] == [SketchScan]
+    assert built(index) == [SketchScan]
     cases.assert_matches_oracle(type(found)(found.distances[:3], found.rows[:3]), rows[:3], rows, "euclidean")
 
 
@@ -84,7 +88,7 @@ def test_clusters_too_fine_for_float32_get_a_float64_tree():
     rows, queries = cases.draw("far clusters", 20_000, 5000, 2)
     index = index_of(rows)
     index.nearest(queries, 3, 2)
-    assert DOUBLE in [searcher.grid.dtype for searcher in built(index)]
+    assert DoubleKdTree in built(index)
 
 
 @pytest.mark.parametrize("width", [15, 16, 64])
@@ -115,8 +119,8 @@ def test_two_values_in_fifty_thousand_copies():
 def test_copies_answer_as_single_rows_do(metric):
     rng = np.random.default_rng(0)
     rows, queries = rng.integers(3, size=(3000, 2)), rng.integers(5, size=(12, 2)) / 2
-    index, plain = index_of(rows, metric), forced_index("direct", rows, metric)
-    assert isinstance(index, CopiesIndex)
+    index, plain = index_of(rows, metric), forced_index(Direct, rows, metric)
+    assert isinstance(index, DeduplicatedIndex)
     for k in (1, 9, 10, 330, 400, 800, 3000):
         np.testing.assert_equal(index.nearest(queries, k), plain.nearest(queries, k))
     np.testing.assert_equal(index.within(queries, 1.0), plain.within(queries, 1.0))
@@ -153,7 +157,7 @@ def test_matches_come_in_bounded_batches():
     index_of(rows).visit_within(
         queries, np.inf, lambda places, found: batches.append((places, len(found.rows)))
     )
-    assert max(size for _, size in batches) <= executor.MATCH_ROOM
+    assert max(size for _, size in batches) <= jobs.MOST_MATCHES
     assert sum(size for _, size in batches) == 4000 * 300
     assert sorted(np.concatenate([places for places, _ in batches])) == list(range(300))
 
@@ -181,9 +185,9 @@ def test_queries_that_repeat_get_the_answers_of_each_alone(metric):
     index, reported = index_of(rows, metric), []
     with watching(reported.append):
         found = index.nearest(queries, 90, 2)
-    assert isinstance(index, CopiesIndex)
+    assert isinstance(index, DeduplicatedIndex)
     assert sum(reported) == len(queries)
-    np.testing.assert_equal(found, forced_index("direct", rows, metric).nearest(queries, 90))
+    np.testing.assert_equal(found, forced_index(Direct, rows, metric).nearest(queries, 90))
 
 
 def test_a_function_as_the_metric():

@@ -6,30 +6,39 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin.search import scattered
-from nearkin.search.engine.split import SplitSearch
-from nearkin.search.indexes import dense
-from nearkin.search.strategies.tree import Tree
+from nearkin.search.engine import executor
+from nearkin.search.engine.split import SplitSearcher
+from nearkin.search.strategies.direct import Direct
+from nearkin.search.strategies.row_scan import RowScan
+from nearkin.search.strategies.scan import ByteScan, FloatScan, ShortScan
+from nearkin.search.strategies.tree import TreeSearcher
 from nearkin.simd.isa import runnable
 from tests.search import cases
-from tests.search.forced import WAYS, applies, forced_index
+from tests.search.forced import (
+    STRATEGIES,
+    TESTED_FILTERS,
+    AlwaysShortlists,
+    NarrowSketchScan,
+    applies,
+    forced_index,
+)
 
 METRICS = ("euclidean", "manhattan", "cosine")
-FILTERS = [way for way in WAYS if way != "direct"]
 
 
-def assert_filters_agree(rows, queries, k, metric, ways=FILTERS, isa=None, **params):
-    direct = forced_index("direct", rows, metric, **params)
+def assert_filters_agree(rows, queries, k, metric, strategies=TESTED_FILTERS, isa=None, **params):
+    direct = forced_index(Direct, rows, metric, **params)
     expected = direct.nearest(queries, k)
     cases.assert_matches_oracle(expected, queries, rows, metric, **params)
     radii = expected.distances[:, -1]
     matches = direct.within(queries, radii)
     assert np.array_equal(matches.rows[matches.offsets[:-1, None] + np.arange(k)], expected.rows)
-    for way in ways:
-        if applies(way, rows, metric, **params):
-            index = forced_index(way, rows, metric, isa, **params)
-            np.testing.assert_equal(index.nearest(queries, k, 2), expected, way)
-            np.testing.assert_equal(index.within(queries, radii, 2), matches, way)
-            assert way == "shortlist" or not index.stepped_down  # only that has no room for long ties
+    for strategy in strategies:
+        if applies(strategy, rows, metric, **params):
+            index = forced_index(strategy, rows, metric, isa, **params)
+            np.testing.assert_equal(index.nearest(queries, k, 2), expected, strategy.__name__)
+            np.testing.assert_equal(index.within(queries, radii, 2), matches, strategy.__name__)
+            assert not index.planner.retried
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -54,39 +63,34 @@ def test_any_shape(kind, metric, count, queries, width, k, seed):
 
 @pytest.mark.parametrize("scale", [1e-42, 1e-28, 1e-20, 1e17, 1e19, 1e28, 1e37])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_glance_at_rows_near_the_ends_of_float32(scale, dtype):
+def test_a_row_scan_of_rows_near_the_ends_of_float32(scale, dtype):
     rows, queries = (dtype(scale * part) for part in cases.draw("normal", 100, 7, 19))
     for metric in METRICS:
-        assert_filters_agree(rows, queries, 3, metric, ["glance"])
+        assert_filters_agree(rows, queries, 3, metric, [RowScan])
 
 
-@pytest.mark.parametrize("way", ["bytes", "floats", "glance", "sketch"])
+@pytest.mark.parametrize("strategy", [ByteScan, FloatScan, RowScan, NarrowSketchScan])
 @pytest.mark.parametrize("kind", ["normal", "mass ties", "sorted", "zero rows"])
-def test_threads_share_out_the_rows_for_few_queries(way, kind, monkeypatch):
-    monkeypatch.setattr(dense, "_SHORTEST_PART", 1)
+def test_threads_share_out_the_rows_for_few_queries(strategy, kind, monkeypatch):
+    monkeypatch.setattr(executor, "_SHORTEST_PART", 1)
     shares = []
-    monkeypatch.setattr(dense, "SplitSearch", lambda parts: shares.append(len(parts)) or SplitSearch(parts))
+    monkeypatch.setattr(
+        executor, "SplitSearcher", lambda parts: shares.append(len(parts)) or SplitSearcher(parts)
+    )
     for count, metric in ((1, "euclidean"), (7, "cosine")):
         rows, queries = cases.draw(kind, 4001, count, 20)
-        expected = forced_index("direct", rows, metric).nearest(queries, 5)
-        np.testing.assert_equal(forced_index(way, rows, metric).nearest(queries, 5, 3), expected)
+        expected = forced_index(Direct, rows, metric).nearest(queries, 5)
+        np.testing.assert_equal(forced_index(strategy, rows, metric).nearest(queries, 5, 3), expected)
     assert shares == [3, 3]
 
 
 @pytest.mark.parametrize(("count", "threads", "k"), [(15_361, 16, 2), (53_761, 32, 5), (2049, 64, 1)])
 def test_no_share_of_the_rows_is_left_with_too_few(count, threads, k, monkeypatch):
-    monkeypatch.setattr(dense, "_SHORTEST_PART", 1)
+    monkeypatch.setattr(executor, "_SHORTEST_PART", 1)
     rows, queries = cases.draw("normal", count, 4, 5)
-    for way in ("bytes", "glance"):
-        found = forced_index(way, rows, "euclidean").nearest(queries, k, threads)
+    for strategy in (ByteScan, RowScan):
+        found = forced_index(strategy, rows, "euclidean").nearest(queries, k, threads)
         cases.assert_matches_oracle(found, queries, rows, "euclidean")
-
-
-def test_a_shortlist_settles_ordinary_queries_itself():
-    rows, queries = cases.draw("normal", 501, 300, 20)
-    index = forced_index("shortlist", rows, "euclidean")
-    cases.assert_matches_oracle(index.nearest(queries, 5), queries, rows, "euclidean")
-    assert index.stepped_down <= 3
 
 
 @pytest.mark.parametrize(
@@ -96,23 +100,25 @@ def test_a_shortlist_settles_ordinary_queries_itself():
 )
 def test_queries_descend_alone_only_where_their_lists_fail(levels, width, k, alone, monkeypatch):
     rows, queries = np.split(np.random.default_rng(0).integers(levels, size=(21_000, width)), [20_000])
-    descents, descend = [], Tree.search
+    descents, descend = [], TreeSearcher.search
     monkeypatch.setattr(
-        Tree, "search", lambda tree, task: descents.extend(task.queries.places) or descend(tree, task)
+        TreeSearcher,
+        "search",
+        lambda tree, task: descents.extend(task.results.query_indices) or descend(tree, task),
     )
-    found = forced_index("tree shortlist", rows, "euclidean").nearest(queries, k)
-    np.testing.assert_equal(found, forced_index("direct", rows, "euclidean").nearest(queries, k))
+    found = forced_index(AlwaysShortlists, rows, "euclidean").nearest(queries, k)
+    np.testing.assert_equal(found, forced_index(Direct, rows, "euclidean").nearest(queries, k))
     assert alone[0] <= len(descents) <= alone[1]
 
 
-@pytest.mark.parametrize("way", ["bytes", "floats", "sketch"])
+@pytest.mark.parametrize("strategy", [ByteScan, FloatScan, NarrowSketchScan])
 @pytest.mark.parametrize("k", [10, 100])
-def test_a_gate_that_was_guessed_too_low_is_noticed(way, k):
+def test_a_threshold_that_was_guessed_too_low_is_noticed(strategy, k):
     rows, queries = cases.draw("normal", 20_000, 3, 16)
     rows[scattered(len(rows), k - 1)] = queries[0]  # all but the last neighbour come first in the scan
-    index = forced_index(way, rows, "euclidean")
+    index = forced_index(strategy, rows, "euclidean")
     cases.assert_matches_oracle(index.nearest(queries, k), queries, rows, "euclidean")
-    assert index.stepped_down == 1
+    assert index.planner.retried == 1
 
 
 @pytest.mark.parametrize("isa", runnable())
@@ -125,14 +131,14 @@ def test_every_instruction_set(isa, metric):
 @pytest.mark.parametrize("isa", runnable())
 def test_the_widest_byte_rows_do_not_overflow(isa):
     rows = np.repeat(np.uint8([[255], [0], [254], [1]]), 32_768, axis=1)
-    assert_filters_agree(rows, rows, 4, "euclidean", ["bytes", "shorts"], runnable()[isa])
+    assert_filters_agree(rows, rows, 4, "euclidean", [ByteScan, ShortScan], runnable()[isa])
 
 
 @pytest.mark.parametrize("name", cases.KNOWN)
-@pytest.mark.parametrize("way", WAYS)
-def test_known_answers(name, way):
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_known_answers(name, strategy):
     metric, rows, query, expected_rows, distances = cases.padded(name, copies=300, columns=20)
-    found = forced_index(way if applies(way, rows, metric) else "floats", rows, metric).nearest(
+    found = forced_index(strategy if applies(strategy, rows, metric) else FloatScan, rows, metric).nearest(
         query, len(distances)
     )
     assert found.rows.tolist() == [expected_rows]
@@ -140,9 +146,11 @@ def test_known_answers(name, way):
 
 
 @pytest.mark.parametrize("count", [255, 256, 257])
-@pytest.mark.parametrize("way", [way for way in WAYS if way != "sketch"])
-def test_edge_sizes(count, way):
-    index = forced_index(way, np.arange(count)[:, None], "euclidean")
+@pytest.mark.parametrize(
+    "strategy", [strategy for strategy in STRATEGIES if strategy is not NarrowSketchScan]
+)
+def test_edge_sizes(count, strategy):
+    index = forced_index(strategy, np.arange(count)[:, None], "euclidean")
     for k in (3, 64, 65, count):
         rows = index.nearest(np.arange(count)[:, None], k).rows
         assert rows[100, :3].tolist() == [100, 99, 101]
@@ -170,11 +178,8 @@ def _covariance(width):
     ],
 )
 def test_other_metrics(metric, params):
-    ways = ["floats", "glance", "shortlist", "tree", "tree shortlist", "double tree"]
-    if metric != "chebyshev" and params.get("p", 1) == 1:
-        ways.append("bytes")
     for kind in ("normal", "large offset", "heavy tails", "mass ties", "near duplicates", "far queries"):
-        assert_filters_agree(*cases.draw(kind, 900, 9, 9), 6, metric, ways, **params)
+        assert_filters_agree(*cases.draw(kind, 900, 9, 9), 6, metric, **params)
 
 
 @pytest.mark.parametrize("isa", runnable())
@@ -190,5 +195,5 @@ def test_haversine():
     rng = np.random.default_rng(0)
     globe = rng.uniform(-1, 1, (800, 2)) * [np.pi / 2, np.pi]
     street = [0.85, np.pi] + 1e-9 * rng.normal(size=(400, 2))
-    places = rng.permutation(np.vstack([globe, street]))
-    assert_filters_agree(places[20:], places[:20], 6, "haversine")
+    cities = rng.permutation(np.vstack([globe, street]))
+    assert_filters_agree(cities[20:], cities[:20], 6, "haversine")

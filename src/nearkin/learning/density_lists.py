@@ -12,7 +12,7 @@ from nearkin.metrics import CompiledMetric
 from nearkin.metrics.pair import Measure
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import Index, Matches
-from nearkin.search.engine.rows import Source, scattered
+from nearkin.search.engine.rows import TrainingRows, scattered
 from nearkin.simd.emit import F64, I64, Code, Value, Variable
 from nearkin.simd.routine import compiled
 
@@ -28,7 +28,9 @@ class Lists:
         self.rows, self.shares = index.rows, shares
         self.metric: Any = index.metric
         self.source = (
-            Source(self.rows, self.metric, None, threads) if isinstance(self.metric, CompiledMetric) else None
+            TrainingRows(self.rows, self.metric, None, threads)
+            if isinstance(self.metric, CompiledMetric)
+            else None
         )
 
     def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""The questions that every index answers."""
+"""The interface of every index, and the types of its results.
+
+An index answers two questions exactly: which k rows are nearest to a query, and which rows lie within a
+radius of it. Leave-one-out searches and tallies are derived from those here. The indexes are in `indexes/`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -13,26 +17,26 @@ from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
-_DENSE_BLOCK_VALUES = 1 << 21
+_DENSE_BLOCK_VALUES = 1 << 21  # bounds temporary arrays
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
-    """Where each of some lists starts when they are joined, and where the last ends."""
+    """Where lists of these lengths start when they are concatenated, and where the last one ends."""
     return np.concatenate(([0], np.cumsum(counts)))
 
 
 def ragged_range(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The ranges from each start, joined."""
+    """Concatenate range(start, start + count) for each start and count."""
     ends = np.cumsum(counts)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + counts, counts)
 
 
 def take_off(sums: np.ndarray, own: Any) -> np.ndarray:
-    """Subtract each query's own payload from its sums. Returns where that cancelled too many digits."""
+    """Subtract each query's own payload from its sums, in place. Marks those that lost too many digits."""
     own = own.toarray() if is_sparse(own) else own
-    counts = (np.abs(own) <= 2**20) & (own == np.rint(own)) & (sums == np.rint(sums))
+    exact = (np.abs(own) <= 2**20) & (own == np.rint(own)) & (sums == np.rint(sums))
     sums -= own
-    return ((np.abs(own) > 1e3 * np.abs(sums)) & ~counts).any(axis=1)
+    return ((np.abs(own) > 1e3 * np.abs(sums)) & ~exact).any(axis=1)
 
 
 class Neighbors(NamedTuple):
@@ -47,7 +51,7 @@ class Neighbors(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """Ragged lists: query i owns offsets[i]:offsets[i + 1], sorted by (distance, row)."""
+    """A list of rows for each query, as in a CSR matrix, sorted by (distance, row)."""
 
     offsets: np.ndarray
     distances: np.ndarray
@@ -58,16 +62,22 @@ class Matches(NamedTuple):
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def of(self, queries: np.ndarray) -> "Matches":
+        """The lists of some of the queries."""
         counts = np.diff(self.offsets)[queries]
-        places = ragged_range(self.offsets[queries], counts)
-        return Matches(offsets_of(counts), self.distances[places], self.rows[places])
+        slots = ragged_range(self.offsets[queries], counts)
+        return Matches(offsets_of(counts), self.distances[slots], self.rows[slots])
 
     def keep(self, wanted: np.ndarray) -> "Matches":
+        """The matches that a mask selects."""
         return Matches(offsets_of(wanted)[self.offsets], self.distances[wanted], self.rows[wanted])
 
 
 class Tally(NamedTuple):
-    """Sums of a payload, (queries, payload columns), over the rows inside a radius and on its tie band."""
+    """Sums of per-row values (a *payload*) around each query, as (queries, payload columns) arrays.
+
+    `band` covers the rows within TIE_BAND of the radius, and `inside` the nearer ones. A vote uses a tally
+    for a tie that is too long to list.
+    """
 
     inside: np.ndarray
     band: np.ndarray
@@ -76,21 +86,21 @@ class Tally(NamedTuple):
 def merge(parts: Sequence[Neighbors]) -> tuple[Neighbors, np.ndarray]:
     """Join lists whose rows are numbered as in the whole table, and sort them by (distance, row).
 
-    Also returns where each match stood when the parts lay side by side. Undefined distances sort last.
+    Also returns the order that sorts the concatenated lists. Undefined distances sort last.
     """
     distances, rows = (np.concatenate(field, axis=1) for field in zip(*parts, strict=True))
-    keys = np.empty(distances.shape, np.complex128)  # these sort by both parts in one pass
+    keys = np.empty(distances.shape, np.complex128)  # complex numbers sort by both parts in one pass
     keys.real, keys.imag = distances, rows
     order = np.argsort(keys, axis=1, kind="stable")
     return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)), order
 
 
-# Takes the positions of some queries, and their matches.
+# Takes the indices of some queries, and their matches.
 Visitor = Callable[[np.ndarray, Matches], None]
 
 
 class Index(ABC):
-    """Exact search in fixed rows. An index implements `_nearest` and `_visit`; the rest follows."""
+    """Exact search in rows that never change. A subclass implements `_nearest` and `_visit`."""
 
     def __init__(self, rows: Any, metric: Metric) -> None:
         self.rows = rows
@@ -98,7 +108,7 @@ class Index(ABC):
         self.shape: tuple[int, int] = rows.shape
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """All else holds addresses, and is quick to build again."""
+        """Pickle only the rows and the metric. All else holds memory addresses, and is quick to rebuild."""
         return import_module("nearkin.search").build_index, (self.rows, self.metric)
 
     def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
@@ -112,14 +122,14 @@ class Index(ABC):
         return Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
 
     def nearest_others(self, k: int, threads: int = 1, own: np.ndarray | None = None) -> Neighbors:
-        """Find the k nearest other rows of the training rows `own` (by default, of all)."""
+        """Leave-one-out: find the k nearest other rows of the training rows `own` (by default, of all)."""
         queries = self.rows if own is None else self.rows[own]
         own = np.arange(self.shape[0]) if own is None else own
         found = self.nearest(queries, k + 1, threads)
         flat = [part.reshape(-1) for part in found]
         for span in spans(len(own), _DENSE_BLOCK_VALUES // (8 * k + 8) + 1):  # in place, to save a copy
             others = found.rows[span] != own[span, None]
-            others[others.all(axis=1), k] = False  # k + 1 copies came before the row itself
+            others[others.all(axis=1), k] = False  # k + 1 duplicates came before the row itself
             for part, values in zip(found, flat, strict=True):
                 values[span.start * k : span.stop * k] = part[span][others]
         return Neighbors(*(values[: len(own) * k].reshape(-1, k) for values in flat))
@@ -136,11 +146,9 @@ class Index(ABC):
             raise ValueError(f"The radius must be one number, or one for each of {queries.shape[0]} queries.")
         radii = np.full(queries.shape[0], radii, dtype=np.float64)
 
-        def visit_others(first: int, positions: np.ndarray, found: Matches) -> None:
-            positions = positions + first
-            visit(
-                positions, found if own is None else found.keep(found.rows != own[positions][found.owners()])
-            )
+        def visit_others(first: int, indices: np.ndarray, found: Matches) -> None:
+            indices = indices + first
+            visit(indices, found if own is None else found.keep(found.rows != own[indices][found.owners()]))
 
         for first, part in self._parts(queries):
             self._visit(part, radii[first : first + part.shape[0]], partial(visit_others, first), threads)
@@ -150,35 +158,33 @@ class Index(ABC):
         batches: list[tuple[np.ndarray, Matches]] = []
         self.visit_within(queries, radii, lambda *batch: batches.append(batch), threads, own)
         offsets = np.zeros(queries.shape[0] + 1, np.int64)
-        for positions, found in batches:
-            offsets[positions + 1] = np.diff(found.offsets)
+        for indices, found in batches:
+            offsets[indices + 1] = np.diff(found.offsets)
         np.cumsum(offsets, out=offsets)
         whole = Matches(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
 
-        def put_in_place(_: int) -> None:
-            positions, found = batches.pop()  # which frees it
-            places = ragged_range(offsets[positions], np.diff(found.offsets))
-            whole.distances[places], whole.rows[places] = found.distances, found.rows
+        def copy_batch(_: int) -> None:
+            indices, found = batches.pop()  # which frees it
+            slots = ragged_range(offsets[indices], np.diff(found.offsets))
+            whole.distances[slots], whole.rows[slots] = found.distances, found.rows
 
-        run_tasks(
-            put_in_place, range(len(batches)), threads if offsets[-1] > _DENSE_BLOCK_VALUES // 16 else 1
-        )
+        run_tasks(copy_batch, range(len(batches)), threads if offsets[-1] > _DENSE_BLOCK_VALUES // 16 else 1)
         return whole
 
     def tally(
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
     ) -> Tally:
-        """Sum `payload`, a float64 array or CSR matrix with a row a training row, around each query."""
+        """Sum `payload`, a float64 array or CSR matrix of a line for each training row, around each query."""
         from scipy.sparse import csr_array, issparse
 
         sums = Tally(*np.zeros((2, queries.shape[0], payload.shape[1])))
 
-        def add(positions: np.ndarray, found: Matches) -> None:
-            inside = found.distances < (radii[positions] * (1 - TIE_BAND))[found.owners()]
+        def add(indices: np.ndarray, found: Matches) -> None:
+            inside = found.distances < (radii[indices] * (1 - TIE_BAND))[found.owners()]
             for total, part in zip(sums, (found.keep(inside), found.keep(~inside)), strict=True):
-                shape = (len(positions), payload.shape[0])
+                shape = (len(indices), payload.shape[0])
                 summed = csr_array((np.ones(len(part.rows)), part.rows, part.offsets), shape) @ payload
-                total[positions] = summed.toarray() if issparse(summed) else summed
+                total[indices] = summed.toarray() if issparse(summed) else summed
 
         self.visit_within(queries, radii * (1 + TIE_BAND), add, threads, own)
         return sums
@@ -188,7 +194,7 @@ class Index(ABC):
         return accept_queries(queries, self.rows, self.metric)
 
     def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
-        """Sparse queries meet dense rows a dense block at a time."""
+        """Yield batches of queries with their first indices. Sparse queries become dense for dense rows."""
         if not is_sparse(queries) or is_sparse(self.rows):
             yield 0, queries
             return
@@ -196,7 +202,9 @@ class Index(ABC):
             yield span.start, queries[span].toarray()
 
     @abstractmethod
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors: ...
+    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
+        """`nearest` for queries that have been checked."""
 
     @abstractmethod
-    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None: ...
+    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        """`visit_within` for queries that have been checked, with a radius each and no row left out."""

@@ -1,4 +1,8 @@
-"""Checks the values that enter an index, and brings them into a form that routines read."""
+"""Validates training rows and queries, and converts them to a form that compiled code can read.
+
+That form is a C-ordered array, or a canonical CSR matrix, of native integers, float32 or float64. A value
+that could make a distance inexact is refused with its row and column.
+"""
 
 import functools
 import math
@@ -47,7 +51,7 @@ def accept_rows(rows: Any, metric: Metric, threads: int = 1, copy: bool = True) 
 
 def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
     """Check queries. They are copied only where a routine could not read them."""
-    if queries is rows or _is_ready(queries, rows, metric):
+    if queries is rows:
         metric.check(queries)
         return queries
     if not is_sparse(queries):
@@ -65,22 +69,10 @@ def accept_queries(queries: Any, rows: Any, metric: Metric) -> Any:
 
 
 def _unmasked(values: Any) -> np.ndarray:
-    """A masked value is a missing one."""
+    """Convert to an array, in which a masked value is NaN."""
     if type(values) is not np.ndarray and np.ma.is_masked(values):
         return values.astype(np.float64).filled(np.nan)
     return np.asarray(values)
-
-
-def _is_ready(queries: Any, rows: Any, metric: Metric) -> bool:
-    """A short cut for a few good rows, where the general way takes as long as the search."""
-    return (
-        type(queries) is type(rows) is np.ndarray
-        and queries.size <= _FEW_VALUES
-        and queries.dtype == rows.dtype
-        and queries.shape[1:] == rows.shape[1:]
-        and queries.flags.c_contiguous
-        and _first_refused(queries, metric) is None
-    )
 
 
 def _accept(values: Any, metric: Metric, threads: int, copy: bool) -> Any:
@@ -98,6 +90,7 @@ def _accept_dense(
 ) -> np.ndarray:
     readable = dtype == values.dtype and values.flags.c_contiguous
     accepted = values if readable and not copy else aligned_empty(values.shape, dtype)
+    # Large float arrays are copied and checked in one compiled pass. It names no row, so a failure is redone.
     one_pass = readable and dtype.kind == "f" and values.size > _FEW_VALUES
 
     def take(span: slice) -> None:
@@ -106,13 +99,13 @@ def _accept_dense(
                 return
         elif accepted is not values:
             accepted[span] = values[span]
-        if (place := _first_refused(accepted[span], metric)) is not None:
-            row, column = divmod(span.start * values.shape[1] + place, values.shape[1])
+        if (position := _first_refused(accepted[span], metric)) is not None:
+            row, column = divmod(span.start * values.shape[1] + position, values.shape[1])
             raise _refusal(values[row, column], row, column, metric)
 
     if values.size <= BLOCK_VALUES:
         take(slice(0, None))
-    else:  # threads that write near each other would each clear the same fresh huge page
+    else:  # in long tasks, since threads that write near each other would each clear the same huge page
         size = min(_TASK_VALUES, max(values.size // threads, 8 * BLOCK_VALUES)) if one_pass else BLOCK_VALUES
         run_tasks(take, spans(len(values), size // values.shape[1] + 1), threads)
     return accepted
@@ -122,9 +115,9 @@ def _accept_sparse(values: Any, metric: Metric) -> Any:
     accepted = values.tocsr(copy=True)
     accepted.sum_duplicates()
     accepted.data = accepted.data.astype(_stored_dtype(accepted.dtype), copy=False)
-    if (place := _first_refused(accepted.data, metric)) is not None:
-        row = int(np.searchsorted(accepted.indptr, place, side="right")) - 1
-        raise _refusal(accepted.data[place], row, accepted.indices[place], metric)
+    if (position := _first_refused(accepted.data, metric)) is not None:
+        row = int(np.searchsorted(accepted.indptr, position, side="right")) - 1
+        raise _refusal(accepted.data[position], row, accepted.indices[position], metric)
     return accepted
 
 
@@ -146,13 +139,7 @@ def _first_refused(values: np.ndarray, metric: Metric) -> int | None:
     if not values.size or (values.dtype.kind != "f" and values.itemsize < 8):
         return None
     limit = _limit(values.dtype, metric)
-    # Both ends are NaN if any value is. argmin starts several times as fast as min, which runs faster.
-    few = values.size <= _FEW_VALUES
-    low, high = (
-        (values.item(values.argmin()), values.item(values.argmax()))
-        if few
-        else (values.min().item(), values.max().item())
-    )
+    low, high = values.item(values.argmin()), values.item(values.argmax())  # both are NaN if any value is
     if -limit <= low and high <= limit:
         return None
     refused = (values > limit) | (values < -limit)
@@ -162,17 +149,17 @@ def _first_refused(values: np.ndarray, metric: Metric) -> int | None:
 
 
 def _refusal(value: Any, row: int, column: int, metric: Metric) -> ValueError:
-    place = f"at row {row}, column {column}"
+    where = f"at row {row}, column {column}"
     if value != value:
         return ValueError(
-            f"Input X contains NaN {place}. "
+            f"Input X contains NaN {where}. "
             "Fill or drop missing values, or use AutoClassifier or AutoRegressor."
         )
     if np.isinf(value):
-        return ValueError(f"Input X contains infinity {place}.")
+        return ValueError(f"Input X contains infinity {where}.")
     limit = f"{metric.largest:.0e}" if value.dtype.kind == "f" else "2**53"
     return ValueError(
-        f"Input X contains {value} {place}, outside the range -{limit} to {limit} in which distances are "
+        f"Input X contains {value} {where}, outside the range -{limit} to {limit} in which distances are "
         "exact. Subtract an offset from that column, or scale it."
     )
 

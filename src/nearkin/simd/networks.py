@@ -1,4 +1,7 @@
-"""Sorts and filters 16 int32 lanes in registers, with no branch on the data."""
+"""Generates sorting networks and compaction for vectors of 16 int32 values, with no branch on the data.
+
+The collector keeps each query's lowest scores with these. Scores that are not negative sort as their bits do.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,35 +14,36 @@ LANES = 16
 
 
 def _exchange(keys: Value, flip: int) -> Value:
-    """Order each lane with the lane whose number differs by the bits `flip`."""
+    """Compare and exchange each lane i with lane i ^ flip, so that the lower lane gets the lower value."""
     partners = keys.shuffle([lane ^ flip for lane in range(LANES)])
     picks = [lane if lane < lane ^ flip else lane + LANES for lane in range(LANES)]
     return keys.apply("smin", partners).shuffle(picks, keys.apply("smax", partners))
 
 
-def _finish(keys: Value, size: int = LANES) -> Value:
-    """Sort runs of `size` that rise and then fall."""
-    return keys if size == 1 else _finish(_exchange(keys, size // 2), size // 2)
+def _bitonic_merge(keys: Value, size: int = LANES) -> Value:
+    """Sort each run of `size` lanes, which must be bitonic: rising and then falling."""
+    return keys if size == 1 else _bitonic_merge(_exchange(keys, size // 2), size // 2)
 
 
 def sort_lanes(keys: Value) -> Value:
     """Batcher's bitonic sort."""
     for size in (2, 4, 8, 16):
-        keys = _finish(_exchange(keys, size - 1), size // 2)
+        keys = _bitonic_merge(_exchange(keys, size - 1), size // 2)
     return keys
 
 
 def insert_lanes(lowest: Value, size: Value, ascending: Value) -> None:
-    """Merge sorted lanes into the sorted list at `lowest`, whose highest values drop out."""
+    """Merge a sorted vector into the sorted list of `size` values at `lowest`, whose highest drop out."""
     code, carried = lowest.code, Variable(ascending)
     with code.loop(size, LANES) as at:
         old, falling = code.load(lowest, I32, LANES, at), carried.get()[::-1]
-        code.store(lowest, _finish(old.apply("smin", falling)), at)
+        code.store(lowest, _bitonic_merge(old.apply("smin", falling)), at)
         with code.when(at + LANES < size):
-            carried.set(_finish(old.apply("smax", falling)))
+            carried.set(_bitonic_merge(old.apply("smax", falling)))
 
 
 def insert_one(lowest: Value, size: Value, value: Value) -> None:
+    """The same for a single value."""
     code = lowest.code
     before = Variable(code.constant(0, I32, LANES))
     with code.loop(size, LANES) as at:
@@ -50,12 +54,13 @@ def insert_one(lowest: Value, size: Value, value: Value) -> None:
 
 
 def lane_flags(mask: Value) -> Value:
-    """The lowest bits of a mask, as a vector of conditions."""
+    """Turn the lowest 16 bits of an integer into a vector of booleans."""
     return mask.to(ir.IntType(LANES)).splat(1).view(ir.IntType(1))
 
 
 @contextmanager
 def each_set_bit(mask: Value) -> Iterator[Value]:
+    """Generate a loop over the positions of the set bits."""
     left = Variable(mask)
     with mask.code.repeat(lambda: left.get().differs(0)):
         yield lowest_set_bit(left.get())
@@ -67,7 +72,7 @@ def copy_chosen(
 ) -> Value:
     """Copy the int32s that `mask` picks among `lanes`, from each source to its target. Returns their number.
 
-    With `compress` (AVX-512), this reads and writes whole vectors: both sides need that much to spare.
+    With `compress` (AVX-512), this reads and writes whole vectors: both sides need that much padding.
     """
     count = Variable(code.constant(0))
     if compress:

@@ -1,6 +1,8 @@
-"""The tile turned around: each lane is a query, and keeps its own best rows in order, with no branch.
+"""Generates the routine that descends a kd-tree with a packet of 16 queries, one in each vector lane.
 
-A list holds keys: float32 scores whose last bits are replaced by a number that stands for the row.
+Each query keeps a *shortlist* of its best rows in order, by insertion sort with no branch: a new entry sinks
+through the list by min and max. An entry is a *key*: a float32 score whose last bits are replaced by a number
+that stands for the row. Keys compare as int32. `search/strategies/tree_shortlist.py` verifies the lists.
 """
 
 from collections.abc import Callable
@@ -9,118 +11,103 @@ from dataclasses import dataclass
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable
 from nearkin.simd.tile import BRANCHES, LEAF_ROWS, Floats, box_gap
 
-_TOTALS = 8  # vectors, which is enough to hide the latency of each
+MOST_NUMBERS = 8192  # of rows that one packet can meet; more would leave a score too few bits
+NUMBER_MASK = MOST_NUMBERS - 1
+_QUERIES = BRANCHES  # in a packet
+_ACCUMULATORS = 8  # vectors that are summed side by side, which hides the latency of each
 _LAST_KEY = 2**31 - 1
-_MOST_LEVELS = 8  # of nodes above 2**31 rows
+_MOST_LEVELS = 8  # of a tree of 2**31 rows
 
 
 @dataclass(frozen=True)
-class TableLister:
-    """Lists from all rows of a small table. A row's number is its position."""
+class PacketDescent:
+    """Fills the shortlists from every leaf that could improve any of them."""
 
     arithmetic: Floats
-
-    @property
-    def lanes(self) -> int:
-        return 2 * self.arithmetic.lanes
-
-    def write(self, code: Code, table: Value, queries: Value, lists: Value, length: Value, _: Value) -> None:
-        """`table` is as `_Lists` takes it, and then the address of the rows."""
-        best, rows = _Lists(self, table, queries, lists, length), code.load(table, I64, at=3)
-        with code.loop(best.count, best.at_once) as first:
-            numbers = [(first + offset).minimum(best.count - 1) for offset in range(best.at_once)]
-            starts = [rows + number * best.width * 4 for number in numbers]
-            scores = best.scores(lambda row, axis: best.asked(axis) - code.load(starts[row], F32, at=axis))
-            best.insert(scores, first, best.count)
-
-
-@dataclass(frozen=True)
-class TreeLister:
-    """Lists from those leaves of a tree that any of the queries, which should lie together, has a use for."""
-
-    arithmetic: Floats
-    lanes = BRANCHES
 
     def write(
         self, code: Code, table: Value, queries: Value, lists: Value, length: Value, ids: Value
     ) -> Value:
-        """A row's number is its place in `ids`, which this fills. Returns 1 if the numbers ran out."""
-        return _Descent(_Lists(self, table, queries, lists, length), table, ids).run()
+        """Fill `lists`, which is (length, queries), and `ids`, which gives the row of each number.
+
+        `table` holds the number of rows, their width, the addresses of the leaves, of their ids and of the
+        last three fields of the tree's `Nodes`, and the root's level. Returns 1 if the numbers ran out.
+        """
+        count, width, *tree = (code.load(table, I64, at=field) for field in range(8))
+        return _Traversal(_Shortlists(self.arithmetic, width, queries, lists, length), count, tree, ids).run()
 
 
-class _Lists:
-    """The lowest keys of a panel of queries, as (length, lanes) at `address`."""
+class _Shortlists:
+    """Generates the code that scores a packet's queries, and keeps their lowest keys at `address`."""
 
     def __init__(
-        self, lister: TableLister | TreeLister, table: Value, queries: Value, address: Value, length: Value
+        self, arithmetic: Floats, width: Value, queries: Value, address: Value, length: Value
     ) -> None:
-        """`table` starts with the number of rows, their width, and the mask of a key's number."""
-        code = self.code = table.code
-        self.count, self.width, self.mask = (code.load(table, I64, at=field) for field in range(3))
-        self.kind, self.lanes, self.queries = lister.arithmetic, lister.lanes, queries
-        self.address, self.length, self.at_once = address, length, _TOTALS * self.kind.lanes // self.lanes
+        code = self.code = width.code
+        self.arithmetic, self.width, self.queries = arithmetic, width, queries
+        self.address, self.length = address, length
+        self.rows_at_once = _ACCUMULATORS * arithmetic.lanes // _QUERIES
         code.allow_fused_multiply_add()
-        with code.loop(length) as place:
-            code.store(address, code.constant(_LAST_KEY, I32, self.lanes), place * self.lanes)
+        with code.loop(length) as entry:
+            code.store(address, code.constant(_LAST_KEY, I32, _QUERIES), entry * _QUERIES)
 
-    def asked(self, axis: Value) -> Value:
-        return self.code.load(self.queries, F32, self.lanes, axis * self.lanes)
+    def query_values(self, axis: Value) -> Value:
+        return self.code.load(self.queries, F32, _QUERIES, axis * _QUERIES)
 
     def last(self) -> Value:
-        return self.code.load(self.address, I32, self.lanes, (self.length - 1) * self.lanes)
+        """Each query's worst key."""
+        return self.code.load(self.address, I32, _QUERIES, (self.length - 1) * _QUERIES)
 
-    def scores(self, gap: Callable[[int, Value], Value], count: int = 0) -> list[Value]:
-        """The bits of `at_once` or `count` vectors of scores, from `gap(which of them, axis)`."""
-        totals = [Variable(self.code.constant(0, F32, self.lanes)) for _ in range(count or self.at_once)]
+    def scores(self, difference: Callable[[int, Value], Value], count: int) -> list[Value]:
+        """The bits of `count` vectors of scores, each summed from `difference(its number, axis)`."""
+        totals = [Variable(self.code.constant(0, F32, _QUERIES)) for _ in range(count)]
         with self.code.loop(self.width) as axis:
-            for which, total in enumerate(totals):
-                total.set(self.kind.add_gap(total.get(), gap(which, axis)))
+            for number, total in enumerate(totals):
+                total.set(self.arithmetic.add_gap(total.get(), difference(number, axis)))
         return [total.get().view(I32) for total in totals]
 
-    def beats(self, scores: Value, last: Value) -> Value:
-        """A score that differs from the last only in the bits of a number is left out, like a higher one."""
-        return (scores | self.mask.to(I32)) < last
-
-    def wants(self, scores: Value) -> Value:
-        """Whether any query would list its own of these."""
-        return self.beats(scores, self.last()).bitmask().differs(0)
+    def is_improved_by(self, scores: Value) -> Value:
+        """Whether any query's score would enter its list."""
+        return _beats(scores, self.last()).bitmask().differs(0)
 
     def insert(self, scores: list[Value], first: Value, end: Value) -> None:
-        """Take rows whose numbers run from `first`. Those from `end` on are padding."""
+        """Insert rows whose numbers run from `first`. Numbers from `end` on are padding."""
         code, keys = self.code, []
         for offset, score in enumerate(scores):
             number = (first + offset < end).select(first + offset, _LAST_KEY)
-            keys.append(Variable(score & (self.mask ^ _LAST_KEY).to(I32) | number.to(I32)))
-        with code.loop(self.length) as place:
-            held = code.load(self.address, I32, self.lanes, place * self.lanes)
+            keys.append(Variable(score & (NUMBER_MASK ^ _LAST_KEY) | number.to(I32)))
+        with code.loop(self.length) as entry:
+            held = code.load(self.address, I32, _QUERIES, entry * _QUERIES)
             for key in keys:
                 held, sunk = held.apply("smin", key.get()), held.apply("smax", key.get())
                 key.set(sunk)
-            code.store(self.address, held, place * self.lanes)
+            code.store(self.address, held, entry * _QUERIES)
 
 
-class _Descent:
-    """Depth first, nearest box first. `path` keeps the keys of the boxes that wait on each level."""
+class _Traversal:
+    """Generates the descent: depth first, nearest box first. `path` holds each level's waiting boxes."""
 
-    def __init__(self, best: _Lists, table: Value, ids: Value) -> None:
-        code = self.code = best.code
-        fields = (code.load(table, I64, at=field) for field in range(3, 9))
-        self.leaves, self.leaf_ids, self.boxes, self.firsts, self.children, self.top = fields
-        self.best, self.ids, self.path = best, ids, code.stack(4 * BRANCHES * _MOST_LEVELS)
-        self.level, self.node, self.used = map(Variable, (self.top, code.constant(0), code.constant(0)))
+    def __init__(self, lists: _Shortlists, row_count: Value, tree: list[Value], ids: Value) -> None:
+        code = self.code = lists.code
+        self.leaves, self.leaf_ids, self.boxes, self.firsts, self.children, self.top = tree
+        self.lists, self.row_count, self.ids = lists, row_count, ids
+        self.path = code.stack(4 * BRANCHES * _MOST_LEVELS)
+        self.level, self.node, self.numbers_used = map(
+            Variable, (self.top, code.constant(0), code.constant(0))
+        )
 
     def run(self) -> Value:
-        code, best, level = self.code, self.best, self.level
-        self._enter()
-        with code.repeat(lambda: (level.get() <= self.top) & (self.used.get() < best.mask)):
+        code, level = self.code, self.level
+        self._enter_node()
+        with code.repeat(lambda: (level.get() <= self.top) & (self.numbers_used.get() < NUMBER_MASK)):
             keys = code.load(self.path, I32, BRANCHES, level.get() * BRANCHES)
             nearest = keys.fold(Value.minimum)
-            with code.either(best.wants(nearest.splat(best.lanes))) as (wanted, finished):
-                with wanted:
+            with code.either(self.lists.is_improved_by(nearest.splat(_QUERIES))) as (useful, finished):
+                with useful:
                     code.store(
                         self.path, keys.differs(nearest).select(keys, _LAST_KEY), level.get() * BRANCHES
                     )
-                    self._open(nearest.to(I64) & (BRANCHES - 1))
+                    self._open_box(nearest.to(I64) & (BRANCHES - 1))
                 with finished:
                     level.set(level.get() + 1)
                     self.node.set(self.node.get() >> BRANCHES.bit_length() - 1)
@@ -128,50 +115,57 @@ class _Descent:
 
     def _node_address(self) -> Value:
         number = self.code.load(self.firsts, I64, at=self.level.get()) + self.node.get()
-        return self.boxes + number * self.best.width * (4 * LEAF_ROWS)
+        return self.boxes + number * self.lists.width * (4 * LEAF_ROWS)
 
-    def _enter(self) -> None:
-        """Key each box of the node by its least score with a query that has a use for it."""
-        code, best = self.code, self.best
-        node, last, boxes = self._node_address(), code.spill(best.last()), code.lane_numbers(BRANCHES)
+    def _enter_node(self) -> None:
+        """Key each box of the node by its lowest score among the queries whose lists it could improve."""
+        code, lists = self.code, self.lists
+        node, last, boxes = self._node_address(), code.spill(lists.last()), code.lane_numbers(BRANCHES)
 
-        def gap(query: int, axis: Value) -> Value:
-            value = code.load(best.queries, F32, at=axis * best.lanes + query)
+        def difference(query: int, axis: Value) -> Value:
+            value = code.load(lists.queries, F32, at=axis * _QUERIES + query)
             return box_gap(node, axis, value.splat(BRANCHES), BRANCHES)
 
         useful = [
-            best.beats(scores, code.load(last, I32, at=query)).select(scores, _LAST_KEY)
-            for query, scores in enumerate(best.scores(gap, best.lanes))
+            _beats(scores, code.load(last, I32, at=query)).select(scores, _LAST_KEY)
+            for query, scores in enumerate(lists.scores(difference, _QUERIES))
         ]
-        left = code.load(self.children, I64, at=self.level.get()) - self.node.get() * BRANCHES
-        keys = (boxes < left.to(I32)).select(_least(useful) & -BRANCHES | boxes, _LAST_KEY)
+        real_boxes = code.load(self.children, I64, at=self.level.get()) - self.node.get() * BRANCHES
+        keys = (boxes < real_boxes.to(I32)).select(_least(useful) & -BRANCHES | boxes, _LAST_KEY)
         code.store(self.path, keys, self.level.get() * BRANCHES)
 
-    def _open(self, box: Value) -> None:
-        """Go into a box, unless the lists have improved past it since it was keyed."""
-        code, best = self.code, self.best
+    def _open_box(self, box: Value) -> None:
+        """Go into a box, unless the lists have improved beyond it since it was keyed."""
+        code, lists = self.code, self.lists
         ends, child = self._node_address() + box * 4, self.node.get() * BRANCHES + box
-        [scores] = best.scores(lambda _, axis: box_gap(ends, axis, best.asked(axis), 0), 1)
-        with code.when(best.wants(scores)), code.either(self.level.get() > 0) as (inner, leaf):
+        [scores] = lists.scores(lambda _, axis: box_gap(ends, axis, lists.query_values(axis), 0), 1)
+        with code.when(lists.is_improved_by(scores)), code.either(self.level.get() > 0) as (inner, leaf):
             with inner:
                 self.level.set(self.level.get() - 1)
                 self.node.set(child)
-                self._enter()
+                self._enter_node()
             with leaf:
-                self._read(child * LEAF_ROWS)
+                self._read_leaf(child * LEAF_ROWS)
 
-    def _read(self, first_slot: Value) -> None:
-        """A leaf uses up numbers only if a row of it enters a list."""
-        code, best, first = self.code, self.best, self.used.get()
+    def _read_leaf(self, first_slot: Value) -> None:
+        """Score the rows of a leaf. They use up numbers only if one of them enters a list."""
+        code, lists, first = self.code, self.lists, self.numbers_used.get()
         code.store(self.ids, code.load(self.leaf_ids, I32, LEAF_ROWS, first_slot), first)
-        with code.loop(code.constant(LEAF_ROWS), best.at_once) as slot:
-            rows = self.leaves + (first_slot * best.width + slot) * 4
-            scores = best.scores(
-                lambda row, axis: best.asked(axis) - code.load(rows, F32, at=axis * LEAF_ROWS + row)
-            )
-            with code.when(best.wants(_least(scores))):
-                best.insert(scores, first + slot, first + best.count - first_slot)
-                self.used.set(first + LEAF_ROWS)
+        with code.loop(code.constant(LEAF_ROWS), lists.rows_at_once) as slot:
+            rows = self.leaves + (first_slot * lists.width + slot) * 4
+
+            def difference(row: int, axis: Value) -> Value:
+                return lists.query_values(axis) - code.load(rows, F32, at=axis * LEAF_ROWS + row)
+
+            scores = lists.scores(difference, lists.rows_at_once)
+            with code.when(lists.is_improved_by(_least(scores))):
+                lists.insert(scores, first + slot, first + self.row_count - first_slot)
+                self.numbers_used.set(first + LEAF_ROWS)
+
+
+def _beats(scores: Value, last: Value) -> Value:
+    """Whether scores are below the last keys, whatever their numbers would be."""
+    return (scores | NUMBER_MASK) < last
 
 
 def _least(vectors: list[Value]) -> Value:

@@ -1,4 +1,8 @@
-"""Orders points so that every aligned run of a power of two of groups is a cell of a kd-tree."""
+"""Builds an implicit kd-tree: an order of the points in which every node of the tree is a contiguous run.
+
+With groups of g points, each aligned run of g, 2 g, 4 g, ... points is a *cell* of the tree. The order only
+affects speed, so it may be approximate.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +15,16 @@ from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable, element_of
 from nearkin.simd.intrinsics import bits_of_float, call
 from nearkin.simd.routine import compiled
 
-_MOST_ROUNDS = 40
+_MOST_ROUNDS = 40  # of quickselect
 _SAMPLED = 256  # the most points of a cell that choose its axis
 _SMALLEST_SHARED_CELL, _CELL_IN_CACHE = 1 << 13, 1 << 15  # one thread finishes a cell between these sizes
 
 
 def kd_order(points: np.ndarray, group: int, threads: int) -> np.ndarray:
-    """Split at medians until cells hold `group` points."""
-    entries = np.arange(len(points), dtype=np.int64)  # a sort key above, the point's number below
+    """Split cells along their widest axis until they hold `group` points. Returns the order, as int32."""
+    entries = np.arange(
+        len(points), dtype=np.int64
+    )  # a sort key in the high half, a point's number in the low
     size = group
     while size < len(points):
         size *= 2
@@ -44,6 +50,7 @@ def _split(points: np.ndarray, choose_axis: int, size: int, last: int, entries: 
             for at in range(len(cell)):
                 number = np.uint32(cell[at])
                 bits = bits_of_float(np.float32(column[number] - centre))
+                # Flipping the bits of a negative float makes floats sort as integers.
                 cell[at] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | number
             _put_lowest_first(cell, size // 2)
         size //= 2
@@ -51,11 +58,11 @@ def _split(points: np.ndarray, choose_axis: int, size: int, last: int, entries: 
 
 @inlined
 def _put_lowest_first(keys: np.ndarray, count: int) -> None:
-    """Quickselect, with no branch on the keys. It may stop short: any order gives right answers."""
+    """Quickselect, with no branch on the keys. It may stop short, which costs only speed."""
     for _ in range(_MOST_ROUNDS):
         if not count:
             return
-        # Odd fractions, because evenly spaced picks can all meet the same phase of periodic rows.
+        # The median of three, at odd fractions: evenly spaced picks could all be alike in periodic data.
         first, second, third = keys[len(keys) * 9 // 37], keys[len(keys) // 2], keys[len(keys) * 31 // 41]
         pivot, below = max(min(first, second), min(max(first, second), third)), np.uint64(0)
         for at in range(len(keys)):
@@ -68,6 +75,8 @@ def _put_lowest_first(keys: np.ndarray, count: int) -> None:
 
 @dataclass(frozen=True)
 class WidestAxis:
+    """The routine that chooses the axis on which to split a cell."""
+
     dtype: np.dtype
 
     def write(self, code: Code, points: Value, width: Value, cell: Value, count: Value, step: Value) -> Value:
@@ -82,12 +91,12 @@ class WidestAxis:
             first, at = point(0), Variable(code.constant(0))
             sums, squares, seen = (Variable(first.like(0)) for _ in range(3))
             with code.repeat(lambda: at.get() < count):
-                gaps = point(at.get()) - first
-                for total, term in ((sums, gaps), (squares, gaps * gaps), (seen, 1.0)):
+                offsets = point(at.get()) - first
+                for total, term in ((sums, offsets), (squares, offsets * offsets), (seen, 1.0)):
                     total.set(total.get() + term)
                 at.set(at.get() + step)
             spreads = (squares.get() - sums.get() * (sums.get() / seen.get())).maximum(0.0).to(F32)
-            # Of equal spreads the lowest axis wins, so never one past the width.
+            # Among equal variances the lowest axis wins, so that a padding lane never does.
             keys = spreads.view(I32).to(I64) << 32 | (2**31 - (code.lane_numbers(8, I64) + axes))
             best.set(best.get().maximum(keys))
 

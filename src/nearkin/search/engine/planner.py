@@ -1,99 +1,124 @@
-"""Chooses how to search, from costs and from trials on the data itself. No choice changes an answer.
+"""Chooses the strategy for each search by its estimated cost, as a database's query planner does.
 
-Nothing is built until the queries in hand, with those already served, repay the building.
+Nothing is built at `fit`. Building is a ski-rental decision: a searcher is built once the queries in hand,
+plus as many as were served since the last building, would repay it. No choice changes an answer.
 """
 
 import math
-import os
-import threading
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.engine.rows import Source, scattered
-from nearkin.search.engine.strategy import Searcher
-from nearkin.search.strategies.options import FILTER_CALL, DirectOption, Option, TreeOption, filter_options
-from nearkin.simd.isa import InstructionSet
+from nearkin.runtime.threads import lazy, lock_of
+from nearkin.search.engine.rows import scattered
+from nearkin.search.engine.strategy import FILTER_CALL_COST, Precision, Searcher, Strategy
 
 _TRIAL_QUERIES = 24
 _LEAST_BUDGET = 10_000
-_TYPICAL_MATCHES = 16  # stands in for k in a radius search
+_TYPICAL_MATCHES = 16  # stands in for k in the costs of a radius search
 
 
-class Plan(NamedTuple):
+class SearchPlan(NamedTuple):
     searcher: Searcher
-    cost: float
-    budget: float  # what a query may spend on hits and verifying before a more precise option takes it over
-    finer: int  # the precision that it then needs
+    cost: float  # of all the pending queries
+    budget: float = math.inf  # of each query: see `Task.budget`
+    precision: Precision = Precision.EXACT
 
 
 class Planner:
-    def __init__(self, source: Source, isa: InstructionSet) -> None:
-        self.source, self.isa = source, isa
-        self.direct = DirectOption(source, isa)
-        self.allowance = 5 * source.rows.size + 28 * len(source.rows) - source.facts.nbytes + (48 << 20)
-        self._trivial_queries = 1.25 * FILTER_CALL // self.direct.cost(1, 1)
-        self._filters: list[Option] | None = None
-        self._spent = [0.0] * (self.direct.precision + 1)  # since the last building, from each precision up
-        self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
+    """Picks among the `filters` that apply, and `direct`, which measures every row and is always built."""
 
-    def choose(self, queries: np.ndarray, places: np.ndarray, k: int, threads: int, precision: int) -> Plan:
-        """Pick, and build if need be, the cheapest way with at least this precision."""
-        options = [option for option in self.options() if option.serves(precision, k)]
-        wanted, count = k or min(_TYPICAL_MATCHES, self.source.count), len(places)
-        with self._locks.setdefault(os.getpid(), threading.RLock()):
+    def __init__(self, direct: Strategy, filters: Sequence[type[Strategy]]) -> None:
+        self.direct, self._filters, training = direct, filters, direct.training
+        # The memory that docs/how-it-works.md allows for searchers.
+        self._most_bytes = (
+            5 * training.rows.size + 28 * len(training.rows) - training.statistics.nbytes + (48 << 20)
+        )
+        self._one_query_cost = direct.cost(1, 1)
+        # For each precision, the cost of the searches since the last building that it could have served.
+        self._spent = [0.0] * len(Precision)
+
+    @lazy
+    def strategies(self) -> list[Strategy]:
+        """Sorted by the cost of building, so that `_cheapest` seldom has to estimate the expensive ones."""
+        training, isa = self.direct.training, self.direct.isa
+        filters = [kind(training, isa) for kind in self._filters if kind.applies(training)]
+        fitting = [strategy for strategy in filters if strategy.nbytes <= self._most_bytes]
+        return [*sorted(fitting, key=attrgetter("build_cost")), self.direct]
+
+    def plan(
+        self, queries: np.ndarray, pending: np.ndarray, k: int, threads: int, precision: int
+    ) -> SearchPlan:
+        """Pick and build the cheapest strategy of at least `precision` for the `pending` queries."""
+        count = len(pending)
+        if (cost := count * self._one_query_cost) <= 1.25 * FILTER_CALL_COST:  # no filter could be quicker
+            return SearchPlan(self.direct.searcher_for(k, count), cost)
+        rows_wanted = k or min(_TYPICAL_MATCHES, self.direct.training.count)
+        with lock_of(self):
+            choices = [strategy for strategy in self.strategies if strategy.serves(precision)]
             while True:
-                best, cost = _cheapest(options, wanted, count, self._spent[precision])
-                if best.is_sure(wanted):
+                best, cost = _cheapest(choices, rows_wanted, count, self._spent[precision])
+                if not best.needs_trial(rows_wanted):
                     break
-                rival = min(option.cost(wanted, count) for option in options if option.is_sure(wanted))
-                best.try_out(queries[places[scattered(count, _TRIAL_QUERIES)]], wanted, rival / count)
+                rival = min(it.cost(rows_wanted, count) for it in choices if not it.needs_trial(rows_wanted))
+                best.run_trial(queries[pending[scattered(count, _TRIAL_QUERIES)]], rows_wanted, rival / count)
             if not best.searcher:
                 self._make_room(best)
-                best.searcher, self._spent = best.build(threads), [0.0] * len(self._spent)
-            for level in range(precision + 1):
-                self._spent[level] += cost
-            return Plan(best.searcher_for(k, count), cost, self._budget(best, wanted), best.precision + 1)
+                best.searcher, self._spent = best.build(threads), [0.0] * len(Precision)
+            for coarser in range(precision + 1):
+                self._spent[coarser] += cost
+            return SearchPlan(
+                best.searcher_for(k, count), cost, self._budget(best, rows_wanted), best.precision
+            )
 
-    def is_trivial(self, queries: int) -> bool:
-        """Whether measuring every row costs less than calling a filter."""
-        return queries <= self._trivial_queries
-
-    def _budget(self, option: Option, k: int) -> float:
-        if not option.has_budget:
-            return math.inf
-        # A tree takes long to build, so an unbuilt one counts only beside another, which has repaid that.
+    def _budget(self, chosen: Strategy, k: int) -> float:
+        """Abandon a query once it has cost more than a finer strategy would, plus a margin."""
         finer = [
             other.cost(k, 1000) / 1000
-            for other in self.options()
-            if other.precision > option.precision
-            and (other.searcher or type(other) is not TreeOption or type(option) is TreeOption)
+            for other in self.strategies
+            # A slow building counts only after another has been repaid, which shows that the job is large.
+            if other.precision > chosen.precision
+            and (other.searcher or not other.slow_to_build or chosen.slow_to_build)
         ]
-        return min(finer) + _LEAST_BUDGET + 3 * option.collecting(k, 10)
+        return min(finer) + _LEAST_BUDGET + 3 * chosen.collecting_cost(k, 10) if finer else math.inf
 
-    def options(self) -> list[Option]:
-        if self._filters is None:
-            fitting = [it for it in filter_options(self.source, self.isa) if it.nbytes <= self.allowance]
-            # In this order, `_cheapest` seldom needs the costs of those that are dear to build.
-            self._filters = sorted(fitting, key=attrgetter("build_cost"))
-        return [*self._filters, self.direct]
-
-    def _make_room(self, wanted: Option) -> None:
-        built = [option for option in self.options() if option.searcher]
-        while sum(option.nbytes for option in built) + wanted.nbytes > self.allowance:
-            built.sort(key=attrgetter("nbytes"))
+    def _make_room(self, wanted: Strategy) -> None:
+        """Drop built searchers, the largest first, until `wanted` fits in memory."""
+        built = sorted(
+            (strategy for strategy in self.strategies if strategy.searcher), key=attrgetter("nbytes")
+        )
+        while sum(strategy.nbytes for strategy in built) + wanted.nbytes > self._most_bytes:
             built.pop().searcher = None
 
 
-def _cheapest(options: list[Option], k: int, count: int, spent: float) -> tuple[Option, float]:
-    """For this search, and as many more like it as would have cost `spent`. With its cost for this one."""
-    costs = {option: option.cost(k, count) for option in options if option.searcher}
+class ForcedPlanner:
+    """Runs one strategy whatever it costs, for tests and benchmarks. `direct` retries what it abandons."""
+
+    def __init__(self, direct: Strategy, forced: Strategy, threads: int) -> None:
+        self.direct, self.forced = direct, forced
+        self.retried = 0  # queries so far
+        forced.searcher = forced.build(threads)
+
+    def plan(
+        self, queries: np.ndarray, pending: np.ndarray, k: int, threads: int, precision: int
+    ) -> SearchPlan:
+        strategy, count = self.direct if precision else self.forced, len(pending)
+        self.retried += count if precision else 0
+        return SearchPlan(
+            strategy.searcher_for(k, count), strategy.cost(k or 1, count), math.inf, strategy.precision
+        )
+
+
+def _cheapest(choices: list[Strategy], k: int, count: int, spent: float) -> tuple[Strategy, float]:
+    """The cheapest for this search and as many more as `spent` would pay for, and its cost for this one."""
+    costs = {strategy: strategy.cost(k, count) for strategy in choices if strategy.searcher}
     best = min(costs, key=costs.__getitem__)
     searches, least = 1 + spent / costs[best], costs[best] + spent
-    for option in options:
-        if not option.searcher and option.build_cost < least:
-            costs[option] = option.cost(k, count)
-            if (total := option.build_cost + searches * costs[option]) < least:
-                best, least = option, total
+    for strategy in choices:
+        if not strategy.searcher and strategy.build_cost < least:
+            costs[strategy] = strategy.cost(k, count)
+            if (total := strategy.build_cost + searches * costs[strategy]) < least:
+                best, least = strategy, total
     return best, costs[best]

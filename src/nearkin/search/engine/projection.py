@@ -1,4 +1,7 @@
-"""Learns linear maps to few axes that keep most of a distance and never add to it."""
+"""Learns a linear map to few axes that preserves most of each distance, for `strategies/sketch.py`.
+
+For Euclidean distance it spans the principal subspace. For Manhattan distance it sums groups of columns.
+"""
 
 import numpy as np
 
@@ -6,49 +9,49 @@ import numpy as np
 def learn_projection(sample: np.ndarray, axes: int, p: float) -> np.ndarray:
     """An (axes, columns) int8 matrix, for distances in the 1-norm or the 2-norm."""
     centred = sample - sample.mean(axis=0, dtype=np.float32)
-    weights = _main_subspace(centred, axes) if p == 2 else _column_pools(centred, axes)
+    weights = _principal_subspace(centred, axes) if p == 2 else _column_groups(centred, axes)
     return np.rint(weights * (127 / max(np.abs(weights).max(), 1e-30))).astype(np.int8)
 
 
 def largest_stretch(weights: np.ndarray, p: float) -> float:
-    """The most by which the map lengthens any vector."""
+    """The map's operator norm: the largest factor by which it lengthens any vector."""
     exact = weights.astype(np.float64)
     norm = np.linalg.eigvalsh(exact @ exact.T)[-1] ** 0.5 if p == 2 else np.abs(exact).sum(axis=0).max()
     return max(1.0, float(norm) * (1 + 1e-9))
 
 
-def _main_subspace(centred: np.ndarray, axes: int) -> np.ndarray:
+def _principal_subspace(centred: np.ndarray, axes: int) -> np.ndarray:
     """Subspace iteration. Unlike principal axes, this basis spreads variance evenly, which suits bytes."""
     basis = centred[np.arange(axes) % len(centred)]
     for _ in range(2):
         grown = ((basis @ centred.T) @ centred).astype(np.float64)
-        strengths, turn = np.linalg.eigh(grown @ grown.T)
-        strengths = np.maximum(strengths, 1e-12 * strengths[-1] + 1e-30)
-        basis = ((turn / np.sqrt(strengths)) @ turn.T @ grown).astype(np.float32)
+        eigenvalues, rotation = np.linalg.eigh(grown @ grown.T)
+        eigenvalues = np.maximum(eigenvalues, 1e-12 * eigenvalues[-1] + 1e-30)
+        basis = ((rotation / np.sqrt(eigenvalues)) @ rotation.T @ grown).astype(np.float32)
     return basis
 
 
-def _column_pools(centred: np.ndarray, axes: int) -> np.ndarray:
-    """Sum columns that move together, since |a + b| is then nearly |a| + |b|."""
+def _column_groups(centred: np.ndarray, axes: int) -> np.ndarray:
+    """Cluster correlated columns agglomeratively, since |a + b| is then nearly |a| + |b|."""
     covariance = centred.T @ centred
-    pools = np.arange(centred.shape[1])
+    groups = np.arange(centred.shape[1])
     while (count := len(covariance)) > axes:
         variances = np.maximum(covariance.diagonal(), 0)
         spreads = np.sqrt(variances)
         joined = np.sqrt(np.maximum(variances + variances[:, None] + 2 * covariance, 0))
         loss = (spreads + spreads[:, None] - joined) * (1 + joined / (spreads.max() + 1e-9))
         np.fill_diagonal(loss, np.inf)
-        # A round joins disjoint pairs, the cheapest first, and leaves the dearer pools for later.
+        # A round joins disjoint pairs, the cheapest first, and leaves the other groups for later.
         target, free = np.arange(count), np.ones(count, bool)
         left = min(count - axes, count // 4 + 1)
-        for pool in np.argsort(loss.min(axis=1)):
-            if left and free[pool]:
-                partner = np.where(free, loss[pool], np.inf).argmin()
-                target[partner], free[pool], free[partner], left = pool, False, False, left - 1
+        for group in np.argsort(loss.min(axis=1)):
+            if left and free[group]:
+                partner = np.where(free, loss[group], np.inf).argmin()
+                target[partner], free[group], free[partner], left = group, False, False, left - 1
         joiners, kept = np.flatnonzero(target != np.arange(count)), target == np.arange(count)
         covariance[target[joiners]] += covariance[joiners]
         covariance = covariance[kept].T.copy()
         covariance[target[joiners]] += covariance[joiners]
         covariance = covariance[kept]
-        pools = (np.cumsum(kept) - 1)[target[pools]]
-    return (pools == np.arange(axes)[:, None]).astype(np.float32)
+        groups = (np.cumsum(kept) - 1)[target[groups]]
+    return (groups == np.arange(axes)[:, None]).astype(np.float32)

@@ -1,8 +1,11 @@
-"""The training rows as the CPU's searchers see them."""
+"""The training rows of a dense index, with what every strategy needs to know of them.
+
+A *row* is as the user gave it, and exact distances are measured on rows. A *point* is a row after the
+metric's transform (see `metrics.Space`), and filters work on points.
+"""
 
 import copy
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,34 +14,25 @@ from nearkin.metrics.pair import Measure
 from nearkin.runtime.threads import lazy, run_tasks, spans
 from nearkin.simd.routine import compiled
 
-BLOCK_VALUES = 1 << 17  # a block of this many stays in the level-2 cache through several passes
+BLOCK_VALUES = 1 << 17  # a block of this many stays in the L2 cache through several passes
 
 
-class Queries(NamedTuple):
-    """The queries of one task."""
-
-    values: Any
-    facts: np.ndarray
-    places: np.ndarray  # their positions among all queries
-
-
-class Source:
-    """The rows to search (`members`, or all), with the routine that measures them exactly."""
+class TrainingRows:
+    """The rows to search: those in `subset`, or all. An *id* is a row's number in `rows`."""
 
     def __init__(
-        self, rows: np.ndarray, metric: CompiledMetric, members: np.ndarray | None, threads: int
+        self, rows: np.ndarray, metric: CompiledMetric, subset: np.ndarray | None = None, threads: int = 1
     ) -> None:
-        self.rows, self.metric, self.members = rows, metric, members
-        self.count = len(rows if members is None else members)
-        self.facts = np.empty((len(rows), metric.row_statistics(rows[:1]).shape[1]))
+        self.rows, self.metric, self.subset = rows, metric, subset
+        self.count = len(rows if subset is None else subset)
+        self.statistics = np.empty((len(rows), metric.row_statistics(rows[:1]).shape[1]))
 
-        def learn(span: slice) -> None:
-            self.facts[span] = metric.row_statistics(rows[span])
+        def compute_statistics(span: slice) -> None:
+            self.statistics[span] = metric.row_statistics(rows[span])
 
-        if self.facts.size:
-            run_tasks(learn, blocks(len(rows), rows.shape[1]), threads)
-        self._own_measure = compiled(Measure(metric.formula, rows.dtype, rows.dtype)).address
-        self.table = Measure.describe(rows, self.facts, metric.constants)
+        if self.statistics.size:
+            run_tasks(compute_statistics, blocks(len(rows), rows.shape[1]), threads)
+        self.table = Measure.describe(rows, self.statistics, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])
 
     @lazy
@@ -54,61 +48,52 @@ class Source:
 
     @lazy
     def effective_rank(self) -> float:
-        """Over how many directions the points' variance is spread: trace(C)² / trace(C²), from a sample."""
+        """Estimate over how many directions the points vary: trace(C)² / trace(C²) of their covariance C."""
         points = self.points(self.scattered(48)).values.astype(np.float64)
-        gaps = points[1::2] - points[:-1:2]
-        gaps /= np.abs(gaps).max(initial=0) or 1.0
-        products = np.einsum("ik,jk->ij", gaps, gaps)
-        lengths = float(products.trace()) / len(gaps)
+        differences = points[1::2] - points[:-1:2]
+        differences /= np.abs(differences).max(initial=0) or 1.0
+        products, count = np.einsum("ik,jk->ij", differences, differences), len(differences)
+        mean_square = float(products.trace()) / count
         np.fill_diagonal(products, 0)
         crossed = float(np.vdot(products, products))
-        return lengths**2 * len(gaps) * (len(gaps) - 1) / crossed if crossed else 1.0
+        return mean_square**2 * count * (count - 1) / crossed if crossed else 1.0
 
-    @lazy
-    def has_few_values(self) -> bool:
-        """Whether the first points, at least, take so few values that bytes may hold them exactly."""
-        if self.width <= 128:
-            return True
-        values = self.points(self.ids(np.arange(min(2, self.count), dtype=np.int32))).values
-        values = values[:, :: self.width // 400 + 1]
-        return len(np.unique(values)) <= 256
-
-    def measure(self, queries: np.ndarray) -> int:
-        """The address of the routine for queries of this type."""
-        if queries.dtype == self.rows.dtype:
-            return self._own_measure
+    def measuring_routine(self, queries: np.ndarray) -> int:
+        """The address of the routine that measures queries of this type exactly. It takes `table`."""
         return compiled(Measure(self.metric.formula, self.rows.dtype, queries.dtype)).address
 
     def ids(self, positions: np.ndarray) -> np.ndarray:
-        return positions if self.members is None else self.members[positions]
-
-    def points(self, ids: np.ndarray) -> Points:
-        return self.place(self.rows.take(ids, axis=0), self.facts.take(ids, axis=0))
-
-    def points_to_encode(self, ids: np.ndarray) -> Points:
-        return self._unplaced(self.rows, self.facts, ids) or self.points(ids)
-
-    def queries_to_encode(self, queries: np.ndarray, facts: np.ndarray) -> Points:
-        return self._unplaced(queries, facts, None) or self.place(queries, facts)
-
-    def _unplaced(self, rows: np.ndarray, facts: np.ndarray, picks: np.ndarray | None) -> Points | None:
-        """Rows that are their own points, but for a factor, are gathered and scaled as they are encoded."""
-        assert self.space
-        if self.space.scaled:
-            return Points(rows, (facts if picks is None else facts[picks])[:, 0] == 0, picks, facts)
-        return None if self.space.transform else Points(rows, row_indices=picks)
-
-    def place(self, rows: np.ndarray, facts: np.ndarray) -> Points:
-        return self.space.transform(rows, facts) if self.space and self.space.transform else Points(rows)
+        """Turn positions among the rows to search into ids."""
+        return positions if self.subset is None else self.subset[positions]
 
     def scattered(self, count: int) -> np.ndarray:
-        """The ids of up to `count` rows, such that any run of them is spread evenly over the table."""
+        """The ids of up to `count` rows, in an order in which any stretch is a fair sample."""
         return self.ids(scattered(self.count, count))
 
-    def sample(self, count: int) -> "Source":
+    def sample(self, count: int) -> "TrainingRows":
         part = copy.copy(self)
-        part.members, part.count = self.scattered(count), min(count, self.count)
+        part.subset, part.count = self.scattered(count), min(count, self.count)
         return part
+
+    def transform(self, rows: np.ndarray, statistics: np.ndarray) -> Points:
+        """The points of any rows, such as queries."""
+        return self.space.transform(rows, statistics) if self.space and self.space.transform else Points(rows)
+
+    def points(self, ids: np.ndarray) -> Points:
+        return self.transform(self.rows.take(ids, axis=0), self.statistics.take(ids, axis=0))
+
+    def points_to_quantize(self, ids: np.ndarray) -> Points:
+        """Like `points`, but leaves the gathering and scaling to the quantizer where it can do them."""
+        return self._deferred(self.rows, self.statistics, ids) or self.points(ids)
+
+    def queries_to_quantize(self, queries: np.ndarray, statistics: np.ndarray) -> Points:
+        return self._deferred(queries, statistics, None) or self.transform(queries, statistics)
+
+    def _deferred(self, rows: np.ndarray, statistics: np.ndarray, ids: np.ndarray | None) -> Points | None:
+        assert self.space
+        if self.space.scaled:
+            return Points(rows, (statistics if ids is None else statistics[ids])[:, 0] == 0, ids, statistics)
+        return None if self.space.transform else Points(rows, row_indices=ids)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -121,7 +106,7 @@ def blocks(count: int, width: int, multiple: int = 1) -> list[slice]:
 
 
 def scattered(total: int, count: int) -> np.ndarray:
-    """The start of a permutation of range(total), by steps of about the golden ratio."""
+    """The first `count` of a low-discrepancy permutation of range(total), in strides of the golden ratio."""
     stride = int(total * 0.6180339887) | 1
     while math.gcd(stride, total) != 1:
         stride += 2

@@ -1,6 +1,6 @@
-"""Selection and sorting for kernels, written without branches on the data.
+"""Sorting and selection for kernels. They avoid branches on the data, which a CPU would mispredict.
 
-A pair is (key, row), where the key is the bits of a distance: they sort as the distance does.
+A pair is (key, row). The key is the bits of a distance as an int64, which sort as the distance does.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.runtime.jit import inlined, subroutine
 from nearkin.simd.intrinsics import INFINITY_BITS, LANES, double_from_bits, float_from_bits, sort_run
 
-WORK_LINES = 6
+WORK_LINES = 6  # keys and rows, the same again for the output, bucket ends, and each pair's bucket
 
 
 @inlined
@@ -18,8 +18,9 @@ def comes_first(key: int, row: int, other_key: int, other_row: int) -> bool:
 
 @subroutine
 def sort_pairs(work: np.ndarray, count: int) -> int:
-    """Sort the keys work[0] with the rows work[1]. Returns where the keys ended: line 0, or line 2.
+    """Sort the pairs (work[0], work[1]). Returns the line, 0 or 2, that has the keys; the next has the rows.
 
+    This is a bucket sort, after which adjacent buckets are sorted together, a vector at a time.
     `work` has WORK_LINES lines, each longer than `count`.
     """
     if count <= LANES:
@@ -37,7 +38,7 @@ def sort_pairs(work: np.ndarray, count: int) -> int:
 
 @inlined
 def _into_buckets(work: np.ndarray, count: int) -> None:
-    """Deal the pairs into lines 2 and 3, by `count` even steps of distance. Line 4 gets each step's end."""
+    """Distribute the pairs into `count` buckets of equal width, in lines 2 and 3. Line 4 gets their ends."""
     low, high, ends = work[0, 0], work[0, 0], work[4]
     for at in range(count):
         low, high, ends[at + 1] = min(low, work[0, at]), max(high, work[0, at]), 0
@@ -51,14 +52,14 @@ def _into_buckets(work: np.ndarray, count: int) -> None:
         ends[at + 1] += ends[at]
     for at in range(count):
         bucket = np.uint64(work[5, at])
-        place = np.uint64(ends[bucket])
-        work[2, place], work[3, place] = work[0, at], work[1, at]
+        slot = np.uint64(ends[bucket])
+        work[2, slot], work[3, slot] = work[0, at], work[1, at]
         ends[bucket] += 1
 
 
 @inlined
 def _merge_sort(work: np.ndarray, first: int, last: int) -> None:
-    """Sort a stretch of lines 2 and 3. It is longer than one run only where distances crowd."""
+    """Sort a stretch of lines 2 and 3. It is longer than a vector only where distances cluster."""
     for start in range(first, last, LANES):
         sort_run(work[2, start:], work[3, start:], min(LANES, last - start))
     run = LANES
@@ -68,19 +69,19 @@ def _merge_sort(work: np.ndarray, first: int, last: int) -> None:
         for start in range(first, last, 2 * run):
             middle, stop = min(start + run, last), min(start + 2 * run, last)
             left, right = start, middle
-            for place in range(start, stop):
-                # This may read one past the end.
+            for slot in range(start, stop):
+                # This may read one past the end, and then ignores what it read.
                 ahead = comes_first(work[0, left], work[1, left], work[0, right], work[1, right])
                 from_left = (right == stop) | ((left < middle) & ahead)
                 taken = left if from_left else right
-                work[2, place], work[3, place] = work[0, taken], work[1, taken]
+                work[2, slot], work[3, slot] = work[0, taken], work[1, taken]
                 left, right = left + from_left, right + (not from_left)
         run *= 2
 
 
 @subroutine
 def about_kth_score(scores: np.ndarray, rows: np.ndarray, count: int, k: int) -> float:
-    """A score that k rows that are not loose (and few more) reach, by bisection. Infinity if none."""
+    """Find by bisection a score that k unclipped rows, and few more, do not exceed. Infinity if none."""
     low, high = np.int32(INFINITY_BITS), np.int32(0)
     bits = scores.view(np.int32)
     for at in range(count):

@@ -1,138 +1,137 @@
-"""What the CPU's ways of searching have in common, and the one that needs no filter."""
+"""What a way of searching must provide. The implementations are in `search/strategies/`.
+
+A `Strategy` tells the planner what it would cost, and is cheap to make. If the planner picks it, it builds a
+`Searcher`: the data structure, such as a tree, that answers tasks. A cost is in nanoseconds on one core with
+512-bit vectors. Only the ratios of costs matter, and a wrong cost never changes an answer.
+"""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.jit import kernel
-from nearkin.search.engine.collector import STATE, Bounds, Pool, Results, Verifier, verify
-from nearkin.search.engine.rows import BLOCK_VALUES, Queries, Source, round_up
-from nearkin.search.engine.sorting import WORK_LINES
-from nearkin.search.index import Neighbors
-from nearkin.simd.intrinsics import LANES
-from nearkin.simd.routine import address, aligned_empty
+from nearkin.runtime.threads import lazy
+from nearkin.search.engine.collector import HIT_COST, ResultBuffers, Verifier, new_verifier
+from nearkin.search.engine.rows import BLOCK_VALUES, TrainingRows
+from nearkin.simd.isa import InstructionSet
 
-_FRESH_STATE = np.zeros(1, STATE)
-_FRESH_STATE["worst"] = np.float64(np.inf).view(np.int64)
-_OPEN_STATE = np.zeros(1, STATE)  # with no gate to follow from it, this can let undefined distances in too
-_OPEN_STATE["worst"] = np.iinfo(np.int64).max
-_MOST_KEPT_SORTED = 64  # beyond this k, an insertion costs more than its share of a selection
-_NO_MEMBERS = np.empty(0, np.int32)
+FILTER_CALL_COST = 40_000  # of setting up any filter and quantizing its queries, however few
+
+
+class Precision(IntEnum):
+    """How finely a filter tells rows apart. A query that one abandons is retried with a finer one."""
+
+    SKETCH = 0
+    BYTES = 1
+    SHORTS = 2
+    UNCENTRED_FLOAT32 = 3
+    FLOAT32 = 4
+    FLOAT64 = 5
+    EXACT = 6
 
 
 class Task(NamedTuple):
-    queries: Queries
-    results: Results
+    """A batch of queries for one thread."""
+
+    queries: np.ndarray  # or a CSR matrix, in a search of sparse rows
+    statistics: np.ndarray  # the metric's `row_statistics` of the queries
+    results: ResultBuffers
     radii: np.ndarray | None  # None in a search for the k nearest
-    budget: float
+    budget: float  # what one query may spend on hits and their verification before it is abandoned
+
+
+class Outcome(NamedTuple):
+    """What became of each query of a task."""
+
+    counts: np.ndarray  # of the rows found
+    abandoned: np.ndarray  # a mask of the queries whose results are not to be trusted
 
 
 class Searcher(ABC):
-    def __init__(self, source: Source) -> None:
-        self.source = source
-
-    def most_queries(self, k: int) -> int:
-        """How many queries one task can take with its scratch space in the cache."""
-        return max(48, min(4096, 4 * BLOCK_VALUES // self.source.rows.shape[1]))
-
-    def arrange(self, queries: np.ndarray, places: np.ndarray, threads: int) -> np.ndarray:
-        """Put the queries `places` in the order that is fastest to search."""
-        return places
-
-    def parts(self, count: int) -> list["Searcher"]:
-        """Up to `count` searchers, whose shares of the rows differ by two panels at most."""
-        return [self]
+    """Answers tasks, from many threads at once. It never changes after it is built."""
 
     @abstractmethod
-    def search(self, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
-        """Fill the task's results. Returns each query's number of rows, and which went over budget."""
+    def search(self, task: Task) -> Outcome:
+        """Fill `task.results`. Only a searcher of Precision.EXACT is bound to abandon no query."""
 
-    def _start(self, task: Task) -> tuple[Verifier, np.ndarray]:
-        source = self.source
-        cost = (15 if source.rows.nbytes > 1 << 23 else 5) + 3 * source.measure_cost  # rows lie scattered
-        return start_verifying(
-            task, source.measure(task.queries.values), source.table, cost, task.queries.values
-        )
+    def most_queries(self, k: int) -> int:
+        """How many queries a task can hold while its scratch space stays in the cache."""
+        return 4096
 
+    def arrange(self, queries: np.ndarray, indices: np.ndarray, threads: int) -> np.ndarray:
+        """Put the query `indices` in the order that is fastest to search."""
+        return indices
 
-def start_verifying(
-    task: Task, routine: int, table: np.ndarray, cost: float, queries: np.ndarray
-) -> tuple[Verifier, np.ndarray]:
-    states = _FRESH_STATE.repeat(len(queries))
-    if task.radii is not None:
-        states["worst"] = (task.radii + 0.0).view(np.int64)  # the sum turns -0 into 0
-    work = np.empty((WORK_LINES, waiting_room(task.results.k) + 1), np.int64)
-    verifier = Verifier(routine, table, cost, address(queries), queries.strides[0], task.queries.facts, work)
-    return verifier, states
+    def parts(self, count: int, k: int) -> list["Searcher"]:
+        """Split the rows among up to `count` searchers, each of which holds at least k."""
+        return [self]
 
 
-def waiting_room(k: int) -> int:
-    return 3 * k + 400
+class DenseSearcher(Searcher):
+    """A searcher of dense training rows."""
+
+    def __init__(self, training: TrainingRows) -> None:
+        self.training = training
+
+    def most_queries(self, k: int) -> int:
+        return max(48, min(4096, 4 * BLOCK_VALUES // self.training.rows.shape[1]))
+
+    def verifier_for(self, task: Task) -> Verifier:
+        training = self.training
+        # Candidates lie scattered in memory, so one costs more than a row of a direct search.
+        cost = (15 if training.rows.nbytes > 1 << 23 else 5) + 3 * training.measure_cost
+        routine = training.measuring_routine(task.queries)
+        return new_verifier(routine, training.table, cost, task.queries, task.statistics, task.results.k)
 
 
-def new_pool(task: Task, states: np.ndarray, bounds: Bounds, seats: int) -> Pool:
-    k = task.results.k
-    shape = (seats, waiting_room(k))
-    return Pool(
-        bounds=bounds,
-        budget=task.budget,
-        seat_mask=-1 if seats > 1 else 0,
-        states=states,
-        gates=np.full(len(states) + 8, -np.inf, np.float32),  # the padding of a tile hits nothing
-        scores=np.empty(shape, np.float32),
-        rows=np.empty(shape, np.int32),
-        best=aligned_empty((seats, round_up(k, LANES) if k <= _MOST_KEPT_SORTED else 0), np.float32),
-    )
+class Strategy(ABC):
+    """One way to search some training rows: its costs, and its searcher once that is built."""
 
+    precision: Precision
+    build_cost = 0.0
+    nbytes = 0.0  # that the searcher would take
+    slow_to_build = False  # so slow that no query should be abandoned in the hope of this strategy
+    searcher: Searcher | None = None  # the planner sets this, and may drop it to free memory
 
-def given_up(gates: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return states["kept"], gates[: len(states)] < 0
+    def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
+        self.training, self.isa = training, isa
 
+    @classmethod
+    def applies(cls, training: TrainingRows) -> bool:
+        """Whether it can search these rows. By default, it needs points that are not packed bits."""
+        return training.space is not None and not training.space.packed
 
-class Direct(Searcher):
-    """Measures every row exactly."""
+    @abstractmethod
+    def cost(self, k: int, queries: int) -> float:
+        """Estimate a search for the k nearest rows of this many queries, without the building."""
 
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
-        members = _NO_MEMBERS if source.members is None else source.members
-        self._rows = members, source.count, max(LANES, BLOCK_VALUES // source.rows[0].nbytes)
+    @abstractmethod
+    def build(self, threads: int) -> Searcher: ...
 
-    def search(self, task: Task) -> tuple[np.ndarray, None]:
-        verifier, states = self._start(task)
-        if task.radii is None:
-            states[:] = _OPEN_STATE
-        _measure_all(tuple(verifier), tuple(task.results), states, *self._rows)
-        return states["kept"], None
+    def searcher_for(self, k: int, queries: int) -> Searcher:
+        """The built searcher, or a variant of it that suits this search. k is 0 in a radius search."""
+        assert self.searcher
+        return self.searcher
 
-    def search_few(self, queries: np.ndarray, found: Neighbors) -> None:
-        """The same with no task, planning or named tuple, each of which would cost as much as the search."""
-        source, (count, k) = self.source, found.rows.shape
-        work = np.empty((WORK_LINES, waiting_room(k) + 1), np.int64)
-        facts = source.metric.row_statistics(queries)
-        verifier = (
-            source.measure(queries),
-            source.table,
-            0.0,
-            address(queries),
-            queries.strides[0],
-            facts,
-            work,
-        )
-        results = k, found.distances.ravel().view(np.int64), found.rows.ravel(), np.arange(count)
-        _measure_all(verifier, results, _OPEN_STATE.repeat(count), *self._rows)
+    def serves(self, precision: int) -> bool:
+        """Whether to consider this strategy for queries that need at least `precision`."""
+        return self.precision >= precision
 
+    def needs_trial(self, k: int) -> bool:
+        """True while `cost` is only a best case, because the real one depends on the data."""
+        return False
 
-@kernel
-def _measure_all(
-    verifier_fields: Any, result_fields: Any, states: np.ndarray, members: np.ndarray, total: int, block: int
-) -> None:
-    verifier, results = Verifier(*verifier_fields), Results(*result_fields)
-    start, block = 0, min(max(block, results.k), verifier.work.shape[1] - 1)  # a merge costs up to k
-    while start < total:
-        count = min(max(start, LANES), block, total - start)  # at first all rows pass, and must be sorted
-        for query in range(len(states)):
-            for at in range(count):
-                verifier.work[1, at] = members[start + at] if len(members) else start + at
-            verify(verifier, results, states, query, count)
-        start += count
+    def run_trial(self, queries: np.ndarray, k: int, rival_cost: float) -> None:  # noqa: B027
+        """Settle the cost on a few real queries. The best settled strategy costs `rival_cost` a query."""
+
+    def collecting_cost(self, k: int, rounds: float) -> float:
+        """Of one query's hits, if its k best are replaced `rounds` times, and of verifying the last k."""
+        return 200 + self.training.width / 4 + k * (HIT_COST * rounds + 10 + 2 * self.training.measure_cost)
+
+    @lazy
+    def float_cost(self) -> float:
+        """Of one axis of one pair, in a full float32 tile."""
+        assert self.training.space
+        norm = self.training.space.norm
+        return 0.01 * 512 / self.isa.vector_bits * (max(1, norm.degree / 2) if norm.multiplies else 12)

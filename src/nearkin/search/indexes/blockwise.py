@@ -1,4 +1,7 @@
-"""Indexes that sort whole blocks of distances: those that SciPy or the user computes."""
+"""Brute force in NumPy, for distances that come from elsewhere: SciPy, a user's function, or a matrix.
+
+It takes the distances from a block of queries to all rows, and selects from them.
+"""
 
 from abc import abstractmethod
 from typing import Any
@@ -11,12 +14,15 @@ from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
 from nearkin.search.values import is_sparse
 
-BLOCK_DISTANCES = 1 << 17  # they stay in the level-2 cache
-_BLOCK_CALLS = 1 << 14  # of a Python function, between looks at Ctrl-C
+BLOCK_DISTANCES = 1 << 17  # they stay in the L2 cache
+_BLOCK_CALLS = 1 << 14  # of a user's function in one task, so that Ctrl-C and progress reports stay prompt
 
 
 class BlockIndex(Index):
-    """Where a sparse block stores fewer than k distances, the list ends in row -1 at an infinite distance."""
+    """A subclass supplies the distances of a block.
+
+    If a sparse block stores fewer than k for a query, its list is filled with row -1 at infinite distance.
+    """
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
         found = Neighbors(np.full((queries.shape[0], k), np.inf), np.full((queries.shape[0], k), -1))
@@ -30,8 +36,8 @@ class BlockIndex(Index):
             owners = near.owners()
             ranks = np.arange(len(owners)) - near.offsets[owners]
             first = ranks < k
-            places = owners[first] + span.start, ranks[first]
-            found.distances[places], found.rows[places] = near.distances[first], near.rows[first]
+            slots = owners[first] + span.start, ranks[first]
+            found.distances[slots], found.rows[slots] = near.distances[first], near.rows[first]
             advance(block.shape[0])
 
         run_tasks(search, *self._tasks(queries, threads))
@@ -50,7 +56,7 @@ class BlockIndex(Index):
 
     @abstractmethod
     def _distances(self, queries: Any) -> Any:
-        """To all rows, as an array, or to some, as a CSR matrix."""
+        """The distances of some queries: to all rows as an array, or to some rows as a CSR matrix."""
 
     @abstractmethod
     def _tasks(self, queries: Any, threads: int) -> tuple[list[slice], int]:
@@ -58,6 +64,8 @@ class BlockIndex(Index):
 
 
 class ForeignIndex(BlockIndex):
+    """For a metric that SciPy or a user's function computes."""
+
     metric: ForeignMetric
 
     def _distances(self, queries: Any) -> np.ndarray:
@@ -70,13 +78,13 @@ class ForeignIndex(BlockIndex):
 
 
 def _matches(block: Any, wanted: np.ndarray) -> Matches:
-    """`wanted` marks some of the stored distances."""
-    places = np.flatnonzero(wanted)
+    """Turn the stored distances that `wanted` marks into sorted lists."""
+    chosen = np.flatnonzero(wanted)
     if is_sparse(block):
-        owners, rows = block.indptr.searchsorted(places, "right") - 1, block.indices[places]
-        distances = block.data[places]
+        owners, rows = block.indptr.searchsorted(chosen, "right") - 1, block.indices[chosen]
+        distances = block.data[chosen]
     else:
-        owners, rows = np.divmod(places, block.shape[1])
+        owners, rows = np.divmod(chosen, block.shape[1])
         distances = block[owners, rows]
     order = np.lexsort((rows, distances, owners))
     offsets = np.searchsorted(owners, np.arange(block.shape[0] + 1))

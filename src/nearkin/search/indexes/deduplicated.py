@@ -1,4 +1,8 @@
-"""Searches each distinct row once, in tables where many rows are copies of others."""
+"""The index for tables in which many rows are duplicates. It searches each distinct row once.
+
+Duplicates tie, and a filter would have to verify every one of them. So the search runs on the first row of
+each group of equal rows, and the groups that it finds are expanded into their rows.
+"""
 
 from typing import Any
 
@@ -7,19 +11,17 @@ import numpy as np
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance, unreported
 from nearkin.search.duplicates import find_duplicates, sort_into_groups
-from nearkin.search.engine.executor import MATCH_ROOM, batches_within
+from nearkin.search.engine.jobs import MOST_MATCHES, batches_within
 from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
 from nearkin.search.indexes.dense import DenseIndex
 from nearkin.search.indexes.equidistant import MetricIndex
 
-_FEWEST_ROWS, _FEWEST_NARROW_ROWS, _NARROW = 1024, 128, 4  # copies are likeliest in few columns
-_FEWEST_GROUPED_QUERIES = 128
+_FEWEST_GROUPED_QUERIES = 128  # among fewer, looking for duplicates does not pay
 _SEARCH_COST = 4000  # a second search costs about as much as fetching this many more groups
-_COPIES_THAT_HURT = 8  # of an average row; fewer ties cost a query less than finding them costs the fit
 
 
-class CopiesIndex(MetricIndex):
-    """A group of equal rows goes by its first row. Its rows are members[starts[first]:][:sizes[first]]."""
+class DeduplicatedIndex(MetricIndex):
+    """A group is named by its first row. Its rows are members[starts[first]:][:sizes[first]]."""
 
     def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
         super().__init__(rows, metric)
@@ -31,7 +33,7 @@ class CopiesIndex(MetricIndex):
         self.distinct_count = len(firsts)
 
     def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
-        """Where rows repeat, so do queries."""
+        """Search each distinct query once, and copy its result to its duplicates."""
         if len(queries) < _FEWEST_GROUPED_QUERIES:
             return self._nearest_by_groups(queries, k, threads)
         firsts, groups = find_duplicates(queries)
@@ -40,41 +42,41 @@ class CopiesIndex(MetricIndex):
         return Neighbors(*(field.take(groups, axis=0) for field in found))
 
     def _nearest_by_groups(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
-        """A few groups usually hold k rows. Only where they do not are k groups needed."""
+        """Fetch a few groups, which usually hold k rows. Where they do not, fetch k groups."""
         found = Neighbors.empty(len(queries), k)
         enough = min(k, self.distinct_count)
         asked = min(enough, 3 + 3 * k * self.distinct_count // len(self.rows))
         if (enough - asked) * len(queries) < _SEARCH_COST:
             asked = enough
-        groups, places = self.distinct._nearest(queries, asked, threads), np.arange(len(queries))
+        groups, indices = self.distinct._nearest(queries, asked, threads), np.arange(len(queries))
         if asked < enough:
             nearer = groups.distances < groups.distances[:, -1:]  # unseen groups may tie with the last
             done = (self.sizes[groups.rows] * nearer).sum(axis=1) >= k
-            self._spell_out(Neighbors(groups.distances[done], groups.rows[done]), places[done], found)
-            places = places[~done]
+            self._expand_nearest(Neighbors(groups.distances[done], groups.rows[done]), indices[done], found)
+            indices = indices[~done]
             with unreported():
-                groups = self.distinct._nearest(queries[places], enough, threads)
-        self._spell_out(groups, places, found)
+                groups = self.distinct._nearest(queries[indices], enough, threads)
+        self._expand_nearest(groups, indices, found)
         return found
 
-    def _spell_out(self, groups: Neighbors, places: np.ndarray, found: Neighbors) -> None:
+    def _expand_nearest(self, groups: Neighbors, indices: np.ndarray, found: Neighbors) -> None:
         work = np.empty((2, groups.rows.shape[1]), np.int64)
-        _merge_groups(groups, self.members, self.starts, self.sizes, places, found, work)
+        _merge_groups(groups, self.members, self.starts, self.sizes, indices, found, work)
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:
-        def spell_out(positions: np.ndarray, groups: Matches) -> None:
+        def expand(positions: np.ndarray, groups: Matches) -> None:
             ends = offsets_of(self.sizes[groups.rows])
             for part, _ in batches_within(
-                np.arange(len(positions)), np.diff(ends[groups.offsets]), MATCH_ROOM
+                np.arange(len(positions)), np.diff(ends[groups.offsets]), MOST_MATCHES
             ):
-                visit(positions[part], self._all_rows(groups.of(part)))
+                visit(positions[part], self._expand_matches(groups.of(part)))
 
-        self.distinct._visit(queries, radii, spell_out, threads)
+        self.distinct._visit(queries, radii, expand, threads)
 
     def _tally(
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int, own: np.ndarray | None
     ) -> Tally:
-        """Sums each group once, so a query costs the same however many copies tie."""
+        """Sum the payload of each group first, so that a query costs the same however many duplicates tie."""
         from scipy.sparse import csr_array
 
         if own is not None and not self._are_at_zero(queries, own):
@@ -84,7 +86,7 @@ class CopiesIndex(MetricIndex):
         sums = self.distinct._tally(
             queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads, None
         )
-        if own is not None:
+        if own is not None:  # the row to leave out is inside a positive radius, and on the band of radius 0
             holding = np.where(radii[:, None] > 0, sums.inside, sums.band)
             again = np.flatnonzero(take_off(holding, payload[own]))
             sums.inside[radii > 0], sums.band[radii == 0] = holding[radii > 0], holding[radii == 0]
@@ -94,13 +96,13 @@ class CopiesIndex(MetricIndex):
         return sums
 
     def _are_at_zero(self, queries: Any, own: np.ndarray) -> bool:
-        """Whether each query is the row that it leaves out, and at 0 from it (by cosine, zeros are not)."""
+        """Whether each query is the row that it leaves out, and at distance 0 from it."""
         return self.metric.equidistant(queries) is None and np.array_equal(queries, self.rows[own])
 
-    def _all_rows(self, groups: Matches) -> Matches:
+    def _expand_matches(self, groups: Matches) -> Matches:
         sizes = self.sizes[groups.rows]
         rows = self.members[ragged_range(self.starts[groups.rows], sizes)].astype(np.int64)
-        # Groups at one distance from one query interleave.
+        # The rows of groups at the same distance from a query must be sorted together.
         ties = np.cumsum(
             (np.diff(groups.distances, prepend=-1) != 0) | (np.diff(groups.owners(), prepend=-1) != 0)
         )
@@ -115,21 +117,24 @@ def _merge_groups(
     members: np.ndarray,
     starts: np.ndarray,
     sizes: np.ndarray,
-    places: np.ndarray,
+    indices: np.ndarray,
     found: Neighbors,
     work: np.ndarray,
 ) -> None:
-    """Turn the nearest groups of the queries `places` into their nearest rows."""
+    """Turn the nearest groups of the queries `indices` into their nearest rows.
+
+    Groups at the same distance are merged by row number. Each *open* group has a cursor in `members`.
+    """
     cursors, stops, group_count = work[0], work[1], groups.rows.shape[1]
-    for number in range(len(places)):
-        query, distances, firsts = places[number], groups.distances[number], groups.rows[number]
+    for number in range(len(indices)):
+        query, distances, firsts = indices[number], groups.distances[number], groups.rows[number]
         opened = active = 0
-        for place in range(found.rows.shape[1]):
+        for slot in range(found.rows.shape[1]):
             lowest = 0
             for at in range(1, active):
                 if members[cursors[at]] < members[cursors[lowest]]:
                     lowest = at
-            # The next group opens when none is open, or when it ties and its first row is due.
+            # The next group opens when none is open, or when it ties and its first row comes next.
             if not active or (
                 opened < group_count
                 and distances[opened] == distances[opened - 1]
@@ -138,7 +143,7 @@ def _merge_groups(
                 first, lowest = firsts[opened], active
                 cursors[lowest], stops[lowest] = starts[first], starts[first] + sizes[first]
                 opened, active = opened + 1, active + 1
-            found.distances[query, place], found.rows[query, place] = (
+            found.distances[query, slot], found.rows[query, slot] = (
                 distances[opened - 1],
                 members[cursors[lowest]],
             )

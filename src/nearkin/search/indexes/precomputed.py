@@ -1,4 +1,4 @@
-"""The index for distances that the user computed: a dense matrix, or a sparse graph of the near ones."""
+"""The index for distances that the user computed: a dense matrix, or a sparse neighbour graph."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +30,7 @@ class PrecomputedIndex(BlockIndex):
         return PrecomputedIndex, (self.rows,)
 
     def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
-        yield 0, queries  # made dense, a graph's missing distances would read as 0
+        yield 0, queries  # a graph must stay sparse, or its missing distances would read as 0
 
     def _accept(self, queries: Any) -> Any:
         if queries.shape[1] != self.shape[0]:
@@ -44,7 +44,7 @@ class PrecomputedIndex(BlockIndex):
         return queries
 
     def _tasks(self, queries: Any, threads: int) -> tuple[list[slice], int]:
-        count = queries.shape[0]  # a sparse matrix's size is the number that it stores
+        count = queries.shape[0]  # a sparse matrix's size counts its stored values
         return spans(count, max(1, BLOCK_DISTANCES * count // max(queries.size, 1))), threads
 
 

@@ -1,6 +1,8 @@
-"""Adds rows to an index and removes them, without touching the rows and filters of other segments.
+"""Adds rows to an index and removes them, without rebuilding all of it.
 
-No index is ever changed: each call returns a new one, which shares what it can with the old.
+As in a log-structured merge tree, added rows form a new *segment* with an index of its own, and segments of
+similar size are merged (the logarithmic method of Bentley and Saxe). No index is ever changed: each function
+returns a new one, which shares the untouched segments with the old.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,12 +14,12 @@ import numpy as np
 from nearkin.runtime.progress import unreported
 from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, merge
 from nearkin.search.indexes.build import build_index
-from nearkin.search.indexes.deduplicated import CopiesIndex
+from nearkin.search.indexes.deduplicated import DeduplicatedIndex
 from nearkin.search.indexes.equidistant import MetricIndex
 from nearkin.search.values import is_read_only_map, is_sparse
 
 _SMALL_VALUES = 1 << 15  # copying this many takes less time than one search of a further segment
-# In nanoseconds: what a further segment adds to a search, and what folding and new filters cost.
+# In nanoseconds: what a further segment adds to a search, and what merging and new filters cost.
 _CALL_COST, _NEIGHBOUR_COST = 40_000, 60
 _ROW_COST, _VALUE_COST = 80, 2
 
@@ -33,13 +35,13 @@ def with_rows(index: Index, rows: Any, threads: int = 1, device: str = "cpu") ->
         if before.shape[0] >= 2 * count and before.shape[0] * before.shape[1] > _SMALL_VALUES:
             break
         start, count = start - 1, count + before.shape[0]
-    return _joined([*segments[:start], _folded(segments[start:], threads, device)], device)
+    return _joined([*segments[:start], _merged(segments[start:], threads, device)], device)
 
 
 def without_rows(index: Index, kept: np.ndarray, threads: int = 1, device: str = "cpu") -> Index:
     """Index the rows that the mask `kept` marks. A segment that loses a row is built anew."""
     left = []
-    for segment, start in _placed(_segments(index)):
+    for segment, start in _with_starts(_segments(index)):
         own = kept[start : start + segment.shape[0]]
         if own.all():
             left.append(segment)
@@ -52,11 +54,11 @@ def take_rows(index: Index, positions: np.ndarray) -> Any:
     """`index.rows[positions]`, without joining the segments."""
     if not isinstance(index, SegmentedIndex):
         return index.rows[positions]
-    parts, places = [], []
-    for segment, start in _placed(index.segments):
-        places.append(np.flatnonzero((positions >= start) & (positions < start + segment.shape[0])))
-        parts.append(segment.rows[positions[places[-1]] - start])
-    return stacked(parts)[np.argsort(np.concatenate(places), kind="stable")]
+    parts, taken = [], []
+    for segment, start in _with_starts(index.segments):
+        taken.append(np.flatnonzero((positions >= start) & (positions < start + segment.shape[0])))
+        parts.append(segment.rows[positions[taken[-1]] - start])
+    return stacked(parts)[np.argsort(np.concatenate(taken), kind="stable")]
 
 
 def stacked(tables: Sequence[Any]) -> Any:
@@ -69,15 +71,15 @@ def stacked(tables: Sequence[Any]) -> Any:
 
 
 class SegmentedIndex(MetricIndex):
-    """The rows of several indexes, one after another. They fold into one once searches would repay that."""
+    """The rows of several indexes, one after another. They are merged once searches would repay that."""
 
     def __init__(self, segments: Sequence[Index], device: str) -> None:
         self.segments, self._device, self.metric = tuple(segments), device, segments[0].metric
         self.shape = sum(segment.shape[0] for segment in segments), segments[0].shape[1]
         first = segments[0]
         values = first.rows.size if device == "cpu" else first.shape[0] * first.shape[1]
-        self._folding_cost = (_ROW_COST + _VALUE_COST * values / first.shape[0]) * self.shape[0]
-        self._rent = 0.0
+        self._merging_cost = (_ROW_COST + _VALUE_COST * values / first.shape[0]) * self.shape[0]
+        self._overhead = 0.0
 
     @property
     def rows(self) -> Any:
@@ -85,7 +87,7 @@ class SegmentedIndex(MetricIndex):
         return stacked([it.rows for it in segments]) if len(segments) > 1 else segments[0].rows
 
     def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
-        segments = self._serving(queries, k, threads)
+        segments = self._segments_to_search(queries, k, threads)
         if len(segments) == 1:
             return segments[0].nearest(queries, k, threads)
         return Index.nearest(self, queries, k, threads)  # each segment sets its equidistant queries aside
@@ -93,9 +95,9 @@ class SegmentedIndex(MetricIndex):
     def _tally(
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int, own: np.ndarray | None
     ) -> Tally:
-        """Only a whole index of copies can sum them by the group, and not one by one."""
-        if any(isinstance(segment, CopiesIndex) for segment in self.segments):
-            self._fold(threads)
+        """Merge first if there are many duplicates, since only a single index can tally them by the group."""
+        if any(isinstance(segment, DeduplicatedIndex) for segment in self.segments):
+            self._merge(threads)
         if len(segments := self.segments) == 1:
             return segments[0].tally(queries, radii, payload, threads, own)
         return super()._tally(queries, radii, payload, threads, own)
@@ -107,7 +109,7 @@ class SegmentedIndex(MetricIndex):
         yield 0, queries.tocsr() if is_sparse(queries) else queries
 
     def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        (first, _), *later = _placed(self.segments)
+        (first, _), *later = _with_starts(self.segments)
         found = first.nearest(queries, min(k, first.shape[0]), threads)
         for segment, start in later:
             with unreported():
@@ -124,8 +126,8 @@ class SegmentedIndex(MetricIndex):
         return found
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
-        """Each batch of one segment's matches goes on to the next segment, so batches stay bounded."""
-        (first, _), *later = _placed(self._serving(queries, 1, threads))
+        """Pass each batch of one segment's matches on to the next segment, so that batches stay bounded."""
+        (first, _), *later = _with_starts(self._segments_to_search(queries, 1, threads))
 
         def pass_on(done: int, positions: np.ndarray, found: Matches) -> None:
             if done == len(later):
@@ -141,26 +143,27 @@ class SegmentedIndex(MetricIndex):
 
         first.visit_within(queries, radii, lambda *batch: pass_on(0, *batch), threads)
 
-    def _serving(self, queries: Any, k: int, threads: int) -> tuple[Index, ...]:
+    def _segments_to_search(self, queries: Any, k: int, threads: int) -> tuple[Index, ...]:
+        """Count what the further segments add to this search, and merge them once that exceeds merging."""
         if further := len(self.segments) - 1:
-            self._rent += further * (_CALL_COST + _NEIGHBOUR_COST * (k + 2) * np.shape(queries)[0])
-            if self._rent > self._folding_cost:
-                self._fold(threads)
+            self._overhead += further * (_CALL_COST + _NEIGHBOUR_COST * (k + 2) * np.shape(queries)[0])
+            if self._overhead > self._merging_cost:
+                self._merge(threads)
         return self.segments
 
-    def _fold(self, threads: int) -> None:
-        """Other threads go on with the segments that they hold, which give the same answers."""
-        segments, self._rent = self.segments, 0.0
-        # The card's costs are not those above, and a map may be larger than memory.
+    def _merge(self, threads: int) -> None:
+        """This needs no lock: other threads keep the segments that they hold, which give the same answers."""
+        segments, self._overhead = self.segments, 0.0
+        # The costs above are not a GPU's, and a memory map may be larger than memory.
         if self._device == "cpu" and not any(_is_mapped(segment, "cpu") for segment in segments):
-            self.segments = (_folded(segments, threads, "cpu"),)
+            self.segments = (_merged(segments, threads, "cpu"),)
 
 
 def _segments(index: Index) -> list[Index]:
     return list(index.segments) if isinstance(index, SegmentedIndex) else [index]
 
 
-def _placed(segments: Sequence[Index]) -> list[tuple[Index, int]]:
+def _with_starts(segments: Sequence[Index]) -> list[tuple[Index, int]]:
     """Each segment with the number of its first row."""
     return list(zip(segments, accumulate((it.shape[0] for it in segments), initial=0), strict=False))
 
@@ -169,7 +172,7 @@ def _joined(segments: Sequence[Index], device: str) -> Index:
     return SegmentedIndex(segments, device) if len(segments) > 1 else segments[0]
 
 
-def _folded(segments: Sequence[Index], threads: int, device: str) -> Index:
+def _merged(segments: Sequence[Index], threads: int, device: str) -> Index:
     if len(segments) == 1:
         return segments[0]
     return build_index(stacked([it.rows for it in segments]), segments[0].metric, threads, device)

@@ -1,1 +1,21 @@
-"""The ways to search dense rows."""
+"""The ways to search, a file each, with their costs. `engine/strategy.py` states what one must provide.
+
+`direct.py` is always available, and `inverted.py` serves sparse rows. The planner picks among FILTERS.
+"""
+
+from nearkin.search.engine.strategy import Strategy
+from nearkin.search.strategies.row_scan import RowScan
+from nearkin.search.strategies.scan import ByteScan, FloatScan, ShortScan
+from nearkin.search.strategies.sketch import SketchScan
+from nearkin.search.strategies.tree import DoubleKdTree
+from nearkin.search.strategies.tree_shortlist import KdTreeWithShortlists
+
+FILTERS: tuple[type[Strategy], ...] = (
+    FloatScan,
+    KdTreeWithShortlists,
+    DoubleKdTree,
+    RowScan,
+    ByteScan,
+    ShortScan,
+    SketchScan,
+)

@@ -1,8 +1,11 @@
-"""A kd-tree for points with few dimensions of their own, stored with 16 tight boxes to a node.
+"""A kd-tree (Friedman, Bentley and Finkel, 1977), for points that vary in few directions.
 
-One vector step bounds all the boxes of a node, and a leaf is a panel for the scan's tile.
+It is stored as a wide bounding-volume hierarchy. A node holds the tight boxes of 16 children, so one vector
+step bounds them all. A leaf is a panel of 32 rows, which the scan's tile scores. The tree is complete, so it
+needs no pointers: the children of node n are numbers 16 n to 16 n + 15 on the level below.
 """
 
+import math
 from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -13,97 +16,208 @@ from nearkin.metrics import Points
 from nearkin.metrics.norms import RoughSum
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.engine.collector import Pool, Results, Verifier, admit, begin, review
+from nearkin.search.engine.collector import (
+    CandidatePool,
+    ResultBuffers,
+    Verifier,
+    add_hits,
+    new_pool,
+    new_states,
+    prune,
+    start_query,
+)
 from nearkin.search.engine.kd_order import kd_order
-from nearkin.search.engine.panels import Panels, Probes, encode_queries, pack_rows, real_slots
-from nearkin.search.engine.quantizer import Coded
-from nearkin.search.engine.rows import Source, blocks
-from nearkin.search.engine.strategy import Searcher, Task, given_up, new_pool
-from nearkin.search.strategies.scan import fit_grid
+from nearkin.search.engine.panels import Panels, QueryCodes, filled_slots, pack_queries, pack_rows
+from nearkin.search.engine.quantizer import DOUBLE, SINGLE, Quantized, Quantizer
+from nearkin.search.engine.rows import TrainingRows, blocks
+from nearkin.search.engine.strategy import (
+    FILTER_CALL_COST,
+    DenseSearcher,
+    Outcome,
+    Precision,
+    Searcher,
+    Strategy,
+    Task,
+)
+from nearkin.search.index import Neighbors
 from nearkin.simd.intrinsics import address_of, call, prefetch, take_smallest
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
 from nearkin.simd.tile import BRANCHES, HIT, LEAF_ROWS, BoxFitter, BoxScores, Floats, Tile
 
-_CACHED_BYTES = 900 << 10  # a smaller tree stays in the cache, in whatever order queries come
-_SPARE_BYTES = 32 << 20  # for codes that are only needed a short while
+_CACHED_BYTES = 900 << 10  # a smaller tree stays in the cache, in whatever order the queries come
+_SPARE_BYTES = 32 << 20  # for codes that are needed only briefly
+_SAMPLE_GROWTH = 8  # from one tree of a trial to the next
+_MOST_RANK = 32  # if the points vary in more directions, no box rules anything out
+
+
+class KdTree(Strategy):
+    """The tree on float32 codes. Its cost depends on how many nodes and leaves a query visits."""
+
+    precision, dtype, slow_to_build = Precision.FLOAT32, SINGLE, True
+    fixed_build_cost = 150_000
+
+    def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
+        super().__init__(training, isa)
+        rows, width = training.count, training.width
+        self.nbytes = rows * (width * self.dtype.itemsize * 1.07 + 16)
+        self.build_cost = self.fixed_build_cost + rows * (
+            30 + 3 * width + 3 * math.log2(1 + rows / LEAF_ROWS)
+        )
+        self._is_predictable = width <= 4 or rows < 2048
+        self._tried_visits: dict[int, float] = {}  # by the bit length of k
+
+    def cost(self, k: int, queries: int) -> float:
+        return FILTER_CALL_COST + queries * (
+            self._visits(k) * self._visit_cost() + self._cost_of_hits(k, queries)
+        )
+
+    def build(self, threads: int) -> Searcher:
+        return TreeSearcher(self.training, self.isa, self.dtype, threads)
+
+    def needs_trial(self, k: int) -> bool:
+        return not self._is_predictable and k.bit_length() not in self._tried_visits
+
+    def run_trial(self, queries: np.ndarray, k: int, rival_cost: float) -> None:
+        self._tried_visits[k.bit_length()] = self._estimate_visits(
+            queries, k, rival_cost / self._visit_cost()
+        )
+
+    def _cost_of_hits(self, k: int, queries: int) -> float:
+        return self.collecting_cost(k, 3 + self.training.width**0.5)
+
+    def _visits(self, k: int) -> float:
+        if not self._is_predictable:
+            return self._tried_visits.get(k.bit_length(), 5 + k / 8)
+        return 3 + min(self.training.count / LEAF_ROWS, (1 + k / 16) * 1.7 ** min(self.training.width, 50))
+
+    def _visit_cost(self) -> float:
+        """A leaf serves one query at a time, so reading it costs as much as the arithmetic."""
+        reading = 0.007 if self.nbytes < 32 << 20 else 0.04
+        return 16 + LEAF_ROWS * self.training.width * self.dtype.itemsize * (self.float_cost / 4 + reading)
+
+    def _estimate_visits(self, queries: np.ndarray, k: int, affordable: float) -> float:
+        """Search trees of growing samples, until it is clear whether the visits will be `affordable`."""
+        training, rows, width = self.training, self.training.count, self.training.width
+        if width <= 12 and rows <= 50_000 and training.effective_rank <= 4:
+            return 5 + k / 2  # a trial would cost a tenth of the job, and the tree cannot lose by much
+        if width > _MOST_RANK and training.effective_rank > _MOST_RANK:
+            return rows / LEAF_ROWS
+        results = ResultBuffers.for_nearest(Neighbors.empty(len(queries), k), np.arange(len(queries)))
+        task = Task(queries, training.metric.row_statistics(queries), results, None, math.inf)
+        size, before = max(768, rows // 128, 4 * k), 0.0
+        while True:
+            sample = training.sample(size)
+            visits = TreeSearcher(sample, self.isa, self.dtype, 1).search_counting(task)[1] / len(queries)
+            share = min(1.0, visits * LEAF_ROWS / sample.count)
+            # Visits grow as a power of the rows. The power is higher, the more of the tree a query meets.
+            # The constants were fitted to normal data of 6 to 13 dimensions.
+            growth = 0.65 * math.log(visits / before, _SAMPLE_GROWTH) if before else 0.5 * share**0.8
+            likely, worst = (
+                visits * (rows / sample.count) ** power
+                for power in (max(growth, 0.1) + 0.2 * share**8, max(0.7, share))
+            )
+            if not likely < affordable < worst or size * _SAMPLE_GROWTH > rows / 4:
+                return likely
+            size, before = size * _SAMPLE_GROWTH, visits
+
+
+class DoubleKdTree(KdTree):
+    """The tree on float64 codes, for clusters so small and distant that float32 cannot resolve them."""
+
+    precision, dtype, fixed_build_cost = Precision.FLOAT64, DOUBLE, 1_000_000
+
+    def serves(self, precision: int) -> bool:
+        """It is built only for queries that a float32 strategy has abandoned."""
+        return super().serves(precision) if self.searcher else precision == self.precision
 
 
 class Nodes(NamedTuple):
+    """The levels of the tree. Level 0 is just above the leaves, and the last is the root."""
+
     box_routine: int
     leaf_routine: int
-    boxes: np.ndarray  # (nodes, bytes): for each axis, the 16 lows and the 16 highs
-    firsts: np.ndarray  # each level's first node, from the level above the leaves up
-    children: np.ndarray  # the number of boxes on each level
+    boxes: np.ndarray  # (nodes, bytes): for each axis, the 16 lows and then the 16 highs
+    firsts: np.ndarray  # where each level starts in `boxes`
+    children: np.ndarray  # how many children the nodes of each level have in all
 
 
-class Tree(Searcher):
-    def __init__(self, source: Source, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
-        super().__init__(source)
-        self.grid = fit_grid(source, dtype)
-        self.arithmetic = kind = Floats(RoughSum(self.grid.space.norm), isa.vector_bits, dtype)
-        self.tile = Tile(kind, 1, LEAF_ROWS)
-        everyone = source.ids(np.arange(source.count, dtype=np.int32))
-        coded = self._encode(len(everyone), lambda span: source.points_to_encode(everyone[span]), threads)
-        order = kd_order(coded.codes, LEAF_ROWS, threads)
-        ids = everyone[order]
-        kept = coded if coded.codes.nbytes <= _SPARE_BYTES else None
-        del coded
+class TreeSearcher(DenseSearcher):
+    def __init__(self, training: TrainingRows, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
+        super().__init__(training)
+        self.quantizer = Quantizer.for_rows(training, dtype)
+        self.bounds = self.quantizer.bounds()
+        self.arithmetic = Floats(RoughSum(self.quantizer.space.norm), isa.vector_bits, dtype)
+        self.tile = Tile(self.arithmetic, 1, LEAF_ROWS)
+        unordered = training.ids(np.arange(training.count, dtype=np.int32))
+        codes, clipped = self._quantize(
+            len(unordered), lambda span: training.points_to_quantize(unordered[span]), threads
+        )
+        order = kd_order(codes, LEAF_ROWS, threads)
+        ids = unordered[order]
+        kept = (
+            codes if codes.nbytes <= _SPARE_BYTES else None
+        )  # or quantize again, to stay within the memory bound
+        del codes
 
-        def coded_at(span: slice) -> Coded:
-            if kept:
-                loose = kept.excess[order[span]]
-                return Coded(kept.codes, loose, loose, order[span])
-            return self.grid.encode(source.points_to_encode(ids[span]))
+        def quantize_slots(span: slice) -> Quantized:
+            if kept is None:
+                return self.quantizer.quantize(training.points_to_quantize(ids[span]))
+            marks = clipped[order[span]]  # float bounds use no row's errors, only whether it was clipped
+            return Quantized(kept, marks, marks, order[span])
 
-        self.panels, blur = pack_rows(self.tile, self.grid, ids, coded_at, threads)
-        self.bounds = self.grid.bounds(blur)
-        levels = _box_levels(self.panels.data, dtype)
-        self.nodes = Nodes(compiled(BoxScores(kind)).address, compiled(self.tile).address, *levels)
+        self.panels, _ = pack_rows(self.tile, self.quantizer, ids, quantize_slots, threads)
+        routines = compiled(BoxScores(self.arithmetic)).address, compiled(self.tile).address
+        self.nodes = Nodes(*routines, *_fit_boxes(self.panels.data, dtype))
 
-    def arrange(self, queries: np.ndarray, places: np.ndarray, threads: int, group: int = 128) -> np.ndarray:
-        if self.panels.data.nbytes < _CACHED_BYTES or len(places) < 8 * group:
-            return places
+    def arrange(self, queries: np.ndarray, indices: np.ndarray, threads: int, group: int = 128) -> np.ndarray:
+        """Put nearby queries together, in groups of `group`, so that they find their leaves in the cache."""
+        if self.panels.data.nbytes < _CACHED_BYTES or len(indices) < 8 * group:
+            return indices
 
         def arranged(part: np.ndarray) -> np.ndarray:
             def points_at(span: slice) -> Points:
                 block = queries.take(part[span], axis=0)
-                return self.source.queries_to_encode(block, self.source.metric.row_statistics(block))
+                return self.training.queries_to_quantize(block, self.training.metric.row_statistics(block))
 
-            return part[kd_order(self._encode(len(part), points_at, threads).codes, group, threads)]
+            return part[kd_order(self._quantize(len(part), points_at, threads)[0], group, threads)]
 
-        size = _SPARE_BYTES // (self.grid.width * self.grid.dtype.itemsize + 16) + 1
-        return np.concatenate([arranged(places[span]) for span in spans(len(places), size)])
+        size = _SPARE_BYTES // (self.quantizer.width * self.quantizer.dtype.itemsize + 16) + 1
+        return np.concatenate([arranged(indices[span]) for span in spans(len(indices), size)])
 
-    def search(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
-        return self.search_counting(task)[:2]
+    def search(self, task: Task) -> Outcome:
+        return self.search_counting(task)[0]
 
-    def search_counting(self, task: Task) -> tuple[np.ndarray, np.ndarray, int]:
+    def search_counting(self, task: Task) -> tuple[Outcome, int]:
         """Also returns the number of nodes and leaves visited."""
-        verifier, states = self._start(task)
-        pool = new_pool(task, states, self.bounds, seats=1)
-        points = self.source.queries_to_encode(task.queries.values, task.queries.facts)
-        probes, coded = encode_queries(self.tile, self.grid, points)
-        path = aligned_empty((len(self.nodes.firsts), BRANCHES), np.int32)
-        states["blur"], states["excess"] = coded.blur, coded.excess
-        visited = _descend(
-            self.nodes, self.panels, probes, path, np.empty(2, HIT), pool, verifier, task.results
+        states = new_states(len(task.queries), task.radii)
+        points = self.training.queries_to_quantize(task.queries, task.statistics)
+        query_codes, quantized = pack_queries(self.tile, self.quantizer, points)
+        quantized.note_errors(states)
+        pool = new_pool(states, self.bounds, task.results.k, task.budget, one_by_one=True)
+        path, hits = aligned_empty((len(self.nodes.firsts), BRANCHES), np.int32), np.empty(2, HIT)
+        visits = _descend(
+            self.nodes, self.panels, query_codes, path, hits, pool, self.verifier_for(task), task.results
         )
-        return *given_up(pool.gates, states), visited
+        return Outcome(states["found"], pool.abandoned()), visits
 
-    def _encode(self, count: int, points_at: Callable[[slice], Points], threads: int) -> Coded:
-        """Float bounds need no row's blur, and of its excess only whether there is any."""
-        codes, loose = np.empty((count, self.grid.width), self.grid.dtype), np.empty(count, bool)
+    def _quantize(
+        self, count: int, points_at: Callable[[slice], Points], threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Quantize points a block at a time. Returns their codes, and which were clipped."""
+        codes, clipped = np.empty((count, self.quantizer.width), self.quantizer.dtype), np.empty(count, bool)
 
-        def encode(span: slice) -> None:
-            np.greater(self.grid.encode(points_at(span), codes[span]).excess, 0, out=loose[span])
+        def quantize(span: slice) -> None:
+            np.greater(
+                self.quantizer.quantize(points_at(span), codes[span]).clipping_error, 0, out=clipped[span]
+            )
 
-        run_tasks(encode, blocks(count, self.grid.width), threads)
-        return Coded(codes, loose, loose)
+        run_tasks(quantize, blocks(count, self.quantizer.width), threads)
+        return codes, clipped
 
 
-def _box_levels(leaves: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A node has two ends for each of 16 boxes, so it is as large as a leaf."""
+def _fit_boxes(leaves: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Build the last three fields of `Nodes`, bottom up. A node takes as many bytes as a leaf."""
     children = [len(leaves)]
     while children[-1] > BRANCHES:
         children.append(-(-children[-1] // BRANCHES))
@@ -120,45 +234,48 @@ def _box_levels(leaves: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.nda
 def _descend(
     nodes: Nodes,
     panels: Panels,
-    probes: Probes,
+    queries: QueryCodes,
     path: np.ndarray,
     hits: np.ndarray,
-    pool: Pool,
+    pool: CandidatePool,
     verifier: Verifier,
-    results: Results,
+    results: ResultBuffers,
 ) -> int:
-    """Visit each query's leaves depth first, nearest box first, while their bound passes the gate."""
-    top, visited = len(nodes.firsts) - 1, 0
+    """Branch and bound: go depth first, nearest box first, into the boxes that score within the threshold.
+
+    `path` holds, for each level, the scores of the current node's boxes that have not been entered yet.
+    """
+    top, visits = len(nodes.firsts) - 1, 0
     for query in range(len(pool.states)):
-        if results.k:
+        if results.k:  # arranged queries write their results all over the output
             for offset in range(0, min(8 * results.k + 56, 256), 64):
-                prefetch(address_of(results.keys) + results.places[query] * results.k * 8 + offset)
-                prefetch(address_of(results.rows) + results.places[query] * results.k * 8 + offset)
-        begin(pool, results.k, query)
-        words = probes.words[query]
+                prefetch(address_of(results.keys) + results.query_indices[query] * results.k * 8 + offset)
+                prefetch(address_of(results.rows) + results.query_indices[query] * results.k * 8 + offset)
+        start_query(pool, results.k, query)
+        words = queries.words[query]
         level, node, entering = top, 0, True
         while level <= top:
-            keys = path[np.uint64(level)]
+            box_scores = path[np.uint64(level)]
             if entering:
                 boxes = nodes.boxes[np.uint64(nodes.firsts[np.uint64(level)] + node)]
-                call(nodes.box_routine, boxes, panels.steps, words, keys)
-                entering, visited = False, visited + 1
-            box = take_smallest(keys, pool.gates[query])
+                call(nodes.box_routine, boxes, panels.steps, words, box_scores)
+                entering, visits = False, visits + 1
+            box = take_smallest(box_scores, pool.thresholds[query])
             child = node * BRANCHES + box
-            if box < 0:
+            if box < 0:  # this node is done
                 level, node = level + 1, node // BRANCHES
-            elif child >= nodes.children[np.uint64(level)]:
+            elif child >= nodes.children[np.uint64(level)]:  # padding
                 continue
             elif level:
                 level, node, entering = level - 1, child, True
             else:
-                visited += 1
-                leaf, gate = panels.data[np.uint64(child)], address_of(pool.gates) + 4 * query
-                if call(nodes.leaf_routine, leaf, 1, panels.steps, words, probes.offsets, gate, hits):
+                visits += 1
+                leaf, threshold = panels.data[np.uint64(child)], address_of(pool.thresholds) + 4 * query
+                if call(nodes.leaf_routine, leaf, 1, panels.steps, words, queries.offsets, threshold, hits):
                     hit, first_slot = hits[0], child * LEAF_ROWS
-                    mask = hit.mask & real_slots(panels, first_slot)
-                    if admit(pool, results.k, query, hit.scores, panels.rows[first_slot:], mask, LEAF_ROWS):
-                        review(pool, verifier, results, query, results.k, False)
-        if pool.gates[query] >= 0:
-            review(pool, verifier, results, query, results.k, True)
-    return visited
+                    mask = hit.mask & filled_slots(panels, first_slot)
+                    if add_hits(pool, results.k, query, hit.scores, panels.ids[first_slot:], mask, LEAF_ROWS):
+                        prune(pool, verifier, results, query, results.k, False)
+        if pool.thresholds[query] >= 0:
+            prune(pool, verifier, results, query, results.k, True)
+    return visits

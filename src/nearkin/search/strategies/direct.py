@@ -1,0 +1,68 @@
+"""Brute force: measures every row exactly, with no filter.
+
+It serves a query or two, metrics that no filter can bound, and the queries that every filter has abandoned.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin.runtime.jit import kernel
+from nearkin.search.engine.collector import ResultBuffers, Verifier, new_states, verify
+from nearkin.search.engine.rows import BLOCK_VALUES, TrainingRows
+from nearkin.search.engine.strategy import DenseSearcher, Outcome, Precision, Searcher, Strategy, Task
+from nearkin.simd.intrinsics import LANES
+from nearkin.simd.isa import InstructionSet
+
+_CACHED_BYTES = 8 << 20  # larger tables are read from main memory
+_ALL_ROWS = np.empty(0, np.int32)
+_ANY_KEY = 2**63 - 1  # above the key of NaN, so that undefined distances can fill a list too
+
+
+class Direct(Strategy):
+    precision = Precision.EXACT
+
+    def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
+        super().__init__(training, isa)
+        self.searcher = self.build(1)
+
+    @classmethod
+    def applies(cls, training: TrainingRows) -> bool:
+        return True
+
+    def cost(self, k: int, queries: int) -> float:
+        rows, nbytes = self.training.count, self.training.rows.nbytes
+        each = rows * (1.3 * self.training.measure_cost + 1) + 15 * k * math.log2(2 * rows / k)
+        return 0.025 * nbytes * (nbytes > _CACHED_BYTES) + queries * each
+
+    def build(self, threads: int) -> Searcher:
+        return DirectSearcher(self.training)
+
+
+class DirectSearcher(DenseSearcher):
+    def search(self, task: Task) -> Outcome:
+        training, states = self.training, new_states(len(task.queries), task.radii)
+        if task.radii is None:
+            states["worst_key"] = _ANY_KEY
+        subset = _ALL_ROWS if training.subset is None else training.subset
+        block = max(LANES, BLOCK_VALUES // (training.rows.shape[1] * training.rows.itemsize))
+        _measure_all(self.verifier_for(task), task.results, states, subset, training.count, block)
+        return Outcome(states["found"], np.zeros(len(states), bool))
+
+
+@kernel
+def _measure_all(
+    verifier: Verifier, results: ResultBuffers, states: np.ndarray, subset: np.ndarray, total: int, block: int
+) -> None:
+    """All queries meet one block of rows before the next, so that the block stays in the cache."""
+    start, block = (
+        0,
+        min(max(block, results.k), verifier.work.shape[1] - 1),
+    )  # each block's merge costs up to k
+    while start < total:
+        count = min(max(start, LANES), block, total - start)  # short at first, when most rows must be sorted
+        for query in range(len(states)):
+            for at in range(count):
+                verifier.work[1, at] = subset[start + at] if len(subset) else start + at
+            verify(verifier, results, states, query, count)
+        start += count
