@@ -247,18 +247,18 @@ def test_bad_input(call, message):
 
 
 def test_light_rows_are_fetched_one_batch_at_a_time(monkeypatch):
-    batch = 1 << 16
+    batch = 1 << 18  # so that the few MB of a scan's scratch space are small beside a batch
     monkeypatch.setattr(density, "_BATCH_MATCHES", batch)
     rows = np.append(np.arange(700.0), 1e6)[:, None]
     model = KNeighborsDensity(1, n_jobs=1).fit(rows, sample_weight=np.append(np.full(700, 1 / 600), 1e3))
-    queries = np.linspace(0, 700, 4000)[:, None]
+    queries = np.linspace(0, 700, 16_000)[:, None]
     model.score_samples(queries)  # compiles
     tracemalloc.start()
     logs = model.score_samples(queries)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    radii = np.sort(cdist(queries[::50], rows))[:, 599]
-    assert_allclose(logs[::50], -np.log((1e3 + 7 / 6) * 2 * radii))
+    radii = np.sort(cdist(queries[::200], rows))[:, 599]
+    assert_allclose(logs[::200], -np.log((1e3 + 7 / 6) * 2 * radii))
     assert peak < 4 * 16 * batch
 
 

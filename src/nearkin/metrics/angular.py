@@ -92,7 +92,9 @@ class Cosine(CompiledMetric):
         return marks if marks.any() else None
 
     def _lacks_direction(self, rows: Any) -> np.ndarray:
-        return ~rows.any(axis=1) if isinstance(rows, np.ndarray) else np.diff((rows != 0).indptr) == 0
+        if isinstance(rows, np.ndarray):
+            return np.logical_not(rows.any(axis=1))
+        return np.diff((rows != 0).indptr) == 0
 
     def space(self, rows: np.ndarray) -> Space:
         error, scaled = 4 * math.sqrt(PARALLEL_BELOW), not self.formula.shifts
