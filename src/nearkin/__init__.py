@@ -1,7 +1,31 @@
 """Exact, fast, self-tuning k-nearest-neighbour learning."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin.estimators.auto import AutoClassifier as AutoClassifier
+    from nearkin.estimators.auto import AutoRegressor as AutoRegressor
+    from nearkin.estimators.density import KernelDensity as KernelDensity
+    from nearkin.estimators.density import KNeighborsDensity as KNeighborsDensity
+    from nearkin.estimators.graphs import kneighbors_graph as kneighbors_graph
+    from nearkin.estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin.estimators.image import ImageClassifier as ImageClassifier
+    from nearkin.estimators.nearest import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.estimators.nearest import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators.prototype import PrototypeClassifier as PrototypeClassifier
+    from nearkin.estimators.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from nearkin.estimators.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
+    from nearkin.estimators.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+    from nearkin.io.errors import DataError as DataError
+    from nearkin.io.reader import read as read
+    from nearkin.persistence import load as load
+    from nearkin.persistence import save as save
+    from nearkin.tables.notices import ChangedInputWarning as ChangedInputWarning
+    from nearkin.tables.notices import IgnoredColumnWarning as IgnoredColumnWarning
+    from nearkin.tables.notices import LeakWarning as LeakWarning
 
 __version__ = "0.1.0"
 
@@ -18,12 +42,12 @@ _HOMES: dict[str, str] = {
     "KNeighborsTransformer": "estimators.unsupervised",
     "NearestNeighbors": "estimators.unsupervised",
     "RadiusNeighborsTransformer": "estimators.unsupervised",
-    "kneighbors_graph": "estimators.unsupervised",
-    "radius_neighbors_graph": "estimators.unsupervised",
+    "kneighbors_graph": "estimators.graphs",
+    "radius_neighbors_graph": "estimators.graphs",
     "KernelDensity": "estimators.density",
     "KNeighborsDensity": "estimators.density",
-    "load": "io.model_files",
-    "save": "io.model_files",
+    "load": "persistence",
+    "save": "persistence",
     "read": "io.reader",
     "ChangedInputWarning": "tables.notices",
     "IgnoredColumnWarning": "tables.notices",

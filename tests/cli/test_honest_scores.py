@@ -123,7 +123,7 @@ def test_groups_stay_on_one_side_and_govern_the_tuning(tuned, evaluate, visits, 
     tuned("visits.csv", "--group", "patient", "--holdout", 0.2)
     for train, model in learned_from:
         assert train.groups.str.to_lowercase().value_counts()["count"].to_list() == [5] * 32
-        assert np.bincount(model.estimator._groups).tolist() == [5] * 32
+        assert np.bincount(model.estimator._predictor.targets.groups).tolist() == [5] * 32
 
 
 def test_a_test_file_is_counted_by_its_groups_and_shared_ones_are_told(evaluate, visits, files):

@@ -33,7 +33,9 @@ def test_added_rows_join_their_groups_as_in_a_fresh_fit(ok, files, grouping):
     queries = pl.DataFrame({"x": [3.5, 7.0]})
     updated, fresh = (nearkin.load(name).predict_interval(queries) for name in ("updated", "fresh"))
     assert_array_equal(updated, fresh)
-    assert_array_equal(nearkin.load("updated")._groups, nearkin.load("fresh")._groups)
+    assert_array_equal(
+        nearkin.load("updated")._predictor.targets.groups, nearkin.load("fresh")._predictor.targets.groups
+    )
     assert b"pat3" not in Path("updated").read_bytes().lower()
 
 
@@ -41,7 +43,7 @@ def test_rows_without_the_column_form_one_new_group(ok, files):
     files(first=visits(range(30), "patient,x,y"), later=visits(range(30, 35), "x,y"))
     ok("fit", "first.csv", "-o", "model", "--plain", "--group", "patient")
     ok("update", "model", "later.csv")
-    assert nearkin.load("model")._groups.tolist() == [*range(10)] * 3 + [10] * 5
+    assert nearkin.load("model")._predictor.targets.groups.tolist() == [*range(10)] * 3 + [10] * 5
 
 
 @pytest.mark.parametrize(("start", "early"), [(27, "3 test rows"), (30, None)])

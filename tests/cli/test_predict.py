@@ -17,7 +17,7 @@ from polars.testing import assert_frame_equal
 import nearkin
 from nearkin.cli.destination import Destination
 from nearkin.io import source, writers
-from nearkin.io.model_files import load_with_origin, save_with_origin
+from nearkin.persistence import load_predictor, save_predictor
 from tests.io.saved_models.make import HERE as SAVED_MODELS
 
 PETS = "id,size,legs,kind\n" + "".join(
@@ -250,8 +250,8 @@ def test_a_slip_in_an_outputs_name_costs_no_file(run, pets):
 
 
 def test_a_model_whose_rows_and_ids_differ_in_number_is_refused(run, pets):
-    estimator, origin = load_with_origin("model")
-    save_with_origin(estimator, {**origin, "ids": {"id": origin["ids"]["id"][1:]}}, "model")
+    estimator, origin = load_predictor("model")
+    save_predictor(estimator, {**origin, "ids": {"id": origin["ids"]["id"][1:]}}, "model")
     assert "cut off or altered" in run("explain", "model", "new.csv", "--row", 1).stderr
 
 

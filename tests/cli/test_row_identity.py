@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from nearkin.cli import models
-from nearkin.io.model_files import load_with_origin, save_with_origin
+from nearkin.persistence import load_predictor, save_predictor
 
 
 def table(seed, rows=40):
@@ -172,9 +172,9 @@ def test_a_list_of_row_numbers_removes_nothing_unasked(fit, update):
 def test_a_file_that_does_not_list_its_named_ids(fit, update, named):
     """As release 0.1.0 wrote them."""
     fit(with_id(table(0), "loan", range(1, 41)), *["--id", "loan"] * named)
-    estimator, origin = load_with_origin("model")
+    estimator, origin = load_predictor("model")
     del origin["named_ids"]
-    save_with_origin(estimator, origin, "model")
+    save_predictor(estimator, origin, "model")
     assert (update(with_id(table(1, 2), "loan", [5, 3])) is None) == named
 
 

@@ -79,7 +79,7 @@ def test_a_tuned_model_predicts_as_in_python_and_flags_other_units(ok, fruit):
     assert not answers["far"].any()
     assert "far from everything" in ok("predict", "model", "--values", "0,1500,red,2024-02-01")
     assert "line 2 " in ok("explain", "model", "fruit.csv", "--row", 1)
-    assert len(ok("neighbors", "fruit.csv", "-k", 1).splitlines()) == 199
+    assert len(ok("neighbors", "fruit.csv", "-k", 1).splitlines()) == 201
 
     model = nearkin.AutoClassifier().fit(fruit.drop("state").rename({"day": " day  picked"}), fruit["state"])
     nearkin.save(model, "from-python")

@@ -125,10 +125,10 @@ def test_a_removed_rows_residual_leaves_the_file_and_intervals_outlive_all_first
     X, y, _ = patients(0, 600, 1)
     y[7] = 500
     model = AutoRegressor().fit(X[:200], y[:200])
-    assert model._calibration[1].ratios.max() > 100
+    assert model._predictor.vote.calibration[1].ratios.max() > 100
     nearkin.save(model.remove([2]).partial_fit(X[200:400], y[200:400]).remove([6]), tmp_path / "model")
     model = nearkin.load(tmp_path / "model")
-    ratios = model._calibration[1].ratios
+    ratios = model._predictor.vote.calibration[1].ratios
     assert (ratios.shape, ratios.max() < 10) == ((1, 198), True)
     low, high = model.remove(np.arange(198)).predict_interval(X[400:]).T
     assert 0.8 < np.mean((low <= y[400:]) & (y[400:] <= high)) < 0.98

@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from nearkin import NearestNeighbors
-from nearkin.estimators import base
 
 NUMBERS = pd.DataFrame({"a": [1, 5, 2], "b": [0.5, 2.5, 9.0]})
 FRAMES = [
@@ -49,8 +48,8 @@ def outcome(rows, queries):
 
 
 @pytest.mark.parametrize("frame", FRAMES)
-def test_small_frames_are_taken_as_large_ones_are(frame, monkeypatch):
+def test_clean_frames_are_taken_as_scikit_learn_would_take_them(frame, monkeypatch):
     pairs = [(frame, frame), (NUMBERS, frame), (frame, NUMBERS), (NUMBERS.to_numpy(), frame)]
     quick = [outcome(*pair) for pair in pairs]
-    monkeypatch.setattr(base, "_SMALL_FRAME", 0)
+    monkeypatch.setattr("nearkin.predictors.validation._clean_matrix", lambda X: None)
     np.testing.assert_equal(quick, [outcome(*pair) for pair in pairs])

@@ -147,7 +147,7 @@ def test_a_wide_row_gets_the_same_answer_alone_and_in_a_batch():
     model = PrototypeClassifier().fit(X[:40], X[:40, 0] > 0)
     alone = np.vstack([model.predict_proba(row[None]) for row in X[40:]])
     np.testing.assert_array_equal(alone, model.predict_proba(X[40:]))
-    axes = model._axes
+    axes = model._predictor.encoder.axes
     np.testing.assert_allclose(axes.apply(X), (X - axes.centre) @ axes.directions * axes.weights, atol=1e-9)
 
 
@@ -181,7 +181,7 @@ def test_wide_rows_with_nothing_or_little_to_tell_apart(level):
 
 def test_wide_bytes_are_projected_exactly():
     X = np.random.default_rng(0).integers(200, 256, (60, 1500), np.uint8)
-    axes = PrototypeClassifier().fit(X, X[:, 0] > 228)._axes
+    axes = PrototypeClassifier().fit(X, X[:, 0] > 228)._predictor.encoder.axes
     np.testing.assert_allclose(axes.apply(X), axes.apply(X.astype(float)), atol=1e-9)
     np.testing.assert_array_equal(axes.apply(X[:1]), axes.apply(X)[:1])
 

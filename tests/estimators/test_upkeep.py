@@ -120,7 +120,7 @@ def test_wider_rows_in_a_model_that_has_built_its_filters(metric):
     queries, model = rng.uniform(0, 255, (200, 20)), NearestNeighbors(metric=metric)
     for table in tables:
         model.partial_fit(table).kneighbors(queries)
-    assert len(model._index.segments) == 3
+    assert len(model._predictor.index.segments) == 3
     assert_array_equal(model.kneighbors(queries), clone(model).fit(np.vstack(tables)).kneighbors(queries))
 
 
@@ -232,7 +232,7 @@ def test_on_the_gpu(monkeypatch):
     added = torch.tensor(ROWS[36:], device="cuda") if HAS_CARD else ROWS[36:]
     model = NearestNeighbors(device="cuda").fit(ROWS[:36]).partial_fit(added).remove([3])
     fresh = NearestNeighbors().fit(np.delete(ROWS, 3, axis=0))
-    assert [type(it).__name__ for it in model._index.segments] == ["GpuIndex"] * 2
+    assert [type(it).__name__ for it in model._predictor.index.segments] == ["GpuIndex"] * 2
     for method in ("kneighbors", "radius_neighbors"):
         assert plain(getattr(model, method)(ROWS[35:37])) == plain(getattr(fresh, method)(ROWS[35:37]))
 

@@ -38,15 +38,15 @@ def classifier(_classifier):
 
 
 def test_added_rows_vote_under_the_same_metric(classifier):
-    queries, rule = PEOPLE[150:], classifier._rule()
+    queries, rule = PEOPLE[150:], classifier._predictor.rule
     before = classifier.kneighbors(queries, 150)
     labels = ["new", None, *GRADES[152:]]
     classifier.partial_fit(queries[["town", "born", "pay"]], labels, sample_weight=np.full(50, 8))
     distances, rows = classifier.kneighbors(queries, 200)
     assert_array_equal(distances[rows < 150].reshape(50, 150), before[0])
     assert_array_equal(rows[:, 0], np.arange(150, 200))
-    assert (classifier._rule(), classifier.n_unlabelled_, classifier.n_samples_fit_) == (rule, 2, 200)
-    assert classifier._voters.masses[[0, 150, 151]].tolist() == [1, 2, 0]
+    assert (classifier._predictor.rule, classifier.n_unlabelled_, classifier.n_samples_fit_) == (rule, 2, 200)
+    assert classifier._predictor.targets.sample_weights[[0, 150, 151]].tolist() == [1, 2, 0]
     explanation = classifier.explain(queries[:1])[0]
     assert (explanation.rows[0], explanation.targets[0]) == (150, "new")
     assert explanation.values[0, 2] == PEOPLE["town"][150]
@@ -84,10 +84,10 @@ def test_a_removed_row_leaves_no_value_or_name(tmp_path, classifier, kind):
 
 def test_a_level_that_only_another_spelling_keeps(classifier):
     shouted = PEOPLE[150:151].assign(town="LLANFAIRPWLL")
-    point = classifier._points(classifier._query_rows(shouted))
+    point = classifier._predictor.encode(classifier._predictor.read(shouted))
     classifier.partial_fit(shouted, ["low"]).remove(0)
     assert b"Llanfairpwll" not in pickle.dumps(classifier)
-    assert_allclose(classifier._index.rows[-1:], point, atol=1e-9)
+    assert_allclose(classifier._predictor.index.rows[-1:], point, atol=1e-9)
 
 
 def test_one_row_may_be_all_that_is_left(classifier):

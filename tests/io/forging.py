@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import nearkin
-from nearkin.io.model_files.container import FAULTS, read_container, write_container
+from nearkin.persistence.container import FAULTS, read_container, write_container
 from tests.io.saved_models import make
 
 VALUES = [
@@ -52,7 +52,7 @@ def _slots(node):
 
 
 def forge(source, path, rng):
-    structure, tensors = read_container(source)
+    version, structure, tensors = read_container(source)
     if rng.random() < 0.5:
         name = rng.choice(sorted(tensors))
         tensors[name] = np.array(rng.choice(ARRAYS)(np.atleast_1d(tensors[name]) * 1), order="C")
@@ -62,7 +62,7 @@ def forge(source, path, rng):
             del parent[key]
         else:
             parent[key] = rng.choice(VALUES)
-    write_container(path, structure, tensors)
+    write_container(path, structure, tensors, version)
 
 
 def outcomes(folder, source, seeds, form=None):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import nearkin
-from nearkin.io.model_files.container import read_container, write_container
+from nearkin.persistence.container import read_container, write_container
 from tests.io import forging, fuzzing
 from tests.io.archives import (
     binary_workbook_parts,
@@ -137,18 +137,18 @@ def test_a_panic_of_the_spreadsheet_library_is_an_error_and_prints_nothing(load,
         ("classifier", "_voters.targets", lambda targets: targets[:, :9], "numbers of rows"),
         ("classifier", "_voters.class_weights.0", np.negative, "no weights"),
         ("classifier", "_scaling.spread", lambda spread: spread[:2], "scaling does not fit"),
-        ("classifier", "_scaling", lambda _: 1, "_scaling is of the wrong type"),
+        ("classifier", "_scaling", lambda _: 1, "makes no model"),
         ("classifier", "weights", lambda _: 1, "'weights' parameter"),
         ("regressor", "n_features_in_", lambda _: 2, "numbers of columns"),
         ("auto-regressor", "_table.names", lambda names: names[1:], "do not fit their names"),
-        ("transformer", "n_samples_fit_", lambda _: 2, "numbers of rows"),
+        ("radius-regressor", "_unscaled", lambda rows: rows[:9], "numbers of rows"),
         ("kernel-density", "_masses", lambda masses: masses[:9], "numbers of rows"),
         ("images", "_index.settings.tone", lambda _: 1.5, "out of range"),
         ("images", "_intake.shape", lambda _: {"tuple": [9, 9, 10**6]}, "shapes differ"),
     ],
 )
 def test_parts_that_do_not_fit_never_reach_a_kernel(tmp_path, name, place, change, message):
-    structure, tensors = read_container(MODELS / f"{name}.nearkin")
+    version, structure, tensors = read_container(MODELS / f"{name}.nearkin")
     node = structure["estimator"]
     for step in place.split("."):
         parent, key = (node, int(step)) if step.isdecimal() else (node["object"]["fields"], step)
@@ -156,7 +156,7 @@ def test_parts_that_do_not_fit_never_reach_a_kernel(tmp_path, name, place, chang
     if isinstance(node, dict) and "array" in node:
         parent, key = tensors, node["array"]["tensor"]
     parent[key] = change(parent[key])
-    write_container(path := tmp_path / "model", structure, tensors)
+    write_container(path := tmp_path / "model", structure, tensors, version)
     with pytest.raises(nearkin.DataError, match=message):
         nearkin.load(path)
 
@@ -165,11 +165,11 @@ def test_parts_that_do_not_fit_never_reach_a_kernel(tmp_path, name, place, chang
     "name", ["classifier", "radius-regressor", "kernel-density", "auto-regressor", "prototypes"]
 )
 def test_a_model_without_one_of_its_fields_is_refused_or_answers_alike(tmp_path, name):
-    structure, tensors = read_container(MODELS / f"{name}.nearkin")
+    version, structure, tensors = read_container(MODELS / f"{name}.nearkin")
     stored, form = structure["estimator"]["object"], make.recipes()[name][1]
     fields, expected = stored["fields"], make.answers(nearkin.load(MODELS / f"{name}.nearkin"), form)
     for field in fields.keys() - {"feature_names_in_"}:  # a model need have no names
         stored["fields"] = {key: value for key, value in fields.items() if key != field}
-        write_container(path := tmp_path / "model", structure, tensors)
+        write_container(path := tmp_path / "model", structure, tensors, version)
         with contextlib.suppress(nearkin.DataError):
             assert make.answers(nearkin.load(path), form) == expected

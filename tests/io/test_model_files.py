@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.neighbors import KNeighborsClassifier as TheirClassifier
 
 import nearkin
-from nearkin.io.model_files import container, load_with_origin, save_with_origin
-from nearkin.io.model_files.kinds import KINDS
+from nearkin.estimators.base import predictor_of
+from nearkin.persistence import container, load_predictor, save_predictor
+from nearkin.persistence.parts import PARTS
 from nearkin.search.gpu import GpuIndex
 from tests.io.saved_models import make
 
@@ -42,7 +44,7 @@ def test_every_public_estimator_has_a_shipped_file():
     assert {path.stem for path in SHIPPED if path.parent.name == f"format-{container.FORMAT}"} >= set(
         make.recipes()
     )
-    assert all(isinstance(kind.find(), type) for kind in KINDS.values())
+    assert all(isinstance(kind.find(), type) for kind in PARTS.values())
 
 
 @pytest.mark.parametrize("file", SHIPPED, ids=lambda file: f"{file.parent.name}/{file.stem}")
@@ -123,8 +125,8 @@ def test_every_type_of_value_comes_back(path):
         *(X[::9, ::2], np.array([[1, None], ["a", 2.5]], object), np.array([["a", "bc"]] * 2).T),
     ]
     origin = {"values": values, "columns": np.asfortranarray(X), "random": np.random.RandomState(3)}
-    save_with_origin(nearkin.NearestNeighbors().fit(X), origin, path)
-    back = load_with_origin(path)[1]
+    save_predictor(predictor_of(nearkin.NearestNeighbors().fit(X)), origin, path)
+    back = load_predictor(path)[1]
     assert repr(back["values"]) == repr(values)
     assert (back["columns"].flags.f_contiguous, back["random"].rand()) == (True, origin["random"].rand())
 
@@ -132,8 +134,10 @@ def test_every_type_of_value_comes_back(path):
 def test_a_model_fitted_on_a_gpu_opens_and_predicts_without_one(path):
     model = nearkin.KNeighborsClassifier().fit(X, y)
     expected, index = model.predict(X), GpuIndex.__new__(GpuIndex)
-    vars(index).update(rows=X, metric=model._index.metric, shape=X.shape)
-    model._index, model.device, model._index_device = index, "cuda", "cuda"
+    vars(index).update(rows=X, metric=model._predictor.index.metric, shape=X.shape)
+    model._hold(
+        replace(model._predictor, index=index, params=model._predictor.params._replace(device="cuda"))
+    )
     nearkin.save(model, path)
     assert (nearkin.load(path).predict(X) == expected).all()
 
@@ -170,7 +174,7 @@ def test_the_file_is_safetensors_and_ends_in_the_checksum_of_the_rest(path):
     tensors = {dtype.name: np.arange(6).astype(dtype).reshape(2, 3) for dtype in container._CODES}
     tensors |= {"empty": np.empty((0, 3)), "scalar": np.array(7), "pieces": np.arange(600_001.0)}
     container.write_container(path, ["text"], tensors)
-    theirs, (structure, ours) = safetensors.numpy.load_file(path), container.read_container(path)
+    theirs, (_, structure, ours) = safetensors.numpy.load_file(path), container.read_container(path)
     assert theirs.pop("checksum").tobytes() == xxhash.xxh3_128_digest(path.read_bytes()[:-16])
     assert json.loads(theirs.pop("structure").tobytes()) == structure == ["text"]
     for name, tensor in tensors.items():
@@ -197,18 +201,18 @@ def test_a_loaded_model_does_not_depend_on_its_file(saved):
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    saved.write_bytes(saved.read_bytes().replace(b'format\\": 1', b'format\\": 9'))
+    saved.write_bytes(saved.read_bytes().replace(b'format\\": 2', b'format\\": 9'))
     with pytest.raises(nearkin.DataError, match=r"in format 9.*Upgrade"):
         nearkin.load(saved)
 
 
 def test_only_listed_classes_with_consistent_parts_are_built(saved):
-    structure, tensors = container.read_container(saved)
-    stored = structure["estimator"]["object"]
-    tensors[stored["fields"]["_voters"]["object"]["fields"]["targets"]["array"]["tensor"]][0, 0] = 99
+    _, structure, tensors = container.read_container(saved)
+    targets = structure["model"]["object"]["fields"]["targets"]["object"]["fields"]["encoded"]
+    tensors[targets["object"]["fields"]["values"]["array"]["tensor"]][0, 0] = 99
     container.write_container(saved, structure, tensors)
     with pytest.raises(nearkin.DataError, match="class that is not listed"):
         nearkin.load(saved)
-    container.write_container(saved, {"estimator": {"object": {"kind": "pathlib.Path", "fields": {}}}}, {})
+    container.write_container(saved, {"model": {"object": {"kind": "pathlib.Path", "fields": {}}}}, {})
     with pytest.raises(nearkin.DataError, match="no known kind"):
         nearkin.load(saved)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table
 from nearkin.tables.leaks import find_leaks
-from nearkin.tables.repeats import repeated, repeated_in_table
+from nearkin.tables.repeats import number_rows, number_table_rows
 
 
 def table_of(**columns):
@@ -76,7 +76,7 @@ CELLS = st.lists(st.tuples(st.sampled_from([0.0, -0.0, 1.0, -1.0, np.nan]), st.i
 def test_repeats_are_those_that_comparing_all_pairs_finds(held, asked):
     arrays = np.array(held), np.array(asked, np.float32)
     expected = [any(np.array_equal(row, other, equal_nan=True) for other in held) for row in asked]
-    assert repeated(*arrays).tolist() == expected
+    assert np.isin(*number_rows(*arrays)[::-1]).tolist() == expected
     words = np.array(["a", None, "b"], object)
     tables = [table_of(x=rows[:, 0], word=words[rows[:, 1].astype(int)]) for rows in arrays]
-    assert repeated_in_table(*tables, [0, 1]).tolist() == expected
+    assert np.isin(*number_table_rows(*tables, [0, 1])[::-1]).tolist() == expected

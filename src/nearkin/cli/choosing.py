@@ -22,7 +22,9 @@ def estimator_for(train: Dataset, learning: Learning, seed: int) -> Any:
     if train.schema.sparse or learning.plain or learning.metric in (*_OWN_SCALE, "nan_euclidean"):
         return _textbook(train, learning)
     options = {"weights": learning.weights, "metric": learning.metric, "scale": learning.scale}
-    given = {name: value for name, value in options.items() if value} | vote_options(train, learning)
+    given: dict[str, Any] = {name: value for name, value in options.items() if value} | vote_options(
+        train, learning
+    )
     k, classifying = learning.k or "auto", train.task == "classification"
     if not train.schema.image_shape:
         auto = nearkin.AutoClassifier if classifying else nearkin.AutoRegressor
@@ -45,7 +47,7 @@ def _prototypes(train: Dataset, learning: Learning, seed: int) -> Any:
             "--prototypes learns its own distance and vote. Drop --plain, -k, --metric, --weights, --scale, "
             "--class-weight, --threshold, --scoring and --device."
         )
-    return nearkin.PrototypeClassifier(learning.prototypes, drop_ids=False, random_state=seed)
+    return nearkin.PrototypeClassifier(learning.prototypes or "auto", drop_ids=False, random_state=seed)
 
 
 def _textbook(train: Dataset, learning: Learning) -> Any:

@@ -1,13 +1,16 @@
 """A fitted estimator's settings and columns, in the command line's words."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.sparse import issparse
 
-from nearkin.estimators.fitted import Fitted
+from nearkin.io.cells.markers import markers_among
 from nearkin.io.names import column_names
 from nearkin.io.schema import Column, Kind, Schema
+from nearkin.predictors.inspection import Fitted
 
 _TASKS = {"classifier": "classification", "regressor": "regression"}
 _KINDS: dict[str, Kind] = {"b": "boolean", "M": "date", "S": "text", "U": "text"}
@@ -39,24 +42,29 @@ def settings_of(estimator: Any) -> dict[str, Any]:
 def implied_schema(estimator: Any) -> Schema:
     """The columns of a model that was fitted in Python."""
     task = _TASKS.get(estimator.__sklearn_tags__().estimator_type)
-    label = _kind(np.asarray(getattr(estimator, "classes_", [0])[0]).reshape(-1))
-    fitted = Fitted(estimator)
+    classes = getattr(estimator, "classes_", np.zeros(1))
+    label = _column("label", classes[0] if isinstance(classes, list) else classes)
+    fitted = Fitted(estimator._fitted())
     if (images := fitted.images) is not None:
-        intake = getattr(estimator, "_intake", None) or estimator._input.intake
-        columns = [Column("label", label, "target")]
+        encoder: Any = fitted.predictor.encoder
+        intake = getattr(encoder, "input", encoder).intake
+        columns = [replace(label, role="target")]
         return Schema(columns, task, image_shape=images.shape[1:], white_level=intake.white_level)
     width, given = estimator.n_features_in_, list(getattr(estimator, "feature_names_in_", []))
     *names, target = column_names([*(given or [""] * width), "target"], width + 1)
     table = fitted.table
     samples = table.columns if table else getattr(estimator, "prototypes_", np.zeros((1, width))).T
     columns = [_column(name, values) for name, values in zip(names, samples, strict=True)]
-    columns += [Column(target, label, "target")] * bool(task)
-    return Schema(columns, task, named=bool(given), sparse=issparse(getattr(estimator, "_fit_X", None)))
+    columns += [replace(label, name=target, role="target")] * bool(task)
+    return Schema(columns, task, named=bool(given), sparse=issparse(fitted.predictor.index.rows))
 
 
 def _column(name: str, values: np.ndarray) -> Column:
     kind = _kind(values)
-    return Column(name, kind, keeps_na=kind == "text" and "NA" in values.tolist())
+    if kind != "text":
+        return Column(name, kind)
+    texts = pl.Series([text for text in set(values.tolist()) if isinstance(text, str)], dtype=pl.String)
+    return Column(name, kind, keeps_na="NA" in texts, kept_markers=markers_among(texts))
 
 
 def _kind(values: np.ndarray) -> Kind:

@@ -9,9 +9,9 @@ from nearkin.cli import console
 from nearkin.cli.models import Model
 from nearkin.cli.predicting import answer_one, show_answer
 from nearkin.cli.presenting import number
-from nearkin.estimators.explanation import Explanation
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
+from nearkin.predictors.explanation import Explanation
 
 _COVERAGE = 0.9
 _MOST_ROWS, _MOST_IMAGES, _MOST_COLUMNS = 15, 7, 6
@@ -34,7 +34,7 @@ def pick_row(batches: Iterable[Dataset], row: int | None) -> Dataset:
 def explain_case(model: Model, case: Dataset, as_json: bool) -> None:
     outcome = answer_one(model, case, _COVERAGE)
     explanation: Explanation = model.estimator.explain(model.inputs(case))[0]
-    if model.estimator.metric == "haversine":
+    if model.fitted.predictor.params.metric == "haversine":
         explanation.query = np.degrees(explanation.query).round(10)
         explanation.values = np.degrees(explanation.values).round(10)
     if model.schema.sparse:

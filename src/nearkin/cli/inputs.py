@@ -11,6 +11,7 @@ import polars as pl
 
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed, shown
+from nearkin.predictors.params import KINDS
 
 _BATCH_PROBABILITIES = 4_000_000
 
@@ -23,7 +24,7 @@ def in_batches(estimator: Any, data: Dataset) -> Iterator[Dataset]:
 
 
 def _takes_raw_data(estimator: Any) -> bool:
-    return bool(estimator.metric == "learned" or estimator.__sklearn_tags__().input_tags.categorical)
+    return KINDS[estimator._kind].family != "matrix" and not estimator._kind.endswith("Density")
 
 
 def unanswerable(estimator: Any, data: Dataset) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,14 @@ from nearkin.cli.options import Learning
 from nearkin.cli.row_groups import Grouping
 from nearkin.cli.row_ids import evidently_named, ids_to_keep
 from nearkin.cli.splitting import kinship
-from nearkin.estimators.fitted import Fitted, InputWatch
+from nearkin.estimators.base import estimator_of, predictor_of
 from nearkin.io.dataset import Dataset
-from nearkin.io.model_files import load_with_origin, save_with_origin
-from nearkin.io.model_files.container import FAULTS, damaged
 from nearkin.io.raw import Places
 from nearkin.io.schema import Column, Schema
+from nearkin.persistence import load_predictor as load_with_origin
+from nearkin.persistence import save_predictor
+from nearkin.persistence.container import FAULTS, damaged
+from nearkin.predictors.inspection import Fitted, InputWatch
 
 _SAMPLED_ROWS = 2000  # enough to show how far rows lie from their prototypes
 _CLASS_OPTIONS = ("threshold", "class_weight")  # these name classes, and the estimator keeps them up to date
@@ -47,9 +48,9 @@ class Model:
     named_ids: list[str] = field(default_factory=list)
     grouping: Grouping | None = None
 
-    @cached_property
+    @property
     def fitted(self) -> Fitted:
-        return Fitted(self.estimator)
+        return Fitted(self.estimator._fitted())
 
     def inputs(self, data: Dataset) -> Any:
         return inputs(self.estimator, data)
@@ -68,7 +69,7 @@ class Model:
     def training_rows(self) -> Dataset:
         """Those of a model that keeps a table's rows in the file's own units."""
         fitted, names = self.fitted, self.schema.feature_names
-        if not names or self.estimator.metric in ("learned", "haversine"):
+        if not names or fitted.has_prototypes or self.estimator.metric == "haversine":
             raise ValueError("--report needs the training rows as they were read. Drop it, or drop --model.")
         if self.schema.sparse:
             X = csr_array(fitted.rows)
@@ -108,7 +109,7 @@ class Model:
             "options": {name: value for name, value in self.options.items() if name not in _CLASS_OPTIONS},
             "far_limit": self.settled_far_limit(),
         }
-        save_with_origin(self.estimator, origin, path)
+        save_predictor(predictor_of(self.estimator), origin, path)
 
     def _without_unused_spellings(self, column: Column) -> Column:
         if not column.spellings:
@@ -131,7 +132,7 @@ def fit_as_given(estimator: Any, train: Dataset, named_ids: Sequence[str] = ()) 
     groups = kinship(train)
     kin = {"groups": groups} if groups is not None and has_fit_parameter(estimator, "groups") else {}
     estimator.fit(inputs(estimator, train), None if train.y is None else train.y.to_numpy(), **kin)
-    file, fitted = Path(train.name).name, Fitted(estimator)
+    file, fitted = Path(train.name).name, Fitted(predictor_of(estimator))
     if not fitted.has_prototypes:
         named = [column.name for column in train.schema.columns if column.name in named_ids]
         ids, grouping = ids_to_keep(train, named), Grouping.of(train) if kin else None
@@ -144,8 +145,11 @@ def fit_as_given(estimator: Any, train: Dataset, named_ids: Sequence[str] = ()) 
 
 
 def load(path: str) -> Model:
-    estimator, origin = load_with_origin(path)
-    size = Fitted(estimator).size
+    predictor, origin = load_with_origin(path)
+    try:
+        estimator, size = estimator_of(predictor), predictor.size
+    except FAULTS as error:
+        raise damaged(path, f"its content makes no model: {error}") from error
     if origin is None:
         return Model(estimator, implied_schema(estimator), Places.counting("row", size))
     try:
@@ -168,7 +172,7 @@ def load(path: str) -> Model:
 def load_predictor(path: str, device: str, threshold: str | None = None) -> Model:
     model = load(path)
     estimator, name = model.estimator, type(model.estimator).__name__
-    if model.fitted.outputs != 1 or estimator.metric == "precomputed":
+    if model.fitted.outputs != 1 or getattr(estimator, "metric", None) == "precomputed":
         raise ValueError(
             f"{path} holds a {name} that does not predict one target from a row's values. "
             "Use it in Python, with nearkin.load."

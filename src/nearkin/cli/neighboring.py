@@ -82,7 +82,7 @@ def pairs(
     for batch in [data] if queries is None else queries:
         asked = _identity(batch, "query_")
         distances, rows = model.fitted.nearest(None if queries is None else model.inputs(batch), k)
-        if model.estimator.metric == "haversine":
+        if model.fitted.predictor.params.metric == "haversine":
             distances = distances * _EARTH_RADIUS_KM
         for start in range(0, rows.size, _BATCH_PAIRS):
             at = np.arange(start, min(rows.size, start + _BATCH_PAIRS))

@@ -14,9 +14,9 @@ from nearkin.cli import console
 from nearkin.cli.inputs import in_batches, naming_images, unanswerable
 from nearkin.cli.models import Model
 from nearkin.cli.presenting import number
-from nearkin.estimators.fitted import Inquiry
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
+from nearkin.predictors.inspection import Inquiry
 from nearkin.tables.notices import change_notice
 
 _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given

@@ -30,7 +30,7 @@ class Changes:
 
 def check_updatable(model: Model, path: str) -> None:
     estimator = model.estimator
-    if not hasattr(estimator, "retune") or estimator.metric == "precomputed":
+    if not hasattr(estimator, "retune") or model.fitted.predictor.params.metric == "precomputed":
         raise ValueError(
             f"{path} holds a {type(estimator).__name__}, and only a model that predicts from its training "
             "rows' values can be updated. Fit it anew."
@@ -97,7 +97,10 @@ def _remove(model: Model, gone: np.ndarray) -> None:
 
 def _regroup(model: Model) -> None:
     if model.grouping:
-        model.fitted.regroup(model.grouping.numbers())
+        predictor = model.fitted.predictor
+        model.estimator._hold(
+            replace(predictor, targets=predictor.targets.with_groups(model.grouping.numbers()))
+        )
 
 
 @contextmanager

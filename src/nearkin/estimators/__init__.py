@@ -1,1 +1,1 @@
-"""Thin scikit-learn classes that compose the layers below."""
+"""The scikit-learn estimators: parameters and documentation around a `nearkin.predictors` model."""

@@ -3,29 +3,16 @@
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from sklearn.utils._param_validation import StrOptions
+from nearkin.estimators._compat import StrOptions, passes_for
+from nearkin.estimators.constraints import RADIUS, SEARCH, TIE_BREAK, Constraints
+from nearkin.estimators.searching import RadiusSearch
+from nearkin.estimators.supervised import Classifier, Regressor
 
-from nearkin.estimators.base import RADIUS, NeighborsBase, RadiusNeighborsBase
-from nearkin.estimators.upkeep import UpdatableClassifier, UpdatableRegressor
-from nearkin.estimators.voting import VotingBase, VotingClassifier
-from nearkin.learning.vote import Rule, Verdict, Weighting
-from nearkin.runtime.warn import warn
-
-_RULE_CONSTRAINTS = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "distance"}), callable, None]}
+_VOTE: Constraints = {"radius": [RADIUS], "weights": [StrOptions({"uniform", "distance"}), callable, None]}
 
 
-class _RadiusVote(RadiusNeighborsBase, VotingBase):
-    def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows X, dense or sparse, and of y, which may have a column for each output."""
-        return self._fit_or_keep(self._learn, X, y)
-
-    def _rule(self) -> Rule:
-        radius = self._checked_radius(self.radius)  # it may have been set after the fit
-        return Rule(None, Weighting(self.weights or "uniform"), self._tie_break(), radius)
-
-
-class RadiusNeighborsClassifier(_RadiusVote, UpdatableClassifier):
+@passes_for("RadiusNeighborsClassifier")
+class RadiusNeighborsClassifier(RadiusSearch, Classifier):
     """Classifies by a vote of the training rows at most `radius` away.
 
     Parameters
@@ -38,11 +25,19 @@ class RadiusNeighborsClassifier(_RadiusVote, UpdatableClassifier):
         See `KNeighborsClassifier`.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
         See `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> model = RadiusNeighborsClassifier(2, outlier_label="fox").fit([[0], [1], [9]], ["owl", "owl", "elk"])
+    >>> model.predict([[8], [50]])
+    array(['elk', 'fox'], dtype='<U3')
     """
 
+    _kind = "RadiusNeighborsClassifier"
     _parameter_constraints: ClassVar = {
-        **VotingClassifier._parameter_constraints,
-        **_RULE_CONSTRAINTS,
+        **SEARCH,
+        **_VOTE,
+        **TIE_BREAK,
         "outlier_label": [Real, str, "array-like", None],
     }
 
@@ -64,57 +59,36 @@ class RadiusNeighborsClassifier(_RadiusVote, UpdatableClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _settle_rule(self) -> None:
-        labels, class_lists = self.outlier_label, self._class_lists()
-        if isinstance(labels, str) and labels == "most_frequent":
-            sizes = [np.bincount(numbers) for numbers in self._voters.targets.astype(int)]
-            labels = [classes[size.argmax()] for classes, size in zip(class_lists, sizes, strict=True)]
-        elif labels is not None:
-            labels = [labels] * len(class_lists) if np.isscalar(labels) else labels
-            if len(labels) != len(class_lists):
-                raise ValueError(f"outlier_label has {len(labels)} labels; y has {len(class_lists)} outputs.")
-            for classes, label in zip(class_lists, labels, strict=True):
-                if not np.isscalar(label) or np.append(classes, label).dtype != classes.dtype:
-                    raise TypeError(f"outlier_label {label!r} is not one label of the type of {classes!r}.")
-        self.outlier_label_ = labels
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Keep a copy of the training rows and their targets.
 
-    def _vote(self, X: Any, probabilities: bool = False) -> Verdict:
-        verdict = super()._vote(X, probabilities)
-        for output, outliers in enumerate(np.isnan(verdict.answers)):
-            if not outliers.any():
-                continue
-            if self.outlier_label_ is None:
-                raise ValueError(
-                    f"No neighbors found for test samples {np.flatnonzero(outliers)!r}. "
-                    "Widen the radius, or give an outlier_label."
-                )
-            label = self.outlier_label_[output]
-            matching = self._class_lists()[output] == label
-            if not matching.any():
-                message = f"Outlier label {label} is not in training classes: outliers get probability 0."
-                warn(message)
-            if probabilities:
-                verdict.probabilities[output][outliers] = matching
-        return verdict
-
-    def _decode(self, answers: np.ndarray) -> np.ndarray:
-        outliers = np.isnan(answers)
-        labels = super()._decode(np.where(outliers, 0, answers))
-        if outliers.any():
-            for column, some, label in zip(
-                labels.reshape(len(labels), -1).T, outliers, self.outlier_label_, strict=True
-            ):
-                column[some] = label
-        return labels
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return super().fit(X, y)
 
 
-class RadiusNeighborsRegressor(_RadiusVote, UpdatableRegressor):
+@passes_for("RadiusNeighborsRegressor")
+class RadiusNeighborsRegressor(RadiusSearch, Regressor):
     """Predicts the weighted mean target of the training rows at most `radius` away, or NaN if there is none.
 
-    The parameters are those of `RadiusNeighborsClassifier`, less those about classes.
+    Parameters
+    ----------
+    radius : float, default=1.0
+    weights : {"uniform", "distance"} or callable, default="uniform"
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
+        See `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> RadiusNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[1], [8]])
+    array([15., 90.])
     """
 
-    _parameter_constraints: ClassVar = {**NeighborsBase._parameter_constraints, **_RULE_CONSTRAINTS}
+    _kind = "RadiusNeighborsRegressor"
+    _parameter_constraints: ClassVar = {**SEARCH, **_VOTE}
 
     def __init__(
         self,
@@ -132,9 +106,12 @@ class RadiusNeighborsRegressor(_RadiusVote, UpdatableRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _vote(self, X: Any, probabilities: bool = False) -> Verdict:
-        verdict = super()._vote(X, probabilities)
-        if np.isnan(verdict.answers).any():
-            message = "One or more samples have no neighbors within specified radius; predicting NaN."
-            warn(message)
-        return verdict
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Keep a copy of the training rows and their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return super().fit(X, y)

@@ -1,32 +1,47 @@
-"""Search without targets: the estimator, the two transformers and the two graph functions."""
+"""Search without targets: the estimator, and the two transformers that give graphs of neighbours."""
 
 from typing import Any, ClassVar, Self
 
-from sklearn import neighbors
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import StrOptions
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from nearkin.estimators.base import COUNT, RADIUS, KNeighborsBase, NeighborsBase, RadiusNeighborsBase
-from nearkin.estimators.upkeep import Updatable
+from nearkin.estimators._compat import StrOptions, passes_for
+from nearkin.estimators.base import BaseNeighbors
+from nearkin.estimators.constraints import COUNT, RADIUS, SEARCH
+from nearkin.estimators.searching import KNeighborsSearch, RadiusSearch
+from nearkin.predictors import updates
+from nearkin.predictors.params import TrainingData
 from nearkin.runtime.threads import lock_of
 
 _MODE = StrOptions({"distance", "connectivity"})
 
 
-class _Unsupervised(Updatable):
+class _Unsupervised(BaseNeighbors):
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index a copy of X, an array-like or sparse matrix of shape (n_samples, n_features)."""
-        return self._fit_or_keep(lambda: self._fit_index(self._training_rows(X)))
+        """Index a copy of the training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        """
+        return self._fit(TrainingData(X))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add training rows after the earlier ones. On an estimator that is not fitted, this is `fit`."""
+        """Add the rows X after the earlier ones. On an estimator that is not fitted, this is `fit`."""
         with lock_of(self):
-            if not self.__sklearn_is_fitted__():
-                return self.fit(X)
-            return self._change_or_keep(lambda: self._add_rows(self._new_rows(X), None))
+            return (
+                self._update(updates.add_rows, TrainingData(X))
+                if self.__sklearn_is_fitted__()
+                else self.fit(X)
+            )
+
+    def remove(self, rows: Any) -> Self:
+        """Forget the training rows at some positions, or those that a mask marks. The later ones move up."""
+        return self._update(updates.remove_rows, rows)
 
 
-class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase, _Unsupervised):
+@passes_for("NearestNeighbors")
+class NearestNeighbors(KNeighborsSearch, RadiusSearch, _Unsupervised):
     """Exact search for the k nearest rows, or for all rows inside a radius.
 
     Parameters
@@ -52,11 +67,8 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase, _Unsupervised):
     (array([[1., 2.]]), array([[2, 1]]))
     """
 
-    _parameter_constraints: ClassVar = {
-        **NeighborsBase._parameter_constraints,
-        "n_neighbors": [COUNT, None],
-        "radius": [RADIUS, None],
-    }
+    _kind = "NearestNeighbors"
+    _parameter_constraints: ClassVar = {**SEARCH, "n_neighbors": [COUNT, None], "radius": [RADIUS, None]}
 
     def __init__(
         self,
@@ -81,18 +93,29 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervi
         return self.n_samples_fit_
 
 
-class KNeighborsTransformer(KNeighborsBase, _Transformer):
+@passes_for("KNeighborsTransformer")
+class KNeighborsTransformer(KNeighborsSearch, _Transformer):
     """Turns rows into a sparse graph of their k nearest training rows.
 
-    With `mode="distance"` the graph holds distances, and one more neighbour, since a training row is its
-    own first. With "connectivity" it holds ones. The other parameters are those of `NearestNeighbors`.
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether the graph holds distances or ones. With distances it has one more neighbour, since a
+        training row is its own first.
+    n_neighbors : int, default=5
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
+        See `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [3], [4]]).toarray()
+    array([[0., 3., 0.],
+           [0., 0., 1.],
+           [0., 1., 0.]])
     """
 
-    _parameter_constraints: ClassVar = {
-        **NeighborsBase._parameter_constraints,
-        "n_neighbors": [COUNT],
-        "mode": [_MODE],
-    }
+    _kind = "KNeighborsTransformer"
+    _parameter_constraints: ClassVar = {**SEARCH, "n_neighbors": [COUNT], "mode": [_MODE]}
 
     def __init__(
         self,
@@ -111,21 +134,30 @@ class KNeighborsTransformer(KNeighborsBase, _Transformer):
         self._keep_parameters(locals())
 
     def transform(self, X: Any) -> Any:
-        """Give a CSR matrix of shape (n_queries, n_samples_fit)."""
+        """Give the graph of the rows X, as a CSR matrix of shape (n_queries, n_samples_fit)."""
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
-class RadiusNeighborsTransformer(RadiusNeighborsBase, _Transformer):
+@passes_for("RadiusNeighborsTransformer")
+class RadiusNeighborsTransformer(RadiusSearch, _Transformer):
     """Turns rows into a sparse graph of the training rows inside a radius.
 
-    `mode` is "distance" or "connectivity". The other parameters are those of `NearestNeighbors`.
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether the graph holds distances or ones.
+    radius : float, default=1.0
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, scale, device
+        See `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> RadiusNeighborsTransformer(radius=2).fit([[0], [3], [4]]).transform([[5]]).toarray()
+    array([[0., 2., 1.]])
     """
 
-    _parameter_constraints: ClassVar = {
-        **NeighborsBase._parameter_constraints,
-        "radius": [RADIUS, None],
-        "mode": [_MODE],
-    }
+    _kind = "RadiusNeighborsTransformer"
+    _parameter_constraints: ClassVar = {**SEARCH, "radius": [RADIUS, None], "mode": [_MODE]}
 
     def __init__(
         self,
@@ -144,61 +176,5 @@ class RadiusNeighborsTransformer(RadiusNeighborsBase, _Transformer):
         self._keep_parameters(locals())
 
     def transform(self, X: Any) -> Any:
-        """Give a CSR matrix of shape (n_queries, n_samples_fit)."""
+        """Give the graph of the rows X, as a CSR matrix of shape (n_queries, n_samples_fit)."""
         return self.radius_neighbors_graph(X, mode=self.mode)
-
-
-neighbors.NearestNeighbors.register(NearestNeighbors)
-
-
-def kneighbors_graph(
-    X: Any,
-    n_neighbors: int,
-    *,
-    mode: str = "connectivity",
-    metric: Any = "minkowski",
-    p: float | None = 2,
-    metric_params: dict[str, Any] | None = None,
-    include_self: bool | str = False,
-    n_jobs: int | None = None,
-) -> Any:
-    """Link each row of X, or of a fitted estimator, to its k nearest, in a square CSR matrix.
-
-    `include_self="auto"` makes a row its own neighbour for "connectivity", and not for "distance".
-    """
-    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    return model.kneighbors_graph(_queries(model, include_self, mode), n_neighbors, mode)
-
-
-def radius_neighbors_graph(
-    X: Any,
-    radius: float,
-    *,
-    mode: str = "connectivity",
-    metric: Any = "minkowski",
-    p: float | None = 2,
-    metric_params: dict[str, Any] | None = None,
-    include_self: bool | str = False,
-    n_jobs: int | None = None,
-) -> Any:
-    """Link each row of X, or of a fitted estimator, to those inside a radius. See `kneighbors_graph`."""
-    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    return model.radius_neighbors_graph(_queries(model, include_self, mode), radius, mode)
-
-
-def _fitted(X: Any, n_jobs: int | None, **options: Any) -> Any:
-    for name, value in options.items() if isinstance(X, BaseEstimator) else ():
-        if (fitted := getattr(X, name)) is not value and fitted != value:
-            raise ValueError(f"{name}={value!r} was asked for, but the estimator has {name}={fitted!r}.")
-    if isinstance(X, NeighborsBase):
-        return X
-    model = NearestNeighbors(n_jobs=n_jobs, **options).fit(X)
-    model.__dict__.pop("feature_names_in_", None)  # it is queried with its own bare rows
-    return model
-
-
-def _queries(model: NeighborsBase, include_self: bool | str, mode: str) -> Any:
-    if include_self not in (True, False, "auto"):
-        raise ValueError(f"include_self must be True, False or 'auto'. Got {include_self!r}.")
-    included = mode == "connectivity" if include_self == "auto" else include_self
-    return model._fit_X if included else None

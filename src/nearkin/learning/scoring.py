@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 _CLASS_MEASURES = ("accuracy", "balanced_accuracy")
 _VALUE_MEASURES = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
@@ -37,9 +36,11 @@ class Judge(NamedTuple):
             return (_hit_rates if classifying else _closeness)(scoring, answers, truth, shares / shares.sum())
         from sklearn.metrics import get_scorer  # takes half a second
 
+        from nearkin.learning.known_answers import KnownClasses, KnownValues
+
         scorer, targets = get_scorer(scoring), self.decode(truth)
         options = {} if weights is None else {"sample_weight": weights}
-        stand_in = _FinishedClassifier if classifying else _FinishedRegressor
+        stand_in = KnownClasses if classifying else KnownValues
         scores = np.full(answers.shape[2], np.nan)
         for candidate in np.flatnonzero(~np.isnan(answers).any(axis=(0, 1))).tolist():
             model = stand_in(self, answers[:, :, candidate], partial(probabilities, candidate))
@@ -65,26 +66,3 @@ def _closeness(scoring: str, answers: np.ndarray, truth: np.ndarray, shares: np.
         varied = np.ptp(truth, axis=1) > 0
         return 1 - (losses[varied] / variances[varied, None]).sum(axis=0) / len(truth)
     return -(np.sqrt(losses) if scoring == "neg_root_mean_squared_error" else losses).mean(axis=0)
-
-
-class _FinishedModel(BaseEstimator):
-    """Shows a scorer answers that are known already."""
-
-    def __init__(
-        self, judge: Judge, answers: np.ndarray, probabilities: Callable[[], list[np.ndarray]]
-    ) -> None:
-        self.judge, self.answers, self.probabilities = judge, answers, probabilities
-        self.classes_ = judge.classes
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.judge.decode(self.answers)
-
-
-class _FinishedRegressor(RegressorMixin, _FinishedModel):
-    pass
-
-
-class _FinishedClassifier(ClassifierMixin, _FinishedModel):
-    def predict_proba(self, X: Any) -> Any:
-        chances = self.probabilities()
-        return chances if len(chances) > 1 else chances[0]

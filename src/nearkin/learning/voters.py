@@ -24,7 +24,7 @@ class Voters:
         class_weights: Sequence[np.ndarray] | None = None,
         masses: np.ndarray | None = None,
     ) -> None:
-        size = len(targets[0])
+        size = targets.shape[1]
         self._room = room = _with_room(targets, masses, size)
         self._hold(room[:-1, :size], class_weights, None if masses is None else room[-1, :size])
 
@@ -120,9 +120,9 @@ class Voters:
 def _with_room(targets: np.ndarray, masses: np.ndarray | None, size: int) -> np.ndarray:
     """The targets above the masses, with places for `size` rows and more. Memory never written is free."""
     room = np.empty((len(targets) + 1, size + size // 8))
-    room[:-1, : len(targets[0])] = targets
+    room[:-1, : targets.shape[1]] = targets
     if masses is not None:
-        room[-1, : len(targets[0])] = masses
+        room[-1, : targets.shape[1]] = masses
     return room
 
 

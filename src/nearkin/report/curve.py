@@ -28,7 +28,7 @@ class Curve(NamedTuple):
 
 def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
     trials = outcomes.trials
-    used = sorted({trial.estimator._rule().k for trial in trials})
+    used = sorted({trial.fitted.predictor.rule.k or 1 for trial in trials})
     most = min(max(_USUAL_REACH, 2 * used[-1]), *map(_largest_k, trials))
     if most < 2:
         return None
@@ -42,21 +42,23 @@ def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
     # A learned distance has seen the training rows, so leaving one out would flatter it.
     # So would the rest of a row's group.
     plain = isinstance(trials[0].estimator, KNeighborsClassifier | KNeighborsRegressor)
-    if len(trials) == 1 and plain and trials[0].estimator._groups is None:
+    if len(trials) == 1 and plain and trials[0].fitted.predictor.targets.groups is None:
         trial, own = trials[0], sample(len(trials[0].train), count)
         true = outcomes.encode(trial.train.take(own).y)
-        lines["left-out"] = _losses(outcomes, trial, trial.estimator._poll(None, own), true, ks).mean(axis=0)
+        lines["left-out"] = _losses(outcomes, trial, trial.fitted.predictor.query(None, own), true, ks).mean(
+            axis=0
+        )
     return Curve(_draw(np.array(ks), lines, used, outcomes.classifying), len(rows), len(lines) > 1)
 
 
 def _largest_k(trial: Trial) -> int:
-    index = trial.estimator._index
+    index = trial.fitted.predictor.index
     return (min(index.shape[0], index.short_list) if isinstance(index, ImageIndex) else index.shape[0]) - 1
 
 
 def _losses(outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: Ks) -> np.ndarray:
     """(rows, ks), from one search."""
-    rule = trial.estimator._rule()
+    rule = trial.fitted.predictor.rule
     answers = Sweep(poll, ks[-1], rule.tie_break).answers(ks, (rule.weighting,))[0]
     if outcomes.classifying:
         # Where only classes of weight zero are near, nobody votes, which counts as a mistake.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.estimators.explanation import Explanation
+from nearkin.predictors.explanation import Explanation
 from nearkin.report.examples import Example, Showcase
 from nearkin.report.text import cell, label
 from nearkin.report.trials import Outcomes, Trial, sample
@@ -66,7 +66,7 @@ def find_worst(outcomes: Outcomes, showcase: Showcase) -> Mistakes:
 def _neighbours(trial: Trial, explanation: Explanation, showcase: Showcase) -> list[Neighbour]:
     names = {}
     # A distance on the globe is no sum over columns.
-    if isinstance(trial.train.X, pl.DataFrame) and trial.estimator._index.metric.name != "haversine":
+    if isinstance(trial.train.X, pl.DataFrame) and trial.fitted.predictor.index.metric.name != "haversine":
         names = dict(zip(explanation.columns, trial.train.X.columns, strict=True))
     elif trial.train.schema.sparse:
         names = dict(zip(explanation.columns, trial.train.schema.names_for(explanation.columns), strict=True))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.estimators.fitted import Fitted
 from nearkin.io.dataset import Dataset
 from nearkin.learning.poll import Poll
+from nearkin.predictors.inspection import Fitted
 from nearkin.search.index import offsets_of
 
 
@@ -25,11 +25,12 @@ class Trial:
 
     def poll(self, data: Dataset) -> Poll:
         """Some rows as queries in the model's own space."""
-        return self.estimator._poll(self.estimator._query_rows(self.inputs(data)))
+        predictor = self.fitted.predictor
+        return predictor.query(predictor.read(self.inputs(data)))
 
     @property
     def fitted(self) -> Fitted:
-        return Fitted(self.estimator)
+        return Fitted(self.estimator._fitted())
 
 
 class Outcomes:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_array
 
 from nearkin.search.values import EXACT_INTEGERS
 from nearkin.tables.scaling import refuse_blurred_integers
@@ -162,6 +161,8 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
         if array.dtype.kind in "SU" and not isinstance(X, np.ndarray):  # lists that mix text and numbers
             array = np.array(X, object)
         if array.ndim != 2 or not array.size or array.dtype.kind == "c":
+            from sklearn.utils.validation import check_array  # for its messages
+
             check_array(array, dtype=None, ensure_all_finite=False)
         array = np.char.decode(array) if array.dtype.kind == "S" else array
         return [f"x{place}" for place in range(array.shape[1])], list(array.T), set()

@@ -1,32 +1,31 @@
-"""Finds the test rows that also stand among the training rows."""
+"""Numbers rows so that equal ones share a number, to find new rows among the training rows."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from nearkin.search import find_duplicates
+from nearkin.search import find_duplicates, is_sparse, stacked
 from nearkin.tables.columns import Table
 from nearkin.tables.copies import number_values
 
 
-def repeated_in_table(training: Table, tested: Table, columns: list[int]) -> np.ndarray:
-    """Mark the tested rows that equal a training row in these columns."""
-    size = training.shape[0]
-    both = np.empty((size + tested.shape[0], len(columns)), np.uint32)
-    for place, at in enumerate(columns):
-        both[:, place] = number_values(np.concatenate([training.columns[at], tested.columns[at]]))
-    return repeated(both[:size], both[size:])
+def number_table_rows(old: Table, new: Table, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Compare the rows of two tables in these columns."""
+    codes = np.empty((old.shape[0] + new.shape[0], len(columns)), np.uint32)
+    for position, column in enumerate(columns):
+        codes[:, position] = number_values(np.concatenate([old.columns[column], new.columns[column]]))
+    return number_rows(codes[: old.shape[0]], codes[old.shape[0] :])
 
 
-def repeated(training: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    """The same for arrays of numbers, or of images."""
-    firsts, groups = find_duplicates(np.concatenate([training, tested]))
-    return firsts[groups[len(training) :]] < len(training)
+def number_rows(old: Any, new: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Compare the rows of two dense or sparse matrices."""
+    rows = stacked([old, new])
+    numbers = _number_sparse_rows(rows) if is_sparse(rows) else find_duplicates(rows)[1]
+    return numbers[: old.shape[0]], numbers[old.shape[0] :]
 
 
-def number_sparse_rows(rows: Any) -> np.ndarray:
-    """Give equal rows of a CSR matrix the same number."""
+def _number_sparse_rows(rows: Any) -> np.ndarray:
     rows = rows.sorted_indices()
     rows.eliminate_zeros()
     keys = [rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in pairwise(rows.indptr.tolist())]

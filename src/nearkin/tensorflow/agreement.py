@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.estimators.base import predictor_of
 from nearkin.tensorflow.inputs import AUTO
 
 _ROWS = 32
@@ -19,7 +20,9 @@ def require_agreement(model: Any, graph: Any) -> None:
         predictions = model.predict(rows)
         chances = model.predict_proba(rows) if graph.classifying else []
     if not graph.classifying:
-        gaps = np.abs(results["predictions"] - predictions) / (np.abs(model._voters.targets).max() or 1)
+        gaps = np.abs(results["predictions"] - predictions) / (
+            np.abs(predictor_of(model).targets.encoded.targets).max() or 1
+        )
     else:
         restated = [results[graph.key("probabilities", output)] for output in range(len(graph.labels))]
         gaps = np.abs(np.hstack(restated) - (chances if graph.flat else np.hstack(chances)))
@@ -34,14 +37,15 @@ def require_agreement(model: Any, graph: Any) -> None:
 
 def _voting_rows(model: Any) -> np.ndarray:
     """Rows that have a vote themselves, so that each gets an answer."""
-    voters = model._voters
+    predictor = predictor_of(model)
+    voters = predictor.targets.encoded
     weights = np.ones(voters.size) if voters.masses is None else voters.masses
     for output in voters.outputs if voters.class_weights is not None else ():
         weights = weights * output.class_weights[output.targets.astype(np.intp)]
     positions = np.flatnonzero(weights)
     positions = positions[:: len(positions) // _ROWS + 1]
     if type(model) not in AUTO:
-        return model._fit_X[positions].astype(np.float64)
+        return predictor.training_rows[positions].astype(np.float64)
     unused = np.full(len(positions), np.nan)
-    columns = model._table.take(positions).columns
+    columns = predictor.training_rows.take(positions).columns
     return np.column_stack([each.astype(float) if each.dtype.kind in "biuf" else unused for each in columns])

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from nearkin.estimators.auto import AutoClassifier, AutoRegressor
+from nearkin.estimators.base import predictor_of
 from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.tables.features import MISSING, VALUE, Feature
 from nearkin.tables.scaling import Scaling
@@ -77,9 +78,10 @@ def restate_inputs(model: Any) -> _Scaled | _Learned:
         raise ValueError("only nearkin's KNeighbors and Auto classifiers and regressors can be.")
     if not model.__sklearn_is_fitted__():
         raise ValueError("it is not fitted.")
+    encoder: Any = predictor_of(model).encoder
     if type(model) not in AUTO:
-        return _Scaled(None, model._scaling)
-    space, table = model._space, model._table
+        return _Scaled(None, encoder.scaling)
+    space, table = encoder.space, encoder.table
     others = dict.fromkeys(
         table.names[feature.column]
         for feature in space.features

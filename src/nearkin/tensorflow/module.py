@@ -8,6 +8,8 @@ import numpy as np
 import tensorflow as tf
 from scipy.sparse import issparse
 
+from nearkin.estimators.base import predictor_of
+from nearkin.predictors.vote import threshold_classes
 from nearkin.tensorflow.agreement import require_agreement
 from nearkin.tensorflow.distances import restate_metric
 from nearkin.tensorflow.graph import Hopes, either, in_blocks, kept, table
@@ -21,15 +23,17 @@ class Predictor(tf.Module):
 
     def __init__(self, model: Any, columns: Sequence[str] | None) -> None:
         super().__init__()
-        self.inputs, index, width = restate_inputs(model), model._index, model.n_features_in_
-        measure, rule, voters = restate_metric(index.metric), model._rule(), model._voters
+        self.inputs, fitted, width = restate_inputs(model), predictor_of(model), model.n_features_in_
+        index, targets, threshold = fitted.index, fitted.targets, fitted.params.threshold
+        measure, rule, voters = restate_metric(index.metric), fitted.rule, targets.encoded
         if issparse(rows := index.rows):
             raise ValueError("it was fitted on a sparse matrix. Fit it on X.toarray().")
+        assert rule.k  # a radius model is refused above
         voters.require_places(rule.k)
         self.search = Search(measure(rows, index.metric), rule.k, voters.masses)
         self.ballot = Ballot(rule, voters.masses, self.search.most_voters)
         self.classifying = voters.class_weights is not None
-        self.flat = not (model.outputs_2d_ if self.classifying else model._targets_2d)
+        self.flat = not targets.is_2d
         hold = table if len(voters.outputs) == 1 else kept  # many constants could pass a graph's 2 GB
         self.counts = [
             Election(hold(output.targets.astype(np.int32)), output.class_weights, rule, self.ballot.whole)
@@ -37,9 +41,9 @@ class Predictor(tf.Module):
             else Mean(hold(output.targets))
             for output in voters.outputs
         ]
-        sought = model._sought() if self.classifying and model.threshold is not None else None
-        self.judge = Judgement(model._tempering if self.classifying else None, sought)
-        self.labels = [_labels(classes) for classes in model._class_lists()] if self.classifying else []
+        sought = None if threshold is None else threshold_classes(threshold, targets)
+        self.judge = Judgement(fitted.vote.temperature, sought)
+        self.labels = [_labels(classes) for classes in targets.classes or []]
         names = getattr(model, "feature_names_in_", [f"x{column}" for column in range(width)])
         self.columns = kept(list(names if columns is None else columns))
         if self.columns.shape != [width]:

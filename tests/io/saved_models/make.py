@@ -15,7 +15,7 @@ import polars as pl
 from scipy.sparse import csr_matrix, issparse
 
 import nearkin
-from nearkin.io.model_files.container import FORMAT
+from nearkin.persistence.container import FORMAT
 
 HERE = Path(__file__).parent
 METHODS = ("predict", "predict_proba", "predict_interval", "score_samples", "transform")

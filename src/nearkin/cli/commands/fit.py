@@ -28,9 +28,9 @@ def run(
       nearkin fit digits/ --prototypes 100 -o digits.nearkin
     """
     from nearkin.cli import loading, splitting
-    from nearkin.io.model_files.container import is_model_file
     from nearkin.io.names import find_columns
     from nearkin.io.output import check_output
+    from nearkin.io.sniffing import is_model_file
 
     if output == "-":
         raise ValueError("a model is written to a file. Name one after -o, such as model.nearkin.")

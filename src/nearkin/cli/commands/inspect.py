@@ -17,7 +17,7 @@ def run(data: DataOrModel, roles: Roles, layout: Layout, as_json: AsJson = False
       nearkin inspect survey.xlsx --sheet 2024 --target satisfied --json
       nearkin inspect wine.nearkin
     """
-    from nearkin.io.model_files.container import is_model_file
+    from nearkin.io.sniffing import is_model_file
 
     if is_model_file(data):
         with learning_code():

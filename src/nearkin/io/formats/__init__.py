@@ -6,10 +6,10 @@ from dataclasses import replace
 from importlib import import_module
 
 from nearkin.io.errors import DataError, listed, shown
-from nearkin.io.model_files.container import OPENING
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawBatch
 from nearkin.io.schema import Schema
+from nearkin.io.sniffing import MODEL_OPENING
 from nearkin.io.source import Source
 
 
@@ -61,7 +61,7 @@ def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Ite
     """At least one batch, and none that is empty."""
     if not source.head and not source.is_folder:
         raise DataError("the file is empty.")
-    if OPENING.match(source.head):
+    if MODEL_OPENING.match(source.head):
         raise DataError("it is a model file. Name a data file here.")
     name = options.format or next(name for name, (_, recognises) in FORMATS.items() if recognises(source))
     if name not in FORMATS:

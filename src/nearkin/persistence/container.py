@@ -6,7 +6,6 @@ Arrays go straight between their own memory and the file. The safetensors librar
 import json
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from operator import index
@@ -19,8 +18,9 @@ from xxhash import xxh3_128
 from nearkin import __version__
 from nearkin.io.errors import DataError
 from nearkin.io.output import replacing
+from nearkin.io.sniffing import is_model_file
 
-FORMAT = 1
+FORMAT = 2
 _PIECE_BYTES = 1 << 21
 _STRUCTURE = "structure"  # the JSON is a tensor, since safetensors limits the size of its header
 _CHECKSUM = "checksum"  # the last tensor: the digest of all bytes before it
@@ -30,29 +30,22 @@ _CODES = {np.dtype(bool): "BOOL"} | {
     for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
-OPENING = re.compile(rb'.{8}\{"__metadata__":\{"nearkin":', re.DOTALL)
 # What a value of the wrong type or shape leads to.
 FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
-
-
-def is_model_file(path: str | PathLike[str]) -> bool:
-    """Judge by the first bytes, so that a file that is cut off still counts."""
-    if not os.path.isfile(file := os.path.expanduser(path)):
-        return False
-    with open(file, "rb", buffering=0) as stream:
-        return bool(OPENING.match(stream.read(64)))
 
 
 def damaged(name: str, cause: str) -> DataError:
     return DataError(f"{name}: the model file is cut off or altered ({cause}). Copy it again, or fit anew.")
 
 
-def write_container(path: str | PathLike[str], structure: Any, tensors: dict[str, np.ndarray]) -> None:
+def write_container(
+    path: str | PathLike[str], structure: Any, tensors: dict[str, np.ndarray], version: int = FORMAT
+) -> None:
     checksum = xxh3_128()
     # The widest types go first, so that each is aligned in the file.
     ordered = dict(sorted(tensors.items(), key=lambda item: -item[1].itemsize))
     ordered[_STRUCTURE] = np.frombuffer(_as_json(structure), np.uint8)
-    header = _header({**ordered, _CHECKSUM: np.empty(checksum.digest_size, np.uint8)})
+    header = _header({**ordered, _CHECKSUM: np.empty(checksum.digest_size, np.uint8)}, version)
     with replacing(path) as file:
         for piece in _pieces([header, *ordered.values()]):
             checksum.update(piece)
@@ -60,8 +53,8 @@ def write_container(path: str | PathLike[str], structure: Any, tensors: dict[str
         file.write(checksum.digest())
 
 
-def _header(tensors: dict[str, np.ndarray]) -> np.ndarray:
-    label = json.dumps({"format": FORMAT, "release": __version__})
+def _header(tensors: dict[str, np.ndarray], version: int) -> np.ndarray:
+    label = json.dumps({"format": version, "release": __version__})
     entries: dict[str, Any] = {"__metadata__": {"nearkin": label}}
     end = 0
     for name, tensor in tensors.items():
@@ -83,7 +76,8 @@ def _pieces(tensors: Iterable[np.ndarray]) -> Iterator[memoryview]:
             yield tensor.data.cast("B")[start : start + _PIECE_BYTES]
 
 
-def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray]]:
+def read_container(path: str | PathLike[str]) -> tuple[int, Any, dict[str, np.ndarray]]:
+    """Give the format's version, the JSON and the tensors."""
     name, source = fspath(path), os.path.expanduser(path)
     if not is_model_file(source):
         os.stat(source)  # names a file that is not there
@@ -97,7 +91,7 @@ def read_container(path: str | PathLike[str]) -> tuple[Any, dict[str, np.ndarray
             version, release = label["format"], label["release"]
             if version <= FORMAT:
                 tensors = _read_tensors(file, header, entries)
-                return json.loads(tensors.pop(_STRUCTURE).tobytes()), tensors
+                return version, json.loads(tensors.pop(_STRUCTURE).tobytes()), tensors
         except FAULTS as error:
             raise damaged(name, str(error)) from error
     raise DataError(

@@ -22,21 +22,21 @@ _WILD = 1000  # standard deviations: such a value would swamp the others in floa
 _FAR = 8  # standard deviations, beyond which a value counts by its logarithm
 
 
-class Numbers(NamedTuple):
+class NumberInput(NamedTuple):
     """Rows of finite numbers."""
 
     scaling: Scaling | None
 
-    def tuned(self, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "Numbers":
+    def tuned(self, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "NumberInput":
         """Standardise the columns, unless they do better in the unit that they may share."""
         scaling, some = _robust_scaling(rows[sample], slice(None)), sample[:_COMPARED_ROWS]
         largest = scaling.spread.max()
         widest = np.subtract(rows.max(axis=0), rows.min(axis=0), dtype=np.float64).max() / largest
         if widest < 2 * _FAR and largest < 2 * scaling.spread.min():  # as good as standardised
             return self
-        if widest < _WILD and _compare(Numbers(scaling), self, rows[some], labels[some], threads)[0] > 1:
+        if widest < _WILD and _compare(NumberInput(scaling), self, rows[some], labels[some], threads)[0] > 1:
             return self
-        return Numbers(_robust_scaling(rows, sample))
+        return NumberInput(_robust_scaling(rows, sample))
 
     def encode(self, rows: np.ndarray, threads: int) -> np.ndarray:
         if self.scaling is None:
@@ -60,7 +60,7 @@ class Numbers(NamedTuple):
         return terms
 
 
-class Pictures(NamedTuple):
+class ImageInput(NamedTuple):
     """Images, as the intake keeps them."""
 
     intake: Intake
@@ -70,7 +70,7 @@ class Pictures(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return (SIDE, SIDE, self.intake.shape[2]) if self.straighten else self.intake.kept_shape
 
-    def tuned(self, images: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "Pictures":
+    def tuned(self, images: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "ImageInput":
         """Straighten only for a clear gain: learned prototypes put up with some slant.
 
         Few images show one, unless their neighbours are little better than chance. Then more are compared.
@@ -125,3 +125,9 @@ def _compare(
     indexes = [build_index(each.encode(rows, threads), SQUARED, threads) for each in (first, second)]
     old, new = ((labels[it.nearest_others(_NEIGHBOURS, threads).rows.T] == labels).sum(0) for it in indexes)
     return float(np.sum(new - old) / max(1, np.linalg.norm(new - old))), old.mean() / _NEIGHBOURS
+
+
+def require_finite(rows: np.ndarray) -> np.ndarray:
+    if not np.isfinite(rows).all():
+        raise ValueError("Input X contains NaN or infinity. To allow missing values, fit on a data frame.")
+    return rows

@@ -1,9 +1,10 @@
 """Puts what an Auto estimator learned into words."""
 
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
+from nearkin.predictors.predictor import Predictor
 from nearkin.runtime.text import printable
 from nearkin.tables.columns import Table, is_missing, kind_of
 from nearkin.tables.notices import leak_notice
@@ -12,7 +13,8 @@ _LISTED_COLUMNS, _BAR = 20, 20
 _SLIGHT = 0.005
 
 
-def summarise(model: Any, table: Table) -> str:
+def summarise(predictor: Predictor) -> str:
+    model, table = SimpleNamespace(**predictor.attributes()), predictor.training_rows
     rows, columns = table.shape
     scale = {"learned": "learned points", "none": "unscaled columns"}.get(
         model.scale_, f"columns with {model.scale_} scaling"
@@ -20,14 +22,16 @@ def summarise(model: Any, table: Table) -> str:
     weights = getattr(model.weights_, "__name__", model.weights_)
     bandwidth = f" (bandwidth {model.bandwidth_:g})" if model.bandwidth_ else ""
     lines = [
-        f"{type(model).__name__}. Rows: {rows:,}. Columns: {columns:,}.",
+        f"{predictor.kind.name}. Rows: {rows:,}. Columns: {columns:,}.",
         f"Distance: {model.effective_metric_}, between {scale}.",
         f"Vote: k = {model.n_neighbors_}, with {weights} weights{bandwidth}.",
     ]
     if model.n_unlabelled_:
         lines.append(f"Rows left out for having no target: {model.n_unlabelled_:,}.")
     if model.n_copies_:
-        lines.append(f"Copies of other rows, which did not vouch for them in tuning: {model.n_copies_:,}.")
+        lines.append(
+            f"Duplicate rows, left out together with their originals in tuning: {model.n_copies_:,}."
+        )
     lines += [f"Ignored {name!r}: {reason}." for name, reason in model.ignored_columns_.items()]
     lines += map(leak_notice, model.leaks_)
     lines += _importances(model.feature_importances_, table, len(model.ignored_columns_))

@@ -26,7 +26,7 @@ def as_table(X: Any) -> Table | None:
     return None if plain and table.shape[1] > MOST_OWN_AXES else table
 
 
-class Cells(NamedTuple):
+class TableInput(NamedTuple):
     """Rows of a table of numbers, text and dates, with or without gaps."""
 
     heading: Table  # no rows: the columns' names and kinds
@@ -62,9 +62,9 @@ class Cells(NamedTuple):
         return sum_by_column(parts, [feature.column for feature in features], columns)
 
 
-def learn_cells(
+def learn_table_input(
     table: Table, columns: list[int], voters: Voters, learned: bool, random: np.random.Generator, threads: int
-) -> Cells:
+) -> TableInput:
     """Encode some columns: by a `learned` metric where the rows allow one, or else standardised."""
     heading = table.take([])
     if learned:
@@ -72,11 +72,11 @@ def learn_cells(
         if fit := learn_space(table, columns, voters, sample, random, threads):
             studied = table.take(random.permutation(sample.rows)[:_STUDIED_ROWS])
             spreads = fit.space.parts(studied)[:, :, 1:].var(axis=0) + 1e-30
-            return Cells(heading, fit.space, (spreads / spreads.sum(axis=0)).astype(np.float32))
+            return TableInput(heading, fit.space, (spreads / spreads.sum(axis=0)).astype(np.float32))
     space = scale_space(table, columns, voters, "standard")
     if space.scaling is not None:  # standardised, a rare level would outweigh all else
         space.scaling.spread[[kind_of(table.columns[place]) == TEXT for place in space.owners()]] = 1
-    return Cells(heading, space, np.empty((0, 0), np.float32))
+    return TableInput(heading, space, np.empty((0, 0), np.float32))
 
 
 def _typical_row(column: np.ndarray) -> int:

@@ -1,0 +1,241 @@
+"""Checks that the parts in a model file fit together, since compiled code does not check its subscripts."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from nearkin.learning.chances import Tempering
+from nearkin.learning.intervals import Calibration
+from nearkin.predictors.predictor import Predictor
+
+_LONGEST_CANVAS = 256
+_TRIED_ROWS = 4
+_FINDINGS: dict[str, dict[str, Any]] = {
+    "table": {"leaks_": dict, "n_copies_": Integral, "n_unlabelled_": Integral},
+    "prototypes": {
+        "n_samples_fit_": Integral,
+        "prototype_labels_": np.ndarray,
+        "prototype_counts_": np.ndarray,
+    },
+}
+
+
+def check_fields(kind: str, fields: dict[str, Any]) -> None:
+    """Raise a ValueError before a part is built from fields that contradict each other."""
+    if kind in _CHECKS:
+        _CHECKS[kind](**fields)
+
+
+def check_predictor(predictor: Predictor) -> None:
+    """Raise an error if sound parts do not fit each other."""
+    for name, kind in _FINDINGS.get(predictor.kind.family, {}).items():
+        _require(isinstance(predictor.findings[name], kind), f"{name} is of the wrong type")
+    predictor.attributes()
+    _check_targets(predictor)
+    counts, widths, rows = _SIZES[predictor.kind.family](predictor, predictor.encoder)
+    targets, columns = predictor.targets, predictor.encoder.columns
+    counts += [len(each) for each in (targets.groups, targets.row_labels) if each is not None]
+    widths += [] if columns.names is None else [len(columns.names)]
+    _require(set(counts) | {targets.encoded.size} == {predictor.size}, "the numbers of rows differ")
+    _require(
+        isinstance(columns.width, Integral) and set(widths) <= {columns.width},
+        "the numbers of columns differ",
+    )
+    if rows is not None:  # encoding a few rows tries every part on a query's way to the index
+        with np.errstate(all="ignore"):
+            points = predictor.encode(rows)
+        _require(points.shape[1:] == predictor.index.shape[1:], "its rows' points do not fit the index")
+        _require(np.isfinite(points).all(), "its rows' points are not finite")
+
+
+def _check_targets(predictor: Predictor) -> None:
+    targets, task, calibration = predictor.targets, predictor.kind.task, predictor.vote.calibration
+    outputs, class_weights = len(targets.encoded.targets), targets.encoded.class_weights
+    _require(type(targets.is_2d) is bool and (targets.is_2d or outputs == bool(task)), "the outputs differ")
+    if task == "classification":
+        _require(
+            all(np.ndim(labels) == 1 and labels.size for labels in targets.classes or [np.empty(0)]),
+            "it lacks classes",
+        )
+    else:
+        _require(targets.classes is None and class_weights is None, "it has classes, but does not classify")
+    sizes = [list(map(len, each or ())) for each in (targets.classes, class_weights)]
+    _require(sizes[0] == sizes[1], "the numbers of classes differ")
+    _require(not calibration or len(calibration[1].floors) == outputs, "the numbers of targets differ")
+    labels = predictor.vote.outlier_labels
+    _require(labels is None or len(labels) == len(sizes[0]) > 0, "the outlier labels do not fit the outputs")
+    _require(predictor.vote.k or not task or predictor.kind.family == "matrix", "it lacks k")
+
+
+# For each family: lengths that must equal the number of rows, then of columns, and some rows to encode.
+Sizes = tuple[list[int], list[int], Any]
+
+
+def _matrix_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    if encoder.scaling is None:
+        return [], [predictor.index.shape[1]], None
+    widths = [predictor.index.shape[1], len(encoder.scaling.offset), encoder.unscaled.shape[1]]
+    return [encoder.unscaled.shape[0]], widths, np.zeros((1, widths[0]))
+
+
+def _density_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    setting = predictor.findings["bandwidth_" if predictor.kind.name == "KernelDensity" else "n_neighbors_"]
+    _require(setting > 0 and predictor.targets.sample_weights is not None, "the density lacks its settings")
+    return [], [predictor.index.shape[1]], None
+
+
+def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    table = encoder.table
+    _require(
+        encoder.ignored.keys() <= set(table.names) and encoder.weight_unit > 0, "the table's settings are odd"
+    )
+    return (
+        list(map(len, table.columns)),
+        [table.shape[1], len(encoder.importances)],
+        table.take(slice(_TRIED_ROWS)),
+    )
+
+
+def _image_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    index: Any = predictor.index
+    _require(encoder.intake.kept_shape == index.images.shape[1:], "the images' shapes differ")
+    _require(len(index.crowding) == index.groups.max() + 1, "the numbers of images differ")
+    return [], [], None
+
+
+def _prototype_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    shown, source = encoder.prototypes, encoder.input
+    counts = [
+        len(shown),
+        *(len(predictor.findings[name]) for name in ("prototype_labels_", "prototype_counts_")),
+    ]
+    if hasattr(source, "intake"):
+        return counts, [], np.zeros((1, *source.intake.kept_shape), np.uint8)
+    if hasattr(source, "heading"):
+        return counts, [shown.shape[1]], source.read(shown[:_TRIED_ROWS], False, "the model")
+    return counts, [shown.shape[1]], np.zeros((1, shown.shape[1]))
+
+
+_SIZES = {
+    "matrix": _matrix_sizes,
+    "density": _density_sizes,
+    "table": _table_sizes,
+    "images": _image_sizes,
+    "prototypes": _prototype_sizes,
+}
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _is_array(value: Any, dtype: type, axes: int) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == axes and value.size > 0
+
+
+def _are_weights(value: Any) -> bool:
+    return _is_array(value, np.float64, 1) and 0 <= value.min() <= value.max() < np.inf
+
+
+def _check_table(names: Any, columns: Any) -> None:
+    named = all(isinstance(name, str) for name in names)
+    _require(named and len(names) == len(columns) > 0, "the columns do not fit their names")
+    for column in columns:
+        _require(_is_column(column), "a column is of no known type")
+
+
+def _is_column(values: Any) -> bool:
+    text = set(map(type, values.tolist())) if values.dtype.kind == "O" else set()
+    return values.ndim == 1 and all(issubclass(it, str | None) for it in text)
+
+
+def _check_feature(knots: Any, **_: Any) -> None:
+    _require(_is_column(knots), "a column's knots are of no known type")
+
+
+def _check_temperature(**numbers: Any) -> None:
+    _require(all(map(math.isfinite, numbers.values())), "the temperature scaling is not made of numbers")
+
+
+def _check_scaling(offset: Any, spread: Any) -> None:
+    _require(offset.ndim == 1 and offset.shape == spread.shape, "the scaling does not fit the columns")
+
+
+def _check_calibration(floors: Any, predictions: Any, ratios: Any, weights: Any, **_: Any) -> None:
+    shape = len(floors), len(weights)
+    _require(floors.ndim == 2 and predictions.shape == ratios.shape == shape, "the residuals' shapes differ")
+    _require(_are_weights(weights) and weights.any(), "the residuals' weights are no weights")
+
+
+def _check_encoded_targets(values: Any, class_weights: Any, sample_weights: Any) -> None:
+    _require(values.dtype.kind in "fu" and values.ndim == 2, "the targets are no table of numbers")
+    if sample_weights is not None:
+        _require(_are_weights(sample_weights), "the rows' weights are no weights")
+        _require(len(sample_weights) == values.shape[1], "the numbers of rows differ")
+    for numbers, weights in () if class_weights is None else zip(values, class_weights, strict=True):
+        _require(_are_weights(weights), "the classes' weights are no weights")
+        _require(0 <= numbers.min() <= numbers.max() < len(weights), "a row has a class that is not listed")
+
+
+def _check_vote(k: Any, weighting: Any, temperature: Any, calibration: Any, **_: Any) -> None:
+    _require(k is None or (isinstance(k, int | np.integer) and k > 0), "k is not a whole number above 0")
+    name, bandwidth = weighting
+    _require(
+        isinstance(name, str) and isinstance(bandwidth, Real | None), "the weighting is of the wrong type"
+    )
+    _require(isinstance(temperature, Tempering | None), "the temperature scaling is of the wrong type")
+    _require(
+        calibration is None or isinstance(calibration[1], Calibration), "the calibration is of the wrong type"
+    )
+
+
+def _check_learned_space(features: Any, curves: Any, **_: Any) -> None:
+    knots = 0
+    for feature in features:
+        knots += len(feature.knots) + (not feature.is_ordered)
+        _require(len(feature.knots), "a column has no knots")
+        if feature.is_ordered:
+            finite = np.isfinite(feature.knots).all() and np.isfinite(feature.fill)
+            _require(
+                finite and (feature.knots[:-1] <= feature.knots[1:]).all(), "a column's knots do not rise"
+            )
+    _require(_is_array(curves, np.float64, 2) and len(curves) == knots, "the curves do not fit the columns")
+
+
+def _check_image_settings(side: Any, cells: Any, tone: Any, distortion: Any, **switches: Any) -> None:
+    _require(
+        type(side) is type(cells) is int
+        and 1 <= cells <= side <= _LONGEST_CANVAS
+        and 0 <= tone <= 1
+        and 0 <= distortion <= 1
+        and all(isinstance(switch, bool | np.bool_) for switch in switches.values()),
+        "the settings for images are out of range",
+    )
+
+
+def _check_intake(shape: Any, low: Any, high: Any, style: Any, papers: Any, faintest: Any, **_: Any) -> None:
+    _require(np.min(shape) > 0 and np.isfinite(low + high + faintest), "the images' sizes are out of range")
+    _require(style is None or papers.shape == (2, shape[2]), "the images' and papers' shapes differ")
+
+
+def _check_image_index(images: Any, hubness: Any, short_list: Any, **_: Any) -> None:
+    _require(isinstance(short_list, int) and short_list > 0, "the short list has no length")
+    _require(_is_array(images, np.uint8, 4) and _are_weights(hubness), "the images are of the wrong type")
+
+
+_CHECKS: dict[str, Any] = {
+    "calibration": _check_calibration,
+    "feature": _check_feature,
+    "image index": _check_image_index,
+    "image intake": _check_intake,
+    "image settings": _check_image_settings,
+    "learned space": _check_learned_space,
+    "scaling": _check_scaling,
+    "table": _check_table,
+    "vote": _check_vote,
+    "temperature": _check_temperature,
+    "encoded targets": _check_encoded_targets,
+}

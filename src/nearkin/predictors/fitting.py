@@ -1,0 +1,21 @@
+"""Fits a predictor of any kind."""
+
+from nearkin.predictors.params import KINDS, Params, TrainingData
+from nearkin.predictors.predictor import Predictor
+
+
+def fit_predictor(name: str, params: Params, data: TrainingData) -> Predictor:
+    """Fit the model of the estimator with this name. Only the code of its own family is imported."""
+    kind = KINDS[name]
+    match kind.family:
+        case "matrix":
+            from nearkin.predictors.matrix import fit_matrix as fit
+        case "table":
+            from nearkin.predictors.table import fit_table as fit
+        case "images":
+            from nearkin.predictors.images import fit_images as fit
+        case "prototypes":
+            from nearkin.predictors.prototypes.fitting import fit_prototypes as fit
+        case "density":
+            from nearkin.predictors.density import fit_density as fit
+    return fit(kind, params, data)

@@ -1,0 +1,174 @@
+"""A fitted model, and the questions that it answers."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin.learning.chances import decide
+from nearkin.learning.intervals import Calibration, bounds, calibrate, estimate
+from nearkin.learning.poll import Poll
+from nearkin.learning.vote import Rule, Verdict, vote
+from nearkin.predictors.encoder import Encoder, UpdatableEncoder
+from nearkin.predictors.params import Kind, Params
+from nearkin.predictors.targets import Targets
+from nearkin.predictors.vote import Vote, threshold_classes, vote_rule
+from nearkin.runtime.threads import lazy, thread_count
+from nearkin.runtime.warn import warn
+from nearkin.search import Index, Neighbors, PrecomputedIndex, build_index, require_stored
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """An encoder, an index of the training points, their targets, and a vote.
+
+    It never changes: an update gives a new one, which shares what it can with the old.
+    Wherever rows are asked for, None stands for the training rows, each left out of its own answer.
+    """
+
+    kind: Kind
+    params: Params
+    encoder: Encoder
+    index: Index
+    targets: Targets
+    vote: Vote = field(default_factory=Vote)
+    findings: dict[str, Any] = field(default_factory=dict)  # further fitted attributes, by their public names
+
+    @property
+    def size(self) -> int:
+        """The number of rows or prototypes in the index."""
+        return self.index.shape[0]
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.params.n_jobs)
+
+    @lazy
+    def rule(self) -> Rule:
+        return vote_rule(self.kind, self.params, self.vote)
+
+    @property
+    def training_rows(self) -> Any:
+        """The training rows in their own units: a matrix, a `Table`, or flattened images."""
+        if not isinstance(self.encoder, UpdatableEncoder):
+            raise ValueError("The training rows are not kept, so X cannot be None.")
+        return self.encoder.training_rows(self.index)
+
+    def attributes(self) -> dict[str, Any]:
+        """The fitted attributes of the estimator, by their public names."""
+        columns, targets = self.encoder.columns, self.targets
+        found: dict[str, Any] = {"n_features_in_": columns.width, "n_samples_fit_": self.size}
+        if columns.names is not None:
+            found["feature_names_in_"] = columns.names
+        if targets.classes is not None:
+            found |= {"classes_": targets.public_classes, "outputs_2d_": targets.is_2d}
+        return found | self.vote.attributes(self.kind) | self.encoder.attributes(self.index) | self.findings
+
+    def with_params(self, params: Params) -> Self:
+        """The same fit under other parameters. Another `device` moves the index."""
+        index = self.index
+        if params.device != self.params.device and not isinstance(index, PrecomputedIndex):
+            index = build_index(index.rows, index.metric, thread_count(params.n_jobs), params.device)
+        return replace(self, params=params, index=index)
+
+    def read(self, X: Any) -> Any:
+        """Check queries, and give them as rows."""
+        if X is not None:
+            return self.encoder.read(X, self)
+        if not isinstance(self.encoder, UpdatableEncoder):
+            raise ValueError("The training rows are not kept, so X cannot be None.")
+        return None
+
+    def encode(self, rows: Any) -> Any:
+        return None if rows is None else self.encoder.encode(rows, self.threads)
+
+    def nearest(self, rows: Any, k: int) -> Neighbors:
+        """Find the k nearest training rows of each of some checked rows."""
+        points = self.encode(rows)
+        self._require_stored_distances(points, k)
+        if points is None:
+            return self.index.nearest_others(k, self.threads)
+        return self.index.nearest(points, k, self.threads)
+
+    def query(self, rows: Any, own: np.ndarray | None = None) -> Poll:
+        """Prepare checked rows for a vote. With no rows, `own` may pick some of the training rows."""
+        points = self.encode(rows)
+        self._require_stored_distances(points, self.rule.k)
+        return Poll(self.index, self.targets.encoded, points, self.threads, own)
+
+    def ask(self, X: Any) -> Poll:
+        """Check a user's queries, warn if they have drifted, and prepare them for a vote."""
+        rows = self.read(X)
+        self.encoder.warn_of_drift(rows)
+        return self.query(rows)
+
+    def _require_stored_distances(self, points: Any, k: int | None) -> None:
+        if k and type(self.index) is PrecomputedIndex:
+            require_stored(self.index.rows if points is None else points, k + (points is None))
+
+    def count_votes(self, query: Poll, probabilities: bool = False) -> Verdict:
+        """Give class numbers or values, after calibration and the threshold. `decode` makes them labels."""
+        threshold = self.params.threshold
+        result = vote(query, self.rule, probabilities or threshold is not None)
+        if self.kind.by_radius:
+            self._treat_outliers(result, probabilities)
+        if self.vote.temperature and (probabilities or threshold is not None):
+            result.probabilities[0] = self.vote.temperature.apply(result.probabilities[0])
+        if threshold is not None:
+            result.answers[0] = decide(result.probabilities[0], *threshold_classes(threshold, self.targets))
+        return result
+
+    def _treat_outliers(self, result: Verdict, probabilities: bool) -> None:
+        """An outlier is a query with no row inside the radius. Its answer is NaN."""
+        classes, labels = self.targets.classes, self.vote.outlier_labels
+        for output, outliers in enumerate(np.isnan(result.answers)):
+            if not outliers.any():
+                continue
+            if classes is None:
+                warn("One or more samples have no neighbors within specified radius; predicting NaN.")
+                return
+            if labels is None:
+                raise ValueError(
+                    f"No neighbors found for test samples {np.flatnonzero(outliers)!r}. "
+                    "Widen the radius, or give an outlier_label."
+                )
+            if not (matching := classes[output] == labels[output]).any():
+                warn(
+                    f"Outlier label {labels[output]} is not in training classes: outliers get probability 0."
+                )
+            if probabilities:
+                result.probabilities[output][outliers] = matching
+
+    def decode(self, answers: np.ndarray) -> np.ndarray:
+        """Turn the answers of `count_votes` into predictions, in the form that `y` had."""
+        if self.vote.outlier_labels is None:
+            return self.targets.decode(answers)
+        outliers = np.isnan(answers)
+        labels = self.targets.decode(np.where(outliers, 0, answers))
+        columns = labels.reshape(len(labels), -1).T
+        for column, some, label in zip(columns, outliers, self.vote.outlier_labels, strict=True):
+            column[some] = label
+        return labels
+
+    def predict(self, query: Poll) -> np.ndarray:
+        return self.decode(self.count_votes(query).answers)
+
+    def predict_proba(self, query: Poll) -> Any:
+        probabilities = self.count_votes(query, probabilities=True).probabilities
+        return probabilities if self.targets.is_2d else probabilities[0]
+
+    def predict_intervals(self, query: Poll, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+        """Give (outputs, queries) predictions and (queries, outputs, 2) conformal bounds, from one search."""
+        estimates = estimate(query, self.rule)
+        return estimates.predictions, bounds(estimates, self._calibration, coverage)
+
+    @lazy
+    def _calibration(self) -> Calibration:
+        if self.vote.calibration and self.vote.calibration[0] == self.rule:
+            return self.vote.calibration[1]
+        return calibrate(self.index, self.targets.encoded, self.rule, self.threads, self.targets.groups)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave caches out. An index is always unpickled on the CPU."""
+        state = {part.name: getattr(self, part.name) for part in fields(self)}
+        return state | {"params": self.params._replace(device="cpu")}

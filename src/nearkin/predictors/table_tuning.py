@@ -1,0 +1,66 @@
+"""Chooses and calibrates the vote of a table's model, on rows that are left out."""
+
+import numpy as np
+
+from nearkin.learning.centring import CENTRED
+from nearkin.learning.chances import learn_tempering
+from nearkin.learning.counting import PEAKED
+from nearkin.learning.intervals import calibrate, require_squarable
+from nearkin.learning.poll import Poll
+from nearkin.learning.scoring import Judge
+from nearkin.learning.smooth_tuning import centred, choose_smooth_rule, peak_for_copies, smooth_ks, usual_mass
+from nearkin.learning.sweep import Sweep
+from nearkin.learning.tuning import choose_rule, scored_rows
+from nearkin.learning.vote import Weighting
+from nearkin.predictors.params import Params
+from nearkin.predictors.targets import Targets
+from nearkin.predictors.vote import Vote, scorer_for
+from nearkin.runtime.threads import thread_count
+from nearkin.search import Index
+from nearkin.tables.fitting import Sample
+
+_EXPONENTIAL = {PEAKED, *CENTRED, *CENTRED.values()}  # all take the bandwidth of plain exponential weights
+# Rows to score, unless a tenth of the table is more. Squared errors of values vary more than those of shares.
+_SCORED_FOR_CLASSES, _SCORED_FOR_VALUES = 1000, 2000
+
+
+def tune_vote(params: Params, index: Index, targets: Targets, sample: Sample, as_learned: bool) -> Vote:
+    """Tune on `index`, in which no row has had a say in its own neighbours.
+
+    `as_learned` says that its distances are those of metric learning, which suit exponential weights.
+    """
+    encoded, threads, classifying = targets.encoded, thread_count(params.n_jobs), targets.classes is not None
+    if not classifying:
+        require_squarable(encoded.targets)
+    fewest = _SCORED_FOR_CLASSES if classifying else _SCORED_FOR_VALUES
+    own, weights = scored_rows(encoded, Judge(), max(sample.cases // 10, fewest))
+    left_out = Poll(index, encoded, None, threads, own, sample.left_out_together)
+    distinct_rows, sweep = len(np.unique(sample.copies[own])), None
+
+    exponential = isinstance(params.weights, str) and params.weights in _EXPONENTIAL
+    smooth = as_learned and (exponential or params.weights == "auto") and params.scoring is None
+    if smooth and (ks := smooth_ks(left_out, params.given_k, usual_mass(sample.masses))):
+        sweep = Sweep(left_out, ks[-1], params.tie_break)
+        rule, score, results = choose_smooth_rule(sweep, ks, weights, distinct_rows)
+        if params.weights == "auto" and sample.groups is None and sample.left_out_together is not None:
+            rule = peak_for_copies(index, encoded, own, rule, threads)
+        if params.weights in ("auto", *CENTRED.values()):
+            rule = centred(rule, ks)
+    else:
+        given = (
+            None if params.weights == "auto" else Weighting("exponential" if exponential else params.weights)
+        )
+        how = params.given_k, given, params.tie_break, threads
+        rule, score, results = choose_rule(
+            index, encoded, scorer_for(params, targets), *how, groups=left_out.groups
+        )
+    if exponential:
+        rule = rule._replace(weighting=rule.weighting._replace(name=params.weights))
+
+    vote, k = Vote(rule.k, rule.weighting, score, results), rule.k or 1
+    if np.isnan(score):  # too few rows to leave one out
+        return vote
+    if not classifying:
+        return vote._replace(calibration=(rule, calibrate(index, encoded, rule, threads, left_out.groups)))
+    shares = (sweep or Sweep(left_out, k, params.tie_break)).class_shares(k, rule.weighting)
+    return vote._replace(temperature=learn_tempering(shares, weights, distinct_rows))
