@@ -11,9 +11,10 @@ import polars as pl
 from nearkin.io import limits
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats import heading
+from nearkin.io.formats.excel_declared import Declarations, unmerged
 from nearkin.io.formats.excel_guard import check_spreadsheet
 from nearkin.io.formats.trimming import EmptyRows, empty_rows
-from nearkin.io.names import column_names
+from nearkin.io.names import column_names, unnamed
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
@@ -35,6 +36,9 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"the spreadsheet is damaged, or has a password ({cause}). Save it again.") from error
+    declared, as_dates = Declarations(content, sheet), cells
+    if cells.width and declared.may_hold_times(words):
+        cells = declared.with_seconds(cells, _load(content, sheet, "duration"))
     table = RawTable(cells, Places.counting("row", cells.height)).take(slice(options.skip_rows, None))
     table = replace(table, cells=pl.DataFrame([column for column in table.cells if column.count()]))
     if table.cells.is_empty() or not len(filled := np.flatnonzero(~empty_rows(table))):
@@ -49,20 +53,50 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     start = top.first_number(first) if schema and top.header else top.data[0].number
     table = table.take(slice(start - first, filled[-1] + 1))
     in_sheet = table.cells.columns
-    table.cells.columns = column_names(top.header.cells if top.header else [], table.cells.width)
+    sources = declared.merged_sources(cells.shape)
+    header = _merged_header(top.header, unmerged(cells, sources)[in_sheet], schema) if top.header else []
+    table.cells.columns = names = column_names(header, table.cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:
         notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")
     table = replace(table, named=bool(top.header), layout={"sheet": sheet, **layout}, notes=notes)
     table = table if schema else EmptyRows().drop(table)
+    if cells is not as_dates and schema:  # times that a model has learned as dates stay dates
+        dates = {column.name for column in schema.columns if column.kind == "date"}
+        cells = cells.with_columns(
+            as_dates[it] for it, name in zip(in_sheet, names, strict=True) if name in dates
+        )
+    if sources is not None or cells is not as_dates:
+        table = _with_merged_values(table, unmerged(cells, sources)[in_sheet])
     # Telling numbers from text takes a third load, which only a sheet that may use decimal commas needs.
     marks = [options.decimal, *(column.decimal for column in (schema.columns if schema else []))]
     if "," in marks or words.str.contains(_COMMA_OR_GROUPS).any():
-        truths = _load(content, sheet, "boolean")[table.places.positions - 1, in_sheet]  # null for text
+        truths = _load(content, sheet, "boolean")  # null for text
+        if cells is not as_dates:  # seconds are stored numbers too
+            truths = pl.DataFrame(
+                [it.scatter(cells[it.name].ne_missing(as_dates[it.name]).arg_true(), True) for it in truths]
+            )
+        truths = unmerged(truths, sources)[table.places.positions - 1, in_sheet]
         pairs = zip(table.cells, truths, strict=True)
         fractions = (text.str.contains(".", literal=True) & truth.is_not_null() for text, truth in pairs)
         table = replace(table, stored={mask.name: mask.fill_null(False) for mask in fractions if mask.any()})
     yield table
+
+
+def _merged_header(header: heading.Row, sheet: pl.DataFrame, schema: Schema | None) -> list[str]:
+    """A name may stand in a merged cell. A column that the schema knows by its position stays unnamed."""
+    known = {column.name for column in schema.columns} if schema else set()
+    merged = heading.Row.trimmed(header.number, sheet.row(header.number - 1)).cells
+    return [header.cells[at] if unnamed(at) in known else name for at, name in enumerate(merged)]
+
+
+def _with_merged_values(table: RawTable, sheet: pl.DataFrame) -> RawTable:
+    shown = sheet[table.places.positions - 1]
+    shown.columns = table.cells.columns
+    # A row that shows one text all across is a subtitle or a footnote, and not a value for each column.
+    first, width = shown.to_series(), shown.width
+    is_caption = shown.select(pl.all_horizontal(pl.all().eq_missing(first))).to_series() & (width > 1)
+    return replace(table, cells=pl.DataFrame([it.zip_with(is_caption, shown[it.name]) for it in table.cells]))
 
 
 def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:

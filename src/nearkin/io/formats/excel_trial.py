@@ -4,6 +4,7 @@ On a damaged or a crafted file the library may hang, take all memory, or end the
 only this process.
 """
 
+import io
 import sys
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ CELL_BYTES = 48  # the library holds a sheet as a full rectangle, and then copie
 def main(memory: int, seconds: int) -> None:
     sys.modules["pyarrow"] = None  # type: ignore[assignment]  # optional, and slow to import
     import fastexcel
+    from python_calamine import CalamineError, CalamineWorkbook
 
     if sys.platform == "linux":
         import resource
@@ -29,13 +31,17 @@ def main(memory: int, seconds: int) -> None:
     print(STARTED, flush=True)
     # The library's own errors are harmless: the reader meets them too, and words them.
     with suppress(fastexcel.FastExcelError):
-        book = fastexcel.read_excel(sys.stdin.buffer.read())
+        book = fastexcel.read_excel(content := sys.stdin.buffer.read())
         for name in book.sheet_names:
             with suppress(fastexcel.FastExcelError):
                 sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
                 if sheet.height * sheet.width * CELL_BYTES > memory:
                     sys.exit(TOO_LARGE)
                 sheet.__arrow_c_array__()
+                with suppress(CalamineError):  # as for an .ods file, of which it reads no merged cells
+                    CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_name(
+                        name, load_merged_cells=True
+                    )
 
 
 if __name__ == "__main__":
