@@ -1,4 +1,4 @@
-"""Compares a graph with its model on some training rows, so that no difference is exported in silence."""
+"""Compares a graph with its model on some training rows, so that a graph that differs is never exported."""
 
 import warnings
 from typing import Any
@@ -13,30 +13,31 @@ _TOLERANCE = 1e-12
 
 
 def require_agreement(model: Any, graph: Any) -> None:
+    """Raise ValueError unless the graph gives the model's predictions and probabilities."""
     rows = _voting_rows(model)
     results = {name: tensor.numpy() for name, tensor in graph.predict(rows).items()}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         predictions = model.predict(rows)
-        chances = model.predict_proba(rows) if graph.classifying else []
+        probabilities = model.predict_proba(rows) if graph.classifying else []
     if not graph.classifying:
-        gaps = np.abs(results["predictions"] - predictions) / (
+        errors = np.abs(results["predictions"] - predictions) / (
             np.abs(predictor_of(model).targets.encoded.targets).max() or 1
         )
     else:
-        restated = [results[graph.key("probabilities", output)] for output in range(len(graph.labels))]
-        gaps = np.abs(np.hstack(restated) - (chances if graph.flat else np.hstack(chances)))
+        exported = [results[graph.key("probabilities", output)] for output in range(len(graph.labels))]
+        errors = np.abs(np.hstack(exported) - (probabilities if graph.flat else np.hstack(probabilities)))
         pairs = zip(predictions.ravel().tolist(), results["predictions"].ravel().tolist(), strict=True)
         differing = [(label.encode() if isinstance(label, str) else label) != held for label, held in pairs]
-        gaps = np.append(gaps, differing)
-    if not np.all(gaps <= _TOLERANCE):
+        errors = np.append(errors, differing)
+    if not np.all(errors <= _TOLERANCE):
         raise ValueError(
-            f"it predicts by a step that the graph lacks: their answers differ by {gaps.max():.2g}."
+            f"it predicts by a step that the graph lacks: their answers differ by {errors.max():.2g}."
         )
 
 
 def _voting_rows(model: Any) -> np.ndarray:
-    """Rows that have a vote themselves, so that each gets an answer."""
+    """Sample training rows of nonzero weight, so that each has at least one neighbour that votes."""
     predictor = predictor_of(model)
     voters = predictor.targets.encoded
     weights = np.ones(voters.size) if voters.masses is None else voters.masses

@@ -1,4 +1,4 @@
-"""From a row of numbers to a point in the model's space: `nearkin.tables.spaces`, step for step."""
+"""The model's encoder as TensorFlow operations: from raw numeric columns to the points that are searched."""
 
 from typing import Any
 
@@ -11,19 +11,19 @@ from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.tables.features import MISSING, VALUE, Feature
 from nearkin.tables.scaling import Scaling
 from nearkin.tables.spaces import LearnedSpace, ScaledSpace
-from nearkin.tensorflow.graph import kept
+from nearkin.tensorflow.graph import as_variable
 
 AUTO = AutoClassifier, AutoRegressor
 
 
-class _Numbers(tf.Module):
-    """Each feature's number: its column's value with the gaps filled, or whether that is missing."""
+class _Features(tf.Module):
+    """Computes each feature: a column with its missing values imputed, or a missing-value indicator."""
 
     def __init__(self, features: list[Feature]) -> None:
         super().__init__()
         columns, aspects, _, fills = zip(*features, strict=True)
-        self.columns, self.fills = kept(columns, tf.int32), kept(fills, tf.float64)
-        self.is_value = kept([aspect == VALUE for aspect in aspects])
+        self.columns, self.fills = as_variable(columns, tf.int32), as_variable(fills, tf.float64)
+        self.is_value = as_variable([aspect == VALUE for aspect in aspects])
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
         values = tf.gather(rows, self.columns, axis=1)
@@ -32,10 +32,12 @@ class _Numbers(tf.Module):
 
 
 class _Scaled(tf.Module):
+    """Shifts and divides each feature, if the model scales them."""
+
     def __init__(self, features: list[Feature] | None, scaling: Scaling | None) -> None:
         super().__init__()
-        self.numbers = None if features is None else _Numbers(features)
-        self.scaling = None if scaling is None else kept(np.array(scaling))
+        self.numbers = None if features is None else _Features(features)
+        self.scaling = None if scaling is None else as_variable(np.array(scaling))
         self.values_per_row = len(features or ())
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
@@ -44,35 +46,45 @@ class _Scaled(tf.Module):
 
 
 class _Learned(tf.Module):
+    """The learned metric: a piecewise-linear curve for each feature, with values given at its knots.
+
+    A curve's first output is the feature's own axis. Its other outputs are summed over all features.
+    """
+
     def __init__(self, features: list[Feature], curves: np.ndarray) -> None:
         super().__init__()
         lists = [feature.knots if feature.is_ordered else np.array([0.0, 1.0]) for feature in features]
         sizes = np.array([len(knots) for knots in lists])
-        # Past its last knot, a feature's next one is infinitely far, so its place stays there.
+        # Pad with infinite knots, so that interpolation stops at a feature's last real knot.
         padded = [np.pad(knots, (0, sizes.max() + 1 - len(knots)), constant_values=np.inf) for knots in lists]
-        self.numbers, self.knots, self.curves = _Numbers(features), kept(padded, tf.float64), kept(curves)
-        self.last_knots = kept([knots[-1] for knots in lists], tf.float64)
-        self.firsts = kept((np.cumsum(sizes) - sizes)[:, None], tf.float64)
+        self.numbers, self.knots, self.curves = (
+            _Features(features),
+            as_variable(padded, tf.float64),
+            as_variable(curves),
+        )
+        self.last_knots = as_variable([knots[-1] for knots in lists], tf.float64)
+        self.knot_offsets = as_variable((np.cumsum(sizes) - sizes)[:, None], tf.float64)
         self.values_per_row = len(features) * curves.shape[1]
 
-    def _places(self, rows: tf.Tensor) -> tf.Tensor:
-        """(features, rows), counted in the knots of all features."""
+    def _knot_positions(self, rows: tf.Tensor) -> tf.Tensor:
+        """Each value's fractional index among all features' knots, in shape (n_features, n_rows)."""
         numbers = tf.transpose(tf.clip_by_value(self.numbers(rows), self.knots[:, 0], self.last_knots))
-        pieces = tf.searchsorted(self.knots, numbers, side="right") - 1
-        low, high = (tf.gather(self.knots, pieces + step, batch_dims=1) for step in (0, 1))
-        return 1 / (high - low) * (numbers - low) + tf.cast(pieces, tf.float64) + self.firsts
+        segments = tf.searchsorted(self.knots, numbers, side="right") - 1
+        low, high = (tf.gather(self.knots, segments + step, batch_dims=1) for step in (0, 1))
+        return 1 / (high - low) * (numbers - low) + tf.cast(segments, tf.float64) + self.knot_offsets
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
-        places = self._places(rows)
-        knots = tf.cast(places, tf.int32)
+        positions = self._knot_positions(rows)
+        knots = tf.cast(positions, tf.int32)
         low, high = (
             tf.gather(self.curves, tf.minimum(knots + step, self.curves.shape[0] - 1)) for step in (0, 1)
         )
-        heights = low + (places - tf.floor(places))[:, :, None] * (high - low)
+        heights = low + (positions - tf.floor(positions))[:, :, None] * (high - low)
         return tf.concat([tf.transpose(heights[:, :, 0]), tf.cumsum(heights[:, :, 1:])[-1]], axis=1)
 
 
-def restate_inputs(model: Any) -> _Scaled | _Learned:
+def convert_encoder(model: Any) -> _Scaled | _Learned:
+    """Return the module that encodes a model's input, or raise if the model cannot be exported."""
     # A subclass may predict in its own way, so it is not taken for its base.
     if type(model) not in (KNeighborsClassifier, KNeighborsRegressor, *AUTO):
         raise ValueError("only nearkin's KNeighbors and Auto classifiers and regressors can be.")

@@ -11,11 +11,11 @@ from scipy.sparse import issparse
 from nearkin.estimators.base import predictor_of
 from nearkin.predictors.vote import threshold_classes
 from nearkin.tensorflow.agreement import require_agreement
-from nearkin.tensorflow.distances import restate_metric
-from nearkin.tensorflow.graph import Hopes, either, in_blocks, kept, table
-from nearkin.tensorflow.inputs import restate_inputs
+from nearkin.tensorflow.distances import convert_metric
+from nearkin.tensorflow.graph import Assumptions, as_variable, either, in_blocks, table
+from nearkin.tensorflow.inputs import convert_encoder
 from nearkin.tensorflow.search import BLOCK_PAIRS, Search, smallest
-from nearkin.tensorflow.vote import Ballot, Election, Judgement, Mean
+from nearkin.tensorflow.vote import ClassVote, Decision, VoteWeights, WeightedMean
 
 
 class Predictor(tf.Module):
@@ -23,32 +23,34 @@ class Predictor(tf.Module):
 
     def __init__(self, model: Any, columns: Sequence[str] | None) -> None:
         super().__init__()
-        self.inputs, fitted, width = restate_inputs(model), predictor_of(model), model.n_features_in_
+        self.inputs, fitted, width = convert_encoder(model), predictor_of(model), model.n_features_in_
         index, targets, threshold = fitted.index, fitted.targets, fitted.params.threshold
-        measure, rule, voters = restate_metric(index.metric), fitted.rule, targets.encoded
+        measure, rule, voters = convert_metric(index.metric), fitted.rule, targets.encoded
         if issparse(rows := index.rows):
             raise ValueError("it was fitted on a sparse matrix. Fit it on X.toarray().")
         assert rule.k  # a radius model is refused above
         voters.require_places(rule.k)
         self.search = Search(measure(rows, index.metric), rule.k, voters.masses)
-        self.ballot = Ballot(rule, voters.masses, self.search.most_voters)
+        self.weigh_votes = VoteWeights(rule, voters.masses, self.search.max_neighbors)
         self.classifying = voters.class_weights is not None
         self.flat = not targets.is_2d
-        hold = table if len(voters.outputs) == 1 else kept  # many constants could pass a graph's 2 GB
-        self.counts = [
-            Election(hold(output.targets.astype(np.int32)), output.class_weights, rule, self.ballot.whole)
+        hold = table if len(voters.outputs) == 1 else as_variable  # many constants could pass a graph's 2 GB
+        self.aggregators = [
+            ClassVote(
+                hold(output.targets.astype(np.int32)), output.class_weights, rule, self.weigh_votes.whole
+            )
             if self.classifying
-            else Mean(hold(output.targets))
+            else WeightedMean(hold(output.targets))
             for output in voters.outputs
         ]
         sought = None if threshold is None else threshold_classes(threshold, targets)
-        self.judge = Judgement(fitted.vote.temperature, sought)
+        self.decide = Decision(fitted.vote.temperature, sought)
         self.labels = [_labels(classes) for classes in targets.classes or []]
         names = getattr(model, "feature_names_in_", [f"x{column}" for column in range(width)])
-        self.columns = kept(list(names if columns is None else columns))
+        self.columns = as_variable(list(names if columns is None else columns))
         if self.columns.shape != [width]:
             raise ValueError(f"it has {width} columns, but {self.columns.shape[0]} names are given.")
-        centred = self.search.most_voters * index.shape[1] * self.ballot.centred
+        centred = self.search.max_neighbors * index.shape[1] * self.weigh_votes.centred
         widest = max(width, self.inputs.values_per_row, centred)
         self.block = max(1, min(self.search.block, BLOCK_PAIRS // widest))
         batch = tf.TensorSpec([None, width], tf.float64, "rows")
@@ -60,33 +62,35 @@ class Predictor(tf.Module):
         return {name: tf.identity(values) for name, values in {"columns": self.columns, **named}.items()}
 
     def _predict(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        rows, hopes = tf.ensure_shape(rows, [None, self.columns.shape[0]]), list[tf.Tensor]()
+        """Try the fast path on the first block, and use the general path for whatever that leaves."""
+        rows, assumptions = tf.ensure_shape(rows, [None, self.columns.shape[0]]), list[tf.Tensor]()
         size = min(self.block, self.search.first_block)
-        first = self._answer(rows[:size], hopes)
-        right = functools.reduce(tf.logical_and, hopes)
+        first = self._answer(rows[:size], assumptions)
+        is_valid = functools.reduce(tf.logical_and, assumptions)
         item = {name: tf.TensorSpec(part.shape[1:], part.dtype) for name, part in first.items()}
 
-        def carefully() -> dict[str, tf.Tensor]:
-            done = tf.where(right, size, 0)
+        def general_path() -> dict[str, tf.Tensor]:
+            done = tf.where(is_valid, size, 0)
             left = rows[done:]
             rest = in_blocks(lambda span: self._answer(left[span], None), tf.shape(left)[0], self.block, item)
             return {name: tf.concat([part[:done], rest[name]], axis=0) for name, part in first.items()}
 
-        return either(right & (tf.size(rows, tf.int64) <= size * rows.shape[1]), first, carefully)
+        return either(is_valid & (tf.size(rows, tf.int64) <= size * rows.shape[1]), first, general_path)
 
-    def _answer(self, rows: tf.Tensor, hopes: Hopes) -> dict[str, tf.Tensor]:
+    def _answer(self, rows: tf.Tensor, assumptions: Assumptions) -> dict[str, tf.Tensor]:
         with tf.device("/CPU:0"):  # a GPU adds in no fixed order, and may multiply with 10 bits
-            found = self.search(queries := self.inputs(rows), hopes)
+            found = self.search(queries := self.inputs(rows), assumptions)
             distances, order = smallest(found.distances, self.search.listed)
-            votes = self.ballot(found, distances, order, queries, self.search.distance.rows)
-            answers = [count(votes, hopes) for count in self.counts]
+            votes = self.weigh_votes(found, distances, order, queries, self.search.distance.rows)
+            answers = [aggregate(votes, assumptions) for aggregate in self.aggregators]
         results = {"neighbors": tf.gather(found.rows, order, batch_dims=1), "distances": distances}
         for output, labels in enumerate(self.labels):
-            winners, results[self.key("probabilities", output)] = self.judge(*answers[output])
+            winners, results[self.key("probabilities", output)] = self.decide(*answers[output])
             answers[output] = tf.gather(labels, winners)
         return results | {"predictions": answers[0] if self.flat else tf.stack(answers, axis=1)}
 
     def key(self, name: str, output: int) -> str:
+        """The name of a result, numbered if there are several outputs."""
         return name if self.flat else f"{name}_{output}"
 
 
@@ -97,13 +101,30 @@ def _labels(classes: np.ndarray) -> np.ndarray:
 
 
 def to_module(model: Any, columns: Sequence[str] | None = None) -> Predictor:
-    """Restate a fitted model as a `tf.Module`, whose `predict` can be a part of a larger graph.
+    """Convert a fitted model to a `tf.Module`, whose `predict` can be a part of a larger graph.
 
-    `columns` names the input's columns, where the model was fitted without names.
+    Parameters
+    ----------
+    model : KNeighborsClassifier, KNeighborsRegressor, or an Auto model of numeric columns
+    columns : sequence of str, optional
+        Names for the input's columns, where the model was fitted without names.
+
+    Returns
+    -------
+    tf.Module
+        `predict(rows)` takes a float64 batch and gives a dict of "predictions", "neighbors", "distances" and,
+        for a classifier, "probabilities". `describe()` gives the "columns" and "classes".
 
     Raises
     ------
     ValueError : with the reason, if the graph cannot give this model's answers.
+
+    Examples
+    --------
+    >>> from nearkin import KNeighborsRegressor
+    >>> module = to_module(KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]))
+    >>> module.predict([[2.0]])["predictions"].numpy()
+    array([15.])
     """
     try:
         module = Predictor(model, columns)

@@ -11,118 +11,136 @@ from nearkin.learning.chances import Tempering
 from nearkin.learning.counting import OFF_PEAK, PEAKED, REACH
 from nearkin.learning.vote import Rule
 from nearkin.search.index import TIE_BAND
-from nearkin.tensorflow.graph import Hopes, checked, kept
-from nearkin.tensorflow.search import Found, smallest
+from nearkin.tensorflow.graph import Assumptions, as_variable, checked
+from nearkin.tensorflow.search import Candidates, smallest
 
 
-def _inverse(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
-    return tf.where(distances == least, tf.ones_like(distances), least / distances)
+def _inverse(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    return tf.where(distances == nearest, tf.ones_like(distances), nearest / distances)
 
 
-def _linear(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+def _linear(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
     return REACH - distances / tf.maximum(kth, 1e-300)
 
 
-def _exponential(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
-    least = tf.where(least < kth * (1 - TIE_BAND), least, kth)  # where all voters tie, none is nearer
-    return tf.exp((least - distances) / bandwidth)
+def _exponential(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    nearest = tf.where(
+        nearest < kth * (1 - TIE_BAND), nearest, kth
+    )  # where all neighbours tie, none is nearer
+    return tf.exp((nearest - distances) / bandwidth)
 
 
-def _peaked(distances: tf.Tensor, least: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
-    strengths = _exponential(distances, least, kth, bandwidth)
-    return tf.where((least == 0) & (distances > 0), OFF_PEAK * strengths, strengths)
+def _peaked(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    distance_weights = _exponential(distances, nearest, kth, bandwidth)
+    return tf.where((nearest == 0) & (distances > 0), OFF_PEAK * distance_weights, distance_weights)
 
 
 _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "uniform": lambda *_: 1.0,
     "distance": _inverse,
-    "inverse_square": lambda *facts: tf.square(_inverse(*facts)),
+    "inverse_square": lambda *arguments: tf.square(_inverse(*arguments)),
     "linear": _linear,
-    "quadratic": lambda *facts: tf.square(_linear(*facts)),
+    "quadratic": lambda *arguments: tf.square(_linear(*arguments)),
     "exponential": _exponential,
     PEAKED: _peaked,
 }
 _WEIGHTINGS |= {centred: _WEIGHTINGS[plain] for plain, centred in CENTRED.items()}
 
 
-def _tilts(gaps: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """See `nearkin.learning.centring`. `gaps` lead from each query to its candidates."""
+def _centring_factors(offsets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Factors on the weights that move the neighbours' mean towards the query: a local linear fit.
+
+    `offsets` lead from each query to its neighbours. The ridge system is solved by conjugate gradients, as in
+    the engine.
+    """
     shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights, axis=1, keepdims=True))
-    way = left = -tf.einsum("qr,qra->qa", shares, gaps)
-    gaps, tilts = gaps + left[:, None], tf.ones_like(shares)
+    direction = residual = -tf.einsum("qr,qra->qa", shares, offsets)
+    offsets, factors = offsets + residual[:, None], tf.ones_like(shares)
 
     def dot(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(first * second, axis=1, keepdims=True)
 
     for _ in range(STEPS):
-        along, before = tf.einsum("qra,qa->qr", gaps, way), dot(left, left)
-        pushed = tf.einsum("qr,qra->qa", shares * along, gaps) + RIDGE * way
-        step = before / (dot(pushed, way) + SOLVED)
-        tilts, left = tilts + step * along, left - step * pushed
-        way = left + dot(left, left) / (before + SOLVED) * way
-    return tf.maximum(tilts, 0)
+        along, before = tf.einsum("qra,qa->qr", offsets, direction), dot(residual, residual)
+        product = tf.einsum("qr,qra->qa", shares * along, offsets) + RIDGE * direction
+        step = before / (dot(product, direction) + SOLVED)
+        factors, residual = factors + step * along, residual - step * product
+        direction = residual + dot(residual, residual) / (before + SOLVED) * direction
+    return tf.maximum(factors, 0)
 
 
 class Votes(NamedTuple):
-    """For each query and candidate."""
+    """Each candidate's vote, in tensors of shape (n_queries, n_candidates)."""
 
     rows: tf.Tensor
-    amounts: tf.Tensor  # in proportion to its places, times the weight of its distance
+    amounts: tf.Tensor  # proportional to the row's share of k, times its distance weight
     distances: tf.Tensor  # the k-th distance for all that tie with it, and infinity beyond
 
 
-class Ballot(tf.Module):
-    """Shares out the k places."""
+class VoteWeights(tf.Module):
+    """Weights each candidate. The nearest count in full, up to a total weight of k; ties share the rest."""
 
-    def __init__(self, rule: Rule, masses: np.ndarray | None, most_voters: int) -> None:
+    def __init__(self, rule: Rule, sample_weights: np.ndarray | None, max_neighbors: int) -> None:
         super().__init__()
         assert rule.k is not None
-        self.k, (weights, bandwidth), self.most_voters = rule.k, rule.weighting, most_voters
+        self.k, (weights, bandwidth), self.max_neighbors = rule.k, rule.weighting, max_neighbors
         if weights not in _WEIGHTINGS:
             named = "a Python function" if callable(weights) else repr(weights)
             raise ValueError(f"its weights are {named}. The graph has {', '.join(_WEIGHTINGS)}.")
         self.weigh, self.centred = _WEIGHTINGS[weights], weights in CENTRED.values()
-        self.masses = None if masses is None else kept(masses)
-        self.whole = masses is None and weights == "uniform"  # the amounts are then whole numbers
-        self.bandwidth = kept(bandwidth or 1.0, tf.float64)
+        self.sample_weights = None if sample_weights is None else as_variable(sample_weights)
+        self.whole = sample_weights is None and weights == "uniform"  # the amounts are then whole numbers
+        self.bandwidth = as_variable(bandwidth or 1.0, tf.float64)
 
-    def __call__(self, found: Found, least: tf.Tensor, order: tf.Tensor, queries: Any, points: Any) -> Votes:
-        """`least` are the k smallest distances of `found`, and `order` their places in it."""
-        distances, kth, masses = found.distances, least[:, -1:], 1.0
-        if self.masses is not None:
-            masses = tf.gather(self.masses, found.rows)
-            distances = tf.where(masses > 0, distances, np.inf)
-            least, order = smallest(distances, self.most_voters)
-            before = tf.cumsum(tf.gather(masses, order, batch_dims=1), axis=1, exclusive=True)
-            filling = (before < self.k * (1 - TIE_BAND)) & (least < np.inf)
-            kth = tf.reduce_max(tf.where(filling, least, 0), axis=1, keepdims=True)
+    def __call__(
+        self, found: Candidates, nearest: tf.Tensor, order: tf.Tensor, queries: Any, points: Any
+    ) -> Votes:
+        """`nearest` are the k smallest distances of `found`, and `order` their positions in it."""
+        distances, kth, sample_weights = found.distances, nearest[:, -1:], 1.0
+        if self.sample_weights is not None:
+            sample_weights = tf.gather(self.sample_weights, found.rows)
+            distances = tf.where(sample_weights > 0, distances, np.inf)
+            nearest, order = smallest(distances, self.max_neighbors)
+            before = tf.cumsum(tf.gather(sample_weights, order, batch_dims=1), axis=1, exclusive=True)
+            filling = (before < self.k * (1 - TIE_BAND)) & (nearest < np.inf)
+            kth = tf.reduce_max(tf.where(filling, nearest, 0), axis=1, keepdims=True)
         inside, voting = distances < kth * (1 - TIE_BAND), distances <= kth * (1 + TIE_BAND)
-        whole = tf.cast(inside, tf.float64) * masses
-        tied = tf.cast(voting, tf.float64) * masses - whole
+        whole = tf.cast(inside, tf.float64) * sample_weights
+        tied = tf.cast(voting, tf.float64) * sample_weights - whole
         left, sharing = self.k - tf.reduce_sum(whole, 1, True), tf.reduce_sum(tied, 1, True)
-        places = whole * sharing + tied * left if self.whole else whole + tied * tf.minimum(left / sharing, 1)
-        strengths = self.weigh(tf.where(inside, distances, kth), least[:, :1], kth, self.bandwidth)
+        shares_of_k = (
+            whole * sharing + tied * left if self.whole else whole + tied * tf.minimum(left / sharing, 1)
+        )
+        distance_weights = self.weigh(tf.where(inside, distances, kth), nearest[:, :1], kth, self.bandwidth)
         if self.centred:
-            # Only the nearest can lie inside, and a long tie makes the candidates many.
-            weights, rows = (tf.gather(it, order, batch_dims=1) for it in (whole * strengths, found.rows))
-            tilts = _tilts(tf.gather(points, rows) - queries[: tf.shape(rows)[0], None], weights)
+            # Fit on the nearest only: a long tie may make the candidates many.
+            weights, rows = (
+                tf.gather(it, order, batch_dims=1) for it in (whole * distance_weights, found.rows)
+            )
+            factors = _centring_factors(tf.gather(points, rows) - queries[: tf.shape(rows)[0], None], weights)
             cells = tf.stack([tf.cumsum(tf.ones_like(order), exclusive=True), order], axis=2)
-            tilts = tf.scatter_nd(cells, tilts, tf.shape(distances))
-            strengths = tf.where(inside, strengths * tilts, strengths)
-        return Votes(found.rows, places * strengths, tf.where(voting, tf.minimum(distances, kth), np.inf))
+            factors = tf.scatter_nd(cells, factors, tf.shape(distances))
+            distance_weights = tf.where(inside, distance_weights * factors, distance_weights)
+        return Votes(
+            found.rows, shares_of_k * distance_weights, tf.where(voting, tf.minimum(distances, kth), np.inf)
+        )
 
 
-class Mean(tf.Module):
+class WeightedMean(tf.Module):
+    """Regression: the weighted mean of the neighbours' targets."""
+
     def __init__(self, targets: Any) -> None:
         super().__init__()
         self.targets = targets
 
-    def __call__(self, votes: Votes, hopes: Hopes) -> tf.Tensor:
+    def __call__(self, votes: Votes, assumptions: Assumptions) -> tf.Tensor:
         total = tf.reduce_sum(votes.amounts * tf.gather(self.targets, votes.rows), axis=1)
         return total / tf.reduce_sum(votes.amounts, axis=1)
 
 
-class Election(tf.Module):
+class ClassVote(tf.Module):
+    """Classification: sums the votes for each class, and picks the winner."""
+
     def __init__(self, targets: Any, class_weights: np.ndarray, rule: Rule, whole: bool) -> None:
         super().__init__()
         self.targets, self.class_weights = targets, class_weights
@@ -130,49 +148,51 @@ class Election(tf.Module):
         # Totals that are whole numbers of this size tie only where they are equal, and are never all 0.
         self.plain = whole and (class_weights == 1).all() and rule.k * targets.shape[0] < 0.5 / TIE_BAND
 
-    def __call__(self, votes: Votes, hopes: Hopes) -> tuple[tf.Tensor, tf.Tensor]:
-        """The winning class numbers, and the probabilities."""
-        numbers, classes = tf.gather(self.targets, votes.rows), len(self.class_weights)
-        totals = tf.raw_ops.DenseBincount(input=numbers, size=classes, weights=votes.amounts)
+    def __call__(self, votes: Votes, assumptions: Assumptions) -> tuple[tf.Tensor, tf.Tensor]:
+        """The winning class codes, and the probabilities."""
+        codes, classes = tf.gather(self.targets, votes.rows), len(self.class_weights)
+        totals = tf.raw_ops.DenseBincount(input=codes, size=classes, weights=votes.amounts)
         if not self.plain:
-            totals = _level_ties(totals * self.class_weights, hopes)
+            totals = _level_ties(totals * self.class_weights, assumptions)
             voted = tf.reduce_max(totals, axis=1) > 0
-            totals = checked(totals, voted, "All neighbours of a row have a class weight of 0.", hopes)
+            totals = checked(totals, voted, "All neighbours of a row have a class weight of 0.", assumptions)
         top, winners = tf.reduce_max(totals, axis=1, keepdims=True), tf.argmax(totals, 1, tf.int32)
         if self.nearest_wins:
-            gaps = tf.where(tf.gather(totals == top, numbers, axis=1, batch_dims=1), votes.distances, np.inf)
-            leading = gaps <= tf.reduce_min(gaps, axis=1, keepdims=True) * (1 + TIE_BAND)
-            winners = tf.reduce_min(tf.where(leading, numbers, classes - 1), axis=1)
+            distances = tf.where(
+                tf.gather(totals == top, codes, axis=1, batch_dims=1), votes.distances, np.inf
+            )
+            leading = distances <= tf.reduce_min(distances, axis=1, keepdims=True) * (1 + TIE_BAND)
+            winners = tf.reduce_min(tf.where(leading, codes, classes - 1), axis=1)
         return winners, totals / tf.reduce_sum(totals, axis=1, keepdims=True)
 
 
-class Judgement(tf.Module):
-    """What a classifier does after the count: see `nearkin.learning.chances`."""
+class Decision(tf.Module):
+    """Applies temperature scaling and the decision threshold to a classifier's probabilities."""
 
     def __init__(self, tempering: Tempering | None, sought: tuple[np.ndarray, float] | None) -> None:
         super().__init__()
-        self.tempering = None if tempering is None else kept(np.array(tempering))
-        self.sought = None if sought is None else kept(sought[0])
-        self.threshold = None if sought is None else kept(sought[1] * (1 - TIE_BAND), tf.float64)
+        self.tempering = None if tempering is None else as_variable(np.array(tempering))
+        self.sought = None if sought is None else as_variable(sought[0])
+        self.threshold = None if sought is None else as_variable(sought[1] * (1 - TIE_BAND), tf.float64)
 
-    def __call__(self, winners: tf.Tensor, chances: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def __call__(self, winners: tf.Tensor, probabilities: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         if self.tempering is not None:
-            raised, doubt = chances ** self.tempering[0], self.tempering[1]
-            chances = raised * ((1 - doubt) / tf.reduce_sum(raised, axis=1, keepdims=True))
-            chances += doubt / tf.cast(tf.shape(chances)[1], tf.float64)
+            raised, smoothing = probabilities ** self.tempering[0], self.tempering[1]
+            probabilities = raised * ((1 - smoothing) / tf.reduce_sum(raised, axis=1, keepdims=True))
+            probabilities += smoothing / tf.cast(tf.shape(probabilities)[1], tf.float64)
         if self.sought is not None:
-            together = tf.reduce_sum(tf.where(self.sought, chances, 0), axis=1, keepdims=True)
-            open_to = tf.where(tf.equal(self.sought, together >= self.threshold), chances, -1)
-            winners = tf.argmax(open_to, 1, tf.int32)
-        return winners, chances
+            together = tf.reduce_sum(tf.where(self.sought, probabilities, 0), axis=1, keepdims=True)
+            eligible = tf.where(tf.equal(self.sought, together >= self.threshold), probabilities, -1)
+            winners = tf.argmax(eligible, 1, tf.int32)
+        return winners, probabilities
 
 
-def _level_ties(totals: tf.Tensor, hopes: Hopes) -> tf.Tensor:
-    """Raise each group of tied totals, from the top down, to its highest."""
-    if hopes is not None:
+def _level_ties(totals: tf.Tensor, assumptions: Assumptions) -> tf.Tensor:
+    """Make class totals that differ only by rounding equal, working from the highest down."""
+    if assumptions is not None:
         ranked = tf.math.top_k(totals, totals.shape[1]).values
         above, below = ranked[:, :-1], ranked[:, 1:]
-        hopes.append(tf.reduce_all((below == above) | (below < above * (1 - TIE_BAND))))
+        assumptions.append(tf.reduce_all((below == above) | (below < above * (1 - TIE_BAND))))
         return totals
 
     def level_top(left: tf.Tensor, levelled: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
