@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from nearkin.io.reader import read as read
     from nearkin.persistence import load as load
     from nearkin.persistence import save as save
-    from nearkin.tables.notices import ChangedInputWarning as ChangedInputWarning
-    from nearkin.tables.notices import IgnoredColumnWarning as IgnoredColumnWarning
-    from nearkin.tables.notices import LeakWarning as LeakWarning
+    from nearkin.tables.diagnostics.warnings import ChangedInputWarning as ChangedInputWarning
+    from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning as IgnoredColumnWarning
+    from nearkin.tables.diagnostics.warnings import LeakWarning as LeakWarning
 
 __version__ = "0.1.0"
 
@@ -49,9 +49,9 @@ _HOMES: dict[str, str] = {
     "load": "persistence",
     "save": "persistence",
     "read": "io.reader",
-    "ChangedInputWarning": "tables.notices",
-    "IgnoredColumnWarning": "tables.notices",
-    "LeakWarning": "tables.notices",
+    "ChangedInputWarning": "tables.diagnostics.warnings",
+    "IgnoredColumnWarning": "tables.diagnostics.warnings",
+    "LeakWarning": "tables.diagnostics.warnings",
     "DataError": "io.errors",
 }
 

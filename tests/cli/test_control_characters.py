@@ -66,7 +66,7 @@ def test_rows_written_to_a_terminal(monkeypatch, as_json):
     assert is_escaped(text.decode().replace(r"\u001b", r"\x1b"))
 
 
-@pytest.mark.filterwarnings("ignore::nearkin.tables.notices.LeakWarning")
+@pytest.mark.filterwarnings("ignore::nearkin.tables.diagnostics.warnings.LeakWarning")
 def test_explanations_summaries_and_errors_in_python():
     model = nearkin.AutoClassifier().fit(FRAME[:, :2], FRAME[:, 2])
     why = model.explain(FRAME[:1, :2])

@@ -13,7 +13,8 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from nearkin import KernelDensity, KNeighborsDensity
-from nearkin.learning import density, density_bandwidth
+from nearkin.learning.density import bandwidth as density_bandwidth
+from nearkin.learning.density import estimates as density
 from tests.oracle.density import LOG_PROFILES, PROFILES, log_ball, log_density
 
 KERNELS = [*LOG_PROFILES, *PROFILES]

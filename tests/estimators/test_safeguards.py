@@ -101,7 +101,7 @@ def test_many_classes_need_no_table_of_rows_by_classes(with_category):
 
 def test_sparse_class_shares_give_the_model_that_dense_ones_do(monkeypatch):
     dense = nearkin.AutoClassifier().fit(X, y)
-    monkeypatch.setattr("nearkin.learning.sweep._MOST_DENSE_SHARES", 0)
+    monkeypatch.setattr("nearkin.learning.tuning.sweep._MOST_DENSE_SHARES", 0)
     sparse = nearkin.AutoClassifier().fit(X, y)
     assert_allclose(sparse.cv_results_["mean_test_score"], dense.cv_results_["mean_test_score"])
     assert_allclose(sparse.predict_proba(X), dense.predict_proba(X))

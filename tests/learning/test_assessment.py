@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import binomtest
 
 from nearkin.learning import assessment, splits
-from nearkin.learning.chances import ClassShares, decide, learn_tempering
-from nearkin.learning.crossfit import CrossFitted
-from nearkin.learning.groups import WithoutGroups
+from nearkin.learning.calibration.probabilities import ClassShares, decide, learn_tempering
+from nearkin.learning.metric_learning.cross_fitting import CrossFitted
+from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 

@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from nearkin.learning import prototypes, prototypes_clusters, prototypes_descent
-from nearkin.learning.condensing import condense, edit, nearest_kept
-from nearkin.learning.prototypes_axes import learn_axes
-from nearkin.learning.prototypes_clusters import assign
-from nearkin.learning.prototypes_routines import (
+from nearkin.learning.prototypes import descent as prototypes_descent
+from nearkin.learning.prototypes import kmeans as prototypes_clusters
+from nearkin.learning.prototypes import training as prototypes
+from nearkin.learning.prototypes.axes import learn_axes
+from nearkin.learning.prototypes.condensing import condense, edit, nearest_kept
+from nearkin.learning.prototypes.kmeans import assign
+from nearkin.learning.prototypes.routines import (
     BATCH,
     LEAST,
     MARGIN,

@@ -5,8 +5,8 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer, r2_score
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, KNeighborsTransformer
-from nearkin.learning import tuning
-from nearkin.learning.voters import Voters
+from nearkin.learning.tuning import leave_one_out as tuning
+from nearkin.learning.voting.encoded_targets import Voters
 from tests.oracle import search
 from tests.oracle import vote as oracle
 

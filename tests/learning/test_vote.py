@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin.learning import poll as poll_module
-from nearkin.learning.counting import WEIGHTINGS
-from nearkin.learning.evidence import list_votes
-from nearkin.learning.poll import Poll
-from nearkin.learning.sweep import Sweep
-from nearkin.learning.vote import Rule, Weighting, vote
-from nearkin.learning.voters import Voters
+from nearkin.learning.tuning.sweep import Sweep
+from nearkin.learning.voting import neighbor_query as poll_module
+from nearkin.learning.voting.contributions import list_votes
+from nearkin.learning.voting.counting import WEIGHTINGS
+from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import Rule, Weighting, vote
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
 from nearkin.search import build_index

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from nearkin.tables.columns import kind_of, read_like, read_table
-from nearkin.tables.copies import group_copies
-from nearkin.tables.features import find_features
+from nearkin.tables.duplicates import group_copies
+from nearkin.tables.encoding.features import find_features
 
 NOON = dt.datetime(2024, 3, 1, 12)
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from nearkin.tables.identifiers import identifier_reason, only_numbers_rows
+from nearkin.tables.diagnostics.ids import identifier_reason, only_numbers_rows
 
 SCATTERED = [37 * at % 1009 for at in range(200)]
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
-from nearkin.tables.scaling import learn_scaling
+from nearkin.tables.encoding.scaling import learn_scaling
 
 rng = np.random.default_rng(0)
 ROWS = rng.normal(size=(50, 3)) * [1, 1e-3, 1e6] * (rng.uniform(size=(50, 3)) < 0.6)

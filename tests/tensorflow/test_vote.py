@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.voting.counting import WEIGHTINGS
 from tests.oracle import search as oracle_search
 from tests.oracle import vote as oracle
 

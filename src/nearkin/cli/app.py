@@ -16,7 +16,7 @@ from nearkin import __version__
 from nearkin.cli import console
 from nearkin.cli.commands import demo, evaluate, explain, export, fit, inspect, neighbors, predict, update
 from nearkin.cli.options import with_option_groups
-from nearkin.tables.notices import ChangedInputWarning, LeakWarning
+from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning
 
 app = typer.Typer(
     name="nearkin",

@@ -10,7 +10,7 @@ from nearkin.cli.inputs import plain_rows
 from nearkin.cli.options import Learning
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, shown
-from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.voting.counting import WEIGHTINGS
 
 _OWN_SCALE = ("haversine", "seuclidean", "mahalanobis")
 

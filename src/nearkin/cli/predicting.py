@@ -17,7 +17,7 @@ from nearkin.cli.presenting import number
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
 from nearkin.predictors.inspection import Inquiry
-from nearkin.tables.notices import change_notice
+from nearkin.tables.diagnostics.warnings import change_notice
 
 _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given
 _LINES_AT_ONCE = 1000

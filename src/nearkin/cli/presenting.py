@@ -3,7 +3,7 @@
 from typing import Any
 
 from nearkin.cli.console import say, table
-from nearkin.tables.notices import leak_notice
+from nearkin.tables.diagnostics.warnings import leak_notice
 
 _MOST_CLASSES, _MOST_COLUMNS = 30, 6  # what fits on a screen
 # The finer settings of an image model are in the JSON alone.

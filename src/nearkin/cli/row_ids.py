@@ -10,7 +10,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed, shown
 from nearkin.io.names import name_key, unnamed
 from nearkin.io.schema import Column, Schema
-from nearkin.tables.identifiers import index_names, is_named_as_id
+from nearkin.tables.diagnostics.ids import index_names, is_named_as_id
 
 
 class Key(NamedTuple):

@@ -17,7 +17,7 @@ from nearkin.cli.row_ids import Key, ids_of, is_index
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, shown
 from nearkin.io.names import name_key, unnamed
-from nearkin.tables.identifiers import only_numbers_rows
+from nearkin.tables.diagnostics.ids import only_numbers_rows
 
 RowId = tuple[Any, ...]  # one with None in it names no row
 

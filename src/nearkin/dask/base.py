@@ -27,7 +27,7 @@ from nearkin.dask.training import build_index, read_blocks
 from nearkin.dask.training_blocks import BlockSummary, read_rows, read_training_block
 from nearkin.estimators.options import effective_metric
 from nearkin.metrics import CompiledMetric, resolve_metric
-from nearkin.tables.scaling import learn_scaling
+from nearkin.tables.encoding.scaling import learn_scaling
 
 _MAX_NEIGHBORS_PER_TASK = 1 << 20
 # A smaller task is not worth scheduling: this many queries, or as many as compare this many values.

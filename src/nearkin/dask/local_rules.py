@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from nearkin.learning.voters import Voters
+from nearkin.learning.voting.encoded_targets import Voters
 
 
 class LocalRules:

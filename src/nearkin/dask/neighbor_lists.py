@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.counting import measure_lists
-from nearkin.learning.listed import ListedPoll
-from nearkin.learning.poll import NO_BANDS, as_ballots
-from nearkin.learning.voters import NOTHING, Voters
+from nearkin.learning.voting.counting import measure_lists
+from nearkin.learning.voting.encoded_targets import NOTHING, Voters
+from nearkin.learning.voting.listed_query import ListedPoll
+from nearkin.learning.voting.neighbor_query import NO_BANDS, as_ballots
 from nearkin.search import TIE_BAND, Neighbors, merge
 
 

@@ -10,12 +10,12 @@ from dask.sizeof import sizeof
 
 from nearkin.dask.neighbor_lists import NeighborLists, Queries, Ties
 from nearkin.dask.training_blocks import TrainingBlock
-from nearkin.learning.voters import Voters
+from nearkin.learning.voting.encoded_targets import Voters
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import lazy
 from nearkin.search import Neighbors, build_index, merge
 from nearkin.simd.routine import aligned_empty
-from nearkin.tables.scaling import Scaling
+from nearkin.tables.encoding.scaling import Scaling
 
 _NO_ROW = 2**53  # with a NaN distance, this row number sorts after every real row
 

@@ -13,7 +13,7 @@ from nearkin.dask.pairing import PairedBlock
 from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric
 from nearkin.search.values import accept_queries
-from nearkin.tables.scaling import learn_scaling
+from nearkin.tables.encoding.scaling import learn_scaling
 
 
 class BlockSummary(NamedTuple):

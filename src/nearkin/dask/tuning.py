@@ -11,10 +11,10 @@ from nearkin.dask.neighbor_lists import Queries
 from nearkin.dask.search import voting_neighbors
 from nearkin.dask.shard import Shard
 from nearkin.dask.training import ShardedIndex
-from nearkin.learning.poll import Collector, Poll
-from nearkin.learning.scoring import Judge
-from nearkin.learning.tuning import scored_rows
-from nearkin.learning.voters import Voters
+from nearkin.learning.tuning.leave_one_out import scored_rows
+from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.neighbor_query import Collector, Poll
 
 _MAX_CANDIDATES = 2_000_000  # rows whose targets are gathered on one worker, to draw the scored rows from
 

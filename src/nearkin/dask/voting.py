@@ -17,9 +17,9 @@ from nearkin.dask.pairing import paired_blocks
 from nearkin.dask.search import voting_neighbors
 from nearkin.dask.training_blocks import BlockSummary
 from nearkin.dask.tuning import LeaveOneOutSearch
-from nearkin.learning.scoring import Judge
-from nearkin.learning.tuning import choose_by_poll
-from nearkin.learning.vote import Rule, Weighting, vote
+from nearkin.learning.tuning.leave_one_out import choose_by_poll
+from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.voting.vote import Rule, Weighting, vote
 from nearkin.search import TIE_BAND
 
 

@@ -6,11 +6,11 @@ from nearkin.estimators._compat import StrOptions
 from nearkin.estimators.constraints import COUNT, THREADS, THRESHOLD, TIE_BREAK, Constraints
 from nearkin.estimators.searching import KNeighborsSearch
 from nearkin.estimators.supervised import Classifier, Regressor
-from nearkin.learning.centring import CENTRED
-from nearkin.learning.counting import KINDS
+from nearkin.learning.voting.counting import KINDS
+from nearkin.learning.voting.local_linear import CENTRED
 from nearkin.predictors.table import drifted_columns
 from nearkin.predictors.table_summary import summarise
-from nearkin.tables.scaling import SCALES
+from nearkin.tables.encoding.scaling import SCALES
 
 _SHARED: Constraints = {
     "n_neighbors": [COUNT, StrOptions({"auto"})],

@@ -4,7 +4,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from nearkin.estimators._compat import HasMethods, Interval, StrOptions
-from nearkin.tables.scaling import SCALES
+from nearkin.tables.encoding.scaling import SCALES
 
 Constraints = dict[str, list[Any]]
 

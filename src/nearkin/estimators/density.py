@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 from nearkin.estimators._compat import Interval, StrOptions
 from nearkin.estimators.base import BaseNeighbors
 from nearkin.estimators.constraints import COUNT, THREADS, Constraints
-from nearkin.learning.density_bandwidth import RULES
-from nearkin.learning.density_kernels import KERNELS
+from nearkin.learning.density.bandwidth import RULES
+from nearkin.learning.density.kernels import KERNELS
 from nearkin.metrics import METRIC_NAMES
 from nearkin.predictors.density import draw_rows, log_density
 from nearkin.predictors.params import TrainingData

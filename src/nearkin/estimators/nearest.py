@@ -7,7 +7,7 @@ from nearkin.estimators._compat import Interval, StrOptions, passes_for
 from nearkin.estimators.constraints import COUNT, SEARCH, THRESHOLD, TIE_BREAK, Constraints
 from nearkin.estimators.searching import KNeighborsSearch
 from nearkin.estimators.supervised import Classifier, Regressor
-from nearkin.learning.counting import WEIGHTINGS
+from nearkin.learning.voting.counting import WEIGHTINGS
 
 _VOTE: Constraints = {
     "n_neighbors": [COUNT, StrOptions({"auto"}), None],

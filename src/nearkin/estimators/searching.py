@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
 from nearkin.estimators._compat import KNeighborsMixin, RadiusNeighborsMixin
-from nearkin.learning.vote import split_ragged
+from nearkin.learning.voting.vote import split_ragged
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.vote import checked_radius
 from nearkin.search import Matches

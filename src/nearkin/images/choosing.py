@@ -9,11 +9,11 @@ import numpy as np
 from nearkin.images.distortion import SIDE, distortions
 from nearkin.images.features import Settings, describe
 from nearkin.images.index import ImageIndex, index_summaries
-from nearkin.learning.listed import ListedPoll
-from nearkin.learning.poll import NO_BANDS, Poll, as_ballots
-from nearkin.learning.sweep import Sweep
-from nearkin.learning.vote import Rule, Weighting
-from nearkin.learning.voters import Voters
+from nearkin.learning.tuning.sweep import Sweep
+from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.listed_query import ListedPoll
+from nearkin.learning.voting.neighbor_query import NO_BANDS, Poll, as_ballots
+from nearkin.learning.voting.vote import Rule, Weighting
 from nearkin.search import Neighbors, find_duplicates, merge
 
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart

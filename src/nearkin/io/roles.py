@@ -17,7 +17,7 @@ from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column, Role, Schema
 from nearkin.io.targets import are_spelled_labels, guess_label, guess_target, settle_task
 from nearkin.io.totals import without_totals
-from nearkin.tables.identifiers import (
+from nearkin.tables.diagnostics.ids import (
     MOST_INDEX_LEVELS,
     SAVED_INDEX,
     identifier_reason,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.density import merge_copies
+from nearkin.learning.density.estimates import merge_copies
 from nearkin.metrics import CompiledMetric, ForeignMetric
 from nearkin.search import Index, scattered
 

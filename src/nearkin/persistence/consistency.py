@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.chances import Tempering
-from nearkin.learning.intervals import Calibration
+from nearkin.learning.calibration.intervals import Calibration
+from nearkin.learning.calibration.probabilities import Tempering
 from nearkin.predictors.predictor import Predictor
 
 _LONGEST_CANVAS = 256

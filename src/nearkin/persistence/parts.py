@@ -38,15 +38,15 @@ PARTS = {
     "matrix encoder": _part(
         "predictors.matrix.MatrixEncoder", "columns metric metric_params algorithm scaling unscaled"
     ),
-    "scaling": _part("tables.scaling.Scaling", "offset spread"),
+    "scaling": _part("tables.encoding.scaling.Scaling", "offset spread"),
     "table encoder": _part(
         "predictors.table.TableEncoder",
         "columns table space scale metric metric_params ignored importances weight_unit",
     ),
     "table": _part("tables.columns.Table", "names columns"),
-    "learned space": _part("tables.spaces.LearnedSpace", "features curves"),
-    "scaled space": _part("tables.spaces.ScaledSpace", "features scaling"),
-    "feature": _part("tables.features.Feature", "column aspect knots fill"),
+    "learned space": _part("tables.encoding.spaces.LearnedSpace", "features curves"),
+    "scaled space": _part("tables.encoding.spaces.ScaledSpace", "features scaling"),
+    "feature": _part("tables.encoding.features.Feature", "column aspect knots fill"),
     "image encoder": _part("predictors.images.ImageEncoder", "columns intake"),
     "image intake": _part(
         "images.intake.Intake", "shape low high style papers faintest has_blanks white_level"
@@ -60,23 +60,25 @@ PARTS = {
     "prototype numbers": _part("predictors.prototypes.arrays.NumberInput", "scaling"),
     "prototype pictures": _part("predictors.prototypes.arrays.ImageInput", "intake straighten"),
     "prototype cells": _part("predictors.prototypes.tables.TableInput", "heading space shared"),
-    "prototype axes": _part("learning.prototypes_axes.Axes", "centre directions weights"),
+    "prototype axes": _part("learning.prototypes.axes.Axes", "centre directions weights"),
     # The one index that is more than its rows
     "image index": _part("images.index.ImageIndex", "images settings short_list", hubness="crowding"),
     "image settings": _part("images.features.Settings", "straighten side cells tone signed distortion"),
     # Targets
     "targets": _part("predictors.targets.Targets", "encoded classes is_2d groups row_labels"),
     "encoded targets": _part(
-        "learning.voters.Voters", "class_weights", values="targets", sample_weights="masses"
+        "learning.voting.encoded_targets.Voters", "class_weights", values="targets", sample_weights="masses"
     ),
     # The vote
     "vote": _part(
         "predictors.vote.Vote", "k weighting best_score cv_results temperature calibration outlier_labels"
     ),
-    "weighting": _part("learning.vote.Weighting", "name bandwidth"),
-    "rule": _part("learning.vote.Rule", "k weighting tie_break radius"),
-    "temperature": _part("learning.chances.Tempering", "power", smoothing="doubt"),
-    "calibration": _part("learning.intervals.Calibration", "floors predictions ratios weights rows"),
+    "weighting": _part("learning.voting.vote.Weighting", "name bandwidth"),
+    "rule": _part("learning.voting.vote.Rule", "k weighting tie_break radius"),
+    "temperature": _part("learning.calibration.probabilities.Tempering", "power", smoothing="doubt"),
+    "calibration": _part(
+        "learning.calibration.intervals.Calibration", "floors predictions ratios weights rows"
+    ),
 }
 _NAMES = {f"nearkin.{part.home}": name for name, part in PARTS.items()}
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.density import TOLERANCE, Parzen, neighbour_log_density
-from nearkin.learning.density_bandwidth import likeliest_bandwidth, rule_of_thumb
-from nearkin.learning.density_kernels import KERNELS
-from nearkin.learning.voters import Voters
+from nearkin.learning.density.bandwidth import likeliest_bandwidth, rule_of_thumb
+from nearkin.learning.density.estimates import TOLERANCE, Parzen, neighbour_log_density
+from nearkin.learning.density.kernels import KERNELS
+from nearkin.learning.voting.encoded_targets import Voters
 from nearkin.metrics import resolve_metric
 from nearkin.predictors.matrix import MatrixEncoder
 from nearkin.predictors.metric_options import fit_method

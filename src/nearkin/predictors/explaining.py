@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.evidence import list_votes
+from nearkin.learning.voting.contributions import list_votes
 from nearkin.predictors.explanation import Explanation, Explanations
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import row_labels_of, take_labels

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.learning.counting import Ballots
 from nearkin.learning.novelty import far_limit, far_rows
-from nearkin.learning.poll import Collector, Poll
+from nearkin.learning.voting.counting import Ballots
+from nearkin.learning.voting.neighbor_query import Collector, Poll
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.table import TableEncoder
 from nearkin.predictors.vote import scorer_for
 from nearkin.runtime.threads import lazy
 from nearkin.search import Neighbors
-from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table
-from nearkin.tables.repeats import number_rows, number_table_rows
+from nearkin.tables.diagnostics.drift import Profile, Watch
+from nearkin.tables.diagnostics.overlap import number_rows, number_table_rows
 
 _SLIGHT = 0.1  # of an equal share in the distance
 _MOST_WATCHED_COLUMNS = 500  # a plain model with more has pixels or words, which mean little one by one

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.learning.evidence import compared_terms
-from nearkin.learning.tuning import Choice, choose_rule
-from nearkin.learning.vote import Weighting
+from nearkin.learning.tuning.leave_one_out import Choice, choose_rule
+from nearkin.learning.voting.contributions import compared_terms
+from nearkin.learning.voting.vote import Weighting
 from nearkin.metrics import resolve_metric
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
 from nearkin.predictors.metric_options import effective_metric, fit_method
@@ -42,7 +42,7 @@ from nearkin.search import (
     with_rows,
     without_rows,
 )
-from nearkin.tables.scaling import Scaling, learn_scaling
+from nearkin.tables.encoding.scaling import Scaling, learn_scaling
 
 _TYPICAL_ROWS = 200  # training rows that show how far apart rows typically are in each column
 # The index checks the values itself, and names the place of a bad one.

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.learning.chances import decide
-from nearkin.learning.intervals import Calibration, bounds, calibrate, estimate
-from nearkin.learning.poll import Poll
-from nearkin.learning.vote import Rule, Verdict, vote
+from nearkin.learning.calibration.intervals import Calibration, bounds, calibrate, estimate
+from nearkin.learning.calibration.probabilities import decide
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import Rule, Verdict, vote
 from nearkin.predictors.encoder import Encoder, UpdatableEncoder
 from nearkin.predictors.params import Kind, Params
 from nearkin.predictors.targets import Targets

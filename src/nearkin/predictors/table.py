@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.crossfit import cross_fit
-from nearkin.learning.curves import embed
-from nearkin.learning.smooth_tuning import usual_mass
-from nearkin.learning.voters import Voters
+from nearkin.learning.metric_learning.cross_fitting import cross_fit
+from nearkin.learning.metric_learning.curves import embed
+from nearkin.learning.tuning.exponential_weights import usual_mass
+from nearkin.learning.voting.encoded_targets import Voters
 from nearkin.metrics import resolve_metric
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
 from nearkin.predictors.params import Kind, Params, TrainingData
@@ -22,21 +22,21 @@ from nearkin.predictors.vote import with_fillable_k
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import Index, build_index, with_rows, without_rows
-from nearkin.tables.changes import Profile, Watch
 from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table
 from nearkin.tables.columns import read_targets as targets_with_missing
-from nearkin.tables.features import columns_of
-from nearkin.tables.fitting import (
+from nearkin.tables.diagnostics.drift import Profile, Watch
+from nearkin.tables.diagnostics.leaks import find_leaks
+from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning, change_notice, leak_notice
+from nearkin.tables.encoding.features import columns_of
+from nearkin.tables.encoding.fitting import (
     draw_sample,
     find_identifiers,
     learn_space,
     scale_space,
     without_unused_values,
 )
-from nearkin.tables.forgetting import confined_to, without_traces
-from nearkin.tables.leaks import find_leaks
-from nearkin.tables.notices import ChangedInputWarning, LeakWarning, change_notice, leak_notice
-from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+from nearkin.tables.encoding.forgetting import confined_to, without_traces
+from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.predictors.predictor import Predictor
 from nearkin.runtime.text import printable
 from nearkin.tables.columns import Table, is_missing, kind_of
-from nearkin.tables.notices import leak_notice
+from nearkin.tables.diagnostics.warnings import leak_notice
 
 _LISTED_COLUMNS, _BAR = 20, 20
 _SLIGHT = 0.005

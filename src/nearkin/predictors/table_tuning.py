@@ -2,22 +2,28 @@
 
 import numpy as np
 
-from nearkin.learning.centring import CENTRED
-from nearkin.learning.chances import learn_tempering
-from nearkin.learning.counting import PEAKED
-from nearkin.learning.intervals import calibrate, require_squarable
-from nearkin.learning.poll import Poll
-from nearkin.learning.scoring import Judge
-from nearkin.learning.smooth_tuning import centred, choose_smooth_rule, peak_for_copies, smooth_ks, usual_mass
-from nearkin.learning.sweep import Sweep
-from nearkin.learning.tuning import choose_rule, scored_rows
-from nearkin.learning.vote import Weighting
+from nearkin.learning.calibration.intervals import calibrate, require_squarable
+from nearkin.learning.calibration.probabilities import learn_tempering
+from nearkin.learning.tuning.exponential_weights import (
+    centred,
+    choose_smooth_rule,
+    peak_for_copies,
+    smooth_ks,
+    usual_mass,
+)
+from nearkin.learning.tuning.leave_one_out import choose_rule, scored_rows
+from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.tuning.sweep import Sweep
+from nearkin.learning.voting.counting import PEAKED
+from nearkin.learning.voting.local_linear import CENTRED
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import Weighting
 from nearkin.predictors.params import Params
 from nearkin.predictors.targets import Targets
 from nearkin.predictors.vote import Vote, scorer_for
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index
-from nearkin.tables.fitting import Sample
+from nearkin.tables.encoding.fitting import Sample
 
 _EXPONENTIAL = {PEAKED, *CENTRED, *CENTRED.values()}  # all take the bandwidth of plain exponential weights
 # Rows to score, unless a tenth of the table is more. Squared errors of values vary more than those of shares.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin.learning.splits import number_groups
-from nearkin.learning.voters import Voters
+from nearkin.learning.voting.encoded_targets import Voters
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.row_labels import RowLabels, row_labels_of
 from nearkin.predictors.validation import read_sample_weight, read_y, require_some_weight

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.voters import Voters
+from nearkin.learning.voting.encoded_targets import Voters
 from nearkin.predictors import table
 from nearkin.predictors.encoder import UpdatableEncoder
 from nearkin.predictors.params import Params, TrainingData

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.chances import Tempering
-from nearkin.learning.intervals import Calibration
-from nearkin.learning.scoring import Judge
-from nearkin.learning.tuning import Choice
-from nearkin.learning.vote import Rule, Weighting
+from nearkin.learning.calibration.intervals import Calibration
+from nearkin.learning.calibration.probabilities import Tempering
+from nearkin.learning.tuning.leave_one_out import Choice
+from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.voting.vote import Rule, Weighting
 from nearkin.predictors.params import Kind, Params
 from nearkin.predictors.targets import Targets
 

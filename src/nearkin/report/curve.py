@@ -7,8 +7,8 @@ import numpy as np
 
 from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.images.index import ImageIndex
-from nearkin.learning.poll import Poll
-from nearkin.learning.sweep import Sweep
+from nearkin.learning.tuning.sweep import Sweep
+from nearkin.learning.voting.neighbor_query import Poll
 from nearkin.report.charts import Axis, Chart, axis_around
 from nearkin.report.trials import Outcomes, Trial, sample
 

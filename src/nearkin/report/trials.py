@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.io.dataset import Dataset
-from nearkin.learning.poll import Poll
+from nearkin.learning.voting.neighbor_query import Poll
 from nearkin.predictors.inspection import Fitted
 from nearkin.search.index import offsets_of
 

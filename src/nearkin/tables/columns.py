@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.search.values import EXACT_INTEGERS
-from nearkin.tables.scaling import refuse_blurred_integers
+from nearkin.tables.encoding.scaling import refuse_blurred_integers
 
 NUMBER, DATE, TEXT = "number", "date", "text"
 _MOMENT = "datetime64[us]"

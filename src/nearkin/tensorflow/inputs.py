@@ -8,9 +8,9 @@ import tensorflow as tf
 from nearkin.estimators.auto import AutoClassifier, AutoRegressor
 from nearkin.estimators.base import predictor_of
 from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.tables.features import MISSING, VALUE, Feature
-from nearkin.tables.scaling import Scaling
-from nearkin.tables.spaces import LearnedSpace, ScaledSpace
+from nearkin.tables.encoding.features import MISSING, VALUE, Feature
+from nearkin.tables.encoding.scaling import Scaling
+from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 from nearkin.tensorflow.graph import as_variable
 
 AUTO = AutoClassifier, AutoRegressor

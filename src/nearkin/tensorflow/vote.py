@@ -1,4 +1,4 @@
-"""The vote of `nearkin.learning.counting`, on all of a block's queries at once."""
+"""The vote of `nearkin.learning.voting.counting`, on all of a block's queries at once."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nearkin.learning.centring import CENTRED, RIDGE, SOLVED, STEPS
-from nearkin.learning.chances import Tempering
-from nearkin.learning.counting import OFF_PEAK, PEAKED, REACH
-from nearkin.learning.vote import Rule
+from nearkin.learning.calibration.probabilities import Tempering
+from nearkin.learning.voting.counting import OFF_PEAK, PEAKED, REACH
+from nearkin.learning.voting.local_linear import CENTRED, RIDGE, SOLVED, STEPS
+from nearkin.learning.voting.vote import Rule
 from nearkin.search.index import TIE_BAND
 from nearkin.tensorflow.graph import Assumptions, as_variable, checked
 from nearkin.tensorflow.search import Candidates, smallest

@@ -7,7 +7,7 @@ from nearkin.cli.console import notice, out, print_json, say, table
 from nearkin.cli.presenting import number, show_learned
 from nearkin.io.errors import counted, shown
 from nearkin.runtime.text import printable
-from nearkin.tables.notices import leak_notice
+from nearkin.tables.diagnostics.warnings import leak_notice
 
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_RECALLS = 30, 15, 6  # what fits on a screen
 _FEW_REPEATS = 0.01  # of the test rows. Fewer are in the JSON alone

@@ -12,10 +12,10 @@ from nearkin.images.canvas import TASK_IMAGES, redraw
 from nearkin.images.distortion import SIDE
 from nearkin.images.intake import Intake
 from nearkin.images.regions import means_by_region, sums_by_region
-from nearkin.learning.condensing import SQUARED
+from nearkin.learning.prototypes.condensing import SQUARED
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import build_index
-from nearkin.tables.scaling import Scaling, learn_scaling
+from nearkin.tables.encoding.scaling import Scaling, learn_scaling
 
 _COMPARED_ROWS, _FIRST_IMAGES, _IMAGES_OF_A_CLASS, _NEIGHBOURS = 3000, 150, 10, 3
 _WILD = 1000  # standard deviations: such a value would swamp the others in float32

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nearkin.images.regions import REGIONS
-from nearkin.learning.prototypes_axes import Axes
+from nearkin.learning.prototypes.axes import Axes
 from nearkin.predictors.encoder import Comparison, Encoder
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.prototypes.arrays import ImageInput, NumberInput, require_finite

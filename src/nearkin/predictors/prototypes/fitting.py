@@ -7,11 +7,11 @@ import numpy as np
 
 from nearkin.images.intake import learn_intake
 from nearkin.images.pixels import holds_images, without_lone_channel
-from nearkin.learning.condensing import SQUARED, condense, edit, nearest_kept
-from nearkin.learning.prototypes import find_followers, learn_prototypes
-from nearkin.learning.prototypes_axes import learn_axes
-from nearkin.learning.vote import Weighting
-from nearkin.learning.voters import Voters
+from nearkin.learning.prototypes.axes import learn_axes
+from nearkin.learning.prototypes.condensing import SQUARED, condense, edit, nearest_kept
+from nearkin.learning.prototypes.training import find_followers, learn_prototypes
+from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.vote import Weighting
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.prototypes.arrays import ImageInput, NumberInput, require_finite
@@ -24,7 +24,7 @@ from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import thread_count
 from nearkin.search import build_index
 from nearkin.tables.columns import has_names
-from nearkin.tables.fitting import find_identifiers, without_unused_values
+from nearkin.tables.encoding.fitting import find_identifiers, without_unused_values
 
 _SAMPLED_ROWS = 6000  # on which the encoding is chosen
 _NEIGHBORS = 12

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.prototypes_axes import MOST_OWN_AXES
-from nearkin.learning.voters import Voters
+from nearkin.learning.prototypes.axes import MOST_OWN_AXES
+from nearkin.learning.voting.encoded_targets import Voters
 from nearkin.tables.columns import NUMBER, TEXT, Table, is_frame, is_missing, kind_of, read_like, read_table
-from nearkin.tables.features import columns_of
-from nearkin.tables.fitting import draw_sample, learn_space, scale_space
-from nearkin.tables.spaces import LearnedSpace, ScaledSpace, sum_by_column
+from nearkin.tables.encoding.features import columns_of
+from nearkin.tables.encoding.fitting import draw_sample, learn_space, scale_space
+from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace, sum_by_column
 
 _STUDIED_ROWS = 500
 

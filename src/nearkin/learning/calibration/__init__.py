@@ -1,0 +1,1 @@
+"""Calibrates probabilities and prediction intervals on leave-one-out votes."""

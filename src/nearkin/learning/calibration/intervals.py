@@ -1,0 +1,114 @@
+"""Prediction intervals: each query's local spread, times a factor from leave-one-out residuals."""
+
+import copy
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.learning.tuning.leave_one_out import sample_rows
+from nearkin.learning.voting.counting import Ballots, Results
+from nearkin.learning.voting.encoded_targets import NOTHING, Voters
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import NO_PROBABILITIES, Rule, count_by_rule
+from nearkin.search.index import Index
+
+_SPREAD_ROWS = 30  # enough neighbours for a steady spread
+_MISSES_IN_A_BAND, _MOST_BANDS = 25, 10  # a band's rate of misses is then known to a fifth of itself
+_LARGEST_TARGET = 1e150  # sums of its squares stay finite
+_FLOOR = 0.1  # of the usual spread: neighbours that happen to agree do not make an answer certain
+
+
+class Estimates(NamedTuple):
+    predictions: np.ndarray  # (outputs, queries)
+    spreads: np.ndarray  # the root mean square gap between each prediction and the targets around it
+
+
+class Calibration(NamedTuple):
+    floors: np.ndarray  # (outputs, 1), added to each spread
+    predictions: np.ndarray  # (outputs, rows), for the left-out rows
+    ratios: np.ndarray  # (outputs, rows): each left-out row's absolute residual over its spread
+    weights: np.ndarray  # (rows,)
+    rows: np.ndarray | None = None  # their positions among the training rows
+
+
+def calibrate(
+    index: Index, voters: Voters, rule: Rule, threads: int = 1, groups: np.ndarray | None = None
+) -> Calibration:
+    """Calibrate by leave-one-out, on all training rows or a large sample."""
+    own, weights = sample_rows(voters)
+    estimates = estimate(Poll(index, voters, None, threads, own, groups), rule)
+    answered = ~np.isnan(estimates.predictions).any(axis=0)
+    if not answered.any():
+        raise ValueError("No training row has a neighbour, so there are no residuals to base intervals on.")
+    rows, (predictions, spreads) = own[answered], (it[:, answered] for it in estimates)
+    residuals = np.abs(voters.targets[:, rows] - predictions)
+    usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
+    floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
+    weights = np.ones(len(rows)) if weights is None else weights[answered]
+    return Calibration(floors, predictions, residuals / (spreads + floors), weights, rows)
+
+
+def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> np.ndarray:
+    """Give bounds of shape (queries, outputs, 2) that hold a share `coverage` of true targets."""
+    if not 0 < coverage < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, such as 0.9. Got {coverage}.")
+    rows = len(calibration.weights)
+    if coverage > rows / (rows + 1):
+        raise ValueError(
+            f"{rows} training rows can vouch for a coverage of at most {rows}/{rows + 1}, not {coverage}."
+        )
+    predictions, spreads = estimates
+    factors = [_factors(calibration, output, coverage, some) for output, some in enumerate(predictions)]
+    margins = np.array(factors) * (spreads + calibration.floors)
+    return np.stack([(predictions - margins).T, (predictions + margins).T], axis=2)
+
+
+def _factors(calibration: Calibration, output: int, coverage: float, predictions: np.ndarray) -> np.ndarray:
+    """Take the ratios' quantile in bands of the prediction, since spreads alone undercover high values."""
+    known, ratios = calibration.predictions[output], calibration.ratios[output]
+    bands = int(np.clip(len(known) * (1 - coverage) / _MISSES_IN_A_BAND, 1, _MOST_BANDS))
+    middles, factors = [], []
+    for band in np.array_split(np.argsort(known, kind="stable"), bands):
+        level = min(1, coverage * (len(band) + 1) / len(band))  # the query is one more case, maybe the worst
+        factors.append(
+            np.quantile(ratios[band], level, weights=calibration.weights[band], method="inverted_cdf")
+        )
+        middles.append(np.median(known[band]))
+    levels, same = np.unique(middles, return_inverse=True)
+    return np.interp(predictions, levels, np.bincount(same, factors) / np.bincount(same))
+
+
+def require_squarable(targets: np.ndarray) -> None:
+    if (largest := np.abs(targets).max()) > _LARGEST_TARGET:
+        raise ValueError(
+            f"A target of size {largest:.3g} is too large to square, which errors and intervals need. "
+            f"Give the targets in a unit that keeps them below {_LARGEST_TARGET:g}."
+        )
+
+
+def estimate(poll: Poll, rule: Rule) -> Estimates:
+    """One search serves the prediction, and the mean and mean square of the targets around it."""
+    voters, outputs = poll.voters, len(poll.voters.outputs)
+    require_squarable(voters.targets)
+    centres = np.median(voters.targets, axis=1, keepdims=True)  # keeps the squares small
+    centred = voters.targets - centres
+    moments = Voters(np.concatenate([voters.targets, centred, centred**2]), None, voters.masses)
+    poll = copy.copy(poll)
+    poll.voters = moments
+    around = max(1, int(min(_SPREAD_ROWS * voters.usual_mass, voters.places_without_one(poll.groups))))
+    rules, answers = [rule] * outputs + [Rule(around)] * 2 * outputs, np.empty((3 * outputs, poll.size, 1))
+
+    def count(numbers: range, ballots: Ballots) -> None:
+        for number in numbers:
+            results = Results(answers[number], NO_PROBABILITIES, NOTHING)
+            count_by_rule(poll, ballots, moments.outputs[number], rules[number], results)
+
+    if rule.k is None:
+        poll.within(rule.radius, partial(count, range(outputs)))
+    poll.nearest(
+        max(around, rule.k or 0), partial(count, range(outputs if rule.k is None else 0, 3 * outputs))
+    )
+    predictions, means, squares = np.split(answers[:, :, 0], 3)
+    variances = np.maximum(squares - means**2, 0)
+    return Estimates(predictions, np.sqrt(variances + (means + centres - predictions) ** 2))

@@ -1,0 +1,1 @@
+"""Estimates densities with kernels (Parzen windows) or from the k-th neighbour's distance."""

@@ -1,0 +1,77 @@
+"""Searches each training row's neighbours under a metric that was learned without it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.learning.metric_learning.curves import embed
+from nearkin.metrics import Metric
+from nearkin.runtime.threads import run_tasks
+from nearkin.search import build_index
+from nearkin.search.index import Index, Matches, Neighbors, Visitor
+
+_MANY_ROWS = 50_000  # a search of more takes too long to go without a chance for Ctrl-C
+
+
+class CrossFitted(Index):
+    """Indexes of the same rows, one a fold. A query is a row's number, and goes to its fold's index."""
+
+    def __init__(self, indexes: list[Index], folds: np.ndarray) -> None:
+        super().__init__(np.arange(len(folds))[:, None], indexes[0].metric)
+        self._indexes, self._folds = indexes, folds
+        self._points = [index.rows for index in indexes]
+        self.axes = indexes[0].shape[1]
+
+    def points_for(self, row: int) -> np.ndarray:
+        """The points of all rows, in the space where this one is a query."""
+        return self._points[self._folds[row]]
+
+    def points_around(self, own: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points of the queries `own`, and of their (queries, matches) rows, in each query's space."""
+        queries, points = np.empty((len(own), self.axes)), np.empty((*rows.shape, self.axes))
+        for positions, index, own_points in self._by_fold(own[:, None]):
+            queries[positions], points[positions] = own_points, index.rows.take(rows[positions], axis=0)
+        return queries, points
+
+    def _accept(self, queries: Any) -> Any:
+        return queries
+
+    def _by_fold(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, Index, np.ndarray]]:
+        for fold, index in enumerate(self._indexes):
+            positions = np.flatnonzero(self._folds[queries[:, 0]] == fold)
+            if len(positions):
+                yield positions, index, self._points[fold][queries[positions, 0]]
+
+    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
+        found = Neighbors.empty(len(queries), k)
+
+        def search(fold: tuple[np.ndarray, Index, np.ndarray]) -> None:
+            positions, index, points = fold
+            found.distances[positions], found.rows[positions] = index.nearest(points, k, share)
+
+        # Each index plans and builds on one thread, so small ones go side by side.
+        together = threads if self.shape[0] < _MANY_ROWS else 1
+        share = -(-threads // min(together, len(self._indexes)))
+        run_tasks(search, list(self._by_fold(queries)), together)
+        return found
+
+    def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        for positions, index, points in self._by_fold(queries):
+
+            def visit_fold(some: np.ndarray, found: Matches, positions: np.ndarray = positions) -> None:
+                visit(positions[some], found)
+
+            index.visit_within(points, radii[positions], visit_fold, threads)
+
+
+def cross_fit(
+    places: np.ndarray, fold_curves: list[np.ndarray], folds: np.ndarray, metric: Metric, threads: int
+) -> CrossFitted:
+    indexes: dict[int, Index] = {}
+
+    def build(fold: int) -> None:
+        indexes[fold] = build_index(embed(places, fold_curves[fold]), metric)
+
+    run_tasks(build, range(len(fold_curves)), threads)
+    return CrossFitted([indexes[fold] for fold in sorted(indexes)], folds)

@@ -1,0 +1,58 @@
+"""Picks real rows that can stand in for all: Wilson's editing and Hart's condensing."""
+
+import numpy as np
+
+from nearkin.learning.prototypes.training import split
+from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import Rule, vote
+from nearkin.metrics import resolve_metric
+from nearkin.search import build_index
+
+SQUARED = resolve_metric("sqeuclidean")
+
+_EDITING_K = 3
+_GROWTH = 1 / 16  # Hart adds one row at a time. Adding this share at once keeps few more, in far less time.
+_FEWEST_ASKED = 64
+
+
+def edit(points: np.ndarray, labels: np.ndarray, threads: int) -> np.ndarray:
+    """The rows that their neighbours agree with. A class that would vanish keeps all of its rows."""
+    if len(points) <= _EDITING_K:
+        return np.arange(len(points))
+    hits = _answers(points, labels, None, _EDITING_K, threads) == labels
+    return np.flatnonzero(hits | (np.bincount(labels, hits) == 0)[labels])
+
+
+def condense(points: np.ndarray, labels: np.ndarray, random: np.random.Generator, threads: int) -> np.ndarray:
+    """Rows whose nearest one has the right class for every row, but for equal rows of different classes."""
+    order = random.permutation(len(points))
+    kept = order[np.unique(labels[order], return_index=True)[1]]
+    is_kept = np.isin(np.arange(len(points)), kept)
+    place = unchanged = 0
+    while unchanged < len(points):  # until a whole round adds nothing
+        count = min(len(points), max(_FEWEST_ASKED, len(kept), unchanged))
+        asked = order[(place + np.arange(count)) % len(points)]
+        answers = _answers(points[kept], labels[kept], points[asked], 1, threads)
+        wrong = np.flatnonzero((answers != labels[asked]) & ~is_kept[asked])[: 1 + int(_GROWTH * len(kept))]
+        is_kept[asked[wrong]] = True
+        kept = np.append(kept, asked[wrong])
+        place += wrong[-1] + 1 if len(wrong) else count
+        unchanged = 0 if len(wrong) else unchanged + count
+    return np.sort(kept)
+
+
+def nearest_kept(points: np.ndarray, labels: np.ndarray, kept: np.ndarray, threads: int) -> np.ndarray:
+    """For each row, the place in `kept` of the nearest one of its class."""
+    nearest, classes = np.empty(len(points), np.intp), labels.max() + 1
+    for rows, own in zip(split(labels, classes), split(labels[kept], classes), strict=True):
+        found = build_index(points[kept[own]], SQUARED, threads).nearest(points[rows], 1, threads)
+        nearest[rows] = own[found.rows[:, 0]]
+    return nearest
+
+
+def _answers(
+    points: np.ndarray, labels: np.ndarray, queries: np.ndarray | None, k: int, threads: int
+) -> np.ndarray:
+    voters = Voters(labels[None], [np.ones(labels.max() + 1)])
+    return vote(Poll(build_index(points, SQUARED, threads), voters, queries, threads), Rule(k)).answers[0]

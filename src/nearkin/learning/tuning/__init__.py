@@ -1,0 +1,1 @@
+"""Chooses k, the weighting and its bandwidth by leave-one-out cross-validation."""

@@ -1,0 +1,174 @@
+"""Chooses k and the weighting by leave-one-out, counting every candidate's vote from one search."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.tuning.sweep import Sweep
+from nearkin.learning.voting.counting import WEIGHTINGS
+from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import Rule, Weighting
+from nearkin.search.index import TIE_BAND, Index
+
+_SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
+_FEWEST_OF_A_CLASS = 50  # in a sample, so that a score by class can see a rare one
+_RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the upper half of the one before
+_EVERY_K_UP_TO = 40  # beyond it, steps of 5%
+_SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
+# Beside the other weightings, and where exponential weights are given.
+_FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
+
+
+class Choice(NamedTuple):
+    rule: Rule
+    score: float  # NaN where the rows are too few to leave one out
+    results: dict[str, Any]  # a row for each candidate, in the columns of scikit-learn's `cv_results_`
+
+
+def choose_rule(
+    index: Index,
+    voters: Voters,
+    judge: Judge,
+    k: int | None = None,
+    weighting: Weighting | None = None,
+    tie_break: str = "nearest",
+    threads: int = 1,
+    most: float = math.inf,
+    groups: np.ndarray | None = None,
+) -> Choice:
+    """Choose whichever of k (up to `most`), the weighting and its bandwidth is None.
+
+    With `groups`, a row's whole group is left out. Of equal scores, the smallest k and then the simplest
+    weighting wins.
+    """
+    own, weights = scored_rows(voters, judge)
+    poll = Poll(index, voters, None, threads, own, groups)
+    most = min(most, voters.places_without_one(groups))
+    return choose_by_poll(poll, weights, judge, k, weighting, tie_break, most, voters.usual_mass)
+
+
+def scored_rows(voters: Voters, judge: Judge, most: float = math.inf) -> tuple[np.ndarray, np.ndarray | None]:
+    """Pick the rows to leave out, and their weights in the score."""
+    own, weights = sample_rows(voters, most, favour_rare=not callable(judge.scoring))
+    if judge.scoring is None and voters.class_weights is not None:  # or the choice would undo class weights
+        for output in voters.outputs:
+            by_class = output.class_weights[output.targets[own].astype(np.intp)]
+            weights = by_class if weights is None else by_class * weights
+    return own, weights
+
+
+def choose_by_poll(
+    poll: Poll,
+    weights: np.ndarray | None,
+    judge: Judge,
+    k: int | None,
+    weighting: Weighting | None,
+    tie_break: str,
+    most: float,
+    usual_mass: float,
+) -> Choice:
+    """Choose from a poll of left-out rows, each of which can fill `most` places."""
+    most = math.floor(most * (1 + TIE_BAND))
+    if most < 1 and k is None and usual_mass < 1 - TIE_BAND:  # k=1 would give every query the same answer
+        raise ValueError(
+            "The sample weights are too small to choose n_neighbors. A row of weight w fills w of the k "
+            "places, so scale the weights up, for example to a mean of 1."
+        )
+    if most < (k or 1):
+        name, bandwidth = weighting or Weighting()
+        rule = Rule(k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break)
+        return Choice(rule, math.nan, results_table([], np.empty(0)))
+    rules: list[Rule] = []
+    scores, weightings, last = np.empty(0), None, 0
+    for limit in [k] if k else sorted({min(most, math.ceil(rows * usual_mass)) for rows in _RANGES}):
+        sweep = Sweep(poll, max(limit, min(math.ceil(_SPACING_RANK * usual_mass), most)), tie_break)
+        weightings = weightings or _weightings(weighting, sweep)
+        ks = (k,) if k else ks_between(last, limit)
+        rules += [Rule(each, option, tie_break) for each in ks for option in weightings]
+        scores = np.append(scores, _score(sweep, ks, weightings, judge, weights))
+        if np.isnan(scores).all():
+            raise ValueError("No choice of n_neighbors and weights has a leave-one-out score: all are NaN.")
+        best, last = int(np.argmin(_ranks(scores))), limit
+        if (rules[best].k or 0) <= limit / 2:  # scores are noisy, so the edge is wide
+            break
+    return Choice(rules[best], float(scores[best]), results_table(rules, scores))
+
+
+def sample_rows(
+    voters: Voters, most: float = math.inf, favour_rare: bool = False
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Pick the training rows to score (all, if they are few), and the weight that each stands for."""
+    masses = voters.masses
+    rows = np.arange(voters.size) if masses is None else np.flatnonzero(masses)
+    wanted = int(min(most, max(_SCORED_ROWS // len(voters.outputs), _SCORED_ROWS // 10)))
+    if len(rows) <= wanted:
+        return rows, None if masses is None else masses[rows]
+    rows = np.random.default_rng(0).permutation(rows)
+    if voters.class_weights is None or not favour_rare or len(voters.class_weights[0]) > wanted:
+        rows = np.sort(rows[:wanted])
+        return rows, None if masses is None else masses[rows]
+    numbers = voters.targets[0].astype(np.intp)
+    rows = rows[np.argsort(numbers[rows], kind="stable")]
+    sizes = np.bincount(numbers[rows])
+    fewest = min(_FEWEST_OF_A_CLASS, wanted // len(sizes))
+    quotas = np.clip(np.ceil(sizes * wanted / len(rows)), fewest, np.maximum(sizes, 1))
+    ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(rows[ranks < np.repeat(quotas, sizes)])
+    weights = sizes[numbers[rows]] / quotas[numbers[rows]]
+    return rows, weights if masses is None else weights * masses[rows]
+
+
+def ks_between(last: int, limit: int) -> tuple[int, ...]:
+    """The values of k to try above `last`, up to `limit`."""
+    ks = [limit]
+    while (smaller := ks[-1] - (1 if ks[-1] <= _EVERY_K_UP_TO else ks[-1] // 20)) > last:
+        ks.append(smaller)
+    return tuple(reversed(ks))
+
+
+def _weightings(given: Weighting | None, sweep: Sweep) -> tuple[Weighting, ...]:
+    if given is not None and given != Weighting("exponential"):
+        return (given,)
+    spacing, multiples = sweep.spacing(_SPACING_RANK), _FEW_BANDWIDTHS if given is None else _MANY_BANDWIDTHS
+    smooth = [Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in multiples]
+    others = [Weighting(name) for name in WEIGHTINGS if name != "exponential"] if given is None else []
+    return (*others, *smooth)
+
+
+def _score(
+    sweep: Sweep,
+    ks: tuple[int, ...],
+    weightings: tuple[Weighting, ...],
+    judge: Judge,
+    weights: np.ndarray | None,
+) -> np.ndarray:
+    def probabilities(candidate: int) -> list[np.ndarray]:
+        step, option = divmod(candidate, len(weightings))
+        return sweep.probabilities(ks[step], weightings[option])
+
+    truth = sweep.poll.voters.targets[:, sweep.poll.own]
+    return judge.scores(sweep.answers(ks, weightings), truth, weights, probabilities)
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    """1 for the best. Scores that differ by rounding alone share a rank; NaN comes last."""
+    losses = np.where(np.isnan(scores), np.inf, -scores)
+    return 1 + np.searchsorted(np.sort(losses), losses * (1 - 1e-12 * np.sign(losses)))
+
+
+def results_table(rules: list[Rule], scores: np.ndarray) -> dict[str, Any]:
+    params = [
+        {"n_neighbors": rule.k, "weights": rule.weighting.name, "bandwidth": rule.weighting.bandwidth}
+        for rule in rules
+    ]
+    return {
+        "params": params,
+        "param_n_neighbors": np.array([rule.k for rule in rules], np.int64),
+        "param_weights": np.array([rule.weighting.name for rule in rules]),
+        "param_bandwidth": np.array([rule.weighting.bandwidth for rule in rules], np.float64),
+        "mean_test_score": scores,
+        "rank_test_score": _ranks(scores),
+    }

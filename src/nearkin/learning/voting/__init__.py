@@ -1,0 +1,1 @@
+"""Finds the neighbours that vote on each query, and counts their votes."""

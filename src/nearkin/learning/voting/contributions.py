@@ -1,0 +1,80 @@
+"""What lies behind a vote: each voter's share, and each column's part in a distance."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.learning.voting.counting import Ballots, Results
+from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
+from nearkin.metrics import Metric, resolve_metric
+from nearkin.search.index import offsets_of
+
+_MOST_DIGITS = 250  # in the exponent of a term
+_LARGEST_TERM = 1e300  # so that sums of them stay finite
+
+
+class Votes(NamedTuple):
+    """One query's voters, nearest first. Where a tie is too long to list, the shares sum to less than 1."""
+
+    rows: np.ndarray
+    distances: np.ndarray
+    shares: np.ndarray
+
+
+def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
+    """List each query's voters, with their shares of the vote on the first output."""
+    listed: dict[int, Votes] = {}
+    answers = np.empty((poll.size, 1))
+
+    def collect(ballots: Ballots) -> None:
+        shares = np.zeros(len(ballots.rows))
+        results = Results(answers, NO_PROBABILITIES, shares)
+        count_by_rule(poll, ballots, poll.voters.outputs[0], rule, results)
+        voted = shares > 0
+        fields = ballots.rows[voted], ballots.distances[voted], shares[voted]
+        edges = offsets_of(voted)[ballots.offsets].tolist()
+        for position, start, stop in zip(ballots.positions.tolist(), edges, edges[1:], strict=False):
+            if position >= 0:
+                listed[position] = Votes(*(field[start:stop] for field in fields))
+
+    gather(poll, rule, collect, list_ties=True)
+    return [listed[position] for position in range(poll.size)]
+
+
+def compared_terms(
+    queries: np.ndarray,
+    rows: np.ndarray,
+    owners: np.ndarray,
+    usual: np.ndarray,
+    metric: Any,
+    params: Mapping[str, Any],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The terms of each of `rows` with the query that owns it, and each query's mean terms with `usual` rows.
+
+    Where their powers would leave the range of floats, a query's differences are in units of its largest.
+    """
+    resolved, asked, largest = _resolve(metric, params), queries[owners], np.zeros(len(queries))
+    np.fmax.at(largest, owners, np.fmax.reduce(np.abs(np.subtract(rows, asked, dtype=float)), 1, initial=0))
+    digits = np.abs(np.log10(np.where(largest > 0, largest, 1))) * resolved.term_degree
+    units = np.where(digits > _MOST_DIGITS, largest, 1)[:, None]
+    terms = _finite_terms(resolved, asked, rows, units[owners])
+    usual_terms = _finite_terms(resolved, queries[:, None], usual, units[:, None])
+    return terms, np.einsum("ijk->ik", usual_terms) / len(usual)
+
+
+def column_terms(query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any]) -> np.ndarray:
+    """What each column adds to the distance of a query and a row, before any final root. They broadcast."""
+    return _finite_terms(_resolve(metric, params), query, rows, 1.0)
+
+
+def _resolve(metric: Any, params: Mapping[str, Any]) -> Metric:
+    return Metric() if metric == "precomputed" else resolve_metric(metric, params)
+
+
+def _finite_terms(metric: Metric, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        terms = metric.column_terms(queries, rows, unit)
+    in_range = terms.min(initial=0) >= -_LARGEST_TERM and terms.max(initial=0) <= _LARGEST_TERM
+    return terms if in_range else np.clip(np.nan_to_num(terms), -_LARGEST_TERM, _LARGEST_TERM)

@@ -1,0 +1,1 @@
+"""Finds what can mislead a model of a table: id columns, leakage, repeated rows and drift."""

@@ -1,0 +1,73 @@
+"""Takes out what removed rows left behind: knots are values of training rows, and residuals tell targets."""
+
+import numpy as np
+
+from nearkin.learning.calibration.intervals import Calibration
+from nearkin.tables.columns import Table
+from nearkin.tables.encoding.features import LEVEL, Feature
+from nearkin.tables.encoding.spaces import LearnedSpace
+
+_FEWEST_RESIDUALS = 100  # enough for a coverage of 0.99
+
+
+def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
+    """The same curves, on knots that are all values of `table`. Gives `space` itself if they already are."""
+    features, curves, first = [], [], 0
+    for feature in space.features:
+        curve, first = space.curves[first : first + feature.size], first + feature.size
+        if feature.is_ordered:
+            feature, curve = _on_known_numbers(feature, curve, table)
+        elif feature.aspect == LEVEL:
+            feature, curve = _on_known_levels(feature, curve, table)
+        features.append(feature)
+        curves.append(curve)
+    if all(new is old for new, old in zip(features, space.features, strict=True)):
+        return space
+    return space._replace(features=features, curves=np.concatenate(curves))
+
+
+def without_traces(
+    calibration: Calibration, kept: np.ndarray, gone_targets: np.ndarray, kept_targets: np.ndarray
+) -> Calibration | None:
+    """Forget the residuals of the training rows that go. None where too few are left to go by."""
+    floors, predictions, ratios, weights, rows = calibration
+    if rows is None or (stay := kept[rows]).sum() < min(_FEWEST_RESIDUALS, kept.sum() / 2):
+        return None
+    predictions = predictions[:, stay]  # each may be one neighbour's target
+    traces = np.isclose(predictions, _nearest_among(predictions, np.unique(gone_targets)), rtol=1e-12, atol=0)
+    predictions[traces] = _nearest_among(predictions[traces], np.unique(kept_targets))
+    return Calibration(floors, predictions, ratios[:, stay], weights[stay], (np.cumsum(kept) - 1)[rows[stay]])
+
+
+def _nearest_among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Move each value to the nearest of the sorted numbers `known`."""
+    above = np.searchsorted(known, values).clip(max=len(known) - 1)
+    below = (above - 1).clip(min=0)
+    return np.where(np.abs(values - known[below]) < np.abs(known[above] - values), known[below], known[above])
+
+
+def _on_known_numbers(feature: Feature, curve: np.ndarray, table: Table) -> tuple[Feature, np.ndarray]:
+    """A knot slides along its curve to the nearest value that is left."""
+    numbers = feature._replace(fill=np.nan).numbers(table)
+    known = np.unique(numbers[np.isfinite(numbers)])
+    moved = _nearest_among(np.append(feature.knots, feature.fill), known if len(known) else np.zeros(1))
+    knots, fill = np.unique(moved[:-1]), float(moved[-1])
+    if fill == feature.fill and np.array_equal(knots, feature.knots):
+        return feature, curve
+    heights = [np.interp(knots, feature.knots, axis) for axis in curve.T]
+    return feature._replace(knots=knots, fill=fill), np.column_stack(heights)
+
+
+def _on_known_levels(feature: Feature, curve: np.ndarray, table: Table) -> tuple[Feature, np.ndarray]:
+    """A level without rows goes. One whose rows all spell it otherwise takes the first row's spelling."""
+    column, levels = table.columns[feature.column], feature.knots
+    present = set(column.tolist())
+    if present.issuperset(levels.tolist()):
+        return feature, curve
+    places, firsts = np.unique(feature.places(table).astype(np.intp), return_index=True)
+    firsts, places = firsts[places < len(levels)], places[places < len(levels)]
+    names = [
+        level if level in present else spelt
+        for level, spelt in zip(levels[places], column[firsts], strict=True)
+    ]
+    return feature._replace(knots=np.array(names, object)), curve[[*places, len(levels)]]
