@@ -63,7 +63,8 @@ class Model:
 
     @property
     def leaks(self) -> list[str]:
-        table, leaks = self.fitted.table, getattr(self.estimator, "leaks_", {})
+        leaks = getattr(self.estimator, "leaks_", {})
+        table = self.fitted.table if leaks else None  # a Dask estimator has neither
         return [self.schema.features[table.names.index(name)].name for name in leaks] if table else []
 
     def training_rows(self) -> Dataset:

@@ -17,7 +17,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dask.blocks import Blocks, BlockSlice, as_collection, row_blocks, split_evenly
-from nearkin.dask.local_rules import LocalRules
 from nearkin.dask.neighbor_lists import Queries
 from nearkin.dask.pairing import paired_blocks
 from nearkin.dask.row_order import reordering_steps
@@ -25,8 +24,10 @@ from nearkin.dask.search import nearest
 from nearkin.dask.shard import Shard, ShardSettings
 from nearkin.dask.training import build_index, read_blocks
 from nearkin.dask.training_blocks import BlockSummary, read_rows, read_training_block
-from nearkin.estimators.options import effective_metric
+from nearkin.estimators._compat import check_params
 from nearkin.metrics import CompiledMetric, resolve_metric
+from nearkin.predictors.metric_options import effective_metric
+from nearkin.predictors.params import KINDS, Kind
 from nearkin.tables.encoding.scaling import learn_scaling
 
 _MAX_NEIGHBORS_PER_TASK = 1 << 20
@@ -58,14 +59,19 @@ class ClusterSearch(BaseEstimator):
     scale: str = "none"
     device: str = "cpu"
 
+    @property
+    def _kind(self) -> Kind:
+        return KINDS[self._local_class.__name__]
+
     def _refit(self, *data: Any) -> Self:
         """Fit a new estimator and take over its state, so that a failed fit changes nothing."""
-        fitted = type(self)(**self.get_params(deep=False))
-        fitted._rules = LocalRules(self._local_class(**self.get_params(deep=False)))
+        params = self.get_params(deep=False)
+        check_params(self._local_class(**params))
+        fitted = type(self)(**params)
         fitted._fit(*data)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     def _fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
@@ -83,7 +89,7 @@ class ClusterSearch(BaseEstimator):
         metric = resolve_metric(self.effective_metric_, self.effective_metric_params_)
         X = self._check_columns(X, reset=True)
         self._has_row_order = not reordering_steps(X)
-        read = partial(read_training_block, self._rules, metric, self.scale)
+        read = partial(read_training_block, self._kind, metric, self.scale)
         blocks, summaries = read_blocks(self._client, paired_blocks(self._client, X, y, sample_weight), read)
         self.n_samples_fit_ = sum(summary.size for summary in summaries)
         self.n_features_in_ = summaries[0].scaling_rows.shape[1]
@@ -134,7 +140,7 @@ class ClusterSearch(BaseEstimator):
                 block = blocks.delayed[part.block]
                 if part.size < sizes[part.block]:
                     block = delayed(_slice_rows)(block, part.start, part.stop)
-                queries = delayed(partial(_read_queries, self._rules, settings, part))(block)
+                queries = delayed(partial(_read_queries, self._kind, settings, part))(block)
             tasks.append(QueryTask(queries, part.size, shards))
         return tasks
 
@@ -215,6 +221,8 @@ def _slice_rows(block: Any, start: int, stop: int) -> Any:
     return getattr(block, "iloc", block)[start:stop]
 
 
-def _read_queries(rules: LocalRules, settings: ShardSettings, part: BlockSlice, block: Any) -> Queries:
+def _read_queries(kind: Kind, settings: ShardSettings, part: BlockSlice, block: Any) -> Queries:
     name = f"block {part.block} of the queries" + (f" from row {part.start}" if part.start else "")
-    return Queries(settings.scaled(read_rows(rules, settings.metric, block, name)))
+    return Queries(
+        settings.scaled(read_rows(kind, settings.metric, settings.scaling is not None, block, name))
+    )

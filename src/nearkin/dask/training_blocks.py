@@ -8,10 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.dask.local_rules import LocalRules
 from nearkin.dask.pairing import PairedBlock
 from nearkin.learning.distinct import find_copies
 from nearkin.metrics import Metric
+from nearkin.predictors.params import Kind
+from nearkin.predictors.targets import encode_targets
+from nearkin.predictors.validation import (
+    read_sample_weight,
+    read_training_matrix,
+    read_y,
+    refuse_rounded_integers,
+)
 from nearkin.search.values import accept_queries
 from nearkin.tables.encoding.scaling import learn_scaling
 
@@ -45,30 +52,31 @@ class TrainingBlock(NamedTuple):
         return TrainingBlock(self.rows[start:stop].copy(), targets, weights, self.summary)
 
 
-def read_rows(rules: LocalRules, metric: Metric, block: Any, name: str) -> np.ndarray:
+def read_rows(kind: Kind, metric: Metric, scaled: bool, block: Any, name: str) -> np.ndarray:
     """Check a block of training rows or queries. An error names the block."""
     if issparse(block):
         raise TypeError(f"nearkin.dask takes dense rows, but {name} is sparse.")
     if not len(block):
         return np.empty(block.shape)
     with _naming_errors(name):
-        rows = rules.check_rows(block)
+        rows, _ = read_training_matrix(block, kind.name, ensure_all_finite=False)
+        if hasattr(block, "columns"):
+            refuse_rounded_integers(block, rows, scaled)
         return accept_queries(rows, rows[:0], metric)
 
 
 def read_training_block(
-    rules: LocalRules, metric: Metric, scale: str, number: int, block: PairedBlock
+    kind: Kind, metric: Metric, scale: str, number: int, block: PairedBlock
 ) -> TrainingBlock:
     """Check, encode and summarise a block that has at least one row."""
     name = f"partition {number} of X"
-    rows = read_rows(rules, metric, block.X, name)
+    rows = read_rows(kind, metric, scale != "none", block.X, name)
     targets, weights, labels, label_weights = np.zeros((1, len(rows))), None, None, None
     if block.y is not None:
-        if len(block.y) != len(rows):  # an array's declared chunk sizes may be wrong
-            raise ValueError(f"There are {len(rows)} rows in {name}, but {len(block.y)} in that of y.")
         with _naming_errors(name):
-            y, weights = rules.check_targets(np.asarray(block.y), block.sample_weight)
-        targets, labels, label_weights = _encode_targets(rules, y, weights)
+            y = read_y(np.asarray(block.y), len(rows), kind.name)
+            weights = read_sample_weight(block.sample_weight, len(rows))
+        targets, labels, label_weights = _encode_targets(kind, y, weights)
     row_weights = np.ones(len(rows)) if weights is None else weights
     summary = BlockSummary(
         size=len(rows),
@@ -94,11 +102,13 @@ def _naming_errors(name: str) -> Iterator[None]:
 
 
 def _encode_targets(
-    rules: LocalRules, y: np.ndarray, weights: np.ndarray | None
+    kind: Kind, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Return a block's `targets`, and its summary's `labels` and `label_weights`."""
-    encoded = rules.encode_block(y)
-    if not rules.is_classifier:
+    classifying = kind.task == "classification"
+    flat = y[:, 0] if y.shape[1:] == (1,) else y  # the client warns of a column vector, once
+    encoded = encode_targets(flat, None, classifying).encoded.targets
+    if not classifying:
         return encoded, y[:1].copy(), None
     # With several outputs, a label is a distinct combination of classes.
     codes = encoded[0].astype(np.intp) if len(encoded) == 1 else find_copies(encoded.T)[1]

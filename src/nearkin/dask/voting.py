@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: learning the targets, choosing the vote, and predicting."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -7,19 +8,22 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 from dask import compute, delayed
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.dask.base import ClusterSearch, QueryTask, stack_results
 from nearkin.dask.blocks import Blocks
-from nearkin.dask.local_rules import LocalRules
 from nearkin.dask.pairing import paired_blocks
 from nearkin.dask.search import voting_neighbors
 from nearkin.dask.training_blocks import BlockSummary
 from nearkin.dask.tuning import LeaveOneOutSearch
-from nearkin.learning.tuning.leave_one_out import choose_by_poll
-from nearkin.learning.tuning.scoring import Judge
-from nearkin.learning.voting.vote import Rule, Weighting, vote
+from nearkin.learning.tuning.leave_one_out import Choice, choose_by_poll
+from nearkin.learning.voting.vote import Weighting, vote
+from nearkin.predictors.params import Params
+from nearkin.predictors.targets import Targets, encode_targets
+from nearkin.predictors.validation import read_y
+from nearkin.predictors.vote import plain_vote, scorer_for, vote_rule
 from nearkin.search import TIE_BAND
 
 
@@ -51,9 +55,10 @@ class ClusterPredictor(ClusterSearch):
 
     def _fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
         if isinstance(y, list | tuple):  # check it now: in an array of texts, NaN would be the class "nan"
-            y, _ = self._rules.check_targets(y)
+            y = read_y(y, len(y), self._kind.name)
         super()._fit(X, y, sample_weight)
-        self._choose_vote()
+        self._fitted_vote = plain_vote(self._params(), self._choose_vote)
+        self.__dict__.update(self._fitted_vote.attributes(self._kind))
 
     def _fit_targets(self, summaries: list[BlockSummary]) -> tuple[Any, list[Any]]:
         self._total_weight = sum(it.total_weight for it in summaries)
@@ -62,52 +67,38 @@ class ClusterPredictor(ClusterSearch):
         self._weight_without_one = self._total_weight - max(it.max_weight for it in summaries)
         self._mean_weight = self._total_weight / sum(it.n_weighted for it in summaries)
         labels = [it.labels for it in summaries]
-        weights = np.hstack([it.label_weights for it in summaries]) if self._rules.is_classifier else None
-        encoded = self._rules.fit_targets(np.concatenate(labels), weights)
-        self._n_outputs = len(encoded.targets)
-        if self._rules.is_classifier:
-            self.classes_, self.outputs_2d_ = self._rules.classes, isinstance(self._rules.classes, list)
+        weights = np.hstack([it.label_weights for it in summaries]) if is_classifier(self) else None
+        with warnings.catch_warnings():  # distinct labels look like a regression target to scikit-learn
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            targets = encode_targets(np.concatenate(labels), weights, is_classifier(self))
+        # These targets have a row for each block's distinct labels, which is enough to learn the classes.
+        self._targets = targets.with_class_weights(self._params().class_weight, strict=True)
+        if is_classifier(self):
+            self.classes_, self.outputs_2d_ = targets.public_classes, targets.is_2d
+        encoded = self._targets.encoded
         block_ends = np.cumsum([len(some) for some in labels])
         return encoded.class_weights, np.split(encoded.targets, block_ends[:-1], axis=1)
 
-    def _choose_vote(self) -> None:
-        """Choose by leave-one-out whichever of k, the weighting and the bandwidth the user left open."""
-        k = None if self.n_neighbors == "auto" else self.n_neighbors
-        bandwidth = self.bandwidth if self.weights == "exponential" else None
-        weighting = Weighting(self.weights or "uniform", bandwidth)
-        if self.n_neighbors == "auto" or self.weights == "auto" or weighting == ("exponential", None):
-            search = LeaveOneOutSearch(self._client, self._index, self.scoring)
-            choice = choose_by_poll(
-                search,
-                search.score_weights,
-                Judge(self.scoring, self._rules.decode, self._rules.classes),
-                k,
-                None if self.weights == "auto" else weighting,
-                getattr(self, "tie_break", "lowest"),
-                self._weight_without_one,
-                self._mean_weight,
-            )
-            k, weighting = choice.rule.k, choice.rule.weighting
-            self.best_score_, self.cv_results_ = choice.score, choice.results
-        self.n_neighbors_, (self.weights_, self.bandwidth_) = k, weighting
+    def _params(self) -> Params:
+        return Params(**{name: getattr(self, name) for name in self._kind.params})
 
-    def _vote_rule(self) -> Rule:
-        """Combine the fit's choices with the parameters, which `set_params` may have changed since."""
-        k = self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
-        if not isinstance(k, int | np.integer) or k < 1:
-            raise ValueError(f"n_neighbors must be a whole number from 1 up, or 'auto'. Got {k!r}.")
-        weighting = Weighting(self.weights or "uniform")
-        if self.weights == "auto":
-            weighting = Weighting(self.weights_, self.bandwidth_)
-        elif self.weights == "exponential":
-            weighting = Weighting("exponential", self.bandwidth or self.bandwidth_)
-        if weighting == ("exponential", None):
-            raise ValueError("Exponential weights need a bandwidth: give one, or fit again to choose one.")
-        return Rule(int(k), weighting, getattr(self, "tie_break", "lowest"))
+    def _choose_vote(self, k: int | None, weighting: Weighting | None) -> Choice:
+        """Choose by leave-one-out whichever of k, the weighting and its bandwidth is None."""
+        params, search = self._params(), LeaveOneOutSearch(self._client, self._index, self.scoring)
+        return choose_by_poll(
+            search,
+            search.score_weights,
+            scorer_for(params, self._targets),
+            k,
+            weighting,
+            params.tie_break,
+            self._weight_without_one,
+            self._mean_weight,
+        )
 
     def _vote(self, blocks: Blocks | None, probabilities: bool) -> tuple[list[QueryTask], list[Any]]:
         """Return the tasks that the queries are split into, and each one's lazy vote."""
-        rule = self._vote_rule()
+        rule = vote_rule(self._kind, self._params(), self._fitted_vote)
         k, available = rule.k or 1, self._weight_without_one if blocks is None else self._total_weight
         if k * (1 - TIE_BAND) > available:
             raise ValueError(f"n_neighbors = {k} is more than the training rows (n_samples = {available:g}).")
@@ -126,8 +117,8 @@ class ClusterPredictor(ClusterSearch):
         return self._predict(self._query_blocks(X))
 
     def _predict(self, blocks: Blocks | None) -> da.Array:
-        meta = self._rules.decode(np.empty((self._n_outputs, 0)))
-        return stack_results(*self._vote(blocks, probabilities=False), partial(_decode, self._rules), meta)
+        meta = self._targets.decode(np.empty((len(self._targets.encoded.targets), 0)))
+        return stack_results(*self._vote(blocks, probabilities=False), partial(_decode, self._targets), meta)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the accuracy or R². The predictions, y and the weights come to the client; X does not.
@@ -152,12 +143,12 @@ class ClusterPredictor(ClusterSearch):
             scheduler=self._client,
             optimize_graph=False,
         )
-        return (accuracy_score if self._rules.is_classifier else r2_score)(
+        return (accuracy_score if is_classifier(self) else r2_score)(
             np.concatenate(targets),
             np.concatenate(predictions),
             sample_weight=None if sample_weight is None else np.concatenate(weights),
         )
 
 
-def _decode(rules: LocalRules, result: Any) -> np.ndarray:
-    return rules.decode(result.answers)
+def _decode(targets: Targets, result: Any) -> np.ndarray:
+    return targets.decode(result.answers)
