@@ -85,10 +85,15 @@ class Cosine(CompiledMetric):
         return inverse_lengths(_lengths(rows))[:, None]
 
     def equidistant(self, queries: Any) -> np.ndarray | None:
-        queries = queries if hasattr(queries, "tocsr") else np.asarray(queries)
-        if queries.ndim != 2 or 0 in queries.shape:  # the index will refuse them, or has nothing to do
+        if hasattr(queries, "tocsr"):
+            queries = queries.tocsr(copy=True)  # comparing would sort the user's matrix in place
+        elif isinstance(queries, np.ndarray):
+            queries = np.asarray(queries)
+        else:  # such as a tensor on a GPU, which is searched like any query
             return None
-        marks = self._lacks_direction(queries if isinstance(queries, np.ndarray) else queries.tocsr())
+        if queries.ndim != 2 or 0 in queries.shape or queries.dtype.kind not in "biuf":
+            return None  # the index refuses these, or has nothing to do
+        marks = self._lacks_direction(queries)
         return marks if marks.any() else None
 
     def _lacks_direction(self, rows: Any) -> np.ndarray:

@@ -34,6 +34,7 @@ class TrainingRows:
             run_tasks(compute_statistics, blocks(len(rows), rows.shape[1]), threads)
         self.table = Measure.describe(rows, self.statistics, metric.constants)
         self.measure_cost = metric.cost(rows.shape[1])
+        self._routines: dict[np.dtype, int] = {}
 
     @lazy
     def space(self) -> Space | None:
@@ -60,7 +61,9 @@ class TrainingRows:
 
     def measuring_routine(self, queries: np.ndarray) -> int:
         """The address of the routine that measures queries of this type exactly. It takes `table`."""
-        return compiled(Measure(self.metric.formula, self.rows.dtype, queries.dtype)).address
+        if (dtype := queries.dtype) not in self._routines:
+            self._routines[dtype] = compiled(Measure(self.metric.formula, self.rows.dtype, dtype)).address
+        return self._routines[dtype]
 
     def ids(self, positions: np.ndarray) -> np.ndarray:
         """Turn positions among the rows to search into ids."""

@@ -4,6 +4,7 @@ It serves a query or two, metrics that no filter can bound, and the queries that
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -40,21 +41,26 @@ class Direct(Strategy):
 
 
 class DirectSearcher(DenseSearcher):
+    def __init__(self, training: TrainingRows) -> None:
+        super().__init__(training)
+        subset = _ALL_ROWS if training.subset is None else training.subset
+        self._rows = subset, training.count, max(LANES, BLOCK_VALUES // training.rows[0].nbytes)
+
     def search(self, task: Task) -> Outcome:
-        training, states = self.training, new_states(len(task.queries), task.radii)
+        states = new_states(len(task.queries), task.radii)
         if task.radii is None:
             states["worst_key"] = _ANY_KEY
-        subset = _ALL_ROWS if training.subset is None else training.subset
-        block = max(LANES, BLOCK_VALUES // (training.rows.shape[1] * training.rows.itemsize))
-        _measure_all(self.verifier_for(task), task.results, states, subset, training.count, block)
+        # Numba takes plain tuples sooner than named ones, which shows in the latency of a single query.
+        _measure_all(tuple(self.verifier_for(task)), tuple(task.results), states, *self._rows)
         return Outcome(states["found"], np.zeros(len(states), bool))
 
 
 @kernel
 def _measure_all(
-    verifier: Verifier, results: ResultBuffers, states: np.ndarray, subset: np.ndarray, total: int, block: int
+    verifier_fields: Any, result_fields: Any, states: np.ndarray, subset: np.ndarray, total: int, block: int
 ) -> None:
     """All queries meet one block of rows before the next, so that the block stays in the cache."""
+    verifier, results = Verifier(*verifier_fields), ResultBuffers(*result_fields)
     start, block = (
         0,
         min(max(block, results.k), verifier.work.shape[1] - 1),
