@@ -179,7 +179,7 @@ def take_smallest(code: Code, keys: Value, threshold: Value) -> Value:
 
 @_intrinsic(types.none)
 def sort_run(code: Code, keys: Value, rows: Value, count: Value) -> None:
-    """Sort up to LANES (key, row) pairs in index, by counting for each how many are smaller."""
+    """Sort up to LANES (key, row) pairs in place, by counting for each how many are smaller."""
     used = code.lane_numbers(LANES) < count.to(I32)
     all_keys, all_rows = (code.load(address, I64, LANES, mask=used) for address in (keys, rows))
     ranks = Variable(code.constant(0, I32, LANES))

@@ -315,7 +315,7 @@ class BoxFitter:
     dtype: np.dtype
 
     def write(self, code: Code, children: Value, count: Value, width: Value, nodes: Value) -> None:
-        """Either arithmetic of child has 32 values for each axis. Spare boxes repeat the last child's."""
+        """Either kind of child has 32 values for each axis. Spare boxes repeat the last child's."""
         element = element_of(self.dtype)
         with code.loop((count + (BRANCHES - 1)) & -BRANCHES) as box, code.loop(width) as axis:
             values = code.load(

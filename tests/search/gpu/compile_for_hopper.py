@@ -9,7 +9,7 @@ from triton.backends.compiler import GPUTarget
 
 from nearkin.search.gpu.distances import Limits, as_points
 from nearkin.search.gpu.marks import unpack
-from nearkin.search.gpu.shard import Search, Shard
+from nearkin.search.gpu.shard import DeviceSearch, DeviceShard
 
 listings = []
 run = triton.JITFunction.run
@@ -29,12 +29,12 @@ triton.runtime.driver.set_active(
     )
 )
 values, chosen, span = torch.ones(64, 32, dtype=torch.float64), torch.arange(64), slice(0, 64)
-search = Search(as_points(values, "cosine"), Limits(values[:, 0], chosen))
+search = DeviceSearch(as_points(values, "cosine"), Limits(values[:, 0], chosen))
 for metric in ("manhattan", "euclidean"):
-    shard = Shard(values, 0, metric)
+    shard = DeviceShard(values, 0, metric)
     marks = shard._mark(search, chosen, span, 1)
 shard._mark_exactly(search, chosen, span, 1)
 shard._verify(search, chosen, unpack(marks, chosen, chosen, 1), chosen)
-wide = Shard(torch.ones(64, 192, dtype=torch.float64), 0, "euclidean")
+wide = DeviceShard(torch.ones(64, 192, dtype=torch.float64), 0, "euclidean")
 wide._mark(search._replace(queries=wide.points), chosen, span, 1)
 print(json.dumps(listings))

@@ -12,10 +12,10 @@ def _passing(rows, queries, limits, metric):
     import torch
 
     from nearkin.search.gpu import bounds, codes
-    from nearkin.search.gpu.shard import Shard
+    from nearkin.search.gpu.shard import DeviceShard
 
     device = "cuda" if HAS_CARD else "cpu"
-    both = Shard(torch.tensor(np.vstack([rows, queries]), device=device), 0, metric)
+    both = DeviceShard(torch.tensor(np.vstack([rows, queries]), device=device), 0, metric)
     order = torch.arange(len(both), device=device)
     coded, norms = codes.encode(both.points, order, both.quantizer, both.codes.dtype)
     row_codes, query_codes = coded[: len(rows)].float(), coded[len(rows) : len(both)].float()

@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from nearkin.search.gpu.distances import Points, term
+from nearkin.search.gpu.distances import DevicePoints, term
 
 SMALLEST = 2.0**-14  # float16's smallest normal number; below it a code is 0
 _LARGEST = {torch.float16: 65504.0, torch.float32: 2.0**80, torch.float64: math.inf}
@@ -20,7 +20,7 @@ _PADDING = 256  # the filters read whole tiles
 _ROWS = 16  # rows that one program encodes
 
 
-class Quantizer(NamedTuple):
+class DeviceQuantizer(NamedTuple):
     """A code is (point - centre) * scale. These affect only how selective a filter is, never the answer."""
 
     centre: torch.Tensor
@@ -34,7 +34,7 @@ class Codes(NamedTuple):
     norms: torch.Tensor
 
 
-def fit_quantizer(points: Points, shuffled: torch.Tensor) -> Quantizer:
+def fit_quantizer(points: DevicePoints, shuffled: torch.Tensor) -> DeviceQuantizer:
     """Take the centre and scale from the medians of a sample, which outliers do not move."""
     rows = shuffled[:_SAMPLE]
     sample = points.coordinates[rows] * points.factors[rows, None]
@@ -42,14 +42,14 @@ def fit_quantizer(points: Points, shuffled: torch.Tensor) -> Quantizer:
     peaks = (sample - centre).abs().amax(1)
     typical = torch.where(peaks > 0, peaks, torch.nan).nanmedian().nan_to_num(1.0).item()
     exponent = min(_TYPICAL_EXPONENT - math.frexp(typical)[1], 1000)
-    return Quantizer(centre, centre.new_full((1,), math.ldexp(1.0, exponent)))
+    return DeviceQuantizer(centre, centre.new_full((1,), math.ldexp(1.0, exponent)))
 
 
 @triton.jit(do_not_specialize=["order", "count", "width", "code_width"])
 def _encode_kernel(
-    points: Points,
+    points: DevicePoints,
     order: tl.tensor,
-    quantizer: Quantizer,
+    quantizer: DeviceQuantizer,
     out: Codes,
     count: int,
     width: int,
@@ -87,7 +87,9 @@ def code_width(width: int, dtype: torch.dtype) -> int:
     return max(16, triton.next_power_of_2(width)) if width <= 128 else triton.cdiv(width, 64) * 64
 
 
-def encode(points: Points, order: torch.Tensor, quantizer: Quantizer, dtype: torch.dtype) -> Codes:
+def encode(
+    points: DevicePoints, order: torch.Tensor, quantizer: DeviceQuantizer, dtype: torch.dtype
+) -> Codes:
     """Quantize the rows that `order` lists.
 
     Float16 codes are row-major and the others column-major. Float64 codes are the points themselves.

@@ -18,7 +18,7 @@ _PAIRS = 32  # pairs that one program measures
 _WARPS = 4
 
 
-class Points(NamedTuple):
+class DevicePoints(NamedTuple):
     """Rows on the GPU, and a factor for each: 1, or for cosine 1 / its norm (0 for a zero vector)."""
 
     coordinates: torch.Tensor
@@ -127,7 +127,7 @@ def _lengths_kernel(
     tl.store(lengths + rows, _measure(pairs, rows < 0, "euclidean"))
 
 
-def as_points(values: torch.Tensor, metric: str) -> Points:
+def as_points(values: torch.Tensor, metric: str) -> DevicePoints:
     """Pair rows with their factors."""
     factors = torch.ones(len(values), dtype=torch.float64, device=values.device)
     if metric == "cosine":
@@ -138,13 +138,13 @@ def as_points(values: torch.Tensor, metric: str) -> Points:
         shortest = torch.where(factors > 0, factors, 1.0).min().item()
         inverse_lengths(np.array(shortest))  # raises the CPU's error if it is too small to invert
         factors = torch.where(factors > 0, factors.reciprocal(), 0.0)
-    return Points(values, factors)
+    return DevicePoints(values, factors)
 
 
 @triton.jit(do_not_specialize=["first_row", "width", "columns"])
 def _verify_kernel(
-    points: Points,
-    queries: Points,
+    points: DevicePoints,
+    queries: DevicePoints,
     limits: Limits,
     candidates: tl.tensor,
     counts: tl.tensor,
@@ -178,9 +178,9 @@ def _verify_kernel(
 
 
 def verify(
-    points: Points,
+    points: DevicePoints,
     first_row: int,
-    queries: Points,
+    queries: DevicePoints,
     limits: Limits,
     chosen: torch.Tensor,
     candidates: torch.Tensor,

@@ -11,8 +11,8 @@ import torch
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import allowed_cores, spans
-from nearkin.search.gpu.distances import FoundRows, Limits, Points, as_points
-from nearkin.search.gpu.shard import WORK_ITEMS, Search, Shard, bytes_per_row
+from nearkin.search.gpu.distances import DevicePoints, FoundRows, Limits, as_points
+from nearkin.search.gpu.shard import WORK_ITEMS, DeviceSearch, DeviceShard, bytes_per_row
 from nearkin.search.gpu.transfer import download, readable, to_host, upload, upload_checked
 from nearkin.search.index import Matches, Neighbors, Visitor
 from nearkin.search.values import accept_queries, accept_rows
@@ -51,7 +51,9 @@ class Engine:
         self.resident = None
         with self._locked_device():
             if len(self.spans) == 1:
-                self.resident = Shard(upload_checked(rows, self.spans[0], metric, device), 0, metric.name)
+                self.resident = DeviceShard(
+                    upload_checked(rows, self.spans[0], metric, device), 0, metric.name
+                )
             else:
                 self.streamed = accept_rows(to_host(rows), metric, allowed_cores())
                 metric.row_statistics(
@@ -78,11 +80,11 @@ class Engine:
             advance(len(rows))
         return found
 
-    def _nearest(self, queries: Points, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def _nearest(self, queries: DevicePoints, k: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Search in stages. After each, a query's k-th nearest row so far becomes its limit."""
         distances = queries.factors.new_full((len(queries.factors), k), torch.inf)
         rows = torch.full_like(distances, _ANY_ROW, dtype=torch.int64)
-        search = Search(queries, Limits(distances[:, -1].clone(), rows[:, -1].clone()))
+        search = DeviceSearch(queries, Limits(distances[:, -1].clone(), rows[:, -1].clone()))
         for shard in self._shards():
             for found_rows in _search_in_stages(shard, search, k):
                 _merge(distances, rows, found_rows)
@@ -106,10 +108,10 @@ class Engine:
             if len(found.rows) < _BATCH_MATCHES // 4:
                 size = min(2 * size, self._batch_size(1))
 
-    def _within(self, queries: Points, radii: np.ndarray) -> Matches | None:
+    def _within(self, queries: DevicePoints, radii: np.ndarray) -> Matches | None:
         """Find the rows within the radii. Returns None if they are too many for one batch."""
         limits = upload(radii, self.device)
-        search = Search(queries, Limits(limits, torch.full_like(limits, _ANY_ROW, dtype=torch.int64)))
+        search = DeviceSearch(queries, Limits(limits, torch.full_like(limits, _ANY_ROW, dtype=torch.int64)))
         parts, total = [(search.limits.rows[:0], limits[:0], search.limits.rows[:0])], 0
         for shard in self._shards():
             for found_rows in shard.filter_and_verify(search, slice(0, len(shard)), _EXPECTED_MATCHES):
@@ -131,18 +133,18 @@ class Engine:
         offsets = torch.searchsorted(query_indices[order], torch.arange(len(radii) + 1, device=self.device))
         return Matches(download(offsets), download(distances[order]), download(rows[order]))
 
-    def _points(self, queries: Any, batch: slice) -> Points:
+    def _points(self, queries: Any, batch: slice) -> DevicePoints:
         return as_points(upload_checked(queries, batch, self.metric, self.device).double(), self.metric.name)
 
     def _batch_size(self, k: int) -> int:
         return max(1, min(_BATCH_QUERIES, WORK_ITEMS // max(self.width, 2 * k)))
 
-    def _shards(self) -> Iterator[Shard]:
+    def _shards(self) -> Iterator[DeviceShard]:
         if self.resident is not None:
             yield self.resident
             return
         for span in self.spans:
-            yield Shard(upload(self.streamed[span], self.device), span.start, self.metric.name)
+            yield DeviceShard(upload(self.streamed[span], self.device), span.start, self.metric.name)
 
     @contextlib.contextmanager
     def _locked_device(self) -> Iterator[None]:
@@ -159,7 +161,7 @@ class Engine:
                 torch.cuda.current_stream().synchronize()  # the next holder may use another stream
 
 
-def _search_in_stages(shard: Shard, search: Search, k: int) -> Iterator[FoundRows]:
+def _search_in_stages(shard: DeviceShard, search: DeviceSearch, k: int) -> Iterator[FoundRows]:
     """Search a shard in stages, each of which multiplies the rows seen by a factor g.
 
     The rows are shuffled, so a stage finds about k(g - 1) rows within each query's limit.

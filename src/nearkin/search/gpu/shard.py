@@ -11,7 +11,7 @@ from nearkin.runtime.threads import spans
 from nearkin.search.gpu import filters
 from nearkin.search.gpu.bounds import manhattan_thresholds, product_thresholds
 from nearkin.search.gpu.codes import code_width, encode, fit_quantizer
-from nearkin.search.gpu.distances import FoundRows, Limits, Points, as_points, verify
+from nearkin.search.gpu.distances import DevicePoints, FoundRows, Limits, as_points, verify
 from nearkin.search.gpu.marks import Marks, unpack
 
 WORK_ITEMS = 1 << 25  # the most candidates, or float64 values, that one step handles
@@ -37,10 +37,10 @@ _MANHATTAN_TILING = Tiling(128, 128, 8, 1)
 _EXACT_TILING = Tiling(32, 128, 8, 1)
 
 
-class Search(NamedTuple):
+class DeviceSearch(NamedTuple):
     """Queries, and their limits, which the caller may tighten between the results that a search yields."""
 
-    queries: Points
+    queries: DevicePoints
     limits: Limits
 
 
@@ -54,7 +54,7 @@ def bytes_per_row(width: int, value_bytes: int, metric: str) -> int:
     return width * value_bytes + code_width(width, dtype) * dtype.itemsize + 48
 
 
-class Shard:
+class DeviceShard:
     """Rows and their codes. The codes are shuffled, so any span is a random sample, even of sorted data."""
 
     def __init__(self, values: torch.Tensor, first_row: int, metric: str) -> None:
@@ -69,14 +69,14 @@ class Shard:
     def __len__(self) -> int:
         return len(self.order)
 
-    def measure_all(self, search: Search, span: slice) -> Iterator[FoundRows]:
+    def measure_all(self, search: DeviceSearch, span: slice) -> Iterator[FoundRows]:
         """Find the rows of a span within the limits, with no filter: for when most rows would pass it."""
         rows = self.order[span].int()
         for chosen in _all_queries(search).split(max(1, WORK_ITEMS // len(rows))):
             counts = torch.full_like(chosen, len(rows))
             yield self._verify(search, chosen, rows.repeat(len(chosen), 1), counts)
 
-    def filter_and_verify(self, search: Search, span: slice, expected: int) -> Iterator[FoundRows]:
+    def filter_and_verify(self, search: DeviceSearch, span: slice, expected: int) -> Iterator[FoundRows]:
         """Find the rows of a span within the limits, each once. `expected` is a guess per query."""
         for part in spans(span.stop - span.start, WORK_ITEMS):
             part = slice(span.start + part.start, span.start + part.stop)
@@ -84,7 +84,7 @@ class Shard:
                 yield from self._filter(search, chosen, part, expected, exact=False)
 
     def _filter(
-        self, search: Search, chosen: torch.Tensor, span: slice, expected: int, exact: bool
+        self, search: DeviceSearch, chosen: torch.Tensor, span: slice, expected: int, exact: bool
     ) -> Iterator[FoundRows]:
         """Filter and verify for the `chosen` queries, then retry those whose candidates overflowed.
 
@@ -115,7 +115,7 @@ class Shard:
             done += len(group)
 
     def _filter_exactly(
-        self, search: Search, chosen: torch.Tensor, span: slice, expected: int
+        self, search: DeviceSearch, chosen: torch.Tensor, span: slice, expected: int
     ) -> Iterator[FoundRows]:
         """Use the float64 filter, on pieces of the span whose float64 copy fits the working memory."""
         if len(chosen):
@@ -126,11 +126,11 @@ class Shard:
                 yield from self._filter(search, chosen, part, share, exact=True)
 
     def _verify(
-        self, search: Search, chosen: torch.Tensor, rows: torch.Tensor, counts: torch.Tensor
+        self, search: DeviceSearch, chosen: torch.Tensor, rows: torch.Tensor, counts: torch.Tensor
     ) -> FoundRows:
         return verify(self.points, self.first_row, *search, chosen, rows, counts, self.metric)
 
-    def _mark(self, search: Search, chosen: torch.Tensor, span: slice, expected: int) -> Marks:
+    def _mark(self, search: DeviceSearch, chosen: torch.Tensor, span: slice, expected: int) -> Marks:
         queries, norms = encode(search.queries, chosen, self.quantizer, self.codes.dtype)
         limits, width = search.limits.distances[chosen], self.codes.shape[1]
         operands = (queries, self.codes[span], len(chosen), expected)
@@ -152,7 +152,7 @@ class Shard:
             narrow=narrow,
         )
 
-    def _mark_exactly(self, search: Search, chosen: torch.Tensor, span: slice, expected: int) -> Marks:
+    def _mark_exactly(self, search: DeviceSearch, chosen: torch.Tensor, span: slice, expected: int) -> Marks:
         rows = self.order[span]
         queries = encode(search.queries, chosen, self.quantizer, torch.float64).codes
         codes = encode(self.points, rows, self.quantizer, torch.float64).codes[: len(rows)]
@@ -169,7 +169,7 @@ class Shard:
         )
 
 
-def _all_queries(search: Search) -> torch.Tensor:
+def _all_queries(search: DeviceSearch) -> torch.Tensor:
     factors = search.queries.factors
     return torch.arange(len(factors), device=factors.device)
 
