@@ -4,9 +4,8 @@ Only `name` and `formula` are required. `space` lets the search use its filters,
 explanations, and `unit_ball` serves density estimation.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +50,6 @@ class Metric:
     """A distance between two rows."""
 
     name: Any  # the canonical name, or the user's function
-    params: Mapping[str, Any] = MappingProxyType({})  # with the name, what `resolve_metric` rebuilds it from
     largest = 1e300  # larger values are refused, as differences or their sums could overflow
     allows_nan = False
     term_degree = 1.0  # the power to which `column_terms` raises a difference

@@ -75,7 +75,6 @@ class NanEuclidean(CompiledMetric):
     allows_nan, is_regular = True, False
 
     def __init__(self, missing_values: float = np.nan) -> None:
-        self.params = {"missing_values": missing_values}
         self.constants = np.array([missing_values], np.float64)
 
     def check(self, rows: Any) -> None:
