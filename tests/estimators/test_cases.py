@@ -267,6 +267,6 @@ def test_many_threads_and_then_a_fork():
 def test_a_query_so_far_that_all_rows_tie_gets_their_even_vote():
     rows, labels, far = np.arange(4.0)[:, None], np.array([0, 1, 1, 1]), [[1e11], [-1e11]]
     sharp = {"n_neighbors": 3, "weights": "exponential", "bandwidth": 1e-3}
-    chances = KNeighborsClassifier(**sharp).fit(rows, labels).predict_proba(far)
-    assert_allclose(chances, [[0.25, 0.75]] * 2)
+    probabilities = KNeighborsClassifier(**sharp).fit(rows, labels).predict_proba(far)
+    assert_allclose(probabilities, [[0.25, 0.75]] * 2)
     assert_allclose(KNeighborsRegressor(**sharp).fit(rows, labels).predict(far), 0.75)

@@ -128,11 +128,11 @@ def test_a_density_has_mass_one_and_samples_follow_it(kernel, metric, params):
     grid = np.stack(
         np.meshgrid(*[np.linspace(-1.003, 1, 200) * (9 if kernel == "gaussian" else 3)] * 2), axis=2
     ).reshape(-1, 2)
-    masses = np.exp(model.score_samples(grid)) * (grid[1, 0] - grid[0, 0]) ** 2
-    assert masses.sum() == pytest.approx(1, abs=0.02)
+    sample_weights = np.exp(model.score_samples(grid)) * (grid[1, 0] - grid[0, 0]) ** 2
+    assert sample_weights.sum() == pytest.approx(1, abs=0.02)
     samples = model.sample(40_000, random_state=0)
     assert_allclose(samples.mean(axis=0), [0.75, 0.375], atol=0.03)
-    assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=masses), rtol=0.04, atol=0.02)
+    assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=sample_weights), rtol=0.04, atol=0.02)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "tophat"])

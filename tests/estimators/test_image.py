@@ -130,12 +130,12 @@ def test_it_survives_pickle_and_a_model_file(model, tmp_path):
 
 
 def test_explanations_add_up(model):
-    for explanation, chances in zip(
+    for explanation, probabilities in zip(
         model.explain(QUERIES[:4]), model.predict_proba(QUERIES[:4]), strict=True
     ):
-        assert explanation.prediction == chances.argmax()
+        assert explanation.prediction == probabilities.argmax()
         np.testing.assert_array_equal(explanation.targets, y[explanation.rows])
-        np.testing.assert_allclose(np.bincount(explanation.targets, explanation.shares, 10), chances)
+        np.testing.assert_allclose(np.bincount(explanation.targets, explanation.shares, 10), probabilities)
         np.testing.assert_allclose(explanation.terms.sum(axis=1), explanation.distances**2)
         np.testing.assert_allclose(
             explanation.values.mean(axis=1), X[explanation.rows].mean(axis=(1, 2)), 0.01

@@ -128,10 +128,10 @@ def test_explanations_add_up_after_a_model_file(animals, method, kind, tmp_path)
     fitted = PrototypeClassifier(method=method).fit(X, y)
     nearkin.save(fitted, tmp_path / "model")
     model = nearkin.load(tmp_path / "model")
-    for explanation, chances in zip(model.explain(X[:3]), fitted.predict_proba(X[:3]), strict=True):
+    for explanation, probabilities in zip(model.explain(X[:3]), fitted.predict_proba(X[:3]), strict=True):
         np.testing.assert_array_equal(explanation.targets, model.prototype_labels_[explanation.rows])
         assert explanation.shares @ (explanation.targets == explanation.prediction) == pytest.approx(
-            chances.max()
+            probabilities.max()
         )
         np.testing.assert_allclose(explanation.terms.sum(axis=1), explanation.distances, 1e-5)
         assert (

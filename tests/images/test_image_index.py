@@ -12,7 +12,7 @@ QUERIES = np.vstack([IMAGES[:2], RNG.integers(256, size=(3, 8, 8, 1), dtype=np.u
 @pytest.fixture(params=[0.0, 0.85])
 def index(request):
     index = ImageIndex(IMAGES, Settings(distortion=request.param), short_list=10)
-    index.learn_crowding(np.random.default_rng(0), 1)
+    index.learn_hubness(np.random.default_rng(0), 1)
     return index
 
 
@@ -22,7 +22,7 @@ def naive_distances(index, query):
         describe(each, index.settings).summaries.astype(int) for each in (IMAGES, query[None])
     )
     rough = np.square(summaries - asked).sum(axis=1)
-    squared = sum(part.sum(axis=(1, 2)) for part in index.gap_maps(query, np.arange(len(IMAGES))))
+    squared = sum(part.sum(axis=(1, 2)) for part in index.difference_maps(query, np.arange(len(IMAGES))))
     return np.where(rough <= np.unique(rough)[9], np.sqrt(squared), np.inf)
 
 

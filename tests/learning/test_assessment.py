@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from nearkin.learning import assessment, splits
-from nearkin.learning.calibration.probabilities import ClassShares, decide, learn_tempering
+from nearkin.learning.calibration.probabilities import ClassShares, decide, fit_temperature
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted
 from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.metrics import resolve_metric
@@ -30,17 +30,17 @@ def test_intervals_hold_the_truth_though_groups_err_together(size):
 
 def test_tempering_undoes_overconfidence():
     random = np.random.default_rng(0)
-    chances = random.dirichlet([1, 1, 1], 5000)
-    truth = (random.random((5000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
-    shares = chances**2 / (chances**2).sum(axis=1, keepdims=True)
+    probabilities = random.dirichlet([1, 1, 1], 5000)
+    truth = (random.random((5000, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
+    shares = probabilities**2 / (probabilities**2).sum(axis=1, keepdims=True)
     queries, classes = np.nonzero(shares)
     votes = ClassShares(shares.shape, queries, shares.ravel(), classes == truth[queries])
-    assert np.abs(learn_tempering(votes, None, 5000).apply(shares) - chances).max() < 0.04
+    assert np.abs(fit_temperature(votes, None, 5000).apply(shares) - probabilities).max() < 0.04
 
 
 def test_a_threshold_is_for_the_sought_classes_together():
-    chances = np.array([[0.8, 0.05, 0.15], [0.85, 0.1, 0.05]])
-    assert decide(chances, np.array([False, True, True]), 0.2).tolist() == [2, 0]
+    probabilities = np.array([[0.8, 0.05, 0.15], [0.85, 0.1, 0.05]])
+    assert decide(probabilities, np.array([False, True, True]), 0.2).tolist() == [2, 0]
 
 
 def test_folds_of_groups_are_whole_and_even():

@@ -39,9 +39,9 @@ def test_several_outputs_constant_targets_and_a_changed_k():
 
 def test_a_weights_function_sees_no_rows_past_the_kth_place():
     rng = np.random.default_rng(2)
-    rows, y, masses = rng.normal(size=(200, 2)), rng.normal(size=200), rng.uniform(0.5, 2, 200)
+    rows, y, sample_weights = rng.normal(size=(200, 2)), rng.normal(size=200), rng.uniform(0.5, 2, 200)
     model = KNeighborsRegressor(weights=lambda gaps: np.exp(-gaps / gaps.mean(axis=1, keepdims=True)))
-    model.fit(rows, y, masses)
+    model.fit(rows, y, sample_weights)
     assert_allclose(model.predict_interval(rows[:9] + 0.1).mean(axis=1), model.predict(rows[:9] + 0.1))
 
 

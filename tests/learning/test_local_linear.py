@@ -2,22 +2,22 @@ import numpy as np
 import pytest
 
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.local_linear import RIDGE
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import Rule, Weighting, vote
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import VoteRule, Weighting, vote
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 from tests.oracle import vote as oracle
 
 MANHATTAN = resolve_metric("manhattan")
-RULE = Rule(20, Weighting("centred exponential", 0.8))
+RULE = VoteRule(20, Weighting("centred exponential", 0.8))
 
 
-def naive_shares(rows, query, masses, peaked):
+def naive_shares(rows, query, sample_weights, peaked):
     """The weights of a local ridge regression, which a few steps solve exactly on as few axes."""
     distances = np.abs(rows - query).sum(axis=1)
-    shares = oracle.shares(distances, 20, "exponential", 0.8, masses)
+    shares = oracle.shares(distances, 20, "exponential", 0.8, sample_weights)
     if peaked and shares[distances == 0].any():
         shares[distances > 0] /= 1000
     inside = distances < distances[shares > 0].max()
@@ -34,18 +34,20 @@ def naive_shares(rows, query, masses, peaked):
 def test_equals_a_local_regression(axes, step, weighted, peaked):
     random = np.random.default_rng(axes)
     rows, queries = (np.round(random.normal(size=(count, axes)) / step) * step for count in (400, 30))
-    y, masses = random.normal(size=400), random.integers(3, size=400) / 1.5 if weighted else None
-    poll = Poll(build_index(rows, MANHATTAN), Voters(y[None], None, masses), 1.5 * queries)
-    expected = [naive_shares(rows, query, masses, peaked) @ y for query in poll.queries]
-    rule = Rule(20, Weighting("centred peaked exponential", 0.8)) if peaked else RULE
-    np.testing.assert_allclose(vote(poll, rule).answers[0], expected, atol=1e-9)
+    y, sample_weights = random.normal(size=400), random.integers(3, size=400) / 1.5 if weighted else None
+    asked = NeighborQuery(
+        build_index(rows, MANHATTAN), EncodedTargets(y[None], None, sample_weights), 1.5 * queries
+    )
+    expected = [naive_shares(rows, query, sample_weights, peaked) @ y for query in asked.queries]
+    rule = VoteRule(20, Weighting("centred peaked exponential", 0.8)) if peaked else RULE
+    np.testing.assert_allclose(vote(asked, rule).answers[0], expected, atol=1e-9)
 
 
 def test_follows_a_slope_to_the_edge_of_the_data():
     rows = np.random.default_rng(0).uniform(0, 8, (200, 11))
-    poll = Poll(build_index(rows, MANHATTAN), Voters(rows.sum(axis=1)[None]), None)
+    asked = NeighborQuery(build_index(rows, MANHATTAN), EncodedTargets(rows.sum(axis=1)[None]), None)
     plain, centred = (
-        np.mean((vote(poll, Rule(60, Weighting(name, 8.0))).answers[0] - rows.sum(axis=1)) ** 2)
+        np.mean((vote(asked, VoteRule(60, Weighting(name, 8.0))).answers[0] - rows.sum(axis=1)) ** 2)
         for name in ("exponential", "centred exponential")
     )
     assert centred < plain / 1.5
@@ -54,10 +56,10 @@ def test_follows_a_slope_to_the_edge_of_the_data():
 @pytest.mark.parametrize("groups", [None, np.arange(90) // 2])
 def test_a_left_out_row_is_centred_in_its_own_folds_space(groups):
     random = np.random.default_rng(0)
-    folds, voters = np.arange(90) // 2 % 3, Voters(random.normal(size=(1, 90)))
+    folds, encoded = np.arange(90) // 2 % 3, EncodedTargets(random.normal(size=(1, 90)))
     indexes = [build_index(random.normal(size=(90, 9)), MANHATTAN) for _ in range(3)]
     pooled, *alone = (
-        vote(Poll(index, voters, None, groups=groups), RULE).answers[0]
+        vote(NeighborQuery(index, encoded, None, groups=groups), RULE).answers[0]
         for index in (CrossFitted(indexes, folds), *indexes)
     )
     np.testing.assert_array_equal(pooled, np.choose(folds, alone))
@@ -65,5 +67,5 @@ def test_a_left_out_row_is_centred_in_its_own_folds_space(groups):
 
 def test_a_query_so_far_that_all_rows_tie_gets_their_mean():
     rows = np.arange(4.0)[:, None]
-    poll = Poll(build_index(rows, MANHATTAN), Voters(rows.T), np.array([[1e11], [-1e11]]))
-    np.testing.assert_allclose(vote(poll, Rule(3, Weighting("centred exponential", 1e-3))).answers, 1.5)
+    asked = NeighborQuery(build_index(rows, MANHATTAN), EncodedTargets(rows.T), np.array([[1e11], [-1e11]]))
+    np.testing.assert_allclose(vote(asked, VoteRule(3, Weighting("centred exponential", 1e-3))).answers, 1.5)

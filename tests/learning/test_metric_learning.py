@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted
-from nearkin.learning.metric_learning.curves import Layout, carry_to_parameters, draw_curves, embed
+from nearkin.learning.metric_learning.curves import KnotLayout, carry_to_parameters, draw_curves, embed
 from nearkin.learning.metric_learning.levels import lay_out_levels
 from nearkin.learning.metric_learning.routines import (
     ANSWER,
@@ -17,9 +17,9 @@ from nearkin.learning.metric_learning.routines import (
     SoftVote,
     point_width,
 )
-from nearkin.learning.voting.encoded_targets import Voters
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import Rule, vote
+from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import VoteRule, vote
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 from nearkin.simd.routine import compiled
@@ -31,27 +31,29 @@ def random():
 
 
 def test_points_are_read_off_the_curves(random):
-    curves, places = random.normal(size=(9, 4)), random.uniform(0, 8, size=(20, 3))
-    places[0] = 8
-    read = np.stack([np.interp(places, np.arange(9), curve) for curve in curves.T], axis=2)
-    np.testing.assert_allclose(embed(places, curves), np.hstack([read[:, :, 0], read[:, :, 1:].sum(axis=1)]))
+    curves, positions = random.normal(size=(9, 4)), random.uniform(0, 8, size=(20, 3))
+    positions[0] = 8
+    read = np.stack([np.interp(positions, np.arange(9), curve) for curve in curves.T], axis=2)
+    np.testing.assert_allclose(
+        embed(positions, curves), np.hstack([read[:, :, 0], read[:, :, 1:].sum(axis=1)])
+    )
 
 
 @pytest.mark.parametrize(("features", "lanes"), [(1, 8), (8, 8), (11, 24)])
 def test_float32_points_and_their_transpose(random, features, lanes):
-    curves, places = (
+    curves, positions = (
         random.normal(size=(10, lanes)).astype("f4"),
         random.uniform(0, 8, (20, features)).astype("f4"),
     )
-    places[0] = 8
+    positions[0] = 8
     points, slopes = np.zeros((20, point_width(features, lanes)), "f4"), np.zeros_like(curves)
-    compiled(Embed(lanes))(places, 20, features, curves, points)
-    exact = embed(places.astype(float), curves.astype(float))
+    compiled(Embed(lanes))(positions, 20, features, curves, points)
+    exact = embed(positions.astype(float), curves.astype(float))
     np.testing.assert_allclose(
         points, np.pad(exact, [(0, 0), (0, points.shape[1] - exact.shape[1])]), atol=1e-5
     )
     pulls = random.normal(size=points.shape).astype("f4")
-    compiled(CarryBack(lanes))(places, 20, features, slopes, spent := pulls.copy())
+    compiled(CarryBack(lanes))(positions, 20, features, slopes, spent := pulls.copy())
     assert not spent.any()
     assert (slopes * curves).sum() == pytest.approx((pulls * points).sum(), abs=1e-3)
 
@@ -66,8 +68,8 @@ def test_soft_votes_and_their_slopes(random, classifying):
     asked[:3] = facts[rows:].T
     compiled(Distances())(np.empty((axes, QUERIES), "f4"), axes, points, rows, width, votes)
     compiled(SoftVote(classifying))(votes, facts, rows, asked)
-    gaps, (targets, masses, groups) = points[rows:] - points[:rows, None], facts[:rows].T[:, :, None]
-    shares = np.exp(-np.abs(gaps).sum(axis=2)) * masses * (groups != asked[2])
+    gaps, (targets, sample_weights, groups) = points[rows:] - points[:rows, None], facts[:rows].T[:, :, None]
+    shares = np.exp(-np.abs(gaps).sum(axis=2)) * sample_weights * (groups != asked[2])
     shares /= shares.sum(axis=0)
     offers = targets == asked[0] if classifying else targets
     np.testing.assert_allclose(votes / votes.sum(axis=0), shares, rtol=0.01, atol=1e-9)
@@ -84,7 +86,7 @@ def test_soft_votes_and_their_slopes(random, classifying):
 
 
 def test_parameter_slopes_match_finite_differences(random):
-    layout = Layout(np.array([0, 4, 7]), np.array([True, False]), np.array([0, 1, 0.5, 1.5, 0, 0, 0]))
+    layout = KnotLayout(np.array([0, 4, 7]), np.array([True, False]), np.array([0, 1, 0.5, 1.5, 0, 0, 0]))
     table, gates, pull = random.normal(size=(7, 3)), random.normal(size=3), random.normal(size=(7, 3))
 
     def drawn(table, gates):
@@ -109,9 +111,9 @@ def test_a_folds_own_targets_do_not_order_its_levels():
 def test_each_row_is_left_out_under_its_own_folds_metric(random, groups):
     metric, folds = resolve_metric("manhattan"), random.integers(3, size=300)
     indexes = [build_index(random.integers(2, size=(300, 2)).astype(float), metric) for _ in range(3)]
-    voters = Voters(random.normal(size=(1, 300)))
+    encoded = EncodedTargets(random.normal(size=(1, 300)))
     pooled, *alone = (
-        vote(Poll(index, voters, None, groups=groups), Rule(3)).answers[0]
+        vote(NeighborQuery(index, encoded, None, groups=groups), VoteRule(3)).answers[0]
         for index in (CrossFitted(indexes, folds), *indexes)
     )
     np.testing.assert_allclose(pooled, np.choose(folds, alone))

@@ -6,7 +6,7 @@ from sklearn.metrics import get_scorer, r2_score
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, KNeighborsTransformer
 from nearkin.learning.tuning import leave_one_out as tuning
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from tests.oracle import search
 from tests.oracle import vote as oracle
 
@@ -22,9 +22,9 @@ def tied_rows(count, levels=4, seed=0):
 def test_scores_equal_naive_refitting(classify, weighted):
     rng, rows, values = tied_rows(24)
     y = np.digitize(values, [0.5, 1]) if classify else values
-    masses = rng.integers(0, 3, 24) * 0.75 if weighted else np.ones(24)
+    sample_weights = rng.integers(0, 3, 24) * 0.75 if weighted else np.ones(24)
     model = (KNeighborsClassifier if classify else KNeighborsRegressor)("auto", weights="auto")
-    results = model.fit(rows, y, masses if weighted else None).cv_results_
+    results = model.fit(rows, y, sample_weights if weighted else None).cv_results_
     matrix = search.distance_matrix(rows, rows)
     assert set(results["param_n_neighbors"]) >= set(range(1, 13))
     for params, score in list(zip(results["params"], results["mean_test_score"], strict=True))[::3]:
@@ -32,14 +32,14 @@ def test_scores_equal_naive_refitting(classify, weighted):
         for row in range(24):
             others = np.arange(24) != row
             distances = matrix[row, others]
-            shares = oracle.shares(distances, *params.values(), masses[others])
+            shares = oracle.shares(distances, *params.values(), sample_weights[others])
             answers.append(
                 oracle.winner(shares, distances, y[others], "lowest") if classify else shares @ y[others]
             )
         naive = (
-            np.average(answers == y, weights=masses)
+            np.average(answers == y, weights=sample_weights)
             if classify
-            else r2_score(y, answers, sample_weight=masses)
+            else r2_score(y, answers, sample_weight=sample_weights)
         )
         assert score == pytest.approx(naive, abs=1e-12), params
     assert model.best_score_ == pytest.approx(results["mean_test_score"].max())
@@ -108,7 +108,7 @@ def test_a_graph_limits_the_range_of_k():
 def test_a_sample_keeps_rare_classes_without_overrating_them(monkeypatch):
     monkeypatch.setattr(tuning, "_SCORED_ROWS", 300)
     numbers = np.repeat([0, 1, 2], [4000, 996, 4])
-    rows, weights = tuning.sample_rows(Voters(numbers[None], [np.ones(3)]), favour_rare=True)
+    rows, weights = tuning.sample_rows(EncodedTargets(numbers[None], [np.ones(3)]), favour_rare=True)
     assert len(rows) < 320
     assert np.count_nonzero(numbers[rows] == 2) == 4
     assert_allclose(np.bincount(numbers[rows], weights), [4000, 996, 4])

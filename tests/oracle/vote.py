@@ -5,15 +5,17 @@ import numpy as np
 BAND = 1e-9
 
 
-def shares(distances, k, weights="uniform", bandwidth=None, masses=None, multipliers=None):
+def shares(distances, k, weights="uniform", bandwidth=None, sample_weights=None, multipliers=None):
     """Each training row's share of the vote, given its distance from the query."""
     distances = np.asarray(distances, float)
-    masses = np.ones(len(distances)) if masses is None else np.asarray(masses, float)
-    present = sorted(distances[masses > 0])
-    kth = next(d for d in present if masses[distances <= d].sum() >= k * (1 - BAND))
+    sample_weights = np.ones(len(distances)) if sample_weights is None else np.asarray(sample_weights, float)
+    present = sorted(distances[sample_weights > 0])
+    kth = next(d for d in present if sample_weights[distances <= d].sum() >= k * (1 - BAND))
     inside = distances < kth * (1 - BAND)
     tied = ~inside & (distances <= kth * (1 + BAND))
-    places = masses * (inside + tied * (k - masses[inside].sum()) / masses[tied].sum())
+    places = sample_weights * (
+        inside + tied * (k - sample_weights[inside].sum()) / sample_weights[tied].sum()
+    )
     votes = np.zeros(len(distances))
     for row in np.flatnonzero(places):
         distance = kth if tied[row] else distances[row]

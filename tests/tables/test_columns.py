@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from nearkin.tables.columns import kind_of, read_like, read_table
-from nearkin.tables.duplicates import group_copies
+from nearkin.tables.duplicates import group_duplicates
 from nearkin.tables.encoding.features import find_features
 
 NOON = dt.datetime(2024, 3, 1, 12)
@@ -106,7 +106,7 @@ def test_nested_cells_are_refused(cell):
 
 def test_levels_in_another_case_are_known_and_others_are_unseen():
     (feature,) = find_features(read_table([["Red"], ["Red"], ["blue"]]), [0])
-    assert feature.places(read_table([["Red"], ["RED"], ["blue"], ["green"], [None]])).tolist() == [
+    assert feature.positions(read_table([["Red"], ["RED"], ["blue"], ["green"], [None]])).tolist() == [
         0,
         0,
         1,
@@ -117,13 +117,13 @@ def test_levels_in_another_case_are_known_and_others_are_unseen():
 
 def test_places_stay_among_the_knots_for_the_least_and_greatest_floats():
     (feature,) = find_features(read_table([[-1.7e308], [0], [1e-320], [1], [1.7e308]]), [0])
-    places = feature.places(read_table([[5e-321], [-np.inf], [np.inf], [-1e308], [np.nan]]))
-    assert ((places >= 0) & (places <= len(feature.knots) - 1)).all()
+    positions = feature.positions(read_table([[5e-321], [-np.inf], [np.inf], [-1e308], [np.nan]]))
+    assert ((positions >= 0) & (positions <= len(feature.knots) - 1)).all()
 
 
 def test_copies_are_told_from_rows_that_are_alike_by_chance():
     random = np.random.default_rng(0)
     rich, targets = np.tile(random.normal(size=(4, 100)), 3), np.tile(random.integers(2, size=100), 3)
-    assert group_copies(list(rich), targets).tolist() == 3 * list(range(100))
+    assert group_duplicates(list(rich), targets).tolist() == 3 * list(range(100))
     poor = random.integers(3, size=(4, 300))
-    assert group_copies(list(poor), poor[0]).tolist() == list(range(300))
+    assert group_duplicates(list(poor), poor[0]).tolist() == list(range(300))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin.tables.columns import Table
-from nearkin.tables.diagnostics.drift import Profile, Watch
+from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.leaks import find_leaks
 from nearkin.tables.diagnostics.overlap import number_rows, number_table_rows
 
@@ -26,9 +26,9 @@ def drawn(rows, seed):
 
 @pytest.mark.parametrize("trained", [40, 300, 20_000])
 def test_rows_like_those_of_training_change_nothing(trained):
-    profile = Profile(drawn(trained, 0), list(range(5)))
+    profile = TrainingProfile(drawn(trained, 0), list(range(5)))
     for seed, rows in enumerate([20, 50, 200, 1000] * 10 + [12_000], 1):
-        assert Watch(profile).see(drawn(rows, seed)).changes() == {}
+        assert DriftMonitor(profile).see(drawn(rows, seed)).changes() == {}
 
 
 @pytest.mark.parametrize(
@@ -43,12 +43,12 @@ def test_rows_like_those_of_training_change_nothing(trained):
     ],
 )
 def test_a_change_is_named_in_batches_of_any_size(at, change, words):
-    profile, new = Profile(drawn(1000, 0), list(range(5))), drawn(200, 1)
+    profile, new = TrainingProfile(drawn(1000, 0), list(range(5))), drawn(200, 1)
     new.columns[at] = change(new.columns[at])
-    watch = Watch(profile)
+    watch = DriftMonitor(profile)
     for rows in np.split(np.arange(200), 10):
         watch.see(new.take(rows))
-    for changes in (watch.changes(), Watch(profile).see(new).changes()):
+    for changes in (watch.changes(), DriftMonitor(profile).see(new).changes()):
         assert list(changes) == [new.names[at]]
         assert words in changes[new.names[at]]
 

@@ -17,9 +17,9 @@ def test_the_textbook_formulas():
 @pytest.mark.parametrize("scale", ["minmax", "standard"])
 @pytest.mark.parametrize("container", [np.array, csr_array])
 def test_weights_count_as_repeats(scale, container):
-    masses = np.arange(50) % 3
-    weighted = learn_scaling(container(ROWS), scale, masses.astype(float))
-    assert_allclose(weighted.spread, learn_scaling(ROWS.repeat(masses, axis=0), scale).spread)
+    sample_weights = np.arange(50) % 3
+    weighted = learn_scaling(container(ROWS), scale, sample_weights.astype(float))
+    assert_allclose(weighted.spread, learn_scaling(ROWS.repeat(sample_weights, axis=0), scale).spread)
 
 
 def test_sparse_rows_stay_sparse_and_untouched():

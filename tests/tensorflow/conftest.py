@@ -12,10 +12,10 @@ def tf():
 def answers(tf):
     """What a model's graph says. Tracing and optimising take half a second, so most tests run it eagerly."""
     from nearkin.tensorflow import to_module
-    from nearkin.tensorflow.module import Predictor
+    from nearkin.tensorflow.module import PredictorModule
 
     def run(model, rows, traced=False):
-        module = to_module(model) if traced else Predictor(model, None)
+        module = to_module(model) if traced else PredictorModule(model, None)
         predict, rows = module.predict if traced else module.predict.python_function, np.asarray(rows, float)
         results = {name: part.numpy() for name, part in predict(tf.constant(rows)).items()}
         if not traced:  # the careful pass alone says the same

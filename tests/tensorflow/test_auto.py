@@ -86,7 +86,7 @@ def test_text_and_dates_are_refused_by_name(tf):
 @pytest.mark.parametrize(
     ("kind", "method", "change"),
     [
-        (AutoClassifier, "predict_proba", lambda chances: chances + 1e-10),
+        (AutoClassifier, "predict_proba", lambda probabilities: probabilities + 1e-10),
         (AutoClassifier, "predict", np.logical_not),
         (AutoRegressor, "predict", lambda means: means + 1e-10),
     ],

@@ -71,27 +71,30 @@ def test_edge_sizes(answers, k):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_the_filter_rules_out_nearly_all_rows(tf, metric):
-    from nearkin.tensorflow.module import Predictor
+    from nearkin.tensorflow.module import PredictorModule
 
     rows, queries = cases.draw("large offset", 5000, 5, 16)
-    assert Predictor(fitted(rows, 5, metric), None).search(tf.constant(queries), None).rows.shape[1] < 20
+    assert (
+        PredictorModule(fitted(rows, 5, metric), None).search(tf.constant(queries), None).rows.shape[1] < 20
+    )
 
 
 def test_the_filter_tells_rows_apart_inside_far_clusters(tf):
-    from nearkin.tensorflow.module import Predictor
+    from nearkin.tensorflow.module import PredictorModule
 
     random = np.random.default_rng(0)
     rows = random.normal(size=(4000, 16)) + random.choice([-30, 30], (4000, 1))
     assert (
-        Predictor(fitted(rows, 5, "euclidean"), None).search(tf.constant(rows[:9]), None).rows.shape[1] < 40
+        PredictorModule(fitted(rows, 5, "euclidean"), None).search(tf.constant(rows[:9]), None).rows.shape[1]
+        < 40
     )
 
 
 def test_long_ties_shorten_a_block_of_queries(tf, monkeypatch):
-    from nearkin.tensorflow.module import Predictor
+    from nearkin.tensorflow.module import PredictorModule
 
     monkeypatch.setattr("nearkin.tensorflow.search.BLOCK_PAIRS", 3000)
-    search = Predictor(fitted(np.zeros((1000, 20)), 1, "euclidean"), None).search
+    search = PredictorModule(fitted(np.zeros((1000, 20)), 1, "euclidean"), None).search
     assert search.block == 20
     assert search(tf.ones((20, 20), tf.float64), None).rows.shape == (3, 1000)
 

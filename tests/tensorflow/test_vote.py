@@ -20,18 +20,20 @@ def test_tied_votes_follow_the_written_rules(answers, seed, k, weights, tie_brea
     random = np.random.default_rng(seed)
     rows, queries = random.integers(4, size=(40, 3)) / 10, random.integers(8, size=(12, 3)) / 20
     labels, values = np.arange(40) % 4, random.normal(size=40)
-    masses = random.choice([0, 0.25, 1, 3], 40) if weighted else None
+    sample_weights = random.choice([0, 0.25, 1, 3], 40) if weighted else None
     multipliers = np.array([1, 2, 1, 0.5]) if seed % 2 else np.ones(4)
     common = {"weights": weights, "bandwidth": 0.1}
     classifier = KNeighborsClassifier(
         k, tie_break=tie_break, class_weight=dict(enumerate(multipliers)), **common
     )
-    results = answers(classifier.fit(rows, labels, masses), queries)
-    means = answers(KNeighborsRegressor(k, **common).fit(rows, values, masses), queries)["predictions"]
+    results = answers(classifier.fit(rows, labels, sample_weights), queries)
+    means = answers(KNeighborsRegressor(k, **common).fit(rows, values, sample_weights), queries)[
+        "predictions"
+    ]
     for at, distances in enumerate(oracle_search.distance_matrix(queries, rows)):
-        shares = oracle.shares(distances, k, weights, 0.1, masses)
+        shares = oracle.shares(distances, k, weights, 0.1, sample_weights)
         assert means[at] == pytest.approx(shares @ values, abs=1e-12)
-        shares = oracle.shares(distances, k, weights, 0.1, masses, multipliers[labels])
+        shares = oracle.shares(distances, k, weights, 0.1, sample_weights, multipliers[labels])
         expected = oracle.probabilities(shares, labels, range(4))
         assert results["probabilities"][at] == pytest.approx(expected, abs=1e-12)
         assert results["predictions"][at] == oracle.winner(shares, distances, labels, tie_break)

@@ -17,7 +17,7 @@ from nearkin.cli.presenting import number
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted
 from nearkin.predictors.inspection import Inquiry
-from nearkin.tables.diagnostics.warnings import change_notice
+from nearkin.tables.diagnostics.warnings import drift_notice
 
 _MOST_PROBABILITIES = 100  # with more classes, only the prediction's own is given
 _LINES_AT_ONCE = 1000
@@ -76,7 +76,7 @@ def _answered(
     if empty_rows:
         console.notice(f"No value, and so no prediction: {counted(empty_rows, 'row')}, the first at {first}.")
     for change in watch.changes().items():
-        console.notice(change_notice(*change))
+        console.notice(drift_notice(*change))
 
 
 def _classes(asked: Inquiry, classes: np.ndarray) -> dict[str, Any]:

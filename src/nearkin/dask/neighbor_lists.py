@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learning.voting.counting import measure_lists
-from nearkin.learning.voting.encoded_targets import NOTHING, Voters
-from nearkin.learning.voting.listed_query import ListedPoll
-from nearkin.learning.voting.neighbor_query import NO_BANDS, as_ballots
+from nearkin.learning.voting.encoded_targets import NOTHING, EncodedTargets
+from nearkin.learning.voting.listed_query import ListedQuery
+from nearkin.learning.voting.neighbor_query import NO_TIE_SUMS, as_batch
 from nearkin.search import TIE_BAND, Neighbors, merge
 
 
@@ -79,7 +79,7 @@ def find_ties(k: int, queries: Queries, lists: NeighborLists) -> Ties:
 
 def prepare_vote(
     class_weights: Any, true_targets: Any, lists: NeighborLists, ties: Ties, tie_sums: np.ndarray
-) -> ListedPoll:
+) -> ListedQuery:
     """Present merged lists as a finished search, so that the local code can vote on them.
 
     That code looks targets up by row. Its table here is `true_targets` (the queries' own, for leave-one-out
@@ -89,14 +89,14 @@ def prepare_vote(
     leading = np.empty((n_outputs, 0)) if true_targets is None else true_targets
     weights = lists.sample_weights
     weights = None if weights is None else np.append(np.zeros(leading.shape[1]), weights)
-    table = Voters(np.hstack([leading, lists.targets.reshape(n_outputs, -1)]), class_weights, weights)
+    table = EncodedTargets(np.hstack([leading, lists.targets.reshape(n_outputs, -1)]), class_weights, weights)
     slots = leading.shape[1] + np.arange(lists.rows.size).reshape(lists.rows.shape)
     untied = np.arange(n_queries)
     untied[ties.query_indices] = -1
     # Copies, because a task's input may be read-only, for which Numba would compile the vote again.
-    batches = [as_ballots(untied, Neighbors(lists.distances.copy(), slots), NO_BANDS)] if n_queries else []
+    batches = [as_batch(untied, Neighbors(lists.distances.copy(), slots), NO_TIE_SUMS)] if n_queries else []
     if len(ties.query_indices):
         tied = Neighbors(lists.distances[ties.query_indices], slots[ties.query_indices])
         tied.distances[tied.distances > ties.kth_distances[:, None] * (1 + TIE_BAND)] = np.inf  # past the tie
-        batches.append(as_ballots(ties.query_indices.copy(), tied, tie_sums.copy()))
-    return ListedPoll(table, n_queries, batches)
+        batches.append(as_batch(ties.query_indices.copy(), tied, tie_sums.copy()))
+    return ListedQuery(table, n_queries, batches)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.dask.pairing import PairedBlock
-from nearkin.learning.distinct import find_copies
+from nearkin.learning.distinct import find_duplicate_rows
 from nearkin.metrics import Metric
 from nearkin.predictors.params import Kind
 from nearkin.predictors.targets import encode_targets
@@ -107,11 +107,11 @@ def _encode_targets(
     """Return a block's `targets`, and its summary's `labels` and `label_weights`."""
     classifying = kind.task == "classification"
     flat = y[:, 0] if y.shape[1:] == (1,) else y  # the client warns of a column vector, once
-    encoded = encode_targets(flat, None, classifying).encoded.targets
+    encoded = encode_targets(flat, None, classifying).encoded.values
     if not classifying:
         return encoded, y[:1].copy(), None
     # With several outputs, a label is a distinct combination of classes.
-    codes = encoded[0].astype(np.intp) if len(encoded) == 1 else find_copies(encoded.T)[1]
+    codes = encoded[0].astype(np.intp) if len(encoded) == 1 else find_duplicate_rows(encoded.T)[1]
     example_rows = np.empty(codes.max() + 1, np.intp)
     example_rows[codes] = np.arange(len(codes))
     return codes[None], y[example_rows], np.bincount(codes, weights).astype(np.float64)

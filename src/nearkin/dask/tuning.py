@@ -12,14 +12,14 @@ from nearkin.dask.search import voting_neighbors
 from nearkin.dask.shard import Shard
 from nearkin.dask.training import ShardedIndex
 from nearkin.learning.tuning.leave_one_out import scored_rows
-from nearkin.learning.tuning.scoring import Judge
-from nearkin.learning.voting.encoded_targets import Voters
-from nearkin.learning.voting.neighbor_query import Collector, Poll
+from nearkin.learning.tuning.scoring import Scorer
+from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.learning.voting.neighbor_query import Collector, NeighborQuery
 
 _MAX_CANDIDATES = 2_000_000  # rows whose targets are gathered on one worker, to draw the scored rows from
 
 
-class LeaveOneOutSearch(Poll):
+class LeaveOneOutSearch(NeighborQuery):
     """Searches the cluster for the neighbours of a sample of training rows, each without itself.
 
     `score_weights` has the weight of each sampled row in the score, or is None if they are equal.
@@ -39,7 +39,7 @@ class LeaveOneOutSearch(Poll):
         queries = delayed(_join_in_row_order)(*parts)
         search = voting_neighbors(self._shards, queries, k, self._class_weights, self._true_targets)
         found = search.compute(scheduler=self._client)
-        self.voters, self.size, self.own, self.threads = found.voters, found.size, found.own, 1
+        self.encoded, self.size, self.own, self.threads = found.encoded, found.size, found.own, 1
         found.nearest(k, collect)
 
 
@@ -50,9 +50,9 @@ def _draw_scored_rows(
     shard_rows, targets, weights = zip(*candidates, strict=True)
     order = np.argsort(rows := np.concatenate(shard_rows))
     sample_weights = None if weights[0] is None else np.concatenate(weights)[order]
-    table = Voters(np.hstack(targets)[:, order], class_weights, sample_weights)
-    drawn, score_weights = scored_rows(table, Judge(scoring))
-    return rows[order[drawn]], score_weights, table.targets[:, drawn]
+    table = EncodedTargets(np.hstack(targets)[:, order], class_weights, sample_weights)
+    drawn, score_weights = scored_rows(table, Scorer(scoring))
+    return rows[order[drawn]], score_weights, table.values[:, drawn]
 
 
 def _join_in_row_order(*parts: Queries) -> Queries:

@@ -18,7 +18,7 @@ from nearkin.dask.pairing import paired_blocks
 from nearkin.dask.search import voting_neighbors
 from nearkin.dask.training_blocks import BlockSummary
 from nearkin.dask.tuning import LeaveOneOutSearch
-from nearkin.learning.tuning.leave_one_out import Choice, choose_by_poll
+from nearkin.learning.tuning.leave_one_out import Choice, choose_rule_by_query
 from nearkin.learning.voting.vote import Weighting, vote
 from nearkin.predictors.params import Params
 from nearkin.predictors.targets import Targets, encode_targets
@@ -77,7 +77,7 @@ class ClusterPredictor(ClusterSearch):
             self.classes_, self.outputs_2d_ = targets.public_classes, targets.is_2d
         encoded = self._targets.encoded
         block_ends = np.cumsum([len(some) for some in labels])
-        return encoded.class_weights, np.split(encoded.targets, block_ends[:-1], axis=1)
+        return encoded.class_weights, np.split(encoded.values, block_ends[:-1], axis=1)
 
     def _params(self) -> Params:
         return Params(**{name: getattr(self, name) for name in self._kind.params})
@@ -85,7 +85,7 @@ class ClusterPredictor(ClusterSearch):
     def _choose_vote(self, k: int | None, weighting: Weighting | None) -> Choice:
         """Choose by leave-one-out whichever of k, the weighting and its bandwidth is None."""
         params, search = self._params(), LeaveOneOutSearch(self._client, self._index, self.scoring)
-        return choose_by_poll(
+        return choose_rule_by_query(
             search,
             search.score_weights,
             scorer_for(params, self._targets),
@@ -117,7 +117,7 @@ class ClusterPredictor(ClusterSearch):
         return self._predict(self._query_blocks(X))
 
     def _predict(self, blocks: Blocks | None) -> da.Array:
-        meta = self._targets.decode(np.empty((len(self._targets.encoded.targets), 0)))
+        meta = self._targets.decode(np.empty((len(self._targets.encoded.values), 0)))
         return stack_results(*self._vote(blocks, probabilities=False), partial(_decode, self._targets), meta)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

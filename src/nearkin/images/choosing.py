@@ -10,10 +10,10 @@ from nearkin.images.distortion import SIDE, distortions
 from nearkin.images.features import Settings, describe
 from nearkin.images.index import ImageIndex, index_summaries
 from nearkin.learning.tuning.sweep import Sweep
-from nearkin.learning.voting.encoded_targets import Voters
-from nearkin.learning.voting.listed_query import ListedPoll
-from nearkin.learning.voting.neighbor_query import NO_BANDS, Poll, as_ballots
-from nearkin.learning.voting.vote import Rule, Weighting
+from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.learning.voting.listed_query import ListedQuery
+from nearkin.learning.voting.neighbor_query import NO_TIE_SUMS, NeighborQuery, as_batch
+from nearkin.learning.voting.vote import VoteRule, Weighting
 from nearkin.search import Neighbors, find_duplicates, merge
 
 _TRIAL_IMAGES, _TRIAL_IMAGES_OF_A_CLASS = 1500, 10  # enough to tell settings apart
@@ -54,15 +54,19 @@ def _telling(doubtful: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     sure = np.flatnonzero(~doubtful)
     scored = sure[:: min(_SURE_STEP, 1 + 2 * len(sure) // (1 + doubtful.sum()))]
-    masses = np.repeat([1, len(sure) / max(1, len(scored))], [doubtful.sum(), len(scored)])
-    return np.append(np.flatnonzero(doubtful), scored), masses
+    sample_weights = np.repeat([1, len(sure) / max(1, len(scored))], [doubtful.sum(), len(scored)])
+    return np.append(np.flatnonzero(doubtful), scored), sample_weights
 
 
 class _Trials:
     """Scores settings on some distinct images, each left out in turn. Settings share what work they can."""
 
     def __init__(self, images: np.ndarray, labels: np.ndarray, classes: int, threads: int) -> None:
-        self.images, self.voters, self.threads = images, Voters(labels[None], [np.ones(classes)]), threads
+        self.images, self.encoded, self.threads = (
+            images,
+            EncodedTargets(labels[None], [np.ones(classes)]),
+            threads,
+        )
         self._lists: dict[Settings, tuple[Any, ...]] = {}
         self._losses: dict[Settings, np.ndarray] = {}
 
@@ -76,25 +80,28 @@ class _Trials:
             listing = settings._replace(distortion=math.ceil(settings.distortion))
             if listing not in self._lists:
                 self._lists[listing] = self._list(listing)
-            own, masses, rows, gaps, costs = self._lists[listing]
+            own, sample_weights, rows, gaps, costs = self._lists[listing]
             found, _ = merge([Neighbors(np.sqrt(settings.blend(gaps, costs)), rows)])
-            poll = ListedPoll(self.voters, len(own), [as_ballots(np.arange(len(own)), found, NO_BANDS)])
-            losses = _losses(Sweep(poll, _TRIAL_K), own, _TRIAL_K, _QUADRATIC)
-            self._losses[settings] = np.bincount(own, losses * masses, len(self.images))
+            query = ListedQuery(self.encoded, len(own), [as_batch(np.arange(len(own)), found, NO_TIE_SUMS)])
+            losses = _losses(Sweep(query, _TRIAL_K), own, _TRIAL_K, _QUADRATIC)
+            self._losses[settings] = np.bincount(own, losses * sample_weights, len(self.images))
         return self._losses[settings]
 
     def _list(self, settings: Settings) -> tuple[Any, ...]:
         """The images to score, with their masses, short lists, and what `Settings.blend` takes."""
         images, threads = self.images, self.threads
         summaries, slopes = describe(images, settings, threads)
-        own, masses, length = np.arange(len(images)), np.ones(1), _TRIAL_K + 1
+        own, sample_weights, length = np.arange(len(images)), np.ones(1), _TRIAL_K + 1
         if settings.distortion:
-            (own, masses), length = _telling(self.losses(settings._replace(distortion=0)) > 1e-9), _TRIAL_LIST
+            (own, sample_weights), length = (
+                _telling(self.losses(settings._replace(distortion=0)) > 1e-9),
+                _TRIAL_LIST,
+            )
         gaps, rows = index_summaries(summaries, threads).nearest_others(
             min(length, len(images) - 1), threads, own
         )
         costs = distortions(slopes[own], slopes, rows, threads) if settings.distortion else 0
-        return own, masses, rows, gaps / summaries.shape[1], costs
+        return own, sample_weights, rows, gaps / summaries.shape[1], costs
 
 
 def choose_settings(
@@ -152,33 +159,33 @@ def choose_settings(
 
 
 def choose_vote(
-    index: ImageIndex, voters: Voters, k: int | None, random: np.random.Generator, threads: int
-) -> tuple[Rule, float]:
+    index: ImageIndex, encoded: EncodedTargets, k: int | None, random: np.random.Generator, threads: int
+) -> tuple[VoteRule, float]:
     """Choose the weighting, and k if it is None. Returns them with their leave-one-out accuracy."""
-    most = int(voters.places_without_one(index.groups))
+    most = int(encoded.weight_without_one(index.groups))
     ks = [k] if k else [each for each in _KS if each <= most]
     if not ks or ks[0] > most:
-        return Rule(k or 1), math.nan
-    labels = voters.targets[0]
+        return VoteRule(k or 1), math.nan
+    labels = encoded.values[0]
     own = _sample(index.groups, labels, _SCORED_IMAGES, random)
-    places, masses = _telling(index.among_strangers(labels)[own])
+    places, sample_weights = _telling(index.among_strangers(labels)[own])
     own = own[places]
-    groups = index.groups if len(index.crowding) < voters.size else None
-    sweep = Sweep(Poll(index, voters, None, threads, own, groups), ks[-1])
+    groups = index.groups if len(index.hubness) < encoded.size else None
+    sweep = Sweep(NeighborQuery(index, encoded, None, threads, own, groups), ks[-1])
     usual_k = max(ks[0], min(_USUAL_K, most / (labels.max() + 1) / 2))
     rule = max(each for each in ks if each <= usual_k), _QUADRATIC
-    if _leave_room(usual := _losses(sweep, own, *rule) * masses):
+    if _leave_room(usual := _losses(sweep, own, *rule) * sample_weights):
         spacing = sweep.spacing(min(10, ks[-1]))
         widths = [Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in _BANDWIDTHS]
-        losses = {it: _losses(sweep, own, *it) * masses for it in product(ks, [_QUADRATIC, *widths])}
+        losses = {it: _losses(sweep, own, *it) * sample_weights for it in product(ks, [_QUADRATIC, *widths])}
         best = min(losses, key=lambda it: losses[it].sum())
         rule = best if _in_standard_errors(usual - losses[best]) > _CONVINCING_RULE else rule
     hits = sweep.answers(rule[:1], rule[1:])[0, :, 0] == labels[own]
-    return Rule(*rule), float(np.average(hits, weights=masses))
+    return VoteRule(*rule), float(np.average(hits, weights=sample_weights))
 
 
 def _losses(sweep: Sweep, own: np.ndarray, k: int, weighting: Weighting) -> np.ndarray:
     """Each left-out row's Brier score. Where errors are few, it is far steadier than their count."""
-    chances = sweep.probabilities(k, weighting)[0]
-    chances[np.arange(len(own)), sweep.poll.voters.targets[0, own].astype(np.intp)] -= 1
-    return np.einsum("rc,rc->r", chances, chances)
+    probabilities = sweep.probabilities(k, weighting)[0]
+    probabilities[np.arange(len(own)), sweep.query.encoded.values[0, own].astype(np.intp)] -= 1
+    return np.einsum("rc,rc->r", probabilities, probabilities)

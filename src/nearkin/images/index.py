@@ -41,7 +41,7 @@ class ImageIndex(Index):
         self,
         images: np.ndarray,
         settings: Settings,
-        crowding: np.ndarray | None = None,
+        hubness: np.ndarray | None = None,
         short_list: int = SHORT_LIST,
         threads: int = 1,
     ) -> None:
@@ -52,13 +52,13 @@ class ImageIndex(Index):
         self._starts = np.cumsum(self._copies) - self._copies
         self._features = describe(images[firsts], settings, threads)
         self._engine = index_summaries(self._features.summaries, threads)
-        self.crowding = np.ones(len(firsts)) if crowding is None else crowding
+        self.hubness = np.ones(len(firsts)) if hubness is None else hubness
         self._visitors = np.empty((0, 0), np.intp)  # of each distinct image, once the crowding is learned
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ImageIndex, (self.images, self.settings, self.crowding, self.short_list)
+        return ImageIndex, (self.images, self.settings, self.hubness, self.short_list)
 
-    def learn_crowding(self, random: np.random.Generator, threads: int) -> None:
+    def learn_hubness(self, random: np.random.Generator, threads: int) -> None:
         """Lengthen distances to images that match many others easily, and shorten those to rare shapes."""
         summaries, slopes = self._features
         count = len(summaries)
@@ -81,7 +81,7 @@ class ImageIndex(Index):
             run_tasks(add_distortions, spans(count, TASK_IMAGES), threads)
         usual = self.settings.blend(gaps.sum(axis=1) / summaries.shape[1], costs)
         if middle := np.median(usual):
-            self.crowding = np.clip(usual / middle, 1 / 16, 16) ** -_CROWDING_POWER
+            self.hubness = np.clip(usual / middle, 1 / 16, 16) ** -_CROWDING_POWER
 
     def among_strangers(self, labels: np.ndarray) -> np.ndarray:
         """Whether each row may have one of another class among its nearest summaries."""
@@ -93,7 +93,7 @@ class ImageIndex(Index):
         )
         return (lows.min(axis=1)[self.groups] < labels) | (highs.max(axis=1)[self.groups] > labels)
 
-    def gap_maps(self, query: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    def difference_maps(self, query: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
         """Where a query differs from some rows: (rows, side, side) maps that sum to the squared distances."""
         asked, groups, cells = self._describe(query[None], 1), self.groups[rows], self.settings.cells
         gaps = np.square(self._features.summaries[groups].astype(np.float64) - asked.summaries)
@@ -101,7 +101,7 @@ class ImageIndex(Index):
         if self.settings.distortion:
             costs = [distortion_map(asked.slopes[0], self._features.slopes[group]) for group in groups]
             maps.append(self.settings.blend(0, np.array(costs)))
-        return [part * self.crowding[groups, None, None] for part in maps]
+        return [part * self.hubness[groups, None, None] for part in maps]
 
     def _describe(self, queries: np.ndarray, threads: int) -> Features:
         return describe(queries.reshape(-1, *self.images.shape[1:]), self.settings, threads)
@@ -109,14 +109,14 @@ class ImageIndex(Index):
     def _short_lists(self, queries: np.ndarray, threads: int) -> Neighbors:
         """The distinct images on each query's list, by their final distance."""
         asked = self._describe(queries, threads)
-        length = min(self.short_list, len(self.crowding))
+        length = min(self.short_list, len(self.hubness))
         gaps, groups = self._engine.nearest(asked.summaries, length, threads)
         costs = (
             distortions(asked.slopes, self._features.slopes, groups, threads)
             if self.settings.distortion
             else 0
         )
-        squared = self.settings.blend(gaps / asked.summaries.shape[1], costs) * self.crowding[groups]
+        squared = self.settings.blend(gaps / asked.summaries.shape[1], costs) * self.hubness[groups]
         order = np.argsort(squared, axis=1)
         return Neighbors(*(np.take_along_axis(part, order, axis=1) for part in (np.sqrt(squared), groups)))
 
@@ -157,5 +157,5 @@ def learn_index(
     """Index training images, for a vote of k or, if that is None, of up to half of MOST_VOTERS."""
     halved = len(images) <= _FEW_IMAGES and (k or 0) <= MOST_VOTERS // 2
     index = ImageIndex(images, settings, None, SHORT_LIST // 2 if halved else SHORT_LIST, threads)
-    index.learn_crowding(random, threads)
+    index.learn_hubness(random, threads)
     return index

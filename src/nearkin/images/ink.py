@@ -126,20 +126,25 @@ def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
 def _main_parts(strength: np.ndarray, threshold: float) -> np.ndarray:
     """Mark the heaviest patch of ink and those near it, such as the dot of an i."""
     parts, count = ndimage.label(strength > threshold, np.ones((3, 3)))
-    masses = np.bincount(parts.ravel(), strength.ravel(), count + 1)[1:]
+    sample_weights = np.bincount(parts.ravel(), strength.ravel(), count + 1)[1:]
     boxes = np.array([[(span.start, span.stop) for span in box] for box in ndimage.find_objects(parts)])
     edges = np.sum(boxes[:, :, 0] == 0, axis=1) + np.sum(boxes[:, :, 1] == strength.shape, axis=1)
     # A character that is cropped tightly touches the edge too, but it surrounds or covers the middle.
     middle = np.divide(strength.shape, 2)
     edges *= ~((boxes[:, :, 0] < 1.2 * middle) & (boxes[:, :, 1] > 0.8 * middle)).all(axis=1)
-    main = np.argmax(masses * _AT_THE_EDGE**edges)
+    main = np.argmax(sample_weights * _AT_THE_EDGE**edges)
     kept = np.arange(count) == main
     while True:
         starts, stops = boxes[kept, :, 0].min(axis=0), boxes[kept, :, 1].max(axis=0)
         gaps = np.maximum(boxes[:, :, 0] - stops, starts - boxes[:, :, 1]).max(axis=1)
         extent = (stops - starts).max()
-        alike = (masses < 2 * masses[main]) & (np.diff(boxes).max(axis=(1, 2)) < 1.5 * extent)
-        joining = ~kept & (masses > _SPECK * masses[main]) & (gaps < 0.4 * extent) & (alike | (edges == 0))
+        alike = (sample_weights < 2 * sample_weights[main]) & (np.diff(boxes).max(axis=(1, 2)) < 1.5 * extent)
+        joining = (
+            ~kept
+            & (sample_weights > _SPECK * sample_weights[main])
+            & (gaps < 0.4 * extent)
+            & (alike | (edges == 0))
+        )
         if not joining.any():
             return np.append(False, kept)[parts]
         kept |= joining

@@ -43,9 +43,9 @@ def r2_interval(true: np.ndarray, predicted: np.ndarray, groups: np.ndarray | No
     return [1 - (1 - score) * math.exp(side * reach * error) for side in (1, -1)]
 
 
-def log_loss(chances: np.ndarray) -> float:
+def log_loss(probabilities: np.ndarray) -> float:
     """From the probability that each row's true class was given."""
-    return float(0 - np.log(np.maximum(chances, _LEAST_CHANCE)).mean())
+    return float(0 - np.log(np.maximum(probabilities, _LEAST_CHANCE)).mean())
 
 
 def _squares(true: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from nearkin.runtime.threads import spans
 _BLOCK_BYTES = 1 << 18  # np.unique would copy all rows three times
 
 
-def find_copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_duplicate_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each distinct row's first position, in an order set by values alone, and each row's place in that."""
     flat = rows.reshape(len(rows), -1)
     flat = np.ascontiguousarray(flat + 0 if flat.dtype.kind == "f" else flat)  # which makes -0.0 into 0.0

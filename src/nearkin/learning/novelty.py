@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.density.estimates import merge_copies
+from nearkin.learning.density.estimates import merge_duplicates
 from nearkin.metrics import CompiledMetric, ForeignMetric
 from nearkin.search import Index, scattered
 
@@ -25,7 +25,7 @@ def far_limit(index: Index, threads: int = 1) -> float:
         and isinstance(index.metric, CompiledMetric | ForeignMetric)
         and isinstance(index.rows, np.ndarray)
     ):
-        gaps = _gaps(merge_copies(index, None, threads)[0], threads)
+        gaps = _gaps(merge_duplicates(index, None, threads)[0], threads)
     gaps = gaps[(gaps > 0) & (gaps < math.inf)]
     if len(gaps) < 2:
         return math.inf

@@ -73,10 +73,10 @@ def load(path: str | PathLike[str]) -> Any:
 
 def save_predictor(predictor: "Predictor", origin: dict[str, Any] | None, path: str | PathLike[str]) -> None:
     """`origin` describes the data that the model learned from, in plain values and arrays."""
-    from nearkin.persistence.codec import Encoder
+    from nearkin.persistence.codec import ValueEncoder
     from nearkin.persistence.parts import record_of
 
-    encoder = Encoder()
+    encoder = ValueEncoder()
     structure = {
         "model": encoder.encode(record_of(predictor), "model"),
         "origin": encoder.encode(origin, "origin"),
@@ -88,13 +88,15 @@ def load_predictor(path: str | PathLike[str]) -> tuple["Predictor", dict[str, An
     """Give the model in a file, and its origin. This does not import scikit-learn."""
     version, structure, tensors = read_container(path)
 
-    from nearkin.persistence.codec import Decoder
+    from nearkin.persistence.codec import ValueDecoder
     from nearkin.persistence.consistency import check_predictor
     from nearkin.persistence.migrations import migrate
     from nearkin.persistence.parts import predictor_from
 
     try:
-        content = migrate({name: Decoder(tensors).decode(node) for name, node in structure.items()}, version)
+        content = migrate(
+            {name: ValueDecoder(tensors).decode(node) for name, node in structure.items()}, version
+        )
         predictor = predictor_from(content["model"])
         check_predictor(predictor)
         return predictor, content["origin"]

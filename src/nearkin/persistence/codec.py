@@ -25,7 +25,7 @@ class Record:
     fields: dict[str, Any]
 
 
-class Encoder:
+class ValueEncoder:
     def __init__(self) -> None:
         self.tensors: dict[str, np.ndarray] = {}
         # An array that several fields share is stored once. Holding it keeps its id its own.
@@ -87,7 +87,7 @@ class Encoder:
         return self._stored[id(array)][1]
 
 
-class Decoder:
+class ValueDecoder:
     def __init__(self, tensors: dict[str, np.ndarray]) -> None:
         self._tensors = tensors
 

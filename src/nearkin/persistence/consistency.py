@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.learning.calibration.intervals import Calibration
-from nearkin.learning.calibration.probabilities import Tempering
+from nearkin.learning.calibration.probabilities import TemperatureScaling
 from nearkin.predictors.predictor import Predictor
 
 _LONGEST_CANVAS = 256
@@ -52,7 +52,7 @@ def check_predictor(predictor: Predictor) -> None:
 
 def _check_targets(predictor: Predictor) -> None:
     targets, task, calibration = predictor.targets, predictor.kind.task, predictor.vote.calibration
-    outputs, class_weights = len(targets.encoded.targets), targets.encoded.class_weights
+    outputs, class_weights = len(targets.encoded.values), targets.encoded.class_weights
     _require(type(targets.is_2d) is bool and (targets.is_2d or outputs == bool(task)), "the outputs differ")
     if task == "classification":
         _require(
@@ -101,7 +101,7 @@ def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
 def _image_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     index: Any = predictor.index
     _require(encoder.intake.kept_shape == index.images.shape[1:], "the images' shapes differ")
-    _require(len(index.crowding) == index.groups.max() + 1, "the numbers of images differ")
+    _require(len(index.hubness) == index.groups.max() + 1, "the numbers of images differ")
     return [], [], None
 
 
@@ -186,7 +186,9 @@ def _check_vote(k: Any, weighting: Any, temperature: Any, calibration: Any, **_:
     _require(
         isinstance(name, str) and isinstance(bandwidth, Real | None), "the weighting is of the wrong type"
     )
-    _require(isinstance(temperature, Tempering | None), "the temperature scaling is of the wrong type")
+    _require(
+        isinstance(temperature, TemperatureScaling | None), "the temperature scaling is of the wrong type"
+    )
     _require(
         calibration is None or isinstance(calibration[1], Calibration), "the calibration is of the wrong type"
     )

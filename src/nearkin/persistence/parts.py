@@ -62,20 +62,21 @@ PARTS = {
     "prototype cells": _part("predictors.prototypes.tables.TableInput", "heading space shared"),
     "prototype axes": _part("learning.prototypes.axes.Axes", "centre directions weights"),
     # The one index that is more than its rows
-    "image index": _part("images.index.ImageIndex", "images settings short_list", hubness="crowding"),
+    "image index": _part("images.index.ImageIndex", "images settings short_list hubness"),
     "image settings": _part("images.features.Settings", "straighten side cells tone signed distortion"),
     # Targets
     "targets": _part("predictors.targets.Targets", "encoded classes is_2d groups row_labels"),
     "encoded targets": _part(
-        "learning.voting.encoded_targets.Voters", "class_weights", values="targets", sample_weights="masses"
+        "learning.voting.encoded_targets.EncodedTargets", "class_weights values sample_weights"
     ),
     # The vote
     "vote": _part(
-        "predictors.vote.Vote", "k weighting best_score cv_results temperature calibration outlier_labels"
+        "predictors.vote.FittedVote",
+        "k weighting best_score cv_results temperature calibration outlier_labels",
     ),
     "weighting": _part("learning.voting.vote.Weighting", "name bandwidth"),
-    "rule": _part("learning.voting.vote.Rule", "k weighting tie_break radius"),
-    "temperature": _part("learning.calibration.probabilities.Tempering", "power", smoothing="doubt"),
+    "rule": _part("learning.voting.vote.VoteRule", "k weighting tie_break radius"),
+    "temperature": _part("learning.calibration.probabilities.TemperatureScaling", "power smoothing"),
     "calibration": _part(
         "learning.calibration.intervals.Calibration", "floors predictions ratios weights rows"
     ),

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.learning.density.bandwidth import likeliest_bandwidth, rule_of_thumb
 from nearkin.learning.density.estimates import TOLERANCE, Parzen, neighbour_log_density
 from nearkin.learning.density.kernels import KERNELS
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.metrics import resolve_metric
 from nearkin.predictors.matrix import MatrixEncoder
 from nearkin.predictors.metric_options import fit_method
@@ -45,7 +45,7 @@ def fit_density(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         if params.n_neighbors is None:  # or weights that sum to 1 would put every row in the ball
             weights = weights / weights.mean()
     encoder = MatrixEncoder(columns, params.metric, dict(params.metric_params or {}), "brute")
-    targets = Targets(Voters(np.empty((0, len(weights))), None, weights))
+    targets = Targets(EncodedTargets(np.empty((0, len(weights))), None, weights))
     return Predictor(kind, params, encoder, index, targets, findings=findings)
 
 

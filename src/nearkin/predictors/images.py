@@ -17,7 +17,7 @@ from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.targets import Targets, read_targets
 from nearkin.predictors.validation import Columns, read_matrix, read_training_matrix
-from nearkin.predictors.vote import Vote, with_fillable_k
+from nearkin.predictors.vote import FittedVote, with_feasible_k
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index
 from nearkin.tables.columns import is_frame
@@ -63,7 +63,7 @@ class ImageEncoder(UpdatableEncoder):
             return self.intake.to_values(means_by_region(self.as_images(some)))
 
         for query, found in zip(rows, neighbors, strict=True):
-            maps = index.gap_maps(query, np.append(found, typical))
+            maps = index.difference_maps(query, np.append(found, typical))
             terms, usual = np.split(np.sum(list(map(sums_by_region, maps)), axis=0), [len(found)])
             values = brightness(index.rows[found])
             yield Comparison(list(REGIONS), brightness(query)[0], values, terms, usual.mean(axis=0))
@@ -82,7 +82,7 @@ class ImageEncoder(UpdatableEncoder):
             self.as_images(rows), settings, predictor.vote.k, params.generator(), predictor.threads
         )
         return replace(
-            predictor, index=index, vote=with_fillable_k(predictor.vote, params, predictor.targets)
+            predictor, index=index, vote=with_feasible_k(predictor.vote, params, predictor.targets)
         )
 
     def refit(self, predictor: Predictor) -> Predictor:
@@ -106,8 +106,8 @@ def _fit(
     if k and k > len(images):
         raise ValueError(f"n_neighbors = {k} is more than the training images (n_samples = {len(images)}).")
     straighten = None if params.straighten == "auto" else bool(params.straighten)
-    labels, on_paper = targets.encoded.targets[0], encoder.intake.style is not None
+    labels, on_paper = targets.encoded.values[0], encoder.intake.style is not None
     settings = choose_settings(images, labels, straighten, on_paper, random, threads)
     index = learn_index(images, settings, k, random, threads)
     rule, score = choose_vote(index, targets.encoded, k, random, threads)
-    return Predictor(kind, params, encoder, index, targets, Vote(rule.k, rule.weighting, score))
+    return Predictor(kind, params, encoder, index, targets, FittedVote(rule.k, rule.weighting, score))

@@ -7,15 +7,15 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.learning.novelty import far_limit, far_rows
-from nearkin.learning.voting.counting import Ballots
-from nearkin.learning.voting.neighbor_query import Collector, Poll
+from nearkin.learning.voting.counting import NeighborBatch
+from nearkin.learning.voting.neighbor_query import Collector, NeighborQuery
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.table import TableEncoder
 from nearkin.predictors.vote import scorer_for
 from nearkin.runtime.threads import lazy
 from nearkin.search import Neighbors
 from nearkin.tables.columns import Table
-from nearkin.tables.diagnostics.drift import Profile, Watch
+from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.overlap import number_rows, number_table_rows
 
 _SLIGHT = 0.1  # of an equal share in the distance
@@ -28,11 +28,11 @@ class Classified(NamedTuple):
     shares: np.ndarray  # (queries, classes)
 
 
-class _RecordingQuery(Poll):
+class _RecordingQuery(NeighborQuery):
     """Records how far each query lies from its nearest row, while the neighbours are found for a vote."""
 
-    def __init__(self, query: Poll) -> None:
-        super().__init__(query.index, query.voters, query.queries, query.threads)
+    def __init__(self, query: NeighborQuery) -> None:
+        super().__init__(query.index, query.encoded, query.queries, query.threads)
         self.nearest_distances = np.full(self.size, np.nan)
 
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
@@ -41,7 +41,7 @@ class _RecordingQuery(Poll):
     def within(self, radius: Any, collect: Collector) -> None:
         super().within(radius, partial(self._record, collect))
 
-    def _record(self, collect: Collector, lists: Ballots) -> None:
+    def _record(self, collect: Collector, lists: NeighborBatch) -> None:
         filled = (lists.positions >= 0) & (np.diff(lists.offsets) > 0)
         self.nearest_distances[lists.positions[filled]] = lists.distances[lists.offsets[:-1][filled]]
         collect(lists)
@@ -108,7 +108,7 @@ class Fitted:
     def class_sizes(self, *, weighted: bool) -> np.ndarray:
         """How many of each class it keeps or, if `weighted`, how many those stand for."""
         targets = self.predictor.targets
-        numbers = targets.encoded.targets[0].astype(np.intp)
+        numbers = targets.encoded.values[0].astype(np.intp)
         return np.bincount(numbers, self._weights if weighted else None, len(targets.public_classes))
 
     @property
@@ -179,14 +179,14 @@ class Fitted:
             return number_table_rows(self.table, new, self._encoder.used_columns)
         return number_rows(self.predictor.training_rows, new)
 
-    def profile(self, names: list[str]) -> Profile | None:
+    def profile(self, names: list[str]) -> TrainingProfile | None:
         """What is usual in each column. None for images, for radians, and where it keeps no rows."""
         if self.table:
             return self._encoder.profile
         plain = self.predictor.kind.family == "matrix" and self._encoder.metric != "haversine"
         if not plain or issparse(self.rows) or not 0 < len(names) <= _MOST_WATCHED_COLUMNS:
             return None
-        return Profile(Table(names, list(self.rows.T)), list(range(len(names))))
+        return TrainingProfile(Table(names, list(self.rows.T)), list(range(len(names))))
 
 
 class InputWatch:
@@ -194,7 +194,7 @@ class InputWatch:
 
     def __init__(self, fitted: Fitted, names: list[str]) -> None:
         profile = fitted.profile(names)
-        self._fitted, self._names, self._watch = fitted, names, profile and Watch(profile)
+        self._fitted, self._names, self._watch = fitted, names, profile and DriftMonitor(profile)
 
     def see(self, X: Any) -> None:
         if self._watch:

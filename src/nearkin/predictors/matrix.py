@@ -28,7 +28,7 @@ from nearkin.predictors.validation import (
     read_training_matrix,
     refuse_rounded_integers,
 )
-from nearkin.predictors.vote import Vote, outlier_labels, plain_vote, scorer_for
+from nearkin.predictors.vote import FittedVote, outlier_labels, plain_vote, scorer_for
 from nearkin.runtime.threads import spans, thread_count
 from nearkin.search import (
     BLOCK_VALUES,
@@ -195,9 +195,11 @@ def _with_vote(predictor: Predictor) -> Predictor:
     if kind.task is None:
         return predictor
     if kind.by_radius:
-        return replace(predictor, vote=Vote(outlier_labels=outlier_labels(params.outlier_label, targets)))
+        return replace(
+            predictor, vote=FittedVote(outlier_labels=outlier_labels(params.outlier_label, targets))
+        )
     if targets.sample_weights is not None:
-        targets.encoded.require_places(params.given_k or 1)
+        targets.encoded.require_enough_weight(params.given_k or 1)
 
     def choose(k: int | None, weighting: Weighting | None) -> Choice:
         most = fewest_stored(index.rows) - 1 if params.metric == "precomputed" else math.inf

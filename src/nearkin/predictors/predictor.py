@@ -7,12 +7,12 @@ import numpy as np
 
 from nearkin.learning.calibration.intervals import Calibration, bounds, calibrate, estimate
 from nearkin.learning.calibration.probabilities import decide
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import Rule, Verdict, vote
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import VoteResult, VoteRule, vote
 from nearkin.predictors.encoder import Encoder, UpdatableEncoder
 from nearkin.predictors.params import Kind, Params
 from nearkin.predictors.targets import Targets
-from nearkin.predictors.vote import Vote, threshold_classes, vote_rule
+from nearkin.predictors.vote import FittedVote, threshold_classes, vote_rule
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import Index, Neighbors, PrecomputedIndex, build_index, require_stored
@@ -31,7 +31,7 @@ class Predictor:
     encoder: Encoder
     index: Index
     targets: Targets
-    vote: Vote = field(default_factory=Vote)
+    vote: FittedVote = field(default_factory=FittedVote)
     findings: dict[str, Any] = field(default_factory=dict)  # further fitted attributes, by their public names
 
     @property
@@ -44,7 +44,7 @@ class Predictor:
         return thread_count(self.params.n_jobs)
 
     @lazy
-    def rule(self) -> Rule:
+    def rule(self) -> VoteRule:
         return vote_rule(self.kind, self.params, self.vote)
 
     @property
@@ -90,13 +90,13 @@ class Predictor:
             return self.index.nearest_others(k, self.threads)
         return self.index.nearest(points, k, self.threads)
 
-    def query(self, rows: Any, own: np.ndarray | None = None) -> Poll:
+    def query(self, rows: Any, own: np.ndarray | None = None) -> NeighborQuery:
         """Prepare checked rows for a vote. With no rows, `own` may pick some of the training rows."""
         points = self.encode(rows)
         self._require_stored_distances(points, self.rule.k)
-        return Poll(self.index, self.targets.encoded, points, self.threads, own)
+        return NeighborQuery(self.index, self.targets.encoded, points, self.threads, own)
 
-    def ask(self, X: Any) -> Poll:
+    def ask(self, X: Any) -> NeighborQuery:
         """Check a user's queries, warn if they have drifted, and prepare them for a vote."""
         rows = self.read(X)
         self.encoder.warn_of_drift(rows)
@@ -106,7 +106,7 @@ class Predictor:
         if k and type(self.index) is PrecomputedIndex:
             require_stored(self.index.rows if points is None else points, k + (points is None))
 
-    def count_votes(self, query: Poll, probabilities: bool = False) -> Verdict:
+    def count_votes(self, query: NeighborQuery, probabilities: bool = False) -> VoteResult:
         """Give class numbers or values, after calibration and the threshold. `decode` makes them labels."""
         threshold = self.params.threshold
         result = vote(query, self.rule, probabilities or threshold is not None)
@@ -118,7 +118,7 @@ class Predictor:
             result.answers[0] = decide(result.probabilities[0], *threshold_classes(threshold, self.targets))
         return result
 
-    def _treat_outliers(self, result: Verdict, probabilities: bool) -> None:
+    def _treat_outliers(self, result: VoteResult, probabilities: bool) -> None:
         """An outlier is a query with no row inside the radius. Its answer is NaN."""
         classes, labels = self.targets.classes, self.vote.outlier_labels
         for output, outliers in enumerate(np.isnan(result.answers)):
@@ -150,14 +150,14 @@ class Predictor:
             column[some] = label
         return labels
 
-    def predict(self, query: Poll) -> np.ndarray:
+    def predict(self, query: NeighborQuery) -> np.ndarray:
         return self.decode(self.count_votes(query).answers)
 
-    def predict_proba(self, query: Poll) -> Any:
+    def predict_proba(self, query: NeighborQuery) -> Any:
         probabilities = self.count_votes(query, probabilities=True).probabilities
         return probabilities if self.targets.is_2d else probabilities[0]
 
-    def predict_intervals(self, query: Poll, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+    def predict_intervals(self, query: NeighborQuery, coverage: float) -> tuple[np.ndarray, np.ndarray]:
         """Give (outputs, queries) predictions and (queries, outputs, 2) conformal bounds, from one search."""
         estimates = estimate(query, self.rule)
         return estimates.predictions, bounds(estimates, self._calibration, coverage)

@@ -9,8 +9,8 @@ import numpy as np
 
 from nearkin.learning.metric_learning.cross_fitting import cross_fit
 from nearkin.learning.metric_learning.curves import embed
-from nearkin.learning.tuning.exponential_weights import usual_mass
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.tuning.exponential_weights import typical_weight
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.metrics import resolve_metric
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
 from nearkin.predictors.params import Kind, Params, TrainingData
@@ -18,15 +18,15 @@ from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.table_tuning import tune_vote
 from nearkin.predictors.targets import Targets, read_targets
 from nearkin.predictors.validation import Columns, read_sample_weight
-from nearkin.predictors.vote import with_fillable_k
+from nearkin.predictors.vote import with_feasible_k
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import Index, build_index, with_rows, without_rows
 from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table
 from nearkin.tables.columns import read_targets as targets_with_missing
-from nearkin.tables.diagnostics.drift import Profile, Watch
+from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.leaks import find_leaks
-from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning, change_notice, leak_notice
+from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning, drift_notice, leak_notice
 from nearkin.tables.encoding.features import columns_of
 from nearkin.tables.encoding.fitting import (
     draw_sample,
@@ -68,16 +68,16 @@ class TableEncoder(UpdatableEncoder):
         return {name: reason for name, reason in self.ignored.items() if is_missing(values[name]).all()}
 
     @lazy
-    def profile(self) -> Profile:
-        return Profile(self.table, columns_of(self.space.features))
+    def profile(self) -> TrainingProfile:
+        return TrainingProfile(self.table, columns_of(self.space.features))
 
     def drift(self, rows: Table | None) -> dict[str, str]:
         """Say how some rows differ from the training rows, for each column in which they do."""
-        return {} if rows is None else Watch(self.profile).see(rows).changes()
+        return {} if rows is None else DriftMonitor(self.profile).see(rows).changes()
 
     def warn_of_drift(self, rows: Table | None) -> None:
         for column, change in self.drift(rows).items():
-            warn(change_notice(column, change), ChangedInputWarning)
+            warn(drift_notice(column, change), ChangedInputWarning)
 
     def read(self, X: Any, predictor: Predictor) -> Table:
         return self._read(X, columns_of(self.space.features))
@@ -147,7 +147,7 @@ class TableEncoder(UpdatableEncoder):
         if index is None:
             points = self.space.points(self.table)
             index = build_index(points, predictor.index.metric, predictor.threads, predictor.params.device)
-        vote = with_fillable_k(predictor.vote, predictor.params, predictor.targets)
+        vote = with_feasible_k(predictor.vote, predictor.params, predictor.targets)
         return replace(predictor, encoder=self, index=index, vote=vote)
 
     def refit(self, predictor: Predictor) -> Predictor:
@@ -176,16 +176,16 @@ def _fit(
 ) -> Predictor:
     random, threads, weight_unit = params.generator(), thread_count(params.n_jobs), 1.0
     if targets.sample_weights is not None and params.given_k is None:  # only their proportions can matter
-        weight_unit = usual_mass(targets.sample_weights)
+        weight_unit = typical_weight(targets.sample_weights)
         targets = _with_weights_times(targets, 1 / weight_unit)
     encoded = targets.encoded
-    encoded.require_places(params.given_k or 1)
+    encoded.require_enough_weight(params.given_k or 1)
 
     ignored = (find_identifiers(table, columns.names is not None) if params.drop_ids else {}) | emptied
     table, used = without_unused_values(table, ignored), _used_columns(table, ignored)
     sample = draw_sample(table, used, encoded, targets.groups, random)
     leaks = find_leaks(
-        table, used, sample.rows, encoded.targets[0], targets.classes is not None, targets.groups
+        table, used, sample.rows, encoded.values[0], targets.classes is not None, targets.groups
     )
     for name in leaks:
         warn(leak_notice(name), LeakWarning)
@@ -197,10 +197,10 @@ def _fit(
     learning = params.scale == "auto" and params.metric in _LEARNABLE
     if learning and (learned := learn_space(table, used, encoded, sample, random, threads)):
         space, scale = learned.space, "learned"
-        folds = cross_fit(learned.places, learned.fold_curves, learned.folds, metric, threads)
+        folds = cross_fit(learned.positions, learned.fold_curves, learned.folds, metric, threads)
         vote = tune_vote(params, folds, targets, sample, as_learned=metric_name == "manhattan")
         del folds  # frees its four indexes before the last is built
-        index = build_index(embed(learned.places, learned.space.curves), metric, threads, params.device)
+        index = build_index(embed(learned.positions, learned.space.curves), metric, threads, params.device)
     else:
         scale = params.scale if params.scale != "auto" else "minmax" if learning else "none"
         space = scale_space(table, used, encoded, scale)
@@ -212,7 +212,7 @@ def _fit(
     encoder = TableEncoder(
         columns, table, space, scale, metric_name, metric_params, ignored, importances, weight_unit
     )
-    findings = {"leaks_": leaks, "n_copies_": int(encoded.size - 1 - sample.copies.max())}
+    findings = {"leaks_": leaks, "n_copies_": int(encoded.size - 1 - sample.duplicate_ids.max())}
     return Predictor(kind, params, encoder, index, targets, vote, findings)
 
 
@@ -254,22 +254,29 @@ def prepare_addition(predictor: Predictor, data: TrainingData) -> tuple[Predicto
 def prepare_removal(predictor: Predictor, kept: np.ndarray) -> Predictor:
     """Take the targets of the rows that go out of the rows without a target, and out of the calibration."""
     encoded, vote, findings = predictor.targets.encoded, predictor.vote, predictor.findings
-    values = encoded.targets
-    if encoded.masses is not None and (voting := np.flatnonzero(kept & (encoded.masses > 0))).size:
-        values = np.where(encoded.masses > 0, values, values[:, voting[:1]])
+    values = encoded.values
+    if (
+        encoded.sample_weights is not None
+        and (voting := np.flatnonzero(kept & (encoded.sample_weights > 0))).size
+    ):
+        values = np.where(encoded.sample_weights > 0, values, values[:, voting[:1]])
         findings = findings | {"n_unlabelled_": min(findings["n_unlabelled_"], int(kept.sum()) - len(voting))}
     if vote.calibration:
         rule, calibration = vote.calibration
-        rest = without_traces(calibration, kept, encoded.targets[0, ~kept], values[0, kept])
+        rest = without_traces(calibration, kept, encoded.values[0, ~kept], values[0, kept])
         vote = vote._replace(calibration=rest and (rule, rest))
-    targets = predictor.targets._replace(encoded=Voters(values, encoded.class_weights, encoded.masses))
+    targets = predictor.targets._replace(
+        encoded=EncodedTargets(values, encoded.class_weights, encoded.sample_weights)
+    )
     return replace(predictor, targets=targets, vote=vote, findings=findings)
 
 
 def _with_weights_times(targets: Targets, factor: float) -> Targets:
-    if (encoded := targets.encoded).masses is None:
+    if (encoded := targets.encoded).sample_weights is None:
         return targets
-    return targets._replace(encoded=Voters(encoded.targets, encoded.class_weights, encoded.masses * factor))
+    return targets._replace(
+        encoded=EncodedTargets(encoded.values, encoded.class_weights, encoded.sample_weights * factor)
+    )
 
 
 def _used_columns(table: Table, ignored: dict[str, str]) -> list[int]:

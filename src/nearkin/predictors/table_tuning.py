@@ -3,53 +3,55 @@
 import numpy as np
 
 from nearkin.learning.calibration.intervals import calibrate, require_squarable
-from nearkin.learning.calibration.probabilities import learn_tempering
+from nearkin.learning.calibration.probabilities import fit_temperature
 from nearkin.learning.tuning.exponential_weights import (
     centred,
     choose_smooth_rule,
-    peak_for_copies,
+    peak_for_duplicates,
     smooth_ks,
-    usual_mass,
+    typical_weight,
 )
 from nearkin.learning.tuning.leave_one_out import choose_rule, scored_rows
-from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.tuning.scoring import Scorer
 from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.counting import PEAKED
 from nearkin.learning.voting.local_linear import CENTRED
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import Weighting
 from nearkin.predictors.params import Params
 from nearkin.predictors.targets import Targets
-from nearkin.predictors.vote import Vote, scorer_for
+from nearkin.predictors.vote import FittedVote, scorer_for
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index
-from nearkin.tables.encoding.fitting import Sample
+from nearkin.tables.encoding.fitting import LearningSample
 
 _EXPONENTIAL = {PEAKED, *CENTRED, *CENTRED.values()}  # all take the bandwidth of plain exponential weights
 # Rows to score, unless a tenth of the table is more. Squared errors of values vary more than those of shares.
 _SCORED_FOR_CLASSES, _SCORED_FOR_VALUES = 1000, 2000
 
 
-def tune_vote(params: Params, index: Index, targets: Targets, sample: Sample, as_learned: bool) -> Vote:
+def tune_vote(
+    params: Params, index: Index, targets: Targets, sample: LearningSample, as_learned: bool
+) -> FittedVote:
     """Tune on `index`, in which no row has had a say in its own neighbours.
 
     `as_learned` says that its distances are those of metric learning, which suit exponential weights.
     """
     encoded, threads, classifying = targets.encoded, thread_count(params.n_jobs), targets.classes is not None
     if not classifying:
-        require_squarable(encoded.targets)
+        require_squarable(encoded.values)
     fewest = _SCORED_FOR_CLASSES if classifying else _SCORED_FOR_VALUES
-    own, weights = scored_rows(encoded, Judge(), max(sample.cases // 10, fewest))
-    left_out = Poll(index, encoded, None, threads, own, sample.left_out_together)
-    distinct_rows, sweep = len(np.unique(sample.copies[own])), None
+    own, weights = scored_rows(encoded, Scorer(), max(sample.cases // 10, fewest))
+    left_out = NeighborQuery(index, encoded, None, threads, own, sample.left_out_together)
+    distinct_rows, sweep = len(np.unique(sample.duplicate_ids[own])), None
 
     exponential = isinstance(params.weights, str) and params.weights in _EXPONENTIAL
     smooth = as_learned and (exponential or params.weights == "auto") and params.scoring is None
-    if smooth and (ks := smooth_ks(left_out, params.given_k, usual_mass(sample.masses))):
+    if smooth and (ks := smooth_ks(left_out, params.given_k, typical_weight(sample.sample_weights))):
         sweep = Sweep(left_out, ks[-1], params.tie_break)
         rule, score, results = choose_smooth_rule(sweep, ks, weights, distinct_rows)
         if params.weights == "auto" and sample.groups is None and sample.left_out_together is not None:
-            rule = peak_for_copies(index, encoded, own, rule, threads)
+            rule = peak_for_duplicates(index, encoded, own, rule, threads)
         if params.weights in ("auto", *CENTRED.values()):
             rule = centred(rule, ks)
     else:
@@ -63,10 +65,10 @@ def tune_vote(params: Params, index: Index, targets: Targets, sample: Sample, as
     if exponential:
         rule = rule._replace(weighting=rule.weighting._replace(name=params.weights))
 
-    vote, k = Vote(rule.k, rule.weighting, score, results), rule.k or 1
+    vote, k = FittedVote(rule.k, rule.weighting, score, results), rule.k or 1
     if np.isnan(score):  # too few rows to leave one out
         return vote
     if not classifying:
         return vote._replace(calibration=(rule, calibrate(index, encoded, rule, threads, left_out.groups)))
     shares = (sweep or Sweep(left_out, k, params.tie_break)).class_shares(k, rule.weighting)
-    return vote._replace(temperature=learn_tempering(shares, weights, distinct_rows))
+    return vote._replace(temperature=fit_temperature(shares, weights, distinct_rows))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin.learning.splits import number_groups
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.row_labels import RowLabels, row_labels_of
 from nearkin.predictors.validation import read_sample_weight, read_y, require_some_weight
@@ -15,7 +15,7 @@ from nearkin.runtime.warn import warn
 class Targets(NamedTuple):
     """All that is known of each training row but its features. A model without targets has no outputs."""
 
-    encoded: Voters  # class numbers or values, with the sample weights and class weights
+    encoded: EncodedTargets  # class numbers or values, with the sample weights and class weights
     classes: list[np.ndarray] | None = None  # each output's sorted labels; None unless classifying
     is_2d: bool = False  # whether `y` had a column for each output
     groups: np.ndarray | None = None  # rows that share a number are left out together
@@ -23,7 +23,7 @@ class Targets(NamedTuple):
 
     @property
     def sample_weights(self) -> np.ndarray | None:
-        return self.encoded.masses
+        return self.encoded.sample_weights
 
     @property
     def public_classes(self) -> Any:
@@ -41,7 +41,7 @@ class Targets(NamedTuple):
 
     def y(self, rows: Any = slice(None)) -> np.ndarray:
         """The targets of some training rows, as they were given."""
-        return self.decode(self.encoded.targets[:, rows])
+        return self.decode(self.encoded.values[:, rows])
 
     def with_class_weights(self, class_weight: Any, strict: bool = False) -> Self:
         """Weigh the present classes. Unless `strict`, `class_weight` may name classes that have no rows."""
@@ -52,7 +52,7 @@ class Targets(NamedTuple):
             raise ValueError(f"class_weight has {len(wanted)} entries; y has {len(self.classes)} outputs.")
         weights = [
             _class_weights(option, labels, numbers, self.sample_weights, strict)
-            for option, labels, numbers in zip(wanted, self.classes, self.encoded.targets, strict=True)
+            for option, labels, numbers in zip(wanted, self.classes, self.encoded.values, strict=True)
         ]
         return self._replace(encoded=self.encoded.with_class_weights(weights))
 
@@ -70,7 +70,7 @@ def read_targets(kind: Kind, params: Params, data: TrainingData, n_rows: int) ->
     sample_weights = read_sample_weight(data.sample_weight, n_rows)
     require_some_weight(sample_weights)
     if y is None:
-        targets = Targets(Voters(np.empty((0, n_rows)), None, sample_weights))
+        targets = Targets(EncodedTargets(np.empty((0, n_rows)), None, sample_weights))
     else:
         targets = encode_targets(y, sample_weights, kind.task == "classification")
     if targets.is_2d and kind.family != "matrix":
@@ -84,7 +84,9 @@ def read_targets(kind: Kind, params: Params, data: TrainingData, n_rows: int) ->
 def encode_targets(y: np.ndarray, sample_weights: np.ndarray | None, classifying: bool) -> Targets:
     """Encode checked targets. Classes still need `with_class_weights`."""
     if not classifying:
-        return Targets(Voters(as_numbers(y).reshape(len(y), -1).T, None, sample_weights), None, y.ndim == 2)
+        return Targets(
+            EncodedTargets(as_numbers(y).reshape(len(y), -1).T, None, sample_weights), None, y.ndim == 2
+        )
     if y.ndim == 2 and y.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning
 
@@ -92,7 +94,7 @@ def encode_targets(y: np.ndarray, sample_weights: np.ndarray | None, classifying
         warn(message, DataConversionWarning)
         y = y[:, 0]
     classes, numbers = zip(*map(number_classes, y.reshape(len(y), -1).T), strict=True)
-    return Targets(Voters(np.array(numbers), None, sample_weights), list(classes), y.ndim == 2)
+    return Targets(EncodedTargets(np.array(numbers), None, sample_weights), list(classes), y.ndim == 2)
 
 
 def as_numbers(y: np.ndarray) -> np.ndarray:

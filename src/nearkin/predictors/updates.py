@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.predictors import table
 from nearkin.predictors.encoder import UpdatableEncoder
 from nearkin.predictors.params import Params, TrainingData
@@ -71,8 +71,8 @@ def _updatable(predictor: Predictor) -> UpdatableEncoder:
 
 def _extended(targets: Targets, y: np.ndarray, sample_weights: np.ndarray | None) -> Targets:
     """Append the (rows, outputs) targets `y`."""
-    if y.shape[1] != len(targets.encoded.targets):
-        raise ValueError(f"y has {y.shape[1]} columns, but the model has {len(targets.encoded.targets)}.")
+    if y.shape[1] != len(targets.encoded.values):
+        raise ValueError(f"y has {y.shape[1]} columns, but the model has {len(targets.encoded.values)}.")
     if targets.classes is None:
         return targets._replace(encoded=targets.encoded.extended(as_numbers(y).T, sample_weights))
     targets, numbers = _with_labels(targets, list(y.T))
@@ -103,9 +103,9 @@ def _subset(targets: Targets, kept: np.ndarray) -> tuple[Targets, list[list[Any]
     weights = None if targets.sample_weights is None else targets.sample_weights[kept]
     if weights is not None and not weights.any():
         raise ValueError("Cannot remove these rows: all that are left have a sample weight of 0.")
-    values, classes, lost = targets.encoded.targets.compress(kept, axis=1), [], []
+    values, classes, lost = targets.encoded.values.compress(kept, axis=1), [], []
     for output, labels in enumerate(targets.classes or []):
-        numbers = targets.encoded.targets[output].astype(np.intp)
+        numbers = targets.encoded.values[output].astype(np.intp)
         staying = np.ones(len(labels), bool)  # a class that was declared stays, though it has no rows
         staying[numbers[~kept]] = False
         staying[numbers[kept]] = True
@@ -113,7 +113,7 @@ def _subset(targets: Targets, kept: np.ndarray) -> tuple[Targets, list[list[Any]
         classes.append(labels[staying])
         lost.append(labels[~staying].tolist())
     row_labels = None if targets.row_labels is None else take_labels(targets.row_labels, np.flatnonzero(kept))
-    rest = Targets(Voters(values, None, weights), classes or None, targets.is_2d, None, row_labels)
+    rest = Targets(EncodedTargets(values, None, weights), classes or None, targets.is_2d, None, row_labels)
     return rest.with_groups(None if targets.groups is None else targets.groups[kept]), lost
 
 

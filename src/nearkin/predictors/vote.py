@@ -6,27 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learning.calibration.intervals import Calibration
-from nearkin.learning.calibration.probabilities import Tempering
+from nearkin.learning.calibration.probabilities import TemperatureScaling
 from nearkin.learning.tuning.leave_one_out import Choice
-from nearkin.learning.tuning.scoring import Judge
-from nearkin.learning.voting.vote import Rule, Weighting
+from nearkin.learning.tuning.scoring import Scorer
+from nearkin.learning.voting.vote import VoteRule, Weighting
 from nearkin.predictors.params import Kind, Params
 from nearkin.predictors.targets import Targets
 
 
-class Vote(NamedTuple):
+class FittedVote(NamedTuple):
     """What a fit settled about the vote. `k` is None where a radius decides, or where nothing votes."""
 
     k: int | None = None
     weighting: Weighting = Weighting()
     best_score: float | None = None  # on left-out rows, where something was chosen
     cv_results: dict[str, Any] | None = None
-    temperature: Tempering | None = None  # calibrates a classifier's probabilities
-    calibration: tuple[Rule, Calibration] | None = None  # for a regressor's intervals under that rule
+    temperature: TemperatureScaling | None = None  # calibrates a classifier's probabilities
+    calibration: tuple[VoteRule, Calibration] | None = None  # for a regressor's intervals under that rule
     outlier_labels: Any = None  # each output's answer where a radius holds no row
 
     @classmethod
-    def chosen(cls, choice: Choice) -> "Vote":
+    def chosen(cls, choice: Choice) -> "FittedVote":
         return cls(choice.rule.k, choice.rule.weighting, choice.score, choice.results)
 
     def attributes(self, kind: Kind) -> dict[str, Any]:
@@ -44,26 +44,26 @@ class Vote(NamedTuple):
         return given | {name: value for name, value in chosen.items() if value is not None}
 
 
-def scorer_for(params: Params, targets: Targets) -> Judge:
-    return Judge(params.scoring, targets.decode, targets.public_classes)
+def scorer_for(params: Params, targets: Targets) -> Scorer:
+    return Scorer(params.scoring, targets.decode, targets.public_classes)
 
 
-def plain_vote(params: Params, choose: Callable[[int | None, Weighting | None], Choice]) -> Vote:
+def plain_vote(params: Params, choose: Callable[[int | None, Weighting | None], Choice]) -> FittedVote:
     """The vote of a plain k-neighbours estimator. `choose` is asked for whichever of the two is None."""
     name = params.weights or "uniform"
     weighting = Weighting(name, params.bandwidth if name == "exponential" else None)
     if params.n_neighbors == "auto" or name == "auto" or weighting == ("exponential", None):
-        return Vote.chosen(choose(params.given_k, None if name == "auto" else weighting))
-    return Vote(params.n_neighbors, weighting)
+        return FittedVote.chosen(choose(params.given_k, None if name == "auto" else weighting))
+    return FittedVote(params.n_neighbors, weighting)
 
 
-def vote_rule(kind: Kind, params: Params, vote: Vote) -> Rule:
+def vote_rule(kind: Kind, params: Params, vote: FittedVote) -> VoteRule:
     """As in scikit-learn, a plain estimator's parameters take effect even if they are set after the fit."""
     if kind.family != "matrix":
-        return Rule(vote.k, vote.weighting, params.tie_break)
+        return VoteRule(vote.k, vote.weighting, params.tie_break)
     name = params.weights or "uniform"
     if kind.by_radius:
-        return Rule(None, Weighting(name), params.tie_break, checked_radius(params.radius))
+        return VoteRule(None, Weighting(name), params.tie_break, checked_radius(params.radius))
     k = vote.k if params.n_neighbors == "auto" else params.n_neighbors
     if not isinstance(k, int | np.integer) or k < 1:
         raise ValueError(f"n_neighbors must be a whole number from 1 up, or 'auto'. Got {k!r}.")
@@ -72,7 +72,7 @@ def vote_rule(kind: Kind, params: Params, vote: Vote) -> Rule:
         weighting = Weighting(name, params.bandwidth or vote.weighting.bandwidth)
         if weighting.bandwidth is None:
             raise ValueError("Exponential weights need a bandwidth: give one, or fit again to choose one.")
-    return Rule(int(k), weighting, params.tie_break)
+    return VoteRule(int(k), weighting, params.tie_break)
 
 
 def checked_radius(radius: Any) -> Any:
@@ -81,12 +81,12 @@ def checked_radius(radius: Any) -> Any:
     return radius
 
 
-def with_fillable_k(vote: Vote, params: Params, targets: Targets) -> Vote:
+def with_feasible_k(vote: FittedVote, params: Params, targets: Targets) -> FittedVote:
     """Keep a learned vote after rows have changed. A k that was chosen gives way when too few are left."""
     k = vote.k or 1
     if params.n_neighbors == "auto":  # intervals leave a row or a group out
-        k = max(1, min(k, int(targets.encoded.places_without_one(targets.groups))))
-    targets.encoded.require_places(k)
+        k = max(1, min(k, int(targets.encoded.weight_without_one(targets.groups))))
+    targets.encoded.require_enough_weight(k)
     return vote._replace(k=k)
 
 
@@ -95,7 +95,7 @@ def outlier_labels(option: Any, targets: Targets) -> Any:
     if option is None or targets.classes is None:
         return None
     if isinstance(option, str) and option == "most_frequent":
-        sizes = [np.bincount(numbers) for numbers in targets.encoded.targets.astype(int)]
+        sizes = [np.bincount(numbers) for numbers in targets.encoded.values.astype(int)]
         return [classes[size.argmax()] for classes, size in zip(targets.classes, sizes, strict=True)]
     labels = [option] * len(targets.classes) if np.isscalar(option) else option
     if len(labels) != len(targets.classes):

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.images.index import ImageIndex
 from nearkin.learning.tuning.sweep import Sweep
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.report.charts import Axis, Chart, axis_around
 from nearkin.report.trials import Outcomes, Trial, sample
 
@@ -37,7 +37,7 @@ def chart_error_against_k(outcomes: Outcomes) -> Curve | None:
     count = max(1, min(_ROWS, _NEIGHBOURS_HELD // most))
     rows = sample(len(outcomes), count)
     by_trial = outcomes.by_trial(rows)
-    parts = [_losses(outcomes, it, it.poll(data), outcomes.true[own], ks) for it, data, own in by_trial]
+    parts = [_losses(outcomes, it, it.query(data), outcomes.true[own], ks) for it, data, own in by_trial]
     lines = {"tested": np.concatenate(parts).mean(axis=0)}
     # A learned distance has seen the training rows, so leaving one out would flatter it.
     # So would the rest of a row's group.
@@ -56,10 +56,10 @@ def _largest_k(trial: Trial) -> int:
     return (min(index.shape[0], index.short_list) if isinstance(index, ImageIndex) else index.shape[0]) - 1
 
 
-def _losses(outcomes: Outcomes, trial: Trial, poll: Poll, true: np.ndarray, ks: Ks) -> np.ndarray:
+def _losses(outcomes: Outcomes, trial: Trial, query: NeighborQuery, true: np.ndarray, ks: Ks) -> np.ndarray:
     """(rows, ks), from one search."""
     rule = trial.fitted.predictor.rule
-    answers = Sweep(poll, ks[-1], rule.tie_break).answers(ks, (rule.weighting,))[0]
+    answers = Sweep(query, ks[-1], rule.tie_break).answers(ks, (rule.weighting,))[0]
     if outcomes.classifying:
         # Where only classes of weight zero are near, nobody votes, which counts as a mistake.
         classes = np.append(outcomes.encode(trial.estimator.classes_), -1)

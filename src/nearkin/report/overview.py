@@ -88,8 +88,11 @@ def _by_two_columns(parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray
 
 
 def _by_neighbours(trial: Trial, parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray]:
-    polls = [trial.poll(part) for part in parts]
-    points, model = stacked([poll.points(slice(None)) for poll in polls]), polls[0].index
+    neighbor_queries = [trial.query(part) for part in parts]
+    points, model = (
+        stacked([query.points(slice(None)) for query in neighbor_queries]),
+        neighbor_queries[0].index,
+    )
     if isinstance(model, ImageIndex):
         index: Index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.io.dataset import Dataset
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.predictors.inspection import Fitted
 from nearkin.search.index import offsets_of
 
@@ -23,7 +23,7 @@ class Trial:
     predicted: Any  # an array or series with a prediction for each row of `test`
     inputs: Callable[[Dataset], Any]  # turns a data set into what the estimator takes
 
-    def poll(self, data: Dataset) -> Poll:
+    def query(self, data: Dataset) -> NeighborQuery:
         """Some rows as queries in the model's own space."""
         predictor = self.fitted.predictor
         return predictor.query(predictor.read(self.inputs(data)))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.search.values import EXACT_INTEGERS
-from nearkin.tables.encoding.scaling import refuse_blurred_integers
+from nearkin.tables.encoding.scaling import refuse_inexact_integers
 
 NUMBER, DATE, TEXT = "number", "date", "text"
 _MOMENT = "datetime64[us]"
@@ -79,7 +79,7 @@ def read_table(X: Any) -> Table:
         if column.dtype.kind == "O" and kind == NUMBER and (np.abs(typed[-1]) >= EXACT_INTEGERS).any():
             # Integers with gaps have just become floats, and later nothing could tell.
             whole = [int(value) for value in column if isinstance(value, Integral)]
-            refuse_blurred_integers(name, min(whole, default=0), max(whole, default=0))
+            refuse_inexact_integers(name, min(whole, default=0), max(whole, default=0))
     return Table(names, typed)
 
 

@@ -11,7 +11,7 @@ _LIKELY = 0.1  # twins expected by chance, from which on a row's twins count as 
 _FEW_COLUMNS, _MANY_TWINS = 2, 5  # in so narrow a table, this many equal rows are no accident of copying
 
 
-def group_copies(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
+def group_duplicates(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
     """Number the rows from 0 up, giving copies one number.
 
     Equal rows are separate cases where their targets differ, where their values are so common that chance

@@ -22,7 +22,7 @@ def require_agreement(model: Any, graph: Any) -> None:
         probabilities = model.predict_proba(rows) if graph.classifying else []
     if not graph.classifying:
         errors = np.abs(results["predictions"] - predictions) / (
-            np.abs(predictor_of(model).targets.encoded.targets).max() or 1
+            np.abs(predictor_of(model).targets.encoded.values).max() or 1
         )
     else:
         exported = [results[graph.key("probabilities", output)] for output in range(len(graph.labels))]
@@ -39,10 +39,10 @@ def require_agreement(model: Any, graph: Any) -> None:
 def _voting_rows(model: Any) -> np.ndarray:
     """Sample training rows of nonzero weight, so that each has at least one neighbour that votes."""
     predictor = predictor_of(model)
-    voters = predictor.targets.encoded
-    weights = np.ones(voters.size) if voters.masses is None else voters.masses
-    for output in voters.outputs if voters.class_weights is not None else ():
-        weights = weights * output.class_weights[output.targets.astype(np.intp)]
+    encoded = predictor.targets.encoded
+    weights = np.ones(encoded.size) if encoded.sample_weights is None else encoded.sample_weights
+    for output in encoded.outputs if encoded.class_weights is not None else ():
+        weights = weights * output.class_weights[output.values.astype(np.intp)]
     positions = np.flatnonzero(weights)
     positions = positions[:: len(positions) // _ROWS + 1]
     if type(model) not in AUTO:

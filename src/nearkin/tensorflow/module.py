@@ -14,34 +14,34 @@ from nearkin.tensorflow.agreement import require_agreement
 from nearkin.tensorflow.distances import convert_metric
 from nearkin.tensorflow.graph import Assumptions, as_variable, either, in_blocks, table
 from nearkin.tensorflow.inputs import convert_encoder
-from nearkin.tensorflow.search import BLOCK_PAIRS, Search, smallest
+from nearkin.tensorflow.search import BLOCK_PAIRS, SearchModule, smallest
 from nearkin.tensorflow.vote import ClassVote, Decision, VoteWeights, WeightedMean
 
 
-class Predictor(tf.Module):
+class PredictorModule(tf.Module):
     """Takes a float64 batch of rows, and gives a dict of tensors with an entry for each row."""
 
     def __init__(self, model: Any, columns: Sequence[str] | None) -> None:
         super().__init__()
         self.inputs, fitted, width = convert_encoder(model), predictor_of(model), model.n_features_in_
         index, targets, threshold = fitted.index, fitted.targets, fitted.params.threshold
-        measure, rule, voters = convert_metric(index.metric), fitted.rule, targets.encoded
+        measure, rule, encoded = convert_metric(index.metric), fitted.rule, targets.encoded
         if issparse(rows := index.rows):
             raise ValueError("it was fitted on a sparse matrix. Fit it on X.toarray().")
         assert rule.k  # a radius model is refused above
-        voters.require_places(rule.k)
-        self.search = Search(measure(rows, index.metric), rule.k, voters.masses)
-        self.weigh_votes = VoteWeights(rule, voters.masses, self.search.max_neighbors)
-        self.classifying = voters.class_weights is not None
+        encoded.require_enough_weight(rule.k)
+        self.search = SearchModule(measure(rows, index.metric), rule.k, encoded.sample_weights)
+        self.weigh_votes = VoteWeights(rule, encoded.sample_weights, self.search.max_neighbors)
+        self.classifying = encoded.class_weights is not None
         self.flat = not targets.is_2d
-        hold = table if len(voters.outputs) == 1 else as_variable  # many constants could pass a graph's 2 GB
+        hold = table if len(encoded.outputs) == 1 else as_variable  # many constants could pass a graph's 2 GB
         self.aggregators = [
             ClassVote(
-                hold(output.targets.astype(np.int32)), output.class_weights, rule, self.weigh_votes.whole
+                hold(output.values.astype(np.int32)), output.class_weights, rule, self.weigh_votes.whole
             )
             if self.classifying
-            else WeightedMean(hold(output.targets))
-            for output in voters.outputs
+            else WeightedMean(hold(output.values))
+            for output in encoded.outputs
         ]
         sought = None if threshold is None else threshold_classes(threshold, targets)
         self.decide = Decision(fitted.vote.temperature, sought)
@@ -100,7 +100,7 @@ def _labels(classes: np.ndarray) -> np.ndarray:
     return classes if classes.dtype.kind in "biuf" else np.array(classes.tolist(), object)
 
 
-def to_module(model: Any, columns: Sequence[str] | None = None) -> Predictor:
+def to_module(model: Any, columns: Sequence[str] | None = None) -> PredictorModule:
     """Convert a fitted model to a `tf.Module`, whose `predict` can be a part of a larger graph.
 
     Parameters
@@ -127,7 +127,7 @@ def to_module(model: Any, columns: Sequence[str] | None = None) -> Predictor:
     array([15.])
     """
     try:
-        module = Predictor(model, columns)
+        module = PredictorModule(model, columns)
         require_agreement(model, module)
     except ValueError as error:
         raise ValueError(f"This {type(model).__name__} cannot be exported to TensorFlow: {error}") from None

@@ -88,7 +88,7 @@ class Filter(tf.Module):
         return tf.transpose(scores), slack
 
 
-class Search(tf.Module):
+class SearchModule(tf.Module):
     """Finds candidates that include the k nearest rows, the nearest of total weight k, and all ties."""
 
     def __init__(self, distance: Distance, k: int, sample_weights: np.ndarray | None) -> None:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nearkin.learning.calibration.probabilities import Tempering
+from nearkin.learning.calibration.probabilities import TemperatureScaling
 from nearkin.learning.voting.counting import OFF_PEAK, PEAKED, REACH
 from nearkin.learning.voting.local_linear import CENTRED, RIDGE, SOLVED, STEPS
-from nearkin.learning.voting.vote import Rule
+from nearkin.learning.voting.vote import VoteRule
 from nearkin.search.index import TIE_BAND
 from nearkin.tensorflow.graph import Assumptions, as_variable, checked
 from nearkin.tensorflow.search import Candidates, smallest
@@ -69,7 +69,7 @@ def _centring_factors(offsets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return tf.maximum(factors, 0)
 
 
-class Votes(NamedTuple):
+class BlockVotes(NamedTuple):
     """Each candidate's vote, in tensors of shape (n_queries, n_candidates)."""
 
     rows: tf.Tensor
@@ -80,7 +80,7 @@ class Votes(NamedTuple):
 class VoteWeights(tf.Module):
     """Weights each candidate. The nearest count in full, up to a total weight of k; ties share the rest."""
 
-    def __init__(self, rule: Rule, sample_weights: np.ndarray | None, max_neighbors: int) -> None:
+    def __init__(self, rule: VoteRule, sample_weights: np.ndarray | None, max_neighbors: int) -> None:
         super().__init__()
         assert rule.k is not None
         self.k, (weights, bandwidth), self.max_neighbors = rule.k, rule.weighting, max_neighbors
@@ -94,7 +94,7 @@ class VoteWeights(tf.Module):
 
     def __call__(
         self, found: Candidates, nearest: tf.Tensor, order: tf.Tensor, queries: Any, points: Any
-    ) -> Votes:
+    ) -> BlockVotes:
         """`nearest` are the k smallest distances of `found`, and `order` their positions in it."""
         distances, kth, sample_weights = found.distances, nearest[:, -1:], 1.0
         if self.sample_weights is not None:
@@ -121,7 +121,7 @@ class VoteWeights(tf.Module):
             cells = tf.stack([tf.cumsum(tf.ones_like(order), exclusive=True), order], axis=2)
             factors = tf.scatter_nd(cells, factors, tf.shape(distances))
             distance_weights = tf.where(inside, distance_weights * factors, distance_weights)
-        return Votes(
+        return BlockVotes(
             found.rows, shares_of_k * distance_weights, tf.where(voting, tf.minimum(distances, kth), np.inf)
         )
 
@@ -133,7 +133,7 @@ class WeightedMean(tf.Module):
         super().__init__()
         self.targets = targets
 
-    def __call__(self, votes: Votes, assumptions: Assumptions) -> tf.Tensor:
+    def __call__(self, votes: BlockVotes, assumptions: Assumptions) -> tf.Tensor:
         total = tf.reduce_sum(votes.amounts * tf.gather(self.targets, votes.rows), axis=1)
         return total / tf.reduce_sum(votes.amounts, axis=1)
 
@@ -141,14 +141,14 @@ class WeightedMean(tf.Module):
 class ClassVote(tf.Module):
     """Classification: sums the votes for each class, and picks the winner."""
 
-    def __init__(self, targets: Any, class_weights: np.ndarray, rule: Rule, whole: bool) -> None:
+    def __init__(self, targets: Any, class_weights: np.ndarray, rule: VoteRule, whole: bool) -> None:
         super().__init__()
         self.targets, self.class_weights = targets, class_weights
         self.nearest_wins = rule.tie_break == "nearest"
         # Totals that are whole numbers of this size tie only where they are equal, and are never all 0.
         self.plain = whole and (class_weights == 1).all() and rule.k * targets.shape[0] < 0.5 / TIE_BAND
 
-    def __call__(self, votes: Votes, assumptions: Assumptions) -> tuple[tf.Tensor, tf.Tensor]:
+    def __call__(self, votes: BlockVotes, assumptions: Assumptions) -> tuple[tf.Tensor, tf.Tensor]:
         """The winning class codes, and the probabilities."""
         codes, classes = tf.gather(self.targets, votes.rows), len(self.class_weights)
         totals = tf.raw_ops.DenseBincount(input=codes, size=classes, weights=votes.amounts)
@@ -169,7 +169,7 @@ class ClassVote(tf.Module):
 class Decision(tf.Module):
     """Applies temperature scaling and the decision threshold to a classifier's probabilities."""
 
-    def __init__(self, tempering: Tempering | None, sought: tuple[np.ndarray, float] | None) -> None:
+    def __init__(self, tempering: TemperatureScaling | None, sought: tuple[np.ndarray, float] | None) -> None:
         super().__init__()
         self.tempering = None if tempering is None else as_variable(np.array(tempering))
         self.sought = None if sought is None else as_variable(sought[0])

@@ -10,7 +10,7 @@ from nearkin.cli.evaluating.trials import Tried, alike, class_numbers
 from nearkin.cli.row_groups import as_numbers, later_times
 from nearkin.cli.splitting import Plan, numbered
 from nearkin.io.errors import counted, listed, shown
-from nearkin.tables.diagnostics.warnings import change_notice, leak_notice
+from nearkin.tables.diagnostics.warnings import drift_notice, leak_notice
 
 # Accuracy hides the rare classes where one class has this share of the rows, and takes so many of theirs.
 _DOMINANT, _SWALLOWED, _FEWEST_SWALLOWED = 0.8, 0.25, 5
@@ -18,7 +18,7 @@ _DOMINANT, _SWALLOWED, _FEWEST_SWALLOWED = 0.8, 0.25, 5
 
 def notices(result: dict[str, Any], trials: list[Tried]) -> list[str]:
     found = [*map(leak_notice, result["leaks"]), showing.repeats_in_words(result)]
-    found += [change_notice(*change) for change in result["changed_columns"].items()]
+    found += [drift_notice(*change) for change in result["changed_columns"].items()]
     if result["task"] == "classification":
         found += [*_lost_classes(result, trials), _swallowed_classes(result)]
     return [notice for notice in found if notice]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learning.tuning.leave_one_out import sample_rows
-from nearkin.learning.voting.counting import Ballots, Results
-from nearkin.learning.voting.encoded_targets import NOTHING, Voters
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import NO_PROBABILITIES, Rule, count_by_rule
+from nearkin.learning.voting.counting import NeighborBatch, ResultArrays
+from nearkin.learning.voting.encoded_targets import NOTHING, EncodedTargets
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import NO_PROBABILITIES, VoteRule, count_by_rule
 from nearkin.search.index import Index
 
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
@@ -33,16 +33,16 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    index: Index, voters: Voters, rule: Rule, threads: int = 1, groups: np.ndarray | None = None
+    index: Index, encoded: EncodedTargets, rule: VoteRule, threads: int = 1, groups: np.ndarray | None = None
 ) -> Calibration:
     """Calibrate by leave-one-out, on all training rows or a large sample."""
-    own, weights = sample_rows(voters)
-    estimates = estimate(Poll(index, voters, None, threads, own, groups), rule)
+    own, weights = sample_rows(encoded)
+    estimates = estimate(NeighborQuery(index, encoded, None, threads, own, groups), rule)
     answered = ~np.isnan(estimates.predictions).any(axis=0)
     if not answered.any():
         raise ValueError("No training row has a neighbour, so there are no residuals to base intervals on.")
     rows, (predictions, spreads) = own[answered], (it[:, answered] for it in estimates)
-    residuals = np.abs(voters.targets[:, rows] - predictions)
+    residuals = np.abs(encoded.values[:, rows] - predictions)
     usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
     floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
     weights = np.ones(len(rows)) if weights is None else weights[answered]
@@ -87,26 +87,31 @@ def require_squarable(targets: np.ndarray) -> None:
         )
 
 
-def estimate(poll: Poll, rule: Rule) -> Estimates:
+def estimate(query: NeighborQuery, rule: VoteRule) -> Estimates:
     """One search serves the prediction, and the mean and mean square of the targets around it."""
-    voters, outputs = poll.voters, len(poll.voters.outputs)
-    require_squarable(voters.targets)
-    centres = np.median(voters.targets, axis=1, keepdims=True)  # keeps the squares small
-    centred = voters.targets - centres
-    moments = Voters(np.concatenate([voters.targets, centred, centred**2]), None, voters.masses)
-    poll = copy.copy(poll)
-    poll.voters = moments
-    around = max(1, int(min(_SPREAD_ROWS * voters.usual_mass, voters.places_without_one(poll.groups))))
-    rules, answers = [rule] * outputs + [Rule(around)] * 2 * outputs, np.empty((3 * outputs, poll.size, 1))
+    encoded, outputs = query.encoded, len(query.encoded.outputs)
+    require_squarable(encoded.values)
+    centres = np.median(encoded.values, axis=1, keepdims=True)  # keeps the squares small
+    centred = encoded.values - centres
+    moments = EncodedTargets(
+        np.concatenate([encoded.values, centred, centred**2]), None, encoded.sample_weights
+    )
+    query = copy.copy(query)
+    query.encoded = moments
+    around = max(1, int(min(_SPREAD_ROWS * encoded.typical_weight, encoded.weight_without_one(query.groups))))
+    rules, answers = (
+        [rule] * outputs + [VoteRule(around)] * 2 * outputs,
+        np.empty((3 * outputs, query.size, 1)),
+    )
 
-    def count(numbers: range, ballots: Ballots) -> None:
+    def count(numbers: range, batch: NeighborBatch) -> None:
         for number in numbers:
-            results = Results(answers[number], NO_PROBABILITIES, NOTHING)
-            count_by_rule(poll, ballots, moments.outputs[number], rules[number], results)
+            results = ResultArrays(answers[number], NO_PROBABILITIES, NOTHING)
+            count_by_rule(query, batch, moments.outputs[number], rules[number], results)
 
     if rule.k is None:
-        poll.within(rule.radius, partial(count, range(outputs)))
-    poll.nearest(
+        query.within(rule.radius, partial(count, range(outputs)))
+    query.nearest(
         max(around, rule.k or 0), partial(count, range(outputs if rule.k is None else 0, 3 * outputs))
     )
     predictions, means, squares = np.split(answers[:, :, 0], 3)

@@ -30,19 +30,19 @@ class ClassShares(NamedTuple):
         return others + np.square(1 - self.of_true_class())
 
 
-class Tempering(NamedTuple):
+class TemperatureScaling(NamedTuple):
     """Raises shares to a power, and spreads some probability evenly. The classes keep their order."""
 
     power: float = 1.0
-    doubt: float = 0.0
+    smoothing: float = 0.0
 
     def apply(self, shares: np.ndarray) -> np.ndarray:
-        chances = shares**self.power
-        chances *= (1 - self.doubt) / chances.sum(axis=1, keepdims=True)
-        return chances + self.doubt / shares.shape[1]
+        probabilities = shares**self.power
+        probabilities *= (1 - self.smoothing) / probabilities.sum(axis=1, keepdims=True)
+        return probabilities + self.smoothing / shares.shape[1]
 
 
-def learn_tempering(votes: ClassShares, weights: np.ndarray | None, cases: int) -> Tempering:
+def fit_temperature(votes: ClassShares, weights: np.ndarray | None, cases: int) -> TemperatureScaling:
     """Make the log loss of left-out votes least. They count as so many independent `cases`."""
     count, classes = votes.shape
     rows, logs, own = votes.queries, np.log(votes.shares), votes.of_true_class()
@@ -51,14 +51,14 @@ def learn_tempering(votes: ClassShares, weights: np.ndarray | None, cases: int) 
     losses = np.empty((len(_POWERS), len(_DOUBTS)))
     for step, power in enumerate(_POWERS):
         totals = np.bincount(rows, np.exp(power * logs), count)
-        chances = np.outer(1 - _DOUBTS, own**power / np.where(totals > 0, totals, 1))
-        losses[step] = -np.einsum("dr,r->d", np.log(chances + _DOUBTS[:, None] / classes), weights)
+        probabilities = np.outer(1 - _DOUBTS, own**power / np.where(totals > 0, totals, 1))
+        losses[step] = -np.einsum("dr,r->d", np.log(probabilities + _DOUBTS[:, None] / classes), weights)
     losses += (np.log(_POWERS)[:, None] / _POWER_SPREAD) ** 2 / 2 - _SURPRISES * np.log(_DOUBTS)
     step, level = divmod(int(np.argmin(losses)), len(_DOUBTS))
-    return Tempering(float(_POWERS[step]), float(_DOUBTS[level]))
+    return TemperatureScaling(float(_POWERS[step]), float(_DOUBTS[level]))
 
 
-def decide(chances: np.ndarray, sought: np.ndarray, threshold: float) -> np.ndarray:
+def decide(probabilities: np.ndarray, sought: np.ndarray, threshold: float) -> np.ndarray:
     """Pick the likeliest of the `sought` classes where together they reach the threshold, or else another."""
-    reached = chances[:, sought].sum(axis=1) >= threshold * (1 - TIE_BAND)
-    return np.where(sought == reached[:, None], chances, -1).argmax(axis=1)
+    reached = probabilities[:, sought].sum(axis=1) >= threshold * (1 - TIE_BAND)
+    return np.where(sought == reached[:, None], probabilities, -1).argmax(axis=1)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.density.estimates import Parzen, as_shares, merge_copies
+from nearkin.learning.density.estimates import Parzen, as_shares, merge_duplicates
 from nearkin.learning.density.kernels import Kernel
-from nearkin.learning.density.tree_sums import Cells
+from nearkin.learning.density.tree_sums import TreeSums
 from nearkin.metrics import CompiledMetric
 from nearkin.search import Index, build_index, find_duplicates, scattered
 
@@ -18,9 +18,9 @@ _GRID_STEPS = 8  # to a bandwidth. Rows that share a square are summed as one, w
 _STRAY = 3  # a row this many usual distances from all others would widen every window by itself
 
 
-def rule_of_thumb(rule: str, index: Index, masses: np.ndarray) -> float:
+def rule_of_thumb(rule: str, index: Index, sample_weights: np.ndarray) -> float:
     """The rule's factor, times the root mean variance of the columns as the metric sees them."""
-    shares, width = as_shares(masses), index.shape[1]
+    shares, width = as_shares(sample_weights), index.shape[1]
     effective_rows = 1 / (shares @ shares)
     factor = (effective_rows * (1 if rule == "scott" else (width + 2) / 4)) ** (-1 / (width + 4))
     return float(factor * (_spread(index, shares) or 1.0))
@@ -57,16 +57,16 @@ def _usual_distance(index: Index) -> float:
     return float(np.median(distances[distances > 0])) if (distances > 0).any() else 0.0
 
 
-def likeliest_bandwidth(index: Index, masses: np.ndarray, kernel: Kernel, threads: int = 1) -> float:
+def likeliest_bandwidth(index: Index, sample_weights: np.ndarray, kernel: Kernel, threads: int = 1) -> float:
     """Maximise the likelihood of each row under the windows of the others.
 
     A row's copies leave with it: on rounded data, they would drive the bandwidth to 0.
     """
     from scipy.optimize import minimize_scalar
 
-    distinct, merged = merge_copies(index, masses / masses.max(), threads)
+    distinct, merged = merge_duplicates(index, sample_weights / sample_weights.max(), threads)
     if not (usual := _usual_distance(distinct)):
-        return rule_of_thumb("scott", index, masses)
+        return rule_of_thumb("scott", index, sample_weights)
     own = np.sort(np.random.default_rng(0).permutation(len(merged))[:_SCORED_ROWS])
     gaps = distinct.nearest_others(1, threads, own).distances[:, 0]
     own, gaps = own[gaps <= _STRAY * usual], gaps[gaps <= _STRAY * usual]
@@ -75,7 +75,9 @@ def likeliest_bandwidth(index: Index, masses: np.ndarray, kernel: Kernel, thread
     narrowest, scored = float(least) or usual / len(merged), _Scored(distinct, merged, own)
 
     def loss(doublings: float, scored: _Scored) -> float:
-        windows = Parzen(scored.rows, scored.masses, kernel, narrowest * 2**doublings, _SEARCH_TOLERANCE)
+        windows = Parzen(
+            scored.rows, scored.sample_weights, kernel, narrowest * 2**doublings, _SEARCH_TOLERANCE
+        )
         return -float(np.average(windows.log_density(None, threads, scored.own), weights=merged[own]))
 
     losses, levels = [loss(0, scored)], [scored]
@@ -94,22 +96,24 @@ class _Scored(NamedTuple):
     """Rows, of which those at the positions `own` are left out in turn."""
 
     rows: Index
-    masses: np.ndarray
+    sample_weights: np.ndarray
     own: np.ndarray
 
     def on_grid(self, step: float, threads: int) -> "_Scored":
         """Replace the other rows in each square of a grid by their centre of mass."""
         metric: Any = self.rows.metric
-        if len(self.masses) < 2 * len(self.own) or not Cells.take(self.rows):
+        if len(self.sample_weights) < 2 * len(self.own) or not TreeSums.take(self.rows):
             return self
-        rows, masses = (np.delete(part, self.own, axis=0) for part in (self.rows.rows, self.masses))
+        rows, sample_weights = (
+            np.delete(part, self.own, axis=0) for part in (self.rows.rows, self.sample_weights)
+        )
         firsts, squares = find_duplicates(np.floor(_place(rows, metric) / step), ordered=True)
-        totals = np.bincount(squares, masses)
+        totals = np.bincount(squares, sample_weights)
         centres = np.column_stack(
-            [np.bincount(squares, column * (masses / totals[squares])) for column in rows.T]
+            [np.bincount(squares, column * (sample_weights / totals[squares])) for column in rows.T]
         )
         # Longitudes of -10° and 350° share a square, but their mean lies far outside it.
         astray = np.abs(_place(centres, metric) - _place(rows[firsts], metric)).max(axis=1) > 2 * step
         centres[astray] = rows[firsts[astray]]
         index = build_index(np.vstack([self.rows.rows[self.own], centres]), metric, threads)
-        return _Scored(index, np.append(self.masses[self.own], totals), np.arange(len(self.own)))
+        return _Scored(index, np.append(self.sample_weights[self.own], totals), np.arange(len(self.own)))

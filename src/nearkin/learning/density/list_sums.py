@@ -21,7 +21,7 @@ _WIDE_REACH = 0.15  # with this share of the rows in reach, measuring them all b
 _BLOCK_DISTANCES = 1 << 17
 
 
-class Lists:
+class ListSums:
     """A query with a short reach gets its rows from the index. One with a long reach measures them all."""
 
     def __init__(self, index: Index, shares: np.ndarray, threads: int) -> None:
@@ -35,7 +35,7 @@ class Lists:
 
     def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
         kernel, bandwidth, queries, radii, lifts, own = windows
-        sums, routine, count = np.zeros(len(queries)), compiled(_ListSums(kernel)), len(self.rows)
+        sums, routine, count = np.zeros(len(queries)), compiled(_SumList(kernel)), len(self.rows)
         mantissa, exponent = math.frexp(bandwidth)
 
         def add(
@@ -78,7 +78,7 @@ class Lists:
 
 
 @dataclass(frozen=True)
-class _ListSums:
+class _SumList:
     kernel: Kernel
 
     def write(

@@ -28,7 +28,7 @@ _LEAST_TASK_VALUES = 1 << 20  # less is not worth waking a thread
 _FEWEST_TO_ORDER = 1024  # fewer rows are summed sooner than they are ordered
 
 
-class Cells:
+class TreeSums:
     """With a `batch_formula`, the boxes lie in the metric's space, and it measures the rows inside."""
 
     @staticmethod

@@ -66,12 +66,12 @@ class CrossFitted(Index):
 
 
 def cross_fit(
-    places: np.ndarray, fold_curves: list[np.ndarray], folds: np.ndarray, metric: Metric, threads: int
+    positions: np.ndarray, fold_curves: list[np.ndarray], folds: np.ndarray, metric: Metric, threads: int
 ) -> CrossFitted:
     indexes: dict[int, Index] = {}
 
     def build(fold: int) -> None:
-        indexes[fold] = build_index(embed(places, fold_curves[fold]), metric)
+        indexes[fold] = build_index(embed(positions, fold_curves[fold]), metric)
 
     run_tasks(build, range(len(fold_curves)), threads)
     return CrossFitted([indexes[fold] for fold in sorted(indexes)], folds)

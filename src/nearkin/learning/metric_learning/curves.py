@@ -19,26 +19,26 @@ from nearkin.runtime.jit import kernel, subroutine
 _BEND = 0.4  # a bend in a shared curve comes dearer than its straight part
 
 
-class Layout(NamedTuple):
+class KnotLayout(NamedTuple):
     firsts: np.ndarray  # (features + 1,): where each feature's knots start
     ordered: np.ndarray  # (features,): whether it is a number, whose knots keep their order
     steps: np.ndarray  # (knots,): a number's unstretched rise to each knot
 
 
-def embed(places: np.ndarray, curves: np.ndarray) -> np.ndarray:
+def embed(positions: np.ndarray, curves: np.ndarray) -> np.ndarray:
     """Give each row's point, from (rows, features) places that are counted in the knots of all features."""
-    points = np.zeros((len(places), places.shape[1] + curves.shape[1] - 1))
-    _add_curves(places, curves, points)
+    points = np.zeros((len(positions), positions.shape[1] + curves.shape[1] - 1))
+    _add_curves(positions, curves, points)
     return points
 
 
 @kernel
-def _add_curves(places: np.ndarray, curves: np.ndarray, points: np.ndarray) -> None:
-    features, last = places.shape[1], len(curves) - 1
-    for row in range(len(places)):
+def _add_curves(positions: np.ndarray, curves: np.ndarray, points: np.ndarray) -> None:
+    features, last = positions.shape[1], len(curves) - 1
+    for row in range(len(positions)):
         for feature in range(features):
-            low = int(places[row, feature])
-            high, part = min(low + 1, last), places[row, feature] - low
+            low = int(positions[row, feature])
+            high, part = min(low + 1, last), positions[row, feature] - low
             points[row, feature] = curves[low, 0] + part * (curves[high, 0] - curves[low, 0])
             for axis in range(1, curves.shape[1]):  # unsigned, an index needs no test for wrapping around
                 points[row, np.uint64(features + axis - 1)] += curves[np.uint64(low), axis] + part * (
@@ -47,7 +47,7 @@ def _add_curves(places: np.ndarray, curves: np.ndarray, points: np.ndarray) -> N
 
 
 @subroutine
-def draw_curves(layout: Layout, table: np.ndarray, gates: np.ndarray, curves: np.ndarray) -> None:
+def draw_curves(layout: KnotLayout, table: np.ndarray, gates: np.ndarray, curves: np.ndarray) -> None:
     """Fill `curves` from the parameters. A number's first knot stays at 0."""
     for feature in range(len(layout.ordered)):
         first, ordered = layout.firsts[feature], layout.ordered[feature]
@@ -66,27 +66,31 @@ def draw_curves(layout: Layout, table: np.ndarray, gates: np.ndarray, curves: np
 
 @subroutine
 def carry_to_parameters(
-    layout: Layout, curves: np.ndarray, gates: np.ndarray, slopes: np.ndarray, gate_slopes: np.ndarray
+    layout: KnotLayout,
+    curves: np.ndarray,
+    gates: np.ndarray,
+    gradients: np.ndarray,
+    gate_gradients: np.ndarray,
 ) -> None:
     """Turn the slopes of the curves into those of the table, in place, and give those of the gates."""
-    gate_slopes[-1] = 0
+    gate_gradients[-1] = 0
     for feature in range(len(layout.ordered)):
         first, ordered = layout.firsts[feature], layout.ordered[feature]
         gate, own_gate = math.exp(gates[feature]), math.exp(gates[feature] + gates[-1])
-        gate_slopes[feature] = 0
+        gate_gradients[feature] = 0
         for axis in range(curves.shape[1]):
             whole = above = straight = 0.0
             for knot in range(layout.firsts[feature + 1] - 1, first + ordered - 1, -1):
-                whole += slopes[knot, axis] * curves[knot, axis]
-                above += slopes[knot, axis]  # a step lifts every knot above it
+                whole += gradients[knot, axis] * curves[knot, axis]
+                above += gradients[knot, axis]  # a step lifts every knot above it
                 straight += above * layout.steps[knot]
                 if not ordered:
-                    slopes[knot, axis] *= gate if axis else own_gate
+                    gradients[knot, axis] *= gate if axis else own_gate
                 elif axis:
-                    slopes[knot, axis] = above * gate * _BEND
+                    gradients[knot, axis] = above * gate * _BEND
                 else:
-                    slopes[knot, axis] = above * (curves[knot, 0] - curves[knot - 1, 0])
+                    gradients[knot, axis] = above * (curves[knot, 0] - curves[knot - 1, 0])
             if ordered:
-                slopes[first, axis] = gate * straight if axis else 0
-            gate_slopes[feature] += whole
-            gate_slopes[-1] += 0 if axis else whole
+                gradients[first, axis] = gate * straight if axis else 0
+            gate_gradients[feature] += whole
+            gate_gradients[-1] += 0 if axis else whole

@@ -8,16 +8,18 @@ _SHRINKAGE = 10  # rows of the mean target that join each level
 _HARMLESS_LEVELS = 10  # no more freedom than a number's curve has
 
 
-def lay_out_levels(masses: np.ndarray, sums: np.ndarray) -> np.ndarray:
+def lay_out_levels(sample_weights: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """Set levels out along the direction in which their targets differ most, once without each fold.
 
     Takes the (folds, levels) masses of the rows, and the (folds, levels, classes or 1) sums of their targets.
     """
     # All folds together come first. They give the direction, so that no fold's levels are mirrored.
-    masses, sums = (part.sum(axis=0) - np.insert(part, 0, 0, axis=0) for part in (masses, sums))
-    masses = masses.clip(min=0)[:, :, None]
-    shares = masses / (masses.sum(axis=1, keepdims=True) + 1e-300)
-    profiles = (sums - shares * sums.sum(axis=1, keepdims=True)) / (masses + _SHRINKAGE)
+    sample_weights, sums = (
+        part.sum(axis=0) - np.insert(part, 0, 0, axis=0) for part in (sample_weights, sums)
+    )
+    sample_weights = sample_weights.clip(min=0)[:, :, None]
+    shares = sample_weights / (sample_weights.sum(axis=1, keepdims=True) + 1e-300)
+    profiles = (sums - shares * sums.sum(axis=1, keepdims=True)) / (sample_weights + _SHRINKAGE)
     direction = np.linalg.svd(profiles[0] * np.sqrt(shares[0]), full_matrices=False)[2][0]
     positions = profiles[1:] @ direction
     return positions / (np.sqrt((shares[1:, :, 0] * positions**2).sum(axis=1, keepdims=True)) + 1e-9)

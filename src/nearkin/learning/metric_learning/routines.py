@@ -16,7 +16,7 @@ from nearkin.simd.routine import compiled
 QUERIES = 64  # in a block: each has a lane of one wide vector, and a bit of one mask
 UNIT = 0.02  # of slopes. Pairs pull in whole units, so at most about a hundred a query do.
 TARGET, MASS, GROUP, ANSWER, FACTOR, ERROR = range(6)  # a row's three facts, and three more of a query
-VALUE, SLOPE, ANCHOR, COST, RATE, MEAN, SQUARE = range(7)  # of a parameter
+VALUE, GRADIENT, ANCHOR, COST, RATE, MEAN, SQUARE = range(7)  # of a parameter
 MEAN_GAIN, SQUARE_GAIN = 0.15, 0.02  # how fast Adam's averages follow: a descent has few steps
 _HOPELESS = 0.01  # a row with a smaller vote for its class is left to be wrong
 _ERROR_GAIN, _LEAST_ERROR = 0.05, 1e-3  # for the running mean of the squared error
@@ -38,10 +38,10 @@ class _OnCurves:
     lanes: int
 
     @contextmanager
-    def _each_piece(self, places: Value, features: Value, curves: Value) -> Iterator[tuple[Value, ...]]:
+    def _each_piece(self, positions: Value, features: Value, curves: Value) -> Iterator[tuple[Value, ...]]:
         """For a row's places: each feature, the address of the knot below, and the way on to the next."""
-        with places.code.loop(features) as feature:
-            place = places.code.load(places, F32, at=feature)
+        with positions.code.loop(features) as feature:
+            place = positions.code.load(positions, F32, at=feature)
             low = place.to(I64)
             yield feature, curves + low * (4 * self.lanes), (place - place.apply("floor")).splat(self.lanes)
 
@@ -50,14 +50,14 @@ class Embed(_OnCurves):
     """`nearkin.learning.metric_learning.curves.embed`, a whole knot at a time."""
 
     def write(
-        self, code: Code, places: Value, rows: Value, features: Value, curves: Value, points: Value
+        self, code: Code, positions: Value, rows: Value, features: Value, curves: Value, points: Value
     ) -> None:
         lanes = self.lanes
         with code.loop(rows) as row:
             point = points + 4 * row * point_width(features, lanes)
             zeros = code.constant(0, F32, lanes)
             total = Variable(zeros)
-            with self._each_piece(places + 4 * row * features, features, curves) as (feature, knot, part):
+            with self._each_piece(positions + 4 * row * features, features, curves) as (feature, knot, part):
                 low = code.load(knot, F32, lanes)
                 heights = low + part * (code.load(knot, F32, lanes, lanes) - low)
                 code.store(point, heights[0], feature)
@@ -69,13 +69,17 @@ class CarryBack(_OnCurves):
     """Moves the slopes at points to those of the curves: the transpose of `Embed`."""
 
     def write(
-        self, code: Code, places: Value, rows: Value, features: Value, slopes: Value, pulls: Value
+        self, code: Code, positions: Value, rows: Value, features: Value, gradients: Value, pulls: Value
     ) -> None:
         lanes = self.lanes
         with code.loop(rows) as row:
             pull = pulls + 4 * row * point_width(features, lanes)
             shared = code.load(pull, F32, lanes, features - 1)
-            with self._each_piece(places + 4 * row * features, features, slopes) as (feature, knot, part):
+            with self._each_piece(positions + 4 * row * features, features, gradients) as (
+                feature,
+                knot,
+                part,
+            ):
                 own = code.load(pull, F32, at=feature).splat(lanes)
                 whole = own.shuffle([0, *range(lanes + 1, 2 * lanes)], shared)
                 upper = part * whole
@@ -152,16 +156,16 @@ class SoftVote(_OnVotes):
             code.store(votes, vote, row * QUERIES)
             totals.set(totals.get() + vote)
             answers.set(answers.get() + vote * self._offers(_fact(facts, row, TARGET), truth))
-        answer, (masses, error) = answers.get() / totals.get(), _of_queries(asked, MASS, ERROR)
+        answer, (sample_weights, error) = answers.get() / totals.get(), _of_queries(asked, MASS, ERROR)
         if self.classifying:
             slope = truth.like(-1) / (answer + _HOPELESS)
         else:
             miss = answer - truth
-            error += _ERROR_GAIN * (error.like((masses * miss * miss).fold() / QUERIES) - error)
+            error += _ERROR_GAIN * (error.like((sample_weights * miss * miss).fold() / QUERIES) - error)
             slope = miss / (error + _LEAST_ERROR)
         for fact, values in (
             (ANSWER, answer),
-            (FACTOR, slope * masses / (UNIT * totals.get())),
+            (FACTOR, slope * sample_weights / (UNIT * totals.get())),
             (ERROR, error),
         ):
             code.store(asked, values, fact * QUERIES)
@@ -197,11 +201,11 @@ class Pull(_OnVotes):
         saved = Variable(truth.like(0.5))
         with code.loop(rows) as row:
             gaps = answers - self._offers(_fact(facts, row, TARGET), truth)
-            slopes = code.load(votes, F32, QUERIES, row * QUERIES) * factors * gaps
-            owed = saved.get() + abs(slopes)
+            gradients = code.load(votes, F32, QUERIES, row * QUERIES) * factors * gaps
+            owed = saved.get() + abs(gradients)
             paid = owed.apply("floor")
             saved.set(owed - paid)
-            payments = code.spill(paid.apply("copysign", slopes))
+            payments = code.spill(paid.apply("copysign", gradients))
             with each_set_bit((paid > 0).bitmask()) as query:
                 pull = code.load(payments, F32, at=query).splat(LANES)
                 with code.loop(width, LANES) as axis:
@@ -216,7 +220,7 @@ class Pull(_OnVotes):
 class Adam:
     """Moves `size` parameters down their slopes, which it clears. A COST draws each to its ANCHOR."""
 
-    def write(self, code: Code, parameters: Value, size: Value, pace: Value) -> None:
+    def write(self, code: Code, parameters: Value, size: Value, learning_rate: Value) -> None:
         with code.loop(size, LANES) as at:
             value, slope, anchor, cost, rate, mean, square = (
                 code.load(parameters, F32, LANES, size * part + at) for part in range(SQUARE + 1)
@@ -224,6 +228,6 @@ class Adam:
             slope += cost * (value - anchor)
             mean += MEAN_GAIN * (slope - mean)
             square += SQUARE_GAIN * (slope * slope - square)
-            value -= rate * code.load(pace, F32) * mean / (square.apply("sqrt") + 1e-4)
-            for part, values in ((VALUE, value), (SLOPE, value.like(0)), (MEAN, mean), (SQUARE, square)):
+            value -= rate * code.load(learning_rate, F32) * mean / (square.apply("sqrt") + 1e-4)
+            for part, values in ((VALUE, value), (GRADIENT, value.like(0)), (MEAN, mean), (SQUARE, square)):
                 code.store(parameters, values, size * part + at)

@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learning.metric_learning.curves import Layout
+from nearkin.learning.metric_learning.curves import KnotLayout
 from nearkin.learning.metric_learning.levels import chance_levels, lay_out_levels
 from nearkin.learning.metric_learning.routines import (
     ANCHOR,
     COST,
     ERROR,
+    GRADIENT,
     GROUP,
     MASS,
     MEAN_GAIN,
     QUERIES,
     RATE,
-    SLOPE,
     SQUARE,
     SQUARE_GAIN,
     TARGET,
@@ -56,16 +56,16 @@ _WEIGHT_COST, _GATE_COST, _SHAPE_COST, _SHARED_COST, _LEVEL_COST = 2.0, 10.0, 1.
 class Examples(NamedTuple):
     """Rows to learn from, none a copy of another."""
 
-    places: np.ndarray  # (rows, features), counted in the knots of all features
+    positions: np.ndarray  # (rows, features), counted in the knots of all features
     targets: np.ndarray  # class numbers, or standardised values
     classes: int  # 0 for values
-    masses: np.ndarray
+    sample_weights: np.ndarray
     groups: np.ndarray | None  # rows that share a number do not vote on each other
     folds: np.ndarray
 
 
 def learn_curves(
-    layout: Layout, examples: Examples, random: np.random.Generator, threads: int
+    layout: KnotLayout, examples: Examples, random: np.random.Generator, threads: int
 ) -> list[np.ndarray]:
     """For each fold, learn curves from the examples of the others. All start alike, and can be averaged."""
     features, axes = len(layout.ordered), min(_SPARE_AXES + max(examples.classes, 1), _MOST_SHARED_AXES)
@@ -74,7 +74,7 @@ def learn_curves(
     doubts = np.zeros(features)  # each feature's levels that may fit by chance
     for feature in np.flatnonzero(~layout.ordered):
         knots = slice(*layout.firsts[feature : feature + 2])
-        levels = examples.places[:, feature].astype(np.intp) - knots.start
+        levels = examples.positions[:, feature].astype(np.intp) - knots.start
         sums = _target_sums(levels, knots.stop - knots.start, examples)
         starts[:, knots, 0] = lay_out_levels(sums[:, :, 0], sums[:, :, 1:])
         doubts[feature] = chance_levels(levels, examples.targets, examples.classes > 0)
@@ -99,14 +99,14 @@ def _target_sums(levels: np.ndarray, count: int, examples: Examples) -> np.ndarr
     """For each fold and level: the mass of the rows, then their mass by class or times their value."""
     width, cells = 1 + np.clip(examples.classes, 1, _MOST_SUMMED_CLASSES), examples.folds * count + levels
     columns = 1 + examples.targets.astype(np.intp) % _MOST_SUMMED_CLASSES if examples.classes else 1
-    amounts = examples.masses if examples.classes else examples.masses * examples.targets
+    amounts = examples.sample_weights if examples.classes else examples.sample_weights * examples.targets
     sums = np.bincount(cells * width + columns, amounts, FOLDS * count * width)
-    sums[::width] = np.bincount(cells, examples.masses, FOLDS * count)
+    sums[::width] = np.bincount(cells, examples.sample_weights, FOLDS * count)
     return sums.reshape(FOLDS, count, width)
 
 
 def _descend(
-    layout: Layout,
+    layout: KnotLayout,
     start: np.ndarray,
     doubts: np.ndarray,
     examples: Examples,
@@ -130,9 +130,9 @@ def _descend(
     )
     room.asked[ERROR] = 0.5  # a guess
     now = _parameters(layout, start, doubts, lanes, row_loss=QUERIES * BLOCKS / (UNIT * len(rows)))
-    paces = _paces(len(rows))
-    for span in spans(len(paces), 1 + _TASK_CELLS // (neighbours * width)):
-        take_steps(layout, batches, room, now, paces[span, None])
+    learning_rates = _learning_rates(len(rows))
+    for span in spans(len(learning_rates), 1 + _TASK_CELLS // (neighbours * width)):
+        take_steps(layout, batches, room, now, learning_rates[span, None])
         yield now.curves[:-1, : start.shape[1]].astype(np.float64)
 
 
@@ -144,18 +144,22 @@ def _neighbour_count(rows: int, features: int, classifying: bool) -> int:
 
 
 def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) -> Batches:
-    count, features, classifying = len(rows), examples.places.shape[1], examples.classes > 0
-    masses, rows = (
-        examples.masses / examples.masses[rows].mean(),
+    count, features, classifying = len(rows), examples.positions.shape[1], examples.classes > 0
+    sample_weights, rows = (
+        examples.sample_weights / examples.sample_weights[rows].mean(),
         np.resize(rows, count + max(neighbours, QUERIES)),
     )
     facts = np.empty((len(rows), 3), np.float32)  # which holds whole numbers up to 16 million
-    facts[:, TARGET], facts[:, MASS], facts[:, GROUP] = examples.targets[rows], masses[rows].clip(1e-6), rows
+    facts[:, TARGET], facts[:, MASS], facts[:, GROUP] = (
+        examples.targets[rows],
+        sample_weights[rows].clip(1e-6),
+        rows,
+    )
     if examples.groups is not None and np.ptp(examples.groups[rows]):
         facts[:, GROUP] = np.unique(examples.groups[rows], return_inverse=True)[1]
     swapped = min(_SWAPS * math.sqrt(1000 / count), 0.3) if classifying and features > 1 else 0
     return Batches(
-        places=examples.places.astype(np.float32)[rows],
+        positions=examples.positions.astype(np.float32)[rows],
         facts=facts,
         rows=count,
         swaps=round(swapped * features * QUERIES),
@@ -164,7 +168,7 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
 
 
 def _parameters(
-    layout: Layout, start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float
+    layout: KnotLayout, start: np.ndarray, doubts: np.ndarray, lanes: int, row_loss: float
 ) -> Parameters:
     """`row_loss` is the weight of one row's loss in the slopes of a step."""
     (knots, columns), features = start.shape, len(doubts)
@@ -179,11 +183,11 @@ def _parameters(
     # A flag's one step would only repeat its gate, and evade the gate's penalties.
     table[RATE, layout.firsts[1:][layout.ordered & (np.diff(layout.firsts) == 2)] - 1, 0] = 0
     gate_costs = np.column_stack(np.broadcast_arrays(_LEVEL_COST * doubts, _GATE_COST, _WEIGHT_COST))
-    views = table[VALUE], gates[VALUE], table[SLOPE], gates[SLOPE]
+    views = table[VALUE], gates[VALUE], table[GRADIENT], gates[GRADIENT]
     return Parameters(flat, *views, gate_costs * row_loss, _zeros(knots + 1, lanes))
 
 
-def _paces(rows: int) -> np.ndarray:
+def _learning_rates(rows: int) -> np.ndarray:
     """The rate of each step: it falls to 0 in the second half, and makes up for Adam's empty averages."""
     count = max(np.clip(rows // 2, _FEWEST_STEPS, _USUAL_STEPS), min(rows // 50, _MOST_STEPS))
     steps = np.arange(1, count + 1)

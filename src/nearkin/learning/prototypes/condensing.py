@@ -3,9 +3,9 @@
 import numpy as np
 
 from nearkin.learning.prototypes.training import split
-from nearkin.learning.voting.encoded_targets import Voters
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import Rule, vote
+from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import VoteRule, vote
 from nearkin.metrics import resolve_metric
 from nearkin.search import build_index
 
@@ -54,5 +54,7 @@ def nearest_kept(points: np.ndarray, labels: np.ndarray, kept: np.ndarray, threa
 def _answers(
     points: np.ndarray, labels: np.ndarray, queries: np.ndarray | None, k: int, threads: int
 ) -> np.ndarray:
-    voters = Voters(labels[None], [np.ones(labels.max() + 1)])
-    return vote(Poll(build_index(points, SQUARED, threads), voters, queries, threads), Rule(k)).answers[0]
+    encoded = EncodedTargets(labels[None], [np.ones(labels.max() + 1)])
+    return vote(
+        NeighborQuery(build_index(points, SQUARED, threads), encoded, queries, threads), VoteRule(k)
+    ).answers[0]

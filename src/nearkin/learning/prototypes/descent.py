@@ -11,9 +11,9 @@ from nearkin.learning.prototypes.kmeans import assign, settle
 from nearkin.learning.prototypes.routines import (
     BATCH,
     CALL_VALUES,
+    GRADIENT,
     LEAST,
     MOST,
-    SLOPE,
     SQUARE_GAIN,
     TILE,
     VALUE,
@@ -74,7 +74,7 @@ class Descent(NamedTuple):
     def _descend(self, rows: np.ndarray, steps: int, random: np.random.Generator) -> np.ndarray:
         points, labels, owners, start, limits = self
         count, width = len(owners), points.shape[1]
-        planes = aligned_empty((SLOPE + 1, (count + TILE) & -TILE, width), np.float32)
+        planes = aligned_empty((GRADIENT + 1, (count + TILE) & -TILE, width), np.float32)
         scratch = aligned_empty((2 * (width + planes.shape[1]), BATCH), np.float32)
         planes[:], planes[VALUE, : count + 1] = 0, start
         planes[LEAST, :count], planes[MOST, :count] = (-np.inf, np.inf) if limits is None else limits
@@ -82,10 +82,15 @@ class Descent(NamedTuple):
         forfeits = np.float32(20 * (np.bincount(owners)[owners] > 3))  # in a small class, none sits out
         for span in spans(steps, min(_PLANNED_STEPS, CALL_VALUES // start.size + 1)):
             done = np.arange(span.start, span.stop)
-            pace = (1 - done / steps) * np.sqrt(1 - (1 - SQUARE_GAIN) ** (done + 1))  # Adam starts at 0
+            learning_rate = (1 - done / steps) * np.sqrt(
+                1 - (1 - SQUARE_GAIN) ** (done + 1)
+            )  # Adam starts at 0
             plan = np.empty((len(done), 3 + count), np.float32)
             plan[:, 0] = _JITTER / (np.sort(np.vecdot(squares, planes[VALUE, count]))[BATCH] ** 0.5 + 0.5)
-            plan[:, 1], plan[:, 2] = _STEP * pace, _WEIGHT_STEP * pace * (limits is not None)
+            plan[:, 1], plan[:, 2] = (
+                _STEP * learning_rate,
+                _WEIGHT_STEP * learning_rate * (limits is not None),
+            )
             plan[:, 3:] = (random.random((len(done), count), np.float32) < _ABSENT) * forfeits
             drawn = random.choice(rows, (len(done), BATCH, 2))
             compiled(Steps())(points, labels, width, planes, owners, count, len(done), drawn, plan, scratch)

@@ -19,7 +19,7 @@ TEMPERATURE = 0.25
 MARGIN = 1.0  # the log odds by which the right class should win
 MEAN_GAIN, SQUARE_GAIN = 0.1, 0.01  # how fast Adam's averages follow
 # The planes of the parameters. In each, the prototypes are followed by the axes' squared weights.
-VALUE, LEAST, MOST, MEAN, SQUARE, SLOPE = range(6)
+VALUE, LEAST, MOST, MEAN, SQUARE, GRADIENT = range(6)
 _SCALE, _FREEDOM = LEAST, MOST  # weights have no limits, so their roots and the inverses take that room
 # A vote's log is held within this of the strongest: less would end as slow subnormal numbers.
 _FAINTEST = 18.0
@@ -88,7 +88,7 @@ class Steps:
     ) -> None:
         code.allow_fused_multiply_add()
         padded = (count + TILE) & -TILE
-        planes = [parameters + 4 * plane * padded * width for plane in range(SLOPE + 1)]
+        planes = [parameters + 4 * plane * padded * width for plane in range(GRADIENT + 1)]
         rows, columns, scores = (scratch + 4 * BATCH * part * width for part in range(3))
         offsets, truth, weights = scores + 4 * BATCH * padded, code.stack(4 * BATCH), count * width
         with code.loop(steps) as step:
@@ -119,7 +119,7 @@ class Steps:
                 code.store(offsets, lost, prototype)
             self._multiply(planes[VALUE], columns, scores, count, width, code.constant(BATCH))
             _find_pushes(scores, offsets, classes, count, code.load(truth, I32, BATCH))
-            self._multiply(scores, rows, planes[SLOPE], count, code.constant(BATCH), width)
+            self._multiply(scores, rows, planes[GRADIENT], count, code.constant(BATCH), width)
             _move(planes, scores, count, width, line)
 
     def _multiply(
@@ -190,26 +190,26 @@ def _move(planes: list[Value], pushes: Value, count: Value, width: Value, line: 
         code.store(planes[plane], average, at)
         return average
 
-    def pace(at: Value, squared: Value, rate: int) -> Value:
+    def learning_rate(at: Value, squared: Value, rate: int) -> Value:
         spread = follow(SQUARE, at, zeros + squared + 1e-12, SQUARE_GAIN).apply("sqrt")
         return spread.like(code.load(line, F32, at=rate)) / spread
 
     with code.loop(width, LANES) as at:
         scale = _load(planes[VALUE], weights + at).apply("sqrt")
-        code.store(planes[SLOPE], zeros, weights + at)
+        code.store(planes[GRADIENT], zeros, weights + at)
         code.store(planes[_SCALE], scale, weights + at)
         code.store(planes[_FREEDOM], scale.like(1) / scale.maximum(0.3), weights + at)
     with code.loop(count) as prototype:
         push, squared = code.load(pushes, F32, BATCH, prototype * BATCH).fold(), Variable(zeros)
         with code.loop(width, LANES) as axis:
             at = prototype * width + axis
-            value, pushed = _load(planes[VALUE], at), _load(planes[SLOPE], at)
+            value, pushed = _load(planes[VALUE], at), _load(planes[GRADIENT], at)
             slope = pushed - value * push
-            _add(planes[SLOPE], weights + axis, value * (pushed + slope))
+            _add(planes[GRADIENT], weights + axis, value * (pushed + slope))
             slope *= _load(planes[_SCALE], weights + axis)
             follow(MEAN, at, slope, MEAN_GAIN)
             squared.set(squared.get() + slope * slope)
-        rate = pace(prototype * width, squared.get().fold(), 1)
+        rate = learning_rate(prototype * width, squared.get().fold(), 1)
         with code.loop(width, LANES) as axis:
             at, freedom = prototype * width + axis, _load(planes[_FREEDOM], weights + axis)
             value = _load(planes[VALUE], at) - rate * _load(planes[MEAN], at) * freedom
@@ -219,8 +219,8 @@ def _move(planes: list[Value], pushes: Value, count: Value, width: Value, line: 
     with code.loop(width, LANES) as axis:
         at = weights + axis
         weight = _load(planes[VALUE], at)
-        slope = _load(planes[SLOPE], at) * weight
-        weight *= _exp(0.0 - pace(at, slope * slope, 2) * follow(MEAN, at, slope, MEAN_GAIN))
+        slope = _load(planes[GRADIENT], at) * weight
+        weight *= _exp(0.0 - learning_rate(at, slope * slope, 2) * follow(MEAN, at, slope, MEAN_GAIN))
         code.store(planes[VALUE], weight, at)
         total.set(total.get() + weight)
         axes.set(axes.get() + (weight > 0).select(weight.like(1), 0))

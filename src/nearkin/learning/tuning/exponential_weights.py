@@ -11,10 +11,10 @@ import numpy as np
 from nearkin.learning.tuning.leave_one_out import Choice, results_table
 from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.counting import PEAKED
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.local_linear import CENTRED
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import Rule, Weighting
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import VoteRule, Weighting
 from nearkin.search.index import TIE_BAND, Index
 
 _KS = (16, 32, 64, 128)  # the weights fade by themselves, so k matters little
@@ -23,25 +23,25 @@ _NEAR_ENOUGH = 0.002  # a loss this much above the least is worth the shorter li
 _PRIOR = 10  # rows' losses that a bandwidth costs for being e times that of learning, or an e-th of it
 
 
-def usual_mass(masses: np.ndarray) -> float:
+def typical_weight(sample_weights: np.ndarray) -> float:
     """The mean of those above 0, without the greatest, which may outweigh all the rest."""
-    counted = np.sort(masses[masses > 0])
+    counted = np.sort(sample_weights[sample_weights > 0])
     return float(counted[: max(1, len(counted) - 1)].mean())
 
 
-def smooth_ks(left_out: Poll, k: int | None, unit: float) -> list[int]:
+def smooth_ks(left_out: NeighborQuery, k: int | None, unit: float) -> list[int]:
     """The values of k to try, if any can be filled. A row with its copies usually fills `unit` places."""
-    most = math.floor(left_out.voters.places_without_one(left_out.groups) * (1 + TIE_BAND))
+    most = math.floor(left_out.encoded.weight_without_one(left_out.groups) * (1 + TIE_BAND))
     ks = {k} if k else {min(most, math.ceil(rows * unit)) for rows in _KS}
     return sorted(each for each in ks if 1 <= each <= most)
 
 
 def choose_smooth_rule(sweep: Sweep, ks: list[int], weights: np.ndarray | None, cases: int) -> Choice:
     """Walk to the best bandwidth, take the least of `ks` that will do, and walk on. Copies are one case."""
-    losses: dict[Rule, float] = {}
+    losses: dict[VoteRule, float] = {}
 
-    def rule(k: int, step: int) -> Rule:
-        return Rule(k, Weighting("exponential", _BANDWIDTHS[step]), sweep.tie_break)
+    def rule(k: int, step: int) -> VoteRule:
+        return VoteRule(k, Weighting("exponential", _BANDWIDTHS[step]), sweep.tie_break)
 
     def loss(k: int, step: int) -> float:
         if (tried := rule(k, step)) not in losses:
@@ -61,13 +61,15 @@ def choose_smooth_rule(sweep: Sweep, ks: list[int], weights: np.ndarray | None, 
     return Choice(best, -losses[best], results_table(list(losses), -np.array(list(losses.values()))))
 
 
-def centred(rule: Rule, ks: list[int]) -> Rule:
+def centred(rule: VoteRule, ks: list[int]) -> VoteRule:
     """Take the next of `ks` too, since a slope needs more rows than a mean does."""
     weighting = rule.weighting._replace(name=CENTRED[rule.weighting.name])
     return rule._replace(k=next((k for k in ks if k > (rule.k or 0)), rule.k), weighting=weighting)
 
 
-def peak_for_copies(index: Index, voters: Voters, own: np.ndarray, rule: Rule, threads: int) -> Rule:
+def peak_for_duplicates(
+    index: Index, encoded: EncodedTargets, own: np.ndarray, rule: VoteRule, threads: int
+) -> VoteRule:
     """Let equal rows outvote the rest, if that clearly helps those of the rows `own` that have twins.
 
     A table that repeats its rows will meet repeats among its queries too. No other answer changes.
@@ -75,16 +77,16 @@ def peak_for_copies(index: Index, voters: Voters, own: np.ndarray, rule: Rule, t
     own = own[index.nearest_others(1, threads, own).distances[:, 0] == 0]
     if len(own) < 2:
         return rule
-    sweep = Sweep(Poll(index, voters, None, threads, own), rule.k or 1, rule.tie_break)
+    sweep = Sweep(NeighborQuery(index, encoded, None, threads, own), rule.k or 1, rule.tie_break)
     peaked = rule._replace(weighting=rule.weighting._replace(name=PEAKED))
     gains = _squared_errors(sweep, rule) - _squared_errors(sweep, peaked)
     return peaked if gains.mean() > 2 * gains.std(ddof=1) / math.sqrt(len(own)) else rule
 
 
-def _squared_errors(sweep: Sweep, rule: Rule) -> np.ndarray:
+def _squared_errors(sweep: Sweep, rule: VoteRule) -> np.ndarray:
     """For each left-out row: of its prediction, or summed over its probabilities."""
-    voters, k = sweep.poll.voters, rule.k or 1
-    truth = voters.targets[0, sweep.poll.own]
-    if voters.class_weights is None:
+    encoded, k = sweep.query.encoded, rule.k or 1
+    truth = encoded.values[0, sweep.query.own]
+    if encoded.class_weights is None:
         return (sweep.answers((k,), (rule.weighting,))[0, :, 0] - truth) ** 2
     return sweep.class_shares(k, rule.weighting).brier_scores()

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.tuning.scoring import Scorer
 
 
 class _KnownAnswers(BaseEstimator):
     def __init__(
-        self, judge: Judge, answers: np.ndarray, probabilities: Callable[[], list[np.ndarray]]
+        self, scorer: Scorer, answers: np.ndarray, probabilities: Callable[[], list[np.ndarray]]
     ) -> None:
-        self.judge, self.answers, self.probabilities = judge, answers, probabilities
-        self.classes_ = judge.classes
+        self.scorer, self.answers, self.probabilities = scorer, answers, probabilities
+        self.classes_ = scorer.classes
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.judge.decode(self.answers)
+        return self.scorer.decode(self.answers)
 
 
 class KnownValues(RegressorMixin, _KnownAnswers):
@@ -26,5 +26,5 @@ class KnownValues(RegressorMixin, _KnownAnswers):
 
 class KnownClasses(ClassifierMixin, _KnownAnswers):
     def predict_proba(self, X: Any) -> Any:
-        chances = self.probabilities()
-        return chances if len(chances) > 1 else chances[0]
+        probabilities = self.probabilities()
+        return probabilities if len(probabilities) > 1 else probabilities[0]

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.tuning.scoring import Judge
+from nearkin.learning.tuning.scoring import Scorer
 from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.counting import WEIGHTINGS
-from nearkin.learning.voting.encoded_targets import Voters
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import Rule, Weighting
+from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import VoteRule, Weighting
 from nearkin.search.index import TIE_BAND, Index
 
 _SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
@@ -23,15 +23,15 @@ _FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7
 
 
 class Choice(NamedTuple):
-    rule: Rule
+    rule: VoteRule
     score: float  # NaN where the rows are too few to leave one out
     results: dict[str, Any]  # a row for each candidate, in the columns of scikit-learn's `cv_results_`
 
 
 def choose_rule(
     index: Index,
-    voters: Voters,
-    judge: Judge,
+    encoded: EncodedTargets,
+    scorer: Scorer,
     k: int | None = None,
     weighting: Weighting | None = None,
     tie_break: str = "nearest",
@@ -44,51 +44,55 @@ def choose_rule(
     With `groups`, a row's whole group is left out. Of equal scores, the smallest k and then the simplest
     weighting wins.
     """
-    own, weights = scored_rows(voters, judge)
-    poll = Poll(index, voters, None, threads, own, groups)
-    most = min(most, voters.places_without_one(groups))
-    return choose_by_poll(poll, weights, judge, k, weighting, tie_break, most, voters.usual_mass)
+    own, weights = scored_rows(encoded, scorer)
+    query = NeighborQuery(index, encoded, None, threads, own, groups)
+    most = min(most, encoded.weight_without_one(groups))
+    return choose_rule_by_query(query, weights, scorer, k, weighting, tie_break, most, encoded.typical_weight)
 
 
-def scored_rows(voters: Voters, judge: Judge, most: float = math.inf) -> tuple[np.ndarray, np.ndarray | None]:
+def scored_rows(
+    encoded: EncodedTargets, scorer: Scorer, most: float = math.inf
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Pick the rows to leave out, and their weights in the score."""
-    own, weights = sample_rows(voters, most, favour_rare=not callable(judge.scoring))
-    if judge.scoring is None and voters.class_weights is not None:  # or the choice would undo class weights
-        for output in voters.outputs:
-            by_class = output.class_weights[output.targets[own].astype(np.intp)]
+    own, weights = sample_rows(encoded, most, favour_rare=not callable(scorer.scoring))
+    if scorer.scoring is None and encoded.class_weights is not None:  # or the choice would undo class weights
+        for output in encoded.outputs:
+            by_class = output.class_weights[output.values[own].astype(np.intp)]
             weights = by_class if weights is None else by_class * weights
     return own, weights
 
 
-def choose_by_poll(
-    poll: Poll,
+def choose_rule_by_query(
+    query: NeighborQuery,
     weights: np.ndarray | None,
-    judge: Judge,
+    scorer: Scorer,
     k: int | None,
     weighting: Weighting | None,
     tie_break: str,
     most: float,
-    usual_mass: float,
+    typical_weight: float,
 ) -> Choice:
     """Choose from a poll of left-out rows, each of which can fill `most` places."""
     most = math.floor(most * (1 + TIE_BAND))
-    if most < 1 and k is None and usual_mass < 1 - TIE_BAND:  # k=1 would give every query the same answer
+    if most < 1 and k is None and typical_weight < 1 - TIE_BAND:  # k=1 would give every query the same answer
         raise ValueError(
             "The sample weights are too small to choose n_neighbors. A row of weight w fills w of the k "
             "places, so scale the weights up, for example to a mean of 1."
         )
     if most < (k or 1):
         name, bandwidth = weighting or Weighting()
-        rule = Rule(k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break)
+        rule = VoteRule(
+            k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break
+        )
         return Choice(rule, math.nan, results_table([], np.empty(0)))
-    rules: list[Rule] = []
+    rules: list[VoteRule] = []
     scores, weightings, last = np.empty(0), None, 0
-    for limit in [k] if k else sorted({min(most, math.ceil(rows * usual_mass)) for rows in _RANGES}):
-        sweep = Sweep(poll, max(limit, min(math.ceil(_SPACING_RANK * usual_mass), most)), tie_break)
+    for limit in [k] if k else sorted({min(most, math.ceil(rows * typical_weight)) for rows in _RANGES}):
+        sweep = Sweep(query, max(limit, min(math.ceil(_SPACING_RANK * typical_weight), most)), tie_break)
         weightings = weightings or _weightings(weighting, sweep)
         ks = (k,) if k else ks_between(last, limit)
-        rules += [Rule(each, option, tie_break) for each in ks for option in weightings]
-        scores = np.append(scores, _score(sweep, ks, weightings, judge, weights))
+        rules += [VoteRule(each, option, tie_break) for each in ks for option in weightings]
+        scores = np.append(scores, _score(sweep, ks, weightings, scorer, weights))
         if np.isnan(scores).all():
             raise ValueError("No choice of n_neighbors and weights has a leave-one-out score: all are NaN.")
         best, last = int(np.argmin(_ranks(scores))), limit
@@ -98,19 +102,19 @@ def choose_by_poll(
 
 
 def sample_rows(
-    voters: Voters, most: float = math.inf, favour_rare: bool = False
+    encoded: EncodedTargets, most: float = math.inf, favour_rare: bool = False
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Pick the training rows to score (all, if they are few), and the weight that each stands for."""
-    masses = voters.masses
-    rows = np.arange(voters.size) if masses is None else np.flatnonzero(masses)
-    wanted = int(min(most, max(_SCORED_ROWS // len(voters.outputs), _SCORED_ROWS // 10)))
+    sample_weights = encoded.sample_weights
+    rows = np.arange(encoded.size) if sample_weights is None else np.flatnonzero(sample_weights)
+    wanted = int(min(most, max(_SCORED_ROWS // len(encoded.outputs), _SCORED_ROWS // 10)))
     if len(rows) <= wanted:
-        return rows, None if masses is None else masses[rows]
+        return rows, None if sample_weights is None else sample_weights[rows]
     rows = np.random.default_rng(0).permutation(rows)
-    if voters.class_weights is None or not favour_rare or len(voters.class_weights[0]) > wanted:
+    if encoded.class_weights is None or not favour_rare or len(encoded.class_weights[0]) > wanted:
         rows = np.sort(rows[:wanted])
-        return rows, None if masses is None else masses[rows]
-    numbers = voters.targets[0].astype(np.intp)
+        return rows, None if sample_weights is None else sample_weights[rows]
+    numbers = encoded.values[0].astype(np.intp)
     rows = rows[np.argsort(numbers[rows], kind="stable")]
     sizes = np.bincount(numbers[rows])
     fewest = min(_FEWEST_OF_A_CLASS, wanted // len(sizes))
@@ -118,7 +122,7 @@ def sample_rows(
     ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     rows = np.sort(rows[ranks < np.repeat(quotas, sizes)])
     weights = sizes[numbers[rows]] / quotas[numbers[rows]]
-    return rows, weights if masses is None else weights * masses[rows]
+    return rows, weights if sample_weights is None else weights * sample_weights[rows]
 
 
 def ks_between(last: int, limit: int) -> tuple[int, ...]:
@@ -142,15 +146,15 @@ def _score(
     sweep: Sweep,
     ks: tuple[int, ...],
     weightings: tuple[Weighting, ...],
-    judge: Judge,
+    scorer: Scorer,
     weights: np.ndarray | None,
 ) -> np.ndarray:
     def probabilities(candidate: int) -> list[np.ndarray]:
         step, option = divmod(candidate, len(weightings))
         return sweep.probabilities(ks[step], weightings[option])
 
-    truth = sweep.poll.voters.targets[:, sweep.poll.own]
-    return judge.scores(sweep.answers(ks, weightings), truth, weights, probabilities)
+    truth = sweep.query.encoded.values[:, sweep.query.own]
+    return scorer.scores(sweep.answers(ks, weightings), truth, weights, probabilities)
 
 
 def _ranks(scores: np.ndarray) -> np.ndarray:
@@ -159,7 +163,7 @@ def _ranks(scores: np.ndarray) -> np.ndarray:
     return 1 + np.searchsorted(np.sort(losses), losses * (1 - 1e-12 * np.sign(losses)))
 
 
-def results_table(rules: list[Rule], scores: np.ndarray) -> dict[str, Any]:
+def results_table(rules: list[VoteRule], scores: np.ndarray) -> dict[str, Any]:
     params = [
         {"n_neighbors": rule.k, "weights": rule.weighting.name, "bandwidth": rule.weighting.bandwidth}
         for rule in rules

@@ -10,7 +10,7 @@ _CLASS_MEASURES = ("accuracy", "balanced_accuracy")
 _VALUE_MEASURES = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
 
 
-class Judge(NamedTuple):
+class Scorer(NamedTuple):
     """What to maximise, and what a scorer needs in order to see targets as the user gave them."""
 
     scoring: Any = None  # None is accuracy or R²

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from nearkin.learning.calibration.probabilities import ClassShares
-from nearkin.learning.voting.counting import KINDS, Ballots, Results
+from nearkin.learning.voting.counting import KINDS, NeighborBatch, ResultArrays
 from nearkin.learning.voting.encoded_targets import NOTHING
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import NO_PROBABILITIES, Weighting, count
 
 _MOST_DENSE_SHARES = 1 << 22
@@ -16,10 +16,10 @@ _MOST_DENSE_SHARES = 1 << 22
 class Sweep:
     """Holds a poll's neighbours, to count any k up to `most` with any weighting."""
 
-    def __init__(self, poll: Poll, most: int, tie_break: str = "nearest") -> None:
-        self.poll, self.tie_break = poll, tie_break
-        self._batches: list[Ballots] = []
-        poll.nearest(most, self._batches.append)
+    def __init__(self, query: NeighborQuery, most: int, tie_break: str = "nearest") -> None:
+        self.query, self.tie_break = query, tie_break
+        self._batches: list[NeighborBatch] = []
+        query.nearest(most, self._batches.append)
 
     def answers(self, ks: tuple[int, ...], weightings: tuple[Weighting, ...]) -> np.ndarray:
         """Give (outputs, queries, candidates): each of the rising `ks` in turn, with each weighting.
@@ -27,39 +27,39 @@ class Sweep:
         A weighting that is not in KINDS must come alone.
         """
         groups = [ks] if weightings[0].name in KINDS else [(k,) for k in ks]
-        nothing = [NO_PROBABILITIES] * len(self.poll.voters.outputs)
+        nothing = [NO_PROBABILITIES] * len(self.query.encoded.outputs)
         parts = [self._count(group, weightings, nothing) for group in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def probabilities(self, k: int, weighting: Weighting) -> list[np.ndarray]:
         """Give a (queries, classes) array for each output."""
-        outputs = self.poll.voters.outputs
-        chances = [np.zeros((self.poll.size, len(output.class_weights))) for output in outputs]
-        self._count((k,), (weighting,), chances)
-        return chances
+        outputs = self.query.encoded.outputs
+        probabilities = [np.zeros((self.query.size, len(output.class_weights))) for output in outputs]
+        self._count((k,), (weighting,), probabilities)
+        return probabilities
 
     def class_shares(self, k: int, weighting: Weighting) -> ClassShares:
         """Give the left-out rows' probabilities, in bounded memory however many the classes."""
-        poll, output = self.poll, self.poll.voters.outputs[0]
-        shape = poll.size, len(output.class_weights)
+        query, output = self.query, self.query.encoded.outputs[0]
+        shape = query.size, len(output.class_weights)
         if math.prod(shape) <= _MOST_DENSE_SHARES:
             dense = self.probabilities(k, weighting)[0]
             queries, classes = np.nonzero(dense > 0)
             shares = dense[queries, classes]
         else:
             queries, classes, shares = self._sparse_shares(k, weighting)
-        return ClassShares(shape, queries, shares, classes == output.targets[poll.own][queries])
+        return ClassShares(shape, queries, shares, classes == output.values[query.own][queries])
 
     def _sparse_shares(self, k: int, weighting: Weighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sum the neighbours' shares by class. The listed rows of a very long tie stand for all of it."""
-        poll, output = self.poll, self.poll.voters.outputs[0]
-        answers, parts = np.empty((poll.size, 1)), []
-        for ballots in self._batches:
-            shares = np.zeros(len(ballots.rows))
-            results = Results(answers, NO_PROBABILITIES, shares)
-            count(poll, ballots, output, (k,), (weighting,), self.tie_break, results)
-            queries, voted = ballots.positions.repeat(np.diff(ballots.offsets)), shares > 0
-            parts.append((queries[voted], output.targets[ballots.rows[voted]].astype(np.intp), shares[voted]))
+        query, output = self.query, self.query.encoded.outputs[0]
+        answers, parts = np.empty((query.size, 1)), []
+        for batch in self._batches:
+            shares = np.zeros(len(batch.rows))
+            results = ResultArrays(answers, NO_PROBABILITIES, shares)
+            count(query, batch, output, (k,), (weighting,), self.tie_break, results)
+            queries, voted = batch.positions.repeat(np.diff(batch.offsets)), shares > 0
+            parts.append((queries[voted], output.values[batch.rows[voted]].astype(np.intp), shares[voted]))
         queries, classes, shares = map(np.concatenate, zip(*parts, strict=True))
         pairs, pair_of = np.unique(queries * len(output.class_weights) + classes, return_inverse=True)
         sums = np.bincount(pair_of, shares / np.bincount(queries, shares)[queries])
@@ -67,22 +67,22 @@ class Sweep:
 
     def spacing(self, rank: int) -> float:
         """The median gap, where there is one, between the nearest row and the one of this rank."""
-        gaps = np.empty(self.poll.size)
-        for ballots in self._batches:
-            final = ballots.positions >= 0
-            distances = ballots.distances.reshape(len(final), -1)[final, :rank]
+        gaps = np.empty(self.query.size)
+        for batch in self._batches:
+            final = batch.positions >= 0
+            distances = batch.distances.reshape(len(final), -1)[final, :rank]
             with np.errstate(invalid="ignore"):
-                gaps[ballots.positions[final]] = distances[:, -1] - distances[:, 0]
+                gaps[batch.positions[final]] = distances[:, -1] - distances[:, 0]
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
         return float(np.median(gaps)) if len(gaps) else 1.0
 
     def _count(
-        self, ks: tuple[int, ...], weightings: tuple[Weighting, ...], chances: list[np.ndarray]
+        self, ks: tuple[int, ...], weightings: tuple[Weighting, ...], probabilities: list[np.ndarray]
     ) -> np.ndarray:
-        poll = self.poll
-        answers = np.empty((len(poll.voters.outputs), poll.size, len(ks) * len(weightings)))
-        for number, output in enumerate(poll.voters.outputs):
-            results = Results(answers[number], chances[number], NOTHING)
-            for ballots in self._batches:
-                count(poll, ballots, output, ks, weightings, self.tie_break, results)
+        query = self.query
+        answers = np.empty((len(query.encoded.outputs), query.size, len(ks) * len(weightings)))
+        for number, output in enumerate(query.encoded.outputs):
+            results = ResultArrays(answers[number], probabilities[number], NOTHING)
+            for batch in self._batches:
+                count(query, batch, output, ks, weightings, self.tie_break, results)
         return answers

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.voting.counting import Ballots, Results
-from nearkin.learning.voting.neighbor_query import Poll
-from nearkin.learning.voting.vote import NO_PROBABILITIES, Rule, count_by_rule, gather
+from nearkin.learning.voting.counting import NeighborBatch, ResultArrays
+from nearkin.learning.voting.neighbor_query import NeighborQuery
+from nearkin.learning.voting.vote import NO_PROBABILITIES, VoteRule, count_by_rule, gather
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.search.index import offsets_of
 
@@ -15,7 +15,7 @@ _MOST_DIGITS = 250  # in the exponent of a term
 _LARGEST_TERM = 1e300  # so that sums of them stay finite
 
 
-class Votes(NamedTuple):
+class VoteShares(NamedTuple):
     """One query's voters, nearest first. Where a tie is too long to list, the shares sum to less than 1."""
 
     rows: np.ndarray
@@ -23,24 +23,24 @@ class Votes(NamedTuple):
     shares: np.ndarray
 
 
-def list_votes(poll: Poll, rule: Rule) -> list[Votes]:
+def list_votes(query: NeighborQuery, rule: VoteRule) -> list[VoteShares]:
     """List each query's voters, with their shares of the vote on the first output."""
-    listed: dict[int, Votes] = {}
-    answers = np.empty((poll.size, 1))
+    listed: dict[int, VoteShares] = {}
+    answers = np.empty((query.size, 1))
 
-    def collect(ballots: Ballots) -> None:
-        shares = np.zeros(len(ballots.rows))
-        results = Results(answers, NO_PROBABILITIES, shares)
-        count_by_rule(poll, ballots, poll.voters.outputs[0], rule, results)
+    def collect(batch: NeighborBatch) -> None:
+        shares = np.zeros(len(batch.rows))
+        results = ResultArrays(answers, NO_PROBABILITIES, shares)
+        count_by_rule(query, batch, query.encoded.outputs[0], rule, results)
         voted = shares > 0
-        fields = ballots.rows[voted], ballots.distances[voted], shares[voted]
-        edges = offsets_of(voted)[ballots.offsets].tolist()
-        for position, start, stop in zip(ballots.positions.tolist(), edges, edges[1:], strict=False):
+        fields = batch.rows[voted], batch.distances[voted], shares[voted]
+        edges = offsets_of(voted)[batch.offsets].tolist()
+        for position, start, stop in zip(batch.positions.tolist(), edges, edges[1:], strict=False):
             if position >= 0:
-                listed[position] = Votes(*(field[start:stop] for field in fields))
+                listed[position] = VoteShares(*(field[start:stop] for field in fields))
 
-    gather(poll, rule, collect, list_ties=True)
-    return [listed[position] for position in range(poll.size)]
+    gather(query, rule, collect, list_ties=True)
+    return [listed[position] for position in range(query.size)]
 
 
 def compared_terms(

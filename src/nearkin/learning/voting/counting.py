@@ -18,23 +18,23 @@ GIVEN = len(KINDS)  # a user's function has weighed each match already
 REACH = 1.05
 
 
-class Ballots(NamedTuple):
+class NeighborBatch(NamedTuple):
     """For some queries, sorted lists that hold every row with a vote, but for a tallied last tie."""
 
     positions: np.ndarray  # of the queries in the whole job; -1 for one that comes again later
     offsets: np.ndarray
     distances: np.ndarray
     rows: np.ndarray
-    bands: np.ndarray  # empty, or for each query the tally of the tie that runs past the end of its list
+    tie_sums: np.ndarray  # empty, or for each query the tally of the tie that runs past the end of its list
 
 
 class Output(NamedTuple):
     """What the training rows say about one target."""
 
-    targets: np.ndarray  # class numbers or values
-    masses: np.ndarray  # empty where every row fills one place
+    values: np.ndarray  # class numbers or values
+    sample_weights: np.ndarray  # empty where every row fills one place
     class_weights: np.ndarray  # empty for regression
-    band_column: int  # where this target's sums start in a tally, whose column 0 is the mass
+    tally_column: int  # where this target's sums start in a tally, whose column 0 is the mass
 
 
 class Candidates(NamedTuple):
@@ -46,7 +46,7 @@ class Candidates(NamedTuple):
     nearest_wins: bool
 
 
-class Results(NamedTuple):
+class ResultArrays(NamedTuple):
     answers: np.ndarray  # (queries, candidates): a class number or a mean; NaN where nobody voted
     probabilities: np.ndarray  # empty, or zeroed (queries, classes), for one candidate
     shares: np.ndarray  # empty, or zeroed with an item for each match, for one candidate
@@ -66,7 +66,7 @@ def make_scratch(size: int, weightings: int) -> tuple[np.ndarray, np.ndarray]:
 def measure_lists(
     distances: np.ndarray,
     rows: np.ndarray,
-    masses: np.ndarray,
+    sample_weights: np.ndarray,
     k: float,
     radii: np.ndarray,
     needs: np.ndarray,
@@ -85,7 +85,7 @@ def measure_lists(
                 need = place + 1
                 break
             if filled < k * (1 - TIE_BAND):
-                filled += masses[rows[query, place]] if len(masses) else 1.0
+                filled += sample_weights[rows[query, place]] if len(sample_weights) else 1.0
                 if filled >= k * (1 - TIE_BAND):
                     radius = distance
         radii[query], needs[query] = radius, need
@@ -95,34 +95,34 @@ def measure_lists(
 
 @inlined
 def _enrol(
-    ballots: Ballots, query: int, output: Output, reals: np.ndarray, wholes: np.ndarray
+    batch: NeighborBatch, query: int, output: Output, reals: np.ndarray, wholes: np.ndarray
 ) -> tuple[int, int]:
     """Copy a query's voters to the scratch arrays. Returns the numbers of voters and of slots."""
     classes = len(output.class_weights)
     voters, slots, filled = 0, 0 if classes else 1, 0.0
-    for match in range(ballots.offsets[query], ballots.offsets[query + 1]):
-        if not ballots.distances[match] < np.inf:  # undefined distances sort last, and have no vote
+    for match in range(batch.offsets[query], batch.offsets[query + 1]):
+        if not batch.distances[match] < np.inf:  # undefined distances sort last, and have no vote
             break
-        row = ballots.rows[match]
-        mass = output.masses[row] if len(output.masses) else 1.0
+        row = batch.rows[match]
+        mass = output.sample_weights[row] if len(output.sample_weights) else 1.0
         if mass == 0:
             continue
         filled += mass
         slot, amount = 0, mass
         if classes:
-            label = int(output.targets[row])
+            label = int(output.values[row])
             slot = wholes[_SLOT_OF_CLASS, label]
             if slot >= slots or wholes[_CLASS, slot] != label:  # left over from an earlier query
                 slot = wholes[_SLOT_OF_CLASS, label] = slots
                 wholes[_CLASS, slot], wholes[_FIRST_VOTER, slot] = label, voters
                 slots += 1
         else:
-            amount *= output.targets[row]
-        reals[_GAP, voters], reals[_MASS, voters] = ballots.distances[match], mass
+            amount *= output.values[row]
+        reals[_GAP, voters], reals[_MASS, voters] = batch.distances[match], mass
         reals[_AMOUNT, voters], reals[_FILLED, voters] = amount, filled
         wholes[_MATCH, voters], wholes[_SLOT, voters], wholes[_SLOTS_SEEN, voters] = match, slot, slots
         voters += 1
-    if len(ballots.bands):
+    if len(batch.tie_sums):
         for label in range(classes):
             slot = wholes[_SLOT_OF_CLASS, label]
             if slot >= slots or wholes[_CLASS, slot] != label:
@@ -213,18 +213,18 @@ def count_votes(job: tuple, given: np.ndarray, scratch: tuple, start: int, stop:
     `job` is the fields of Ballots, Output, Candidates and Results in one plain tuple, which Numba takes
     several microseconds faster than named ones.
     """
-    ballots, output = Ballots(*job[:5]), Output(*job[5:9])
-    candidates, results = Candidates(*job[9:13]), Results(*job[13:])
+    batch, output = NeighborBatch(*job[:5]), Output(*job[5:9])
+    candidates, results = Candidates(*job[9:13]), ResultArrays(*job[13:])
     reals, wholes = scratch
     classifying, weightings = len(output.class_weights) > 0, len(candidates.kinds)
     only_answers = len(results.probabilities) == 0 and len(results.shares) == 0 and len(given) == 0
     silent = 0
     for query in range(start, stop):
-        position = ballots.positions[query]
+        position = batch.positions[query]
         if position < 0:
             continue
         answers = results.answers[position]
-        voters, all_slots = _enrol(ballots, query, output, reals, wholes)
+        voters, all_slots = _enrol(batch, query, output, reals, wholes)
         if voters == 0:
             for candidate in range(len(answers)):
                 answers[candidate] = np.nan
@@ -241,17 +241,17 @@ def count_votes(job: tuple, given: np.ndarray, scratch: tuple, start: int, stop:
                 first -= 1
             while end < voters and reals[_GAP, end] <= radius * (1 + TIE_BAND):
                 end += 1
-            tallied = end == voters and len(ballots.bands) > 0
+            tallied = end == voters and len(batch.tie_sums) > 0
             slots = all_slots if tallied else wholes[_SLOTS_SEEN, end - 1]
             if classifying and slots == 1 and only_answers and output.class_weights[wholes[_CLASS, 0]] > 0:
                 for weighting in range(weightings):
                     answers[step * weightings + weighting] = wholes[_CLASS, 0]
                 continue
 
-            band_mass = ballots.bands[query, 0] if tallied else 0.0
+            band_mass = batch.tie_sums[query, 0] if tallied else 0.0
             for slot in range(slots):
-                column = output.band_column + wholes[_CLASS, slot]
-                reals[_BAND, slot] = ballots.bands[query, column] if tallied else 0.0
+                column = output.tally_column + wholes[_CLASS, slot]
+                reals[_BAND, slot] = batch.tie_sums[query, column] if tallied else 0.0
             for voter in range(first, first if tallied else end):
                 band_mass += reals[_MASS, voter]
                 reals[_BAND, wholes[_SLOT, voter]] += reals[_AMOUNT, voter]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted
-from nearkin.learning.voting.counting import PEAKED, Ballots, exponential_strength, measure_lists
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.counting import PEAKED, NeighborBatch, exponential_strength, measure_lists
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import take_rows
@@ -40,29 +40,31 @@ class _Lists(NamedTuple):
     weights: np.ndarray
 
 
-def centred_weights(poll: Poll, ballots: Ballots, k: float, name: Any, bandwidth: Any) -> np.ndarray:
+def centred_weights(
+    query: NeighborQuery, batch: NeighborBatch, k: float, name: Any, bandwidth: Any
+) -> np.ndarray:
     """Give a weight for each match."""
-    count, masses = len(ballots.positions), poll.voters.outputs[0].masses
-    distances, rows = ballots.distances.reshape(count, -1), ballots.rows.reshape(count, -1)
+    count, sample_weights = len(batch.positions), query.encoded.outputs[0].sample_weights
+    distances, rows = batch.distances.reshape(count, -1), batch.rows.reshape(count, -1)
     radii, needs, weights = np.empty(count), np.empty(count, np.int64), np.zeros(rows.shape)
-    measure_lists(distances, rows, masses, float(k), radii, needs)
-    final, width = np.flatnonzero(ballots.positions >= 0), min(needs.max(), rows.shape[1])
-    index, routine = getattr(poll.index, "whole", poll.index), compiled(_Spread()).address
+    measure_lists(distances, rows, sample_weights, float(k), radii, needs)
+    final, width = np.flatnonzero(batch.positions >= 0), min(needs.max(), rows.shape[1])
+    index, routine = getattr(query.index, "whole", query.index), compiled(_Spread()).address
     axes = index.axes if isinstance(index, CrossFitted) else index.shape[1]
     peaked = bool(name == CENTRED[PEAKED])
 
     def work(span: slice) -> None:
         some = final[span]
-        queries, near = poll.points(ballots.positions[some]), rows[some, :width]
+        queries, near = query.points(batch.positions[some]), rows[some, :width]
         if isinstance(index, CrossFitted):
             queries, points = index.points_around(queries[:, 0], near)
         else:
             points = take_rows(index, near.ravel()).reshape(*near.shape, -1)
         lists = _Lists(queries, points, near, distances[some, :width], radii[some], np.zeros(near.shape))
-        _weigh(lists, masses, (bandwidth, peaked), routine, np.empty((7, max(width, axes))))
+        _weigh(lists, sample_weights, (bandwidth, peaked), routine, np.empty((7, max(width, axes))))
         weights[some, :width] = lists.weights
 
-    run_tasks(work, spans(len(final), 1 + _TASK_VALUES // (width * axes)), poll.threads)
+    run_tasks(work, spans(len(final), 1 + _TASK_VALUES // (width * axes)), query.threads)
     return weights.ravel()
 
 
@@ -103,7 +105,7 @@ class _Spread:
 
 @kernel
 def _weigh(
-    lists: _Lists, masses: np.ndarray, shape: tuple[float, bool], spread: int, room: np.ndarray
+    lists: _Lists, sample_weights: np.ndarray, shape: tuple[float, bool], spread: int, room: np.ndarray
 ) -> None:
     bandwidth, peaked = shape
     shares, tilts = room[0], room[1]
@@ -111,7 +113,7 @@ def _weigh(
         distances, weights, radius = lists.distances[query], lists.weights[query], lists.radii[query]
         nearest, whole, inside = np.inf, 0.0, 0
         for place in range(len(distances)):
-            mass = masses[lists.rows[query, place]] if len(masses) else 1.0
+            mass = sample_weights[lists.rows[query, place]] if len(sample_weights) else 1.0
             if mass > 0 and distances[place] < np.inf:
                 nearest = min(nearest, distances[place])
                 weights[place] = exponential_strength(distances[place], nearest, bandwidth, peaked)

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.voting.counting import Ballots, measure_lists
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.counting import NeighborBatch, measure_lists
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
 from nearkin.search import find_duplicates, take_rows
 from nearkin.search.index import Index, Matches, Neighbors, take_off
 
-Collector = Callable[[Ballots], object]
+Collector = Callable[[NeighborBatch], object]
 
-NO_BANDS = np.empty((0, 0))
+NO_TIE_SUMS = np.empty((0, 0))
 _BATCH_ITEMS = 1 << 21  # matches, or sums of a tally, held at a time
 _PROBE_QUERIES = 128  # enough to see how long the ties run
 _SEARCH_COST = 32  # a search costs about as much as fetching this many more rows
 
 
-class Poll:
+class NeighborQuery:
     """Queries put to an index's rows.
 
     With `queries=None` the training rows `own` (by default, all) are the queries, and each is left out, with
@@ -32,17 +32,17 @@ class Poll:
     def __init__(
         self,
         index: Index,
-        voters: Voters,
+        encoded: EncodedTargets,
         queries: Any,
         threads: int = 1,
         own: np.ndarray | None = None,
         groups: np.ndarray | None = None,
     ) -> None:
         self.index = index if groups is None else WithoutGroups(index, groups)
-        self.voters, self.queries, self.threads, self.groups = voters, queries, threads, groups
-        self.own = np.arange(voters.size) if queries is None and own is None else own
+        self.encoded, self.queries, self.threads, self.groups = encoded, queries, threads, groups
+        self.own = np.arange(encoded.size) if queries is None and own is None else own
         self.size = queries.shape[0] if self.own is None else len(self.own)
-        self._others = voters.size - (queries is None)
+        self._others = encoded.size - (queries is None)
 
     def points(self, positions: Any) -> Any:
         """The queries at some positions."""
@@ -52,7 +52,7 @@ class Poll:
         """Hand `collect` the rows inside a radius, in bounded batches, from any thread."""
 
         def visit(positions: np.ndarray, found: Matches) -> None:
-            collect(Ballots(positions, *found, NO_BANDS))
+            collect(NeighborBatch(positions, *found, NO_TIE_SUMS))
 
         self.index.visit_within(self.points(slice(None)), radius, visit, self.threads, self.own)
 
@@ -61,8 +61,8 @@ class Poll:
 
         With `list_ties`, how much of a long tie is listed does not depend on the other queries.
         """
-        self.voters.require_places(k, self.own is not None, self.groups)
-        narrow = math.ceil(k * self.voters.size / self.voters.total_mass) + 1
+        self.encoded.require_enough_weight(k, self.own is not None, self.groups)
+        narrow = math.ceil(k * self.encoded.size / self.encoded.total_weight) + 1
         wide = 2 * narrow + 30
         positions = np.arange(self.size)
         try:
@@ -89,20 +89,20 @@ class Poll:
         width = min(width, self._others)
         found = self._search(positions, width)
         radii, needs = np.empty(len(positions)), np.empty(len(positions), np.int64)
-        masses = self.voters.outputs[0].masses
-        if not measure_lists(*found, masses, float(k), radii, needs) or width == self._others:
-            collect(as_ballots(positions, found, NO_BANDS))
+        sample_weights = self.encoded.outputs[0].sample_weights
+        if not measure_lists(*found, sample_weights, float(k), radii, needs) or width == self._others:
+            collect(as_batch(positions, found, NO_TIE_SUMS))
             return needs
         short = needs > width
-        collect(as_ballots(np.where(short, -1, positions), found, NO_BANDS))
+        collect(as_batch(np.where(short, -1, positions), found, NO_TIE_SUMS))
         tied = short & ~np.isnan(radii) & (width >= wide)
         with unreported():
             self._gather_in_batches(positions[short & ~tied], k, max(wide, 2 * width), wide, collect)
             tied = np.flatnonzero(tied)
-            for span in spans(len(tied), max(1, _BATCH_ITEMS // self.voters.tally_width)):
+            for span in spans(len(tied), max(1, _BATCH_ITEMS // self.encoded.tally_width)):
                 some = tied[span]
                 lists = Neighbors(found.distances[some], found.rows[some])
-                collect(as_ballots(positions[some], lists, self._bands(positions[some], radii[some])))
+                collect(as_batch(positions[some], lists, self._bands(positions[some], radii[some])))
         return needs
 
     def _search(self, positions: np.ndarray, width: int) -> Neighbors:
@@ -116,13 +116,13 @@ class Poll:
 
     def _bands(self, positions: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """Tally the ties. Long ones come from tables of few distinct rows, so equal queries share a tally."""
-        index, payload, queries = self.index, self.voters.payload, self.points(positions)
+        index, payload, queries = self.index, self.encoded.payload, self.points(positions)
         own = None if self.own is None else self.own[positions]
         shared = np.full(len(radii), isinstance(queries, np.ndarray) and index.metric.name != "precomputed")
         if own is not None:
             # At distance 0 the row left out is on the band too, and can be taken off again.
             shared &= (radii == 0) & (self.groups is None)
-        bands = np.empty((len(radii), self.voters.tally_width))
+        bands = np.empty((len(radii), self.encoded.tally_width))
         if shared.any():
             same = np.ascontiguousarray(queries[shared])
             distinct, copies = find_duplicates(same)
@@ -140,9 +140,9 @@ class Poll:
         return bands
 
 
-def as_ballots(positions: np.ndarray, found: Neighbors, bands: np.ndarray) -> Ballots:
+def as_batch(positions: np.ndarray, found: Neighbors, bands: np.ndarray) -> NeighborBatch:
     offsets = np.arange(0, found.rows.size + 1, found.rows.shape[1])
-    return Ballots(positions, offsets, found.distances.ravel(), found.rows.ravel(), bands)
+    return NeighborBatch(positions, offsets, found.distances.ravel(), found.rows.ravel(), bands)
 
 
 def _cheapest_width(needs: np.ndarray, wide: int) -> int:

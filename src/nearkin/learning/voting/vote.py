@@ -15,16 +15,16 @@ from nearkin.learning.voting.counting import (
     GIVEN,
     KINDS,
     WEIGHTINGS,
-    Ballots,
     Candidates,
+    NeighborBatch,
     Output,
-    Results,
+    ResultArrays,
     count_votes,
     make_scratch,
 )
-from nearkin.learning.voting.encoded_targets import NOTHING, Voters
+from nearkin.learning.voting.encoded_targets import NOTHING, EncodedTargets
 from nearkin.learning.voting.local_linear import CENTRED, centred_weights
-from nearkin.learning.voting.neighbor_query import NO_BANDS, Collector, Poll
+from nearkin.learning.voting.neighbor_query import NO_TIE_SUMS, Collector, NeighborQuery
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.index import TIE_BAND, Index
@@ -40,7 +40,7 @@ class Weighting(NamedTuple):
     bandwidth: float | None = None
 
 
-class Rule(NamedTuple):
+class VoteRule(NamedTuple):
     """Who votes (the k nearest rows, or with k=None all inside the radius), and how."""
 
     k: int | None
@@ -49,78 +49,86 @@ class Rule(NamedTuple):
     radius: Any = None
 
 
-class Verdict(NamedTuple):
+class VoteResult(NamedTuple):
     answers: np.ndarray  # (outputs, queries): class numbers or means; NaN where a radius holds no voter
     probabilities: list[np.ndarray]  # if asked for, a (queries, classes) array for each output
 
 
-def vote(poll: Poll, rule: Rule, probabilities: bool = False) -> Verdict:
+def vote(query: NeighborQuery, rule: VoteRule, probabilities: bool = False) -> VoteResult:
     """Answer every query of a poll."""
-    if poll.size == 1 and poll.own is None:
-        return vote_alone(poll.index, poll.voters, poll.queries, poll.threads, rule, probabilities)
-    return _vote_in_batches(poll, rule, probabilities, expect_ties=False)
+    if query.size == 1 and query.own is None:
+        return vote_alone(query.index, query.encoded, query.queries, query.threads, rule, probabilities)
+    return _vote_in_batches(query, rule, probabilities, expect_ties=False)
 
 
 def vote_alone(
-    index: Index, voters: Voters, query: Any, threads: int, rule: Rule, probabilities: bool
-) -> Verdict:
+    index: Index, encoded: EncodedTargets, query: Any, threads: int, rule: VoteRule, probabilities: bool
+) -> VoteResult:
     """Answer one query. Setting up a poll and its batches would take as long as a small search."""
-    k, outputs = rule.k, voters.outputs
-    simple = len(outputs) == 1 and voters.masses is None and rule.weighting.name in KINDS
-    if not simple or k is None or k >= voters.size:
-        return _vote_in_batches(Poll(index, voters, query, threads), rule, probabilities, expect_ties=False)
+    k, outputs = rule.k, encoded.outputs
+    simple = len(outputs) == 1 and encoded.sample_weights is None and rule.weighting.name in KINDS
+    if not simple or k is None or k >= encoded.size:
+        return _vote_in_batches(
+            NeighborQuery(index, encoded, query, threads), rule, probabilities, expect_ties=False
+        )
     distances, rows = index.nearest(query, k + 1, threads)
     if distances.item(k) > distances.item(k - 1) * (1 + TIE_BAND):
         output, answers = outputs[0], np.empty((1, 1))
         classes = len(output.class_weights)
-        chances = np.zeros((1, classes)) if probabilities else NO_PROBABILITIES
+        tables = np.zeros((1, classes)) if probabilities else NO_PROBABILITIES
         positions, offsets, candidates, spare = _kit(rule, classes)
-        ballots, results = (positions, offsets, distances[0], rows[0], NO_BANDS), (answers, chances, NOTHING)
+        batch, results = (positions, offsets, distances[0], rows[0], NO_TIE_SUMS), (answers, tables, NOTHING)
         try:
             scratch = spare.pop()
         except IndexError:
             scratch = make_scratch(max(k, classes), 1)
-        silent = count_votes(ballots + output + candidates + results, NOTHING, scratch, 0, 1)
+        silent = count_votes(batch + output + candidates + results, NOTHING, scratch, 0, 1)
         spare.append(scratch)
         if not silent:
-            return Verdict(answers, [chances])
+            return VoteResult(answers, [tables])
     with unreported():
-        return _vote_in_batches(Poll(index, voters, query, threads), rule, probabilities, expect_ties=True)
+        return _vote_in_batches(
+            NeighborQuery(index, encoded, query, threads), rule, probabilities, expect_ties=True
+        )
 
 
 @functools.lru_cache(maxsize=16)
-def _kit(rule: Rule, classes: int) -> tuple[np.ndarray, np.ndarray, Candidates, list[Any]]:
+def _kit(rule: VoteRule, classes: int) -> tuple[np.ndarray, np.ndarray, Candidates, list[Any]]:
     """What single queries reuse: their ballots' positions and offsets, the rule, and idle scratch arrays."""
     return np.array([0]), np.array([0, rule.k]), _candidates((rule.k,), (rule.weighting,), rule.tie_break), []
 
 
-def _vote_in_batches(poll: Poll, rule: Rule, probabilities: bool, expect_ties: bool) -> Verdict:
-    outputs = poll.voters.outputs
-    answers = np.empty((len(outputs), poll.size, 1))
-    chances = [
-        np.zeros((poll.size, len(output.class_weights))) if probabilities else NO_PROBABILITIES
+def _vote_in_batches(
+    query: NeighborQuery, rule: VoteRule, probabilities: bool, expect_ties: bool
+) -> VoteResult:
+    outputs = query.encoded.outputs
+    answers = np.empty((len(outputs), query.size, 1))
+    tables = [
+        np.zeros((query.size, len(output.class_weights))) if probabilities else NO_PROBABILITIES
         for output in outputs
     ]
 
-    def collect(ballots: Ballots) -> None:
+    def collect(batch: NeighborBatch) -> None:
         for number, output in enumerate(outputs):
-            count_by_rule(poll, ballots, output, rule, Results(answers[number], chances[number], NOTHING))
+            count_by_rule(query, batch, output, rule, ResultArrays(answers[number], tables[number], NOTHING))
 
-    gather(poll, rule, collect, list_ties=expect_ties)
-    return Verdict(answers[:, :, 0], chances)
+    gather(query, rule, collect, list_ties=expect_ties)
+    return VoteResult(answers[:, :, 0], tables)
 
 
-def gather(poll: Poll, rule: Rule, collect: Collector, list_ties: bool = False) -> None:
+def gather(query: NeighborQuery, rule: VoteRule, collect: Collector, list_ties: bool = False) -> None:
     if rule.k is None:
-        poll.within(rule.radius, collect)
+        query.within(rule.radius, collect)
     else:
-        poll.nearest(rule.k, collect, list_ties)
+        query.nearest(rule.k, collect, list_ties)
 
 
-def count_by_rule(poll: Poll, ballots: Ballots, output: Output, rule: Rule, results: Results) -> None:
+def count_by_rule(
+    query: NeighborQuery, batch: NeighborBatch, output: Output, rule: VoteRule, results: ResultArrays
+) -> None:
     """Count one batch for one output."""
     k, weighting = math.inf if rule.k is None else rule.k, rule.weighting
-    if count(poll, ballots, output, (k,), (weighting,), rule.tie_break, results) and rule.k is not None:
+    if count(query, batch, output, (k,), (weighting,), rule.tie_break, results) and rule.k is not None:
         raise ValueError(
             "All neighbors of some sample is getting zero weights. Please modify 'weights' to avoid this "
             "case if you are using a user-defined function. A class_weight of 0, or distances that are all "
@@ -129,30 +137,30 @@ def count_by_rule(poll: Poll, ballots: Ballots, output: Output, rule: Rule, resu
 
 
 def count(
-    poll: Poll,
-    ballots: Ballots,
+    query: NeighborQuery,
+    batch: NeighborBatch,
     output: Output,
     ks: tuple[float, ...],
     weightings: tuple[Weighting, ...],
     tie_break: str,
-    results: Results,
+    results: ResultArrays,
 ) -> int:
     """Count one batch for each k with each weighting. Returns how many answers nobody voted for.
 
     A weighting that is not in KINDS must come alone, and with one k.
     """
-    queries, given = len(ballots.positions), NOTHING
+    queries, given = len(batch.positions), NOTHING
     if callable(function := weightings[0].name):
-        given, weightings = _call_weights(function, ballots, output, ks[0]), ()
+        given, weightings = _call_weights(function, batch, output, ks[0]), ()
         if len(output.class_weights) and (given < 0).any():
             raise ValueError("The weights function gave a negative weight, which has no meaning in a vote.")
     elif weightings[0].name in CENTRED.values():
-        given, weightings = centred_weights(poll, ballots, ks[0], *weightings[0]), ()
+        given, weightings = centred_weights(query, batch, ks[0], *weightings[0]), ()
     candidates = _candidates(ks, weightings, tie_break)
-    longest = int(np.diff(ballots.offsets).max(initial=0) if ks[0] == math.inf else ballots.offsets[1])
+    longest = int(np.diff(batch.offsets).max(initial=0) if ks[0] == math.inf else batch.offsets[1])
     size = max(longest, len(output.class_weights), 1)
     step = max(1, _TASK_VOTES // (max(longest, 1) * len(ks)))
-    job = ballots + output + candidates + results
+    job = batch + output + candidates + results
     if queries <= step:
         scratch = make_scratch(size, len(candidates.kinds))
         return count_votes(job, given, scratch, 0, queries)
@@ -162,7 +170,7 @@ def count(
         scratch = make_scratch(size, len(candidates.kinds))
         silent.append(count_votes(job, given, scratch, span.start, span.stop))
 
-    run_tasks(work, spans(queries, step), poll.threads)
+    run_tasks(work, spans(queries, step), query.threads)
     return sum(silent)
 
 
@@ -177,18 +185,18 @@ def _candidates(ks: Sequence[float], weightings: Sequence[Weighting], tie_break:
     )
 
 
-def _call_weights(function: Callable[..., Any], ballots: Ballots, output: Output, k: float) -> np.ndarray:
+def _call_weights(function: Callable[..., Any], batch: NeighborBatch, output: Output, k: float) -> np.ndarray:
     """Show a user's function the distances in the shape that scikit-learn would."""
     if k == math.inf:
-        weights = function(split_ragged(ballots.distances.copy(), ballots.offsets))
+        weights = function(split_ragged(batch.distances.copy(), batch.offsets))
         given = np.concatenate([NOTHING, *(np.asarray(part, float) for part in weights)])
-        if len(given) != len(ballots.distances):
+        if len(given) != len(batch.distances):
             raise ValueError("The weights function must return one weight for each distance.")
         return given
-    distances = ballots.distances.reshape(len(ballots.positions), -1)
+    distances = batch.distances.reshape(len(batch.positions), -1)
     shown, given = np.full(len(distances), int(k)), np.zeros(distances.shape)
-    if len(output.masses):  # a list ends at its k-th place, however many rows were fetched
-        filled = np.cumsum(output.masses[ballots.rows].reshape(distances.shape), axis=1)
+    if len(output.sample_weights):  # a list ends at its k-th place, however many rows were fetched
+        filled = np.cumsum(output.sample_weights[batch.rows].reshape(distances.shape), axis=1)
         shown = 1 + (filled[:, :-1] < k * (1 - TIE_BAND)).sum(axis=1)
     for length in np.unique(shown):
         given[shown == length, :length] = function(distances[shown == length, :length])

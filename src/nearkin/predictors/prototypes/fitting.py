@@ -10,7 +10,7 @@ from nearkin.images.pixels import holds_images, without_lone_channel
 from nearkin.learning.prototypes.axes import learn_axes
 from nearkin.learning.prototypes.condensing import SQUARED, condense, edit, nearest_kept
 from nearkin.learning.prototypes.training import find_followers, learn_prototypes
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.vote import Weighting
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
@@ -19,7 +19,7 @@ from nearkin.predictors.prototypes.encoder import PrototypeEncoder, in_blocks, t
 from nearkin.predictors.prototypes.tables import as_table, learn_table_input
 from nearkin.predictors.targets import Targets, read_targets
 from nearkin.predictors.validation import Columns, read_training_matrix
-from nearkin.predictors.vote import Vote
+from nearkin.predictors.vote import FittedVote
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import thread_count
 from nearkin.search import build_index
@@ -40,7 +40,7 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
     threads, random = thread_count(params.n_jobs), params.generator()
     rows, columns, source, ignored = _read_rows(kind.name, params, data.X)
     targets = read_targets(kind, params, data, rows.shape[0])
-    labels, classes = targets.encoded.targets[0].astype(np.intp), targets.public_classes
+    labels, classes = targets.encoded.values[0].astype(np.intp), targets.public_classes
     count = _prototype_count(params, len(labels), len(classes))
     sample, learned = random.permutation(len(labels))[:_SAMPLED_ROWS], params.method == "learned"
     if source is None:
@@ -59,12 +59,12 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         centres, owners, nearest = found.points * found.weights, found.labels, found.nearest
         followers = find_followers(nearest, centres, owners, points * found.weights, labels)
         shown = np.array([source.typical(take(rows, some)) for some in followers])
-        vote = Vote(min(_NEIGHBORS, len(owners)), Weighting("exponential", found.bandwidth))
+        vote = FittedVote(min(_NEIGHBORS, len(owners)), Weighting("exponential", found.bandwidth))
     else:
         eligible = edit(points, labels, threads) if params.method == "edited" else np.arange(len(labels))
         kept = eligible[condense(points[eligible], labels[eligible], random, threads)]
         centres, owners, nearest = points[kept], labels[kept], nearest_kept(points, labels, kept, threads)
-        shown, vote = source.as_array(take(rows, kept)), Vote(1)
+        shown, vote = source.as_array(take(rows, kept)), FittedVote(1)
 
     counts = np.bincount(nearest, minlength=len(owners))
     order = np.lexsort((-counts, owners))
@@ -76,7 +76,7 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         "prototype_counts_": counts[order],
         "prototype_rows_": None if kept is None else kept[order],
     }
-    targets = Targets(Voters(owners[None, order], targets.encoded.class_weights), targets.classes)
+    targets = Targets(EncodedTargets(owners[None, order], targets.encoded.class_weights), targets.classes)
     encoder, index = (
         PrototypeEncoder(columns, source, axes, shown),
         build_index(centres[order], SQUARED, threads),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learning.prototypes.axes import MOST_OWN_AXES
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.tables.columns import NUMBER, TEXT, Table, is_frame, is_missing, kind_of, read_like, read_table
 from nearkin.tables.encoding.features import columns_of
 from nearkin.tables.encoding.fitting import draw_sample, learn_space, scale_space
@@ -63,17 +63,22 @@ class TableInput(NamedTuple):
 
 
 def learn_table_input(
-    table: Table, columns: list[int], voters: Voters, learned: bool, random: np.random.Generator, threads: int
+    table: Table,
+    columns: list[int],
+    encoded: EncodedTargets,
+    learned: bool,
+    random: np.random.Generator,
+    threads: int,
 ) -> TableInput:
     """Encode some columns: by a `learned` metric where the rows allow one, or else standardised."""
     heading = table.take([])
     if learned:
-        sample = draw_sample(table, columns, voters, None, random)
-        if fit := learn_space(table, columns, voters, sample, random, threads):
+        sample = draw_sample(table, columns, encoded, None, random)
+        if fit := learn_space(table, columns, encoded, sample, random, threads):
             studied = table.take(random.permutation(sample.rows)[:_STUDIED_ROWS])
             spreads = fit.space.parts(studied)[:, :, 1:].var(axis=0) + 1e-30
             return TableInput(heading, fit.space, (spreads / spreads.sum(axis=0)).astype(np.float32))
-    space = scale_space(table, columns, voters, "standard")
+    space = scale_space(table, columns, encoded, "standard")
     if space.scaling is not None:  # standardised, a rare level would outweigh all else
         space.scaling.spread[[kind_of(table.columns[place]) == TEXT for place in space.owners()]] = 1
     return TableInput(heading, space, np.empty((0, 0), np.float32))

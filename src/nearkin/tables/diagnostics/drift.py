@@ -16,7 +16,7 @@ _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _GAP, _SHIFT, _SURPRISE = 0.15, 0.35, 22.0
 
 
-class _Column:
+class _ColumnProfile:
     """Counts a column's rows, then those with a value, then whatever a subclass looks for."""
 
     def __init__(self, training: np.ndarray) -> None:
@@ -40,7 +40,7 @@ class _Column:
         return None
 
 
-class _Numbers(_Column):
+class _NumberProfile(_ColumnProfile):
     """Counts the values far below the range, below it, and below each cut. Then the same for above."""
 
     def __init__(self, training: np.ndarray) -> None:
@@ -85,7 +85,7 @@ class _Numbers(_Column):
         )
 
 
-class _Levels(_Column):
+class _CategoryProfile(_ColumnProfile):
     def __init__(self, training: np.ndarray) -> None:
         sizes = Counter(training.tolist())
         sizes.pop(None, None)
@@ -110,7 +110,7 @@ class _Levels(_Column):
         return f"{unseen / known:.0%} of its values are new categories{such}"
 
 
-class Profile:
+class TrainingProfile:
     """What is usual in some columns of the training rows. Later dates are usual, so only their gaps count."""
 
     def __init__(self, table: Table, columns: list[int]) -> None:
@@ -119,15 +119,15 @@ class Profile:
         self.columns = {at: _profiled(table.columns[at]) for at in columns if enough}
 
 
-class Watch:
+class DriftMonitor:
     """Compares rows with a profile, over any number of batches."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: TrainingProfile) -> None:
         self._profile = profile
         self._counts: dict[int, Any] = {}
         self._examples: dict[int, np.ndarray] = {}
 
-    def see(self, queries: Table) -> "Watch":
+    def see(self, queries: Table) -> "DriftMonitor":
         if queries.shape[0] > _SAMPLED_ROWS:
             queries = queries.take(_sampled_rows(queries.shape[0]))
         for at, column in self._profile.columns.items():
@@ -149,11 +149,13 @@ class Watch:
         return {name: change for name, change in found.items() if change}
 
 
-def _profiled(training: np.ndarray) -> _Column:
+def _profiled(training: np.ndarray) -> _ColumnProfile:
     if kind_of(training) == TEXT:
-        return _Levels(training)
+        return _CategoryProfile(training)
     return (
-        _Column(training) if kind_of(training) == DATE or is_missing(training).all() else _Numbers(training)
+        _ColumnProfile(training)
+        if kind_of(training) == DATE or is_missing(training).all()
+        else _NumberProfile(training)
     )
 
 

@@ -20,5 +20,5 @@ def leak_notice(column: str) -> str:
     )
 
 
-def change_notice(column: str, change: str) -> str:
+def drift_notice(column: str, change: str) -> str:
     return f"Column {column!r} is unlike in training: {change}."

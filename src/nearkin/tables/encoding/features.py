@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learning.metric_learning.curves import Layout
+from nearkin.learning.metric_learning.curves import KnotLayout
 from nearkin.runtime.threads import lazy
 from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
-from nearkin.tables.encoding.scaling import refuse_blurred_integers
+from nearkin.tables.encoding.scaling import refuse_inexact_integers
 
 VALUE, MISSING, LEVEL = "value", "missing", "level"
 _CYCLES = ("time of day", "day of week", "day of year")
@@ -41,7 +41,7 @@ class Feature(NamedTuple):
         numbers = _numbers(table.columns[self.column], self.aspect)
         return np.where(np.isnan(numbers), self.fill, numbers)
 
-    def places(self, table: Table) -> np.ndarray:
+    def positions(self, table: Table) -> np.ndarray:
         """Give each row's place, counted in knots. A number beyond the last knot stays on it."""
         if self.is_ordered:
             return np.interp(self.numbers(table), self.knots, np.arange(len(self.knots), dtype=float))
@@ -82,7 +82,7 @@ def plain_features(table: Table, columns: list[int]) -> list[Feature]:
     """Give each column's value or level."""
     for place in columns:
         if (column := table.columns[place]).dtype.kind in "iu":
-            refuse_blurred_integers(table.names[place], int(column.min()), int(column.max()))
+            refuse_inexact_integers(table.names[place], int(column.min()), int(column.max()))
     return [
         _level_feature(table.columns[place], place)
         if kind_of(table.columns[place]) == TEXT
@@ -105,27 +105,27 @@ def _number_feature(column: np.ndarray, place: int, aspect: str) -> Feature:
 
 
 def _varies(feature: Feature, table: Table) -> bool:
-    return len(feature.knots) > 1 or (not feature.is_ordered and np.ptp(feature.places(table)) > 0)
+    return len(feature.knots) > 1 or (not feature.is_ordered and np.ptp(feature.positions(table)) > 0)
 
 
 def columns_of(features: list[Feature]) -> list[int]:
     return sorted({feature.column for feature in features})
 
 
-def place_rows(features: list[Feature], table: Table) -> np.ndarray:
+def knot_positions(features: list[Feature], table: Table) -> np.ndarray:
     """Give a (rows, features) array of places, with the knots of all features counted in one run."""
     places, first = np.empty((table.shape[0], len(features))), 0
     for number, feature in enumerate(features):
-        places[:, number] = feature.places(table) + first
+        places[:, number] = feature.positions(table) + first
         first += feature.size
     return places
 
 
-def lay_out(features: list[Feature], places: np.ndarray) -> Layout:
+def lay_out(features: list[Feature], places: np.ndarray) -> KnotLayout:
     firsts = np.cumsum([0, *(feature.size for feature in features)])
     counts = np.bincount(np.rint(places).astype(np.intp).ravel(), minlength=firsts[-1])
     steps = np.concatenate(list(map(_starting_steps, features, np.split(counts / len(places), firsts[1:-1]))))
-    return Layout(firsts, np.array([feature.is_ordered for feature in features]), steps)
+    return KnotLayout(firsts, np.array([feature.is_ordered for feature in features]), steps)
 
 
 def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:

@@ -7,12 +7,12 @@ import numpy as np
 
 from nearkin.learning.metric_learning.training import FOLDS, Examples, learn_curves
 from nearkin.learning.splits import group_folds
-from nearkin.learning.voting.encoded_targets import Voters
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.runtime.warn import warn
 from nearkin.tables.columns import TEXT, Table, is_missing, kind_of
 from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning
-from nearkin.tables.duplicates import group_copies, number_values
-from nearkin.tables.encoding.features import find_features, lay_out, place_rows, plain_features
+from nearkin.tables.duplicates import group_duplicates, number_values
+from nearkin.tables.encoding.features import find_features, knot_positions, lay_out, plain_features
 from nearkin.tables.encoding.jumps import with_jumps
 from nearkin.tables.encoding.scaling import learn_scaling
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
@@ -21,27 +21,27 @@ _MOST_EXAMPLES = 100_000  # the batches of a whole fit hold fewer queries than t
 _FEWEST_EXAMPLES = 12  # with fewer, columns are only scaled
 
 
-class Sample(NamedTuple):
+class LearningSample(NamedTuple):
     """The distinct training rows that learning sees."""
 
-    copies: np.ndarray  # for every training row: copies share a number
+    duplicate_ids: np.ndarray  # for every training row: copies share a number
     groups: np.ndarray | None  # for every training row: the user's group, or that of its first copy
     rows: np.ndarray
-    masses: np.ndarray  # of `rows`, with their copies
+    sample_weights: np.ndarray  # of `rows`, with their copies
     cases: int  # distinct rows that have a vote, in the sample or not
 
     @property
     def left_out_together(self) -> np.ndarray | None:
         if self.groups is not None:
             return self.groups
-        return self.copies if self.copies.max() + 1 < len(self.copies) else None
+        return self.duplicate_ids if self.duplicate_ids.max() + 1 < len(self.duplicate_ids) else None
 
 
 class CrossFit(NamedTuple):
     space: LearnedSpace
     fold_curves: list[np.ndarray]  # each learned without the rows of its fold
     folds: np.ndarray  # for every training row
-    places: np.ndarray  # of every training row, on the curves
+    positions: np.ndarray  # of every training row, on the curves
 
 
 def find_identifiers(table: Table, named: bool) -> dict[str, str]:
@@ -94,73 +94,83 @@ def _seldom_repeats(texts: np.ndarray) -> bool:
 
 
 def draw_sample(
-    table: Table, columns: list[int], voters: Voters, groups: np.ndarray | None, random: np.random.Generator
-) -> Sample:
-    copies = group_copies([table.columns[place] for place in columns], voters.targets[0])
-    masses, firsts = np.bincount(copies, voters.masses), np.unique(copies, return_index=True)[1]
-    chosen = np.flatnonzero(masses)
+    table: Table,
+    columns: list[int],
+    encoded: EncodedTargets,
+    groups: np.ndarray | None,
+    random: np.random.Generator,
+) -> LearningSample:
+    duplicate_ids = group_duplicates([table.columns[place] for place in columns], encoded.values[0])
+    sample_weights, firsts = (
+        np.bincount(duplicate_ids, encoded.sample_weights),
+        np.unique(duplicate_ids, return_index=True)[1],
+    )
+    chosen = np.flatnonzero(sample_weights)
     cases = len(chosen)
     if groups is not None:
-        groups = _parted(groups[firsts[copies]], copies, voters)
+        groups = _parted(groups[firsts[duplicate_ids]], duplicate_ids, encoded)
         groups = groups if np.ptp(groups[firsts[chosen]]) else None
     if len(chosen) > _MOST_EXAMPLES:
         chosen = np.sort(random.choice(chosen, _MOST_EXAMPLES, replace=False))
-    return Sample(copies, groups, firsts[chosen], masses[chosen], cases)
+    return LearningSample(duplicate_ids, groups, firsts[chosen], sample_weights[chosen], cases)
 
 
-def _parted(groups: np.ndarray, copies: np.ndarray, voters: Voters) -> np.ndarray:
+def _parted(groups: np.ndarray, duplicate_ids: np.ndarray, encoded: EncodedTargets) -> np.ndarray:
     """Part the rows of a class that only one group has. No vote could find them, so tuning would give up."""
-    if voters.class_weights is None:
+    if encoded.class_weights is None:
         return groups
-    classes, count = voters.targets[0].astype(np.intp), groups.max() + 1
+    classes, count = encoded.values[0].astype(np.intp), groups.max() + 1
     homes = np.bincount(np.unique(classes * count + groups) // count)
-    return number_values(np.where(homes[classes] == 1, count + copies, groups))
+    return number_values(np.where(homes[classes] == 1, count + duplicate_ids, groups))
 
 
-def scale_space(table: Table, columns: list[int], voters: Voters, scale: str) -> ScaledSpace:
-    counted = table if voters.masses is None else table.take(voters.masses > 0)
+def scale_space(table: Table, columns: list[int], encoded: EncodedTargets, scale: str) -> ScaledSpace:
+    counted = table if encoded.sample_weights is None else table.take(encoded.sample_weights > 0)
     space = ScaledSpace(plain_features(counted, columns), None)
     if scale == "none":
         return space
-    return space._replace(scaling=learn_scaling(space.points(table), scale, voters.masses))
+    return space._replace(scaling=learn_scaling(space.points(table), scale, encoded.sample_weights))
 
 
 def learn_space(
     table: Table,
     columns: list[int],
-    voters: Voters,
-    sample: Sample,
+    encoded: EncodedTargets,
+    sample: LearningSample,
     random: np.random.Generator,
     threads: int,
 ) -> CrossFit | None:
     """Learn the metric, or give None where there is too little to learn from."""
-    rows, targets = table.take(sample.rows), voters.targets[0, sample.rows]
+    rows, targets = table.take(sample.rows), encoded.values[0, sample.rows]
     features = find_features(rows, columns)
     if not features or len(targets) < _FEWEST_EXAMPLES or targets.min() == targets.max():
         return None
-    masses, classes = sample.masses, 0
-    if voters.class_weights is None:
+    sample_weights, classes = sample.sample_weights, 0
+    if encoded.class_weights is None:
         targets = targets / np.abs(targets).max()
         targets = (targets - targets.mean()) / targets.std()
     else:
-        masses, classes = masses * voters.class_weights[0][targets.astype(int)], len(voters.class_weights[0])
+        sample_weights, classes = (
+            sample_weights * encoded.class_weights[0][targets.astype(int)],
+            len(encoded.class_weights[0]),
+        )
     features = with_jumps(features, rows, targets, classes > 0, random)
     folds = _deal_folds(sample, targets, random)
     groups = None if sample.groups is None else sample.groups[sample.rows]
-    places = place_rows(features, table)
-    examples = Examples(places[sample.rows], targets, classes, masses, groups, folds[sample.rows])
-    curves = learn_curves(lay_out(features, examples.places), examples, random, threads)
-    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds, places)
+    positions = knot_positions(features, table)
+    examples = Examples(positions[sample.rows], targets, classes, sample_weights, groups, folds[sample.rows])
+    curves = learn_curves(lay_out(features, examples.positions), examples, random, threads)
+    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds, positions)
 
 
-def _deal_folds(sample: Sample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _deal_folds(sample: LearningSample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Deal the rows out in the order of their targets, so that the folds are alike."""
     if sample.groups is not None:
         by_group = np.arange(sample.groups.max() + 1) % FOLDS
         groups = sample.groups[sample.rows]
         by_group[groups] = group_folds(groups, targets, FOLDS, random)
         return by_group[sample.groups]
-    by_copy = np.arange(sample.copies.max() + 1) % FOLDS
+    by_copy = np.arange(sample.duplicate_ids.max() + 1) % FOLDS
     order = np.lexsort((random.random(len(targets)), targets))
-    by_copy[sample.copies[sample.rows[order]]] = np.arange(len(order)) % FOLDS
-    return by_copy[sample.copies]
+    by_copy[sample.duplicate_ids[sample.rows[order]]] = np.arange(len(order)) % FOLDS
+    return by_copy[sample.duplicate_ids]

@@ -64,10 +64,10 @@ def _on_known_levels(feature: Feature, curve: np.ndarray, table: Table) -> tuple
     present = set(column.tolist())
     if present.issuperset(levels.tolist()):
         return feature, curve
-    places, firsts = np.unique(feature.places(table).astype(np.intp), return_index=True)
-    firsts, places = firsts[places < len(levels)], places[places < len(levels)]
+    positions, firsts = np.unique(feature.positions(table).astype(np.intp), return_index=True)
+    firsts, positions = firsts[positions < len(levels)], positions[positions < len(levels)]
     names = [
         level if level in present else spelt
-        for level, spelt in zip(levels[places], column[firsts], strict=True)
+        for level, spelt in zip(levels[positions], column[firsts], strict=True)
     ]
-    return feature._replace(knots=np.array(names, object)), curve[[*places, len(levels)]]
+    return feature._replace(knots=np.array(names, object)), curve[[*positions, len(levels)]]

@@ -27,7 +27,10 @@ def with_jumps(
     rows = random.permutation(len(targets))[: max(_MOST_CELLS // len(features), _FEWEST_ROWS)]
     table = table.take(rows)
     values = np.array(
-        [it.numbers(table).clip(*it.knots[[0, -1]]) if it.is_ordered else it.places(table) for it in features]
+        [
+            it.numbers(table).clip(*it.knots[[0, -1]]) if it.is_ordered else it.positions(table)
+            for it in features
+        ]
     )
     features = features.copy()
     for number, sides in _splits(values, targets[rows], classifying):

@@ -28,24 +28,24 @@ class Scaling(NamedTuple):
         return scaled
 
 
-def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Scaling:
-    """Learn "minmax" or "standard" scaling, in which a row counts `masses` times.
+def learn_scaling(rows: Any, scale: str, sample_weights: np.ndarray | None = None) -> Scaling:
+    """Learn "minmax" or "standard" scaling, in which a row counts `sample_weights` times.
 
     A constant column keeps its unit. Sparse rows are not shifted, so that they stay sparse.
     """
-    if masses is not None:
-        rows, masses = rows[masses > 0], masses[masses > 0]
+    if sample_weights is not None:
+        rows, sample_weights = rows[sample_weights > 0], sample_weights[sample_weights > 0]
     if issparse(rows):
         from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
         rows = rows.astype(np.float64)
         low, high = min_max_axis(rows, axis=0, ignore_nan=True)
         offset = np.zeros(rows.shape[1])
-        spread = high - low if scale == "minmax" else np.sqrt(mean_variance_axis(rows, 0, masses)[1])
+        spread = high - low if scale == "minmax" else np.sqrt(mean_variance_axis(rows, 0, sample_weights)[1])
     else:
         if rows.dtype.kind in "iu" and rows.itemsize == 8:
             for column, ends in enumerate(zip(rows.min(0).tolist(), rows.max(0).tolist(), strict=True)):
-                refuse_blurred_integers(column, *ends)
+                refuse_inexact_integers(column, *ends)
         rows = rows.astype(np.float64)
         # Left out here, such values reach the index as they are, and it names their place.
         known = np.isfinite(rows)
@@ -54,14 +54,14 @@ def learn_scaling(rows: Any, scale: str, masses: np.ndarray | None = None) -> Sc
         if scale == "standard":
             rows -= offset
             rows /= spread  # squares of values in [0, 1] cannot overflow
-            mean = _column_means(rows, known, masses)
+            mean = _column_means(rows, known, sample_weights)
             rows -= mean
-            variance = _column_means(np.square(rows, out=rows), known, masses)
+            variance = _column_means(np.square(rows, out=rows), known, sample_weights)
             offset, spread = offset + mean * spread, spread * np.sqrt(variance)
     return Scaling(offset, np.where((low < high) & np.isfinite(spread), spread, 1.0))
 
 
-def refuse_blurred_integers(column: int | str, low: int, high: int) -> None:
+def refuse_inexact_integers(column: int | str, low: int, high: int) -> None:
     """Integers beyond 2**53 round as floats. That is harmless only beside a much wider spread."""
     largest = max(high, -low)
     if largest > EXACT_INTEGERS and 0 < (high - low) * TIE_BAND < math.ulp(largest):
@@ -71,8 +71,8 @@ def refuse_blurred_integers(column: int | str, low: int, high: int) -> None:
         )
 
 
-def _column_means(rows: np.ndarray, known: np.ndarray, masses: np.ndarray | None) -> np.ndarray:
-    weights = np.broadcast_to(1.0 if masses is None else masses[:, None], rows.shape)
+def _column_means(rows: np.ndarray, known: np.ndarray, sample_weights: np.ndarray | None) -> np.ndarray:
+    weights = np.broadcast_to(1.0 if sample_weights is None else sample_weights[:, None], rows.shape)
     counts = weights.sum(axis=0, where=known)
-    weighted = rows if masses is None else rows * weights
+    weighted = rows if sample_weights is None else rows * weights
     return weighted.sum(axis=0, where=known) / np.where(counts > 0, counts, 1)

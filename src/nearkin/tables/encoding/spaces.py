@@ -8,7 +8,7 @@ from nearkin.learning.metric_learning.curves import embed
 from nearkin.learning.voting.contributions import column_terms
 from nearkin.runtime.threads import spans
 from nearkin.tables.columns import Table
-from nearkin.tables.encoding.features import Feature, place_rows
+from nearkin.tables.encoding.features import Feature, knot_positions
 from nearkin.tables.encoding.scaling import Scaling
 
 _BLOCK_ROWS = 1 << 16  # whose places are held at a time
@@ -23,13 +23,13 @@ class LearnedSpace(NamedTuple):
     def points(self, table: Table) -> np.ndarray:
         points = np.empty((table.shape[0], len(self.features) + self.curves.shape[1] - 1))
         for span in spans(len(points), _BLOCK_ROWS):
-            points[span] = embed(place_rows(self.features, table.take(span)), self.curves)
+            points[span] = embed(knot_positions(self.features, table.take(span)), self.curves)
         return points
 
     def parts(self, table: Table) -> np.ndarray:
         """What each feature gives to each row's point: (rows, features, 1 + shared axes)."""
-        places = place_rows(self.features, table)
-        return embed(places.reshape(-1, 1), self.curves).reshape(*places.shape, -1)
+        positions = knot_positions(self.features, table)
+        return embed(positions.reshape(-1, 1), self.curves).reshape(*positions.shape, -1)
 
     def spreads(self, table: Table) -> np.ndarray:
         """How far each column moves the points, on average."""
@@ -57,7 +57,7 @@ class ScaledSpace(NamedTuple):
         parts = [
             _finite(feature.numbers(table), feature.knots)
             if feature.is_ordered
-            else feature.places(table)[:, None] == np.arange(len(feature.knots))
+            else feature.positions(table)[:, None] == np.arange(len(feature.knots))
             for feature in self.features
         ]
         points = np.column_stack(parts).astype(np.float64, copy=False)
