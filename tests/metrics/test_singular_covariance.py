@@ -52,6 +52,24 @@ def test_a_column_in_tiny_units_still_counts(singular):
     np.testing.assert_allclose(found, by_pseudo_inverse(queries, rows), 1e-8)
 
 
+@pytest.mark.parametrize("digits", [0, 3, 8])
+def test_columns_that_add_nothing_change_no_distance_whatever_their_units(digits):
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        real = rng.normal(size=(60, rng.integers(1, 6)))
+        sums = real @ rng.integers(-2, 3, (real.shape[1], rng.integers(3)))
+        constants = np.tile(rng.choice([0, 1, 0.1, 7.3], rng.integers(3)), (60, 1))
+        rows = rng.permutation(np.hstack([real, real[:, : rng.integers(2)], sums, constants]), axis=1)
+        rows *= 10.0 ** rng.integers(-digits, digits + 1, rows.shape[1])
+        expected = cdist(real[:4], real, "mahalanobis", VI=np.linalg.inv(np.atleast_2d(np.cov(real.T))))
+        found = all_distances(rows[:4], rows, "mahalanobis", V=np.cov(rows.T))
+        np.testing.assert_allclose(found, expected, atol=1e-6, err_msg=f"seed {seed}")
+
+
+def test_a_covariance_of_zeros_puts_all_rows_together():
+    assert not all_distances(np.eye(2), np.ones((5, 2)), "mahalanobis", V=np.zeros((2, 2))).any()
+
+
 def test_a_pseudo_inverse_is_taken_as_vi_and_a_false_inverse_never():
     for seed in range(20):
         rows = summed_rows(seed)

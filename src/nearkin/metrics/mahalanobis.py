@@ -31,27 +31,32 @@ def _pseudo_inverse(covariance: np.ndarray, given_as: np.dtype) -> np.ndarray:
     deviations = np.sqrt(np.where(variances > 0, variances, 1.0))
     scales = np.outer(deviations, deviations)
     correlations = covariance / scales
-    # Rounding its mean can leave a constant column a tiny variance. Unlike a real column in small units,
-    # it then lacks even a chance correlation with the others.
-    with_widest = np.abs(correlations[variances.argmax()])
-    constant = (variances < 1e-15 * variances.max()) & (with_widest > 0) & (with_widest < _RANK_TOLERANCE)
+    # Rounding its mean can leave a constant column a tiny variance. Unlike a real column in small units, its
+    # correlations are then rounding errors too, far below what chance gives.
+    negligible = np.abs(correlations) < _RANK_TOLERANCE
+    constant = (variances < 1e-15 * variances.max()) & negligible[variances.argmax()]
+    constant &= (negligible & (correlations != 0)).any(axis=0)
     correlations[constant] = correlations[:, constant] = 0
 
     values, vectors = np.linalg.eigh((correlations + correlations.T) / 2)
-    rounding = len(values) * float(np.finfo(given_as).eps) if given_as == np.float32 else 0.0
     if values[0] < -1e-5 * values[-1]:
         raise ValueError(_NEGATIVE_EIGENVALUE)
-    kept = values > max(_RANK_TOLERANCE, rounding) * values[-1]
+    tolerance = len(values) * 2.0**-23 if given_as == np.float32 else _RANK_TOLERANCE
+    kept = values > tolerance * values[-1]
     if kept.all():
         return np.ascontiguousarray(np.linalg.inv(correlations) / scales)
-    inverse = (vectors[:, kept] / values[kept]) @ vectors[:, kept].T / scales
-    # That is a generalised inverse. Projecting the null space out of it gives the Moore-Penrose one.
-    null = vectors[:, ~kept]
-    involved = np.abs(null).max(axis=1) > max(_RANK_TOLERANCE, 10 * rounding)
-    basis = np.linalg.qr(null[involved] / deviations[involved, None])[0]
-    projection = np.eye(len(values))
-    projection[np.ix_(involved, involved)] -= basis @ basis.T
-    return projection @ inverse @ projection
+    from scipy.linalg import qr
+
+    # Pivoted QR picks independent columns, the widest first. If T gives all columns from these, then
+    # V = T B T' for their own covariance B, and the pseudo-inverse is pinv(T)' inv(B) pinv(T).
+    preference = np.maximum(np.cbrt(deviations / deviations.max()), 1e-6)  # mild, so noise never wins
+    basis = qr(vectors[:, kept].T * preference, mode="r", pivoting=True)[1][: kept.sum()]
+    inverse = np.linalg.inv(correlations[np.ix_(basis, basis)])
+    factor = correlations[:, basis] @ inverse
+    factor[np.abs(factor) < tolerance] = 0  # or a wide column's rounding error would outweigh a narrow column
+    factor *= deviations[:, None] / deviations[basis]
+    left_inverse = np.linalg.solve(factor.T @ factor, factor.T) / deviations[basis, None]
+    return left_inverse.T @ inverse @ left_inverse
 
 
 def _quadratic_form(pair: Pair) -> Value:
@@ -98,6 +103,7 @@ class Mahalanobis(CompiledMetric):
                 "The mahalanobis metric's V or VI must be a square matrix of numbers up to 1e100."
             )
         self.constants = given if VI is not None else _pseudo_inverse(given, np.asarray(V).dtype)
+        self._was_inverted_by_user = VI is not None
         # VI is decomposed with a unit diagonal, so that the columns' units do not affect its conditioning.
         scales = np.sqrt(np.abs(np.diag(self.constants)))
         self._scales = np.where(scales > 0, scales, 1.0)
@@ -112,7 +118,7 @@ class Mahalanobis(CompiledMetric):
 
     def check_training(self, rows: Any) -> None:
         """Inverting a singular covariance gives huge entries, which cancel on the rows and leave noise."""
-        if not isinstance(rows, np.ndarray) or len(rows) < 4:
+        if not self._was_inverted_by_user or not isinstance(rows, np.ndarray) or len(rows) < 4:
             return
         sample = np.diff(rows[:: len(rows) // 32 + 1].astype(np.float64), axis=0)
         sample /= np.abs(sample).max() or 1.0
