@@ -103,18 +103,20 @@ def test_what_cannot_be_paired_is_refused(table, step):
             on_cluster.KNeighborsClassifier().fit(*data)
 
 
-def test_results_by_position_are_refused_for_reordered_rows(table):
-    X, y, _ = columns_of(table.shuffle("shop"))
-    model = on_cluster.KNeighborsClassifier().fit(X, y)
-    for call, argument in [
-        (model.predict, X),
-        (model.predict_proba, X),
-        (model.predict, None),
-        (model.kneighbors, QUERIES),
-        (on_cluster.NearestNeighbors().fit, X.values),
-    ]:
-        with pytest.raises(ValueError, match=r"could not be matched.*persist"):
-            call(argument)
+@pytest.mark.parametrize("step", REORDERING)
+def test_predictions_follow_the_order_of_reordered_queries(table, local, step):
+    X, y, weights = columns_of(REORDERING[step](table))
+    model = on_cluster.KNeighborsClassifier().fit(X, y, weights)
+    with pytest.warns(UserWarning, match=r"follows the order of the rows of X.*persist"):
+        probabilities = model.predict_proba(X)
+    assert_allclose(probabilities.compute(), local.predict_proba(X.compute()), atol=1e-12)
+
+
+def test_row_numbers_follow_the_order_of_reordered_training_rows(table):
+    X = table.sort_values("id")[COLUMNS]
+    with pytest.warns(UserWarning, match="follows the order of the training rows"):
+        found = on_cluster.NearestNeighbors().fit(X).kneighbors(QUERIES)
+    assert_array_equal(dask.compute(*found), nearkin.NearestNeighbors().fit(X.compute()).kneighbors(QUERIES))
 
 
 def test_slices_of_one_array_pair(table):

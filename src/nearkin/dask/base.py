@@ -28,6 +28,7 @@ from nearkin.estimators._compat import check_params
 from nearkin.metrics import CompiledMetric, resolve_metric
 from nearkin.predictors.metric_options import effective_metric
 from nearkin.predictors.params import KINDS, Kind
+from nearkin.runtime.warn import warn
 from nearkin.tables.encoding.scaling import learn_scaling
 
 _MAX_NEIGHBORS_PER_TASK = 1 << 20
@@ -120,10 +121,10 @@ class ClusterSearch(BaseEstimator):
         """Check the queries of a method that answers row by row. None stands for the training rows."""
         check_is_fitted(self)
         if X is None:
-            require_row_order(self._has_row_order, "the training rows")
+            warn_of_row_order(self._has_row_order, "the training rows")
             return None
         X = self._check_columns(X, reset=False)
-        require_row_order(not reordering_steps(X), "the rows of X")
+        warn_of_row_order(not reordering_steps(X), "the rows of X")
         return row_blocks(X)
 
     def _query_tasks(self, blocks: Blocks | None, k: int) -> list[QueryTask]:
@@ -171,7 +172,7 @@ class ClusterSearch(BaseEstimator):
             Positions in the training set, counted from 0 through all partitions.
         """
         blocks = self._query_blocks(X)
-        require_row_order(self._has_row_order, "the training rows")
+        warn_of_row_order(self._has_row_order, "the training rows")
         k, available = (
             self.n_neighbors if n_neighbors is None else n_neighbors,
             self.n_samples_fit_ - (X is None),
@@ -195,13 +196,13 @@ class ClusterSearch(BaseEstimator):
         return super().__getstate__()
 
 
-def require_row_order(is_fixed: bool, rows: str) -> None:
-    """Refuse to give a result by position where the user cannot tell which row has which position."""
+def warn_of_row_order(is_fixed: bool, rows: str) -> None:
+    """A result by position follows its own input, which other selections from the same frame may not."""
     if not is_fixed:
-        raise ValueError(
-            f"The result could not be matched with {rows}: after a merge, shuffle, sort, groupby or sample, "
-            "Dask may order a frame's rows differently each time. Run `frame = frame.persist()` before you "
-            "select its columns, or save it and read it back."
+        warn(
+            f"The result follows the order of {rows} alone. After a merge, shuffle, sort, groupby or sample, "
+            "Dask may give the frame's other columns in another order. To set the result beside them, run "
+            "`frame = frame.persist()` before you select any."
         )
 
 

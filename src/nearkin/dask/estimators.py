@@ -7,9 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 
-from nearkin.dask.base import ClusterSearch, require_row_order, stack_results
-from nearkin.dask.blocks import as_collection
-from nearkin.dask.row_order import reordering_steps
+from nearkin.dask.base import ClusterSearch, stack_results
 from nearkin.dask.voting import ClusterPredictor
 from nearkin.estimators import nearest, unsupervised
 
@@ -55,7 +53,6 @@ class NearestNeighbors(ClusterSearch):
         X : Dask array or data frame, or array-like, of shape (n_samples, n_features)
         y : ignored
         """
-        require_row_order(not reordering_steps(as_collection(X)), "the training rows")
         return self._refit(X)
 
 
