@@ -9,7 +9,6 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.dask.pairing import PairedBlock
-from nearkin.learning.distinct import find_duplicate_rows
 from nearkin.metrics import Metric
 from nearkin.predictors.params import Kind
 from nearkin.predictors.targets import encode_targets
@@ -19,6 +18,7 @@ from nearkin.predictors.validation import (
     read_y,
     refuse_rounded_integers,
 )
+from nearkin.search import find_duplicates
 from nearkin.search.values import accept_queries
 from nearkin.tables.encoding.scaling import learn_scaling
 
@@ -111,7 +111,7 @@ def _encode_targets(
     if not classifying:
         return encoded, y[:1].copy(), None
     # With several outputs, a label is a distinct combination of classes.
-    codes = encoded[0].astype(np.intp) if len(encoded) == 1 else find_duplicate_rows(encoded.T)[1]
+    codes = encoded[0].astype(np.intp) if len(encoded) == 1 else find_duplicates(encoded.T, ordered=True)[1]
     example_rows = np.empty(codes.max() + 1, np.intp)
     example_rows[codes] = np.arange(len(codes))
     return codes[None], y[example_rows], np.bincount(codes, weights).astype(np.float64)
