@@ -42,7 +42,7 @@ class InstructionSet:
     tile_vectors: int
     product: IntegerStep  # dot product of 8-bit values
     short_product: IntegerStep  # dot product of 16-bit values
-    gap: IntegerStep  # sum of absolute differences of 8-bit values
+    difference: IntegerStep  # sum of absolute differences of 8-bit values
 
 
 def _sum_groups(terms: Value, group: int) -> Value:
@@ -123,7 +123,7 @@ def _avx2(name: str, features: tuple[str, ...], product: IntegerStep, shorts: In
 _PAIRS_512, _PAIRS_256 = _x86_product("llvm.x86.avx512.pmaddw.d.512"), _x86_product("llvm.x86.avx2.pmadd.wd")
 _PAIRS = IntegerStep(_portable_product, 2, query_dtype="int16")
 _ARM_STEPS = IntegerStep(_arm_product, 4, flip=255), _for_int16_rows(_PAIRS), IntegerStep(_arm_difference, 4)
-BIT_GAP = IntegerStep(_unequal_bits, 4)  # Hamming distance: LLVM picks the CPU's best population count
+UNEQUAL_BITS = IntegerStep(_unequal_bits, 4)  # Hamming distance: LLVM picks the CPU's best population count
 
 # Fastest first.
 INSTRUCTION_SETS = {

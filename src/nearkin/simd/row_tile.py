@@ -34,7 +34,7 @@ class RowTile(Tile):
         self, code: Code, panels: Value, number: Value, width: Value, words: Value
     ) -> list[list[Value]]:
         arithmetic, lanes, at_once = self.arithmetic, self.arithmetic.lanes, self.rows_at_once
-        combine, groups = arithmetic.add_gap.combine, self.panel_rows // at_once
+        combine, groups = arithmetic.add_difference.combine, self.panel_rows // at_once
         rows, factors, last = (code.load(panels, I64, at=3 * number + field) for field in range(3))
         query_bytes = (4 * width + (self.padding - 1)) & -self.padding
         partial_sums = code.stack(4 * lanes * groups * self.queries)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable
-from nearkin.simd.tile import BRANCHES, LEAF_ROWS, Floats, box_gap
+from nearkin.simd.tile import BRANCHES, LEAF_ROWS, Floats, box_difference
 
 MOST_NUMBERS = 8192  # of rows that one packet can meet; more would leave a score too few bits
 NUMBER_MASK = MOST_NUMBERS - 1
@@ -63,7 +63,7 @@ class _Shortlists:
         totals = [Variable(self.code.constant(0, F32, _QUERIES)) for _ in range(count)]
         with self.code.loop(self.width) as axis:
             for number, total in enumerate(totals):
-                total.set(self.arithmetic.add_gap(total.get(), difference(number, axis)))
+                total.set(self.arithmetic.add_difference(total.get(), difference(number, axis)))
         return [total.get().view(I32) for total in totals]
 
     def is_improved_by(self, scores: Value) -> Value:
@@ -124,7 +124,7 @@ class _Traversal:
 
         def difference(query: int, axis: Value) -> Value:
             value = code.load(lists.queries, F32, at=axis * _QUERIES + query)
-            return box_gap(node, axis, value.splat(BRANCHES), BRANCHES)
+            return box_difference(node, axis, value.splat(BRANCHES), BRANCHES)
 
         useful = [
             _beats(scores, code.load(last, I32, at=query)).select(scores, _LAST_KEY)
@@ -138,7 +138,7 @@ class _Traversal:
         """Go into a box, unless the lists have improved beyond it since it was keyed."""
         code, lists = self.code, self.lists
         ends, child = self._node_address() + box * 4, self.node.get() * BRANCHES + box
-        [scores] = lists.scores(lambda _, axis: box_gap(ends, axis, lists.query_values(axis), 0), 1)
+        [scores] = lists.scores(lambda _, axis: box_difference(ends, axis, lists.query_values(axis), 0), 1)
         with code.when(lists.is_improved_by(scores)), code.either(self.level.get() > 0) as (inner, leaf):
             with inner:
                 self.level.set(self.level.get() - 1)

@@ -119,7 +119,7 @@ class DifferenceSum(Protocol):
 class Floats(Arithmetic):
     """Float sums over differences. Unlike with dot products, the error is relative to the distance."""
 
-    add_gap: DifferenceSum
+    add_difference: DifferenceSum
     vector_bits: int
     dtype: np.dtype
 
@@ -137,7 +137,7 @@ class Floats(Arithmetic):
         return code.load(address, element_of(self.dtype)).splat(self.lanes)
 
     def add(self, total: Value, rows: Value, query: Value) -> Value:
-        return self.add_gap(total, rows - query)
+        return self.add_difference(total, rows - query)
 
     def highest_totals(self, thresholds: Value, offsets: Value) -> Value:
         return thresholds.to(element_of(self.dtype))
@@ -282,7 +282,7 @@ class RowScore:
         return (total + total + offset).maximum(0) if arithmetic.squared else total
 
 
-def box_gap(node: Value, axis: Value, values: Value, boxes: int) -> Value:
+def box_difference(node: Value, axis: Value, values: Value, boxes: int) -> Value:
     """The difference on one axis between `values` and the nearest points of bounding boxes.
 
     Lane i is measured to the node's box i. With `boxes=0`, every lane is measured to its first box.
@@ -304,7 +304,9 @@ class BoxScores:
         total = Variable(code.constant(0, element, BRANCHES))
         with code.loop(width) as axis:
             value = code.load(query, element, at=axis).splat(BRANCHES)
-            total.set(self.arithmetic.add_gap(total.get(), box_gap(node, axis, value, BRANCHES)))
+            total.set(
+                self.arithmetic.add_difference(total.get(), box_difference(node, axis, value, BRANCHES))
+            )
         code.store(keys, total.get().to(F32).view(I32) & -BRANCHES | code.lane_numbers(BRANCHES))
 
 

@@ -46,7 +46,7 @@ from nearkin.search.engine.strategy import (
     Task,
 )
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
-from nearkin.simd.isa import BIT_GAP, InstructionSet
+from nearkin.simd.isa import UNEQUAL_BITS, InstructionSet
 from nearkin.simd.routine import compiled
 from nearkin.simd.tile import HIT, MOST_LANES, Arithmetic, Floats, Integers, Tile
 
@@ -167,7 +167,7 @@ def scan_tile(isa: InstructionSet, norm: Norm, dtype: np.dtype, packed: bool = F
             isa.short_product if dtype == SHORTS else isa.product, isa.vector_bits, squared=True
         )
     else:
-        arithmetic = Integers(BIT_GAP if packed else isa.gap, isa.vector_bits, squared=False)
+        arithmetic = Integers(UNEQUAL_BITS if packed else isa.difference, isa.vector_bits, squared=False)
     return Tile(arithmetic, isa.tile_queries, isa.tile_vectors * arithmetic.lanes)
 
 
