@@ -1,3 +1,4 @@
+import unicodedata
 from datetime import date, datetime
 
 import polars as pl
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin import DataError
-from nearkin.io.cells import dates, markers, numbers
+from nearkin.tables.parsing import dates, markers, numbers
 
 
 @pytest.fixture
@@ -117,18 +118,16 @@ def test_numbers_survive_any_convention(values, marks):
 def test_dates_in_digits_are_parsed_as_python_parses_them(moments, day, mark, time):
     form = day.replace("-", mark) + time
     written = [moment.strftime(form) for moment in moments]
-    for parse in (dates.parse, dates.parse_like_first):
-        parsed = parse(pl.Series(written), day).cast(pl.Datetime).to_list()
-        assert parsed == [datetime.strptime(text, form) for text in written]
+    parsed = dates.parse(pl.Series(written), day).cast(pl.Datetime).to_list()
+    assert parsed == [datetime.strptime(text, form) for text in written]
 
 
 def test_long_columns_are_read_alike_and_the_first_fault_is_named(load, monkeypatch):
     rows = "".join(f"{at}.5,{at % 9},{at % 28 + 1}/1/2024,k{at % 50},{'ab'[at % 2]}\n" for at in range(99))
     content = "a,b,day,code,y\n" + rows + "NA,(3),2/1/24, k1,b\n"
     usual = load(content)
-    monkeypatch.setattr("nearkin.io.cells.column._THREADED_ROWS", 10)
-    monkeypatch.setattr("nearkin.io.cells.column._MOST_LISTED", 10)
-    monkeypatch.setattr("nearkin.io.cells.column._SAMPLE_ROWS", 40)
+    monkeypatch.setattr("nearkin.tables.parsing.raw_column._THREADED_ROWS", 10)
+    monkeypatch.setattr("nearkin.tables.parsing.raw_column._SAMPLE_ROWS", 40)
     assert load(content).X.equals(usual.X)
     assert usual.X.row(-1) == (None, -3, date(2024, 1, 2), "k1")
     with pytest.raises(DataError, match="line 102: column 'a' holds 'x'"):
@@ -140,9 +139,10 @@ def test_long_columns_are_read_alike_and_the_first_fault_is_named(load, monkeypa
         st.text(" \t\0\xa0\u200b\x1f?NAae\u0301", max_size=3) | st.sampled_from(["N/A", " null"]), min_size=1
     )
 )
-def test_few_and_many_texts_are_tidied_alike(cells):
-    tidy = markers.tidied(cells)
-    assert markers.present_text(pl.Series(cells), keeps_na=True).to_list() == [tidy[cell] for cell in cells]
+def test_text_is_trimmed_and_normalised(cells):
+    trimmed = [unicodedata.normalize("NFC", cell.strip(markers.PADDING)) for cell in cells]
+    expected = [None if text in ("", "?", "N/A", "NaN", "null") else text for text in trimmed]
+    assert markers.clean_text(pl.Series(cells)).to_list() == expected
 
 
 def test_a_cell_with_a_control_character_has_one_shape(column):
@@ -154,13 +154,3 @@ def test_a_cell_with_a_control_character_has_one_shape(column):
 def test_a_spelling_that_the_sample_misses_is_tidied(column, late, expected):
     values = column(["Rome", "Oslo"] * 3000 + [late, "Oslo"])
     assert values[-3:] == ["Oslo", expected, "Oslo"]
-
-
-_PARTS = [*"()-+.,' 10e%$€\u2212\u2013\u2019\uff11\uffe5\xa0", "R", "000", "kg", " mph", "°C", "km/h"]
-
-
-@given(st.lists(st.lists(st.sampled_from(_PARTS), max_size=6).map("".join), min_size=30))
-def test_no_number_is_passed_over_by_the_loose_test(cells):
-    bare = numbers.split_unit(pl.Series(cells))[0]
-    found = pl.Series(cells).filter(numbers.fits(bare, ".") | numbers.fits(bare, ","))
-    assert all(map(numbers.may_be_number, found))

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 
-from nearkin.io.cells.markers import markers_among
 from nearkin.io.names import column_names
 from nearkin.io.schema import Column, Kind, Schema
 from nearkin.predictors.inspection import Fitted
+from nearkin.tables.parsing.markers import markers_among
 
 _TASKS = {"classifier": "classification", "regressor": "regression"}
 _KINDS: dict[str, Kind] = {"b": "boolean", "M": "date", "S": "text", "U": "text"}

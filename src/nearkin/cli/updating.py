@@ -13,10 +13,10 @@ from nearkin.cli.choosing import spread
 from nearkin.cli.models import Model
 from nearkin.cli.row_ids import Key, ids_of
 from nearkin.cli.row_matching import matches_by_id, rows_to_remove, rows_to_replace
-from nearkin.io.cells.categories import respellings, usual_spellings
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import listed
 from nearkin.io.raw import Places
+from nearkin.tables.parsing.categories import respellings, usual_spellings
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Data files in; model files in and out."""
+"""Read data files into a `Dataset`, and write tables of results."""

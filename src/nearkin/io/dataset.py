@@ -1,4 +1,4 @@
-"""What the reader returns."""
+"""The result of `read`."""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
@@ -15,22 +15,45 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """The rows of one file, ready to learn from, with an account of how they were read.
+    """The rows of one file, ready to learn from, and a record of how they were read.
 
     Attributes
     ----------
-    X : Polars frame of the feature columns, or an array of shape (n, height, width[, channels]).
-        Where `schema.sparse` is true, a SciPy CSR array whose columns are `schema.feature_names`.
-    y : Polars series, or None where the file holds no target.
-    aside : the id and ignored columns, or the images' file names. None where there are none.
-    schema : the columns' types and roles. Pass it to `read` to read another file alike.
-    places : `places[i]` names where row i stands in the file, such as "line 12".
-    layout : what was taken as format, separator, encoding and header.
-    notes : a sentence for each guess or change that the user should know of.
-    cells : all columns as the file has them. Only kept when reading with a schema.
-    known_as : for those columns that the schema has, its name for each.
-    pictures : where images to predict on had to be resized, an object array of them in their own shapes.
-    groups, times : the columns that were named as `group` and `time`.
+    name : str
+        The file's path.
+    X : polars.DataFrame, numpy.ndarray or scipy.sparse.csr_array
+        The feature columns, or images of shape (n, height, width[, channels]). It is a sparse array, with the
+        columns `schema.feature_names`, where `schema.sparse` is true.
+    y : polars.Series or None
+        The target, if the file has one.
+    target, task : str or None
+        The target's name, and "classification" or "regression".
+    aside : polars.DataFrame or None
+        The id and ignored columns, or the images' file names.
+    schema : Schema
+        The columns' types and roles. Pass it to `read` to read another file the same way.
+    places : Places
+        `places[i]` is the location of row i in the file, such as "line 12".
+    layout : dict
+        The format, separator, encoding and header that were used.
+    notes : list of str
+        A sentence for each guess or change that you should know of.
+    cells : polars.DataFrame or None
+        All columns as the file has them. Only kept when reading with a schema.
+    known_as : dict
+        For each of those columns that the schema has, the schema's name for it.
+    pictures : numpy.ndarray or None
+        If images to predict on were resized, an object array of them in their own shapes.
+    groups, times : polars.Series or None
+        The columns that were named as `group` and `time`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("pets.csv").write_text("weight,pet\\n4.5,cat\\n21.5,dog\\n3.5,cat\\n")
+    >>> data = nearkin.read("pets.csv")
+    >>> data.X.shape, data.y.to_list(), data.places[0]
+    ((3, 1), ['cat', 'dog', 'cat'], 'line 2')
     """
 
     name: str
@@ -57,7 +80,7 @@ class Dataset:
 
     @property
     def ids(self) -> list[pl.Series]:
-        """Those of the training data's id columns that this file has."""
+        """The training data's id columns, as far as this file has them."""
         names = {column.name for column in self.schema.columns if column.role == "id"}
         aside = [] if self.aside is None else self.aside.get_columns()
         return [cells for cells in aside if self.known_as.get(cells.name, cells.name) in names]
@@ -73,7 +96,7 @@ class Dataset:
         return replace(self, places=self.places.take(rows), **taken)
 
     def labelled(self) -> Self:
-        """Without the rows that have no target."""
+        """The rows that have a target."""
         if self.y is None or not self.y.has_nulls():
             return self
         empty = self.y.is_null().to_numpy()

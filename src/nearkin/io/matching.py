@@ -1,14 +1,18 @@
-"""Read a table with the column types that were learned from another."""
+"""Read a table to test or predict on, with the column types of the training data."""
 
 import re
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
-from nearkin.io.cells.column import Cells, columns_of
-from nearkin.io.cells.conventions import settle_conventions
-from nearkin.io.cells.convert import convert_all
-from nearkin.io.cells.markers import blank_markers
+from nearkin.io.conversion import (
+    convert_columns,
+    describe_bad_rows,
+    find_bad_rows,
+    raw_columns,
+    with_conventions,
+)
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, counted, listed
 from nearkin.io.names import name_key
@@ -18,16 +22,18 @@ from nearkin.io.roles import set_aside
 from nearkin.io.schema import Column, Schema
 from nearkin.io.targets import as_target
 from nearkin.io.totals import TOTAL_WORD
+from nearkin.tables.parsing.markers import apply_markers
+from nearkin.tables.parsing.raw_column import RawColumn
 
 UNUSED_COLUMNS = "Not in the training data, and not used"
 
 
 class Matcher:
-    """Matches a file's columns to a schema on its first batch, and converts every batch alike."""
+    """Matches a file's columns to a schema on its first batch, and converts every batch the same way."""
 
     def __init__(self, name: str, schema: Schema, options: ReadOptions) -> None:
         self._name, self._schema, self._options = name, schema, options
-        # Each of the file's columns, under the file's name for it, and the schema's name for it.
+        # The description of each of the file's columns, and a map from their names to the schema's.
         self._columns: list[Column] = []
         self._known_as: dict[str, str] = {}
 
@@ -35,19 +41,23 @@ class Matcher:
         if self._schema.image_shape:
             raise DataError("it holds a table, but the training data holds images.")
         missing = [*self._schema.missing, *self._options.missing]
-        table = replace(raw, cells=blank_markers(raw.cells, missing))
-        cells, notes = columns_of(table), list(table.notes)
+        table = replace(raw, cells=apply_markers(raw.cells, missing))
+        cells, notes = raw_columns(table), list(table.notes)
         if not self._columns:
             by_name = table.named and self._schema.named
             matched = self._by_name(table, notes) if by_name else self._by_position(table)
             self._known_as = {name: column.name for name, column in matched.items()}
-            self._columns = self._settled(table, cells, matched)
+            self._columns = self._described(table, cells, matched)
         roles = ("feature", "target") if self._options.needs_target else ("feature",)
         used = [column for column in self._columns if column.role in roles]
         cells |= {it.name: _without_total_word(cells[it.name]) for it in used if it.kind != "text"}
-        converted = convert_all(cells, used, notes, missing)
+        if self._options.skip_bad_rows and (bad := find_bad_rows(table, cells, used, missing)).any():
+            # Every row needs its prediction. The other cells of a bad row may be shifted, so none is used.
+            notes.append(f"Every value counts as missing in {describe_bad_rows(table.places, bad)}.")
+            cells = {it.name: _nulled(cells[it.name], np.flatnonzero(bad)) for it in used}
+        converted = convert_columns(cells, used, table.places, notes, missing)
         values = {self._known_as[name]: some for name, some in converted.items()}
-        features = {name: _steady(values[name]) for name in self._schema.feature_names}
+        features = {name: _stable_type(values[name]) for name in self._schema.feature_names}
         X = pl.DataFrame(features or None, height=raw.cells.height)
         y = None
         if self._schema.target and (name := self._schema.target.name) in values:
@@ -56,13 +66,15 @@ class Matcher:
         described = self._schema, raw.places, raw.layout, notes
         return Dataset(self._name, X, y, aside, *described, cells=raw.cells, known_as=self._known_as)
 
-    def _settled(self, table: RawTable, cells: dict[str, Cells], matched: dict[str, Column]) -> list[Column]:
+    def _described(
+        self, table: RawTable, cells: dict[str, RawColumn], matched: dict[str, Column]
+    ) -> list[Column]:
         columns = [
             replace(matched[name], name=name) if name in matched else Column(name, role="ignored")
             for name in table.cells.columns
         ]
         columns = [replace(c, kind="text") if c.role in ("id", "ignored") else c for c in columns]
-        return settle_conventions(table, cells, columns, self._options)
+        return with_conventions(table, cells, columns, self._options)
 
     def _by_name(self, table: RawTable, notes: list[str]) -> dict[str, Column]:
         exact = {column.name: column for column in self._schema.columns}
@@ -82,7 +94,7 @@ class Matcher:
         return matched
 
     def _by_position(self, table: RawTable) -> dict[str, Column]:
-        """With no names to go by, a file may leave out the target, the unused columns, or both."""
+        """Without a header, a file may leave out the target, the unused columns, or both."""
         names, columns = table.cells.columns, self._schema.columns
         if not any(column.role == "id" for column in columns):
             names = [name for name in names if name not in table.index]
@@ -111,25 +123,29 @@ class Matcher:
         return layouts[0]
 
     def _fits(self, table: RawTable, layout: dict[str, Column]) -> bool:
-        cells = columns_of(table)
+        cells = raw_columns(table)
         try:
-            columns = self._settled(table, cells, layout)
-            values = convert_all(cells, columns, [])
+            columns = self._described(table, cells, layout)
+            values = convert_columns(cells, columns, table.places, [])
         except DataError:
             return False
         labels = [column for column in columns if column.role == "target" and column.spellings]
         return all(values[column.name].is_in(column.spellings).any() for column in labels)
 
 
-def _without_total_word(cells: Cells) -> Cells:
+def _without_total_word(raw: RawColumn) -> RawColumn:
     """A last row of totals is kept like any other, so its "Total" among numbers counts as missing."""
-    if not (cells.is_text and re.match(TOTAL_WORD, cells.values[-1] or "")):
-        return cells
-    return Cells(cells.values.clone().scatter(len(cells.values) - 1, None), cells.places, cells.stored)
+    is_total = raw.is_text and re.match(TOTAL_WORD, raw.values[-1] or "")
+    return _nulled(raw, np.array([len(raw.values) - 1])) if is_total else raw
 
 
-def _steady(values: pl.Series) -> pl.Series:
-    """One type for a column, whether or not a batch happens to hold fractions or times of day."""
+def _nulled(raw: RawColumn, rows: np.ndarray) -> RawColumn:
+    kept = pl.int_range(len(raw.values), eager=True).scatter(rows, None)
+    return RawColumn(raw.values.gather(kept), raw.stored)
+
+
+def _stable_type(values: pl.Series) -> pl.Series:
+    """The same type in every batch, whether or not it happens to hold fractions or times of day."""
     if values.dtype == pl.Date:
         return values.cast(pl.Datetime("us"))
     if values.dtype.is_integer() and (values.cast(pl.Float64).abs() < 2.0**53).all():

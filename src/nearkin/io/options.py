@@ -17,7 +17,10 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What is left out is guessed. A column is given by its name, or by its position from 1."""
+    """The keywords of `read`. What is not given is guessed.
+
+    A column is given by its name, or by its position from 1.
+    """
 
     target: ColumnRef | None = None
     ignore: Sequence[ColumnRef] = ()
@@ -28,6 +31,7 @@ class ReadOptions:
     time: ColumnRef | None = None
     task: str | None = None
     needs_target: bool = True
+    skip_bad_rows: bool = False
     format: str | None = None
     header: bool | None = None
     skip_rows: int | None = None

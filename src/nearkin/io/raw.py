@@ -1,4 +1,4 @@
-"""What a file format hands over: cells or pixels, with no meaning given to them yet."""
+"""What a format's reader yields: cells or pixels, before column types and roles are inferred."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Places:
-    """Where each row stands in its file."""
+    """Each row's location in its file. `places[i]` gives text such as "line 12"."""
 
     unit: str
     positions: np.ndarray
@@ -38,19 +38,21 @@ class RawTable:
     named: bool = True
     layout: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    # What the format itself declares.
+    # What the format itself declares: the target, the categorical columns, and the decimal mark.
     target: str | None = None
     categories: Sequence[str] = ()
     decimal: str | None = None
     # The columns that hold a data frame's index, and a strptime pattern for columns of dates.
     index: Sequence[str] = ()
     date_formats: dict[str, str] = field(default_factory=dict)
-    # Columns that are meant even if they are empty.
+    # Columns that hold data, even if they are empty or have no name.
     declared: Sequence[str] = ()
-    # Columns of a text in which some cells were parsed as they were read, and so lost their spelling.
+    # Columns of a text file that were parsed as numbers while reading, and so lost their spelling.
     parsed: frozenset[str] = frozenset()
-    # By column, the fractions that a sheet stores as numbers, whose point holds whatever mark its text uses.
+    # By column, a mask of the fractions that a spreadsheet stores as numbers. See `RawColumn`.
     stored: dict[str, pl.Series] = field(default_factory=dict)
+    # With `skip_bad_rows`, the positions in the file of the rows that have the wrong number of fields.
+    malformed: Sequence[int] = ()
 
     def take(self, rows: np.ndarray | slice) -> Self:
         stored = {name: mask[rows] for name, mask in self.stored.items()}
@@ -74,7 +76,7 @@ class RawImages:
 
 @dataclass(frozen=True)
 class RawSparse:
-    """A table whose file leaves out the zeros."""
+    """A table whose file lists only the non-zero values."""
 
     # The columns that are not known to hold plain numbers, such as the labels.
     table: RawTable
@@ -101,5 +103,6 @@ def join_batches(batches: list[RawTable]) -> RawTable:
         cells=pl.concat([batch.cells for batch in batches], how="vertical_relaxed"),
         places=Places(batches[0].places.unit, positions),
         layout={key: value for batch in batches for key, value in batch.layout.items()},
+        malformed=[line for batch in batches for line in batch.malformed],
         notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),
     )

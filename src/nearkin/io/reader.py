@@ -1,4 +1,4 @@
-"""The one reader: any supported file in, a `Dataset` out."""
+"""Read any supported file into a `Dataset`: `read` for all of it, `read_batches` for one batch at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,10 +10,7 @@ from typing import Any
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.cells.column import Cells
-from nearkin.io.cells.convert import convert
-from nearkin.io.cells.infer import infer_column
-from nearkin.io.cells.markers import markers_among
+from nearkin.io.conversion import convert_column
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError
 from nearkin.io.formats import read_raw
@@ -21,45 +18,74 @@ from nearkin.io.formats.one_row import typed_row
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawBatch, RawImages, RawSparse, RawTable, join_batches
-from nearkin.io.roles import interpret, settle_target
-from nearkin.io.schema import Column, Schema
+from nearkin.io.roles import interpret
+from nearkin.io.schema import Schema
 from nearkin.io.source import open_source
-from nearkin.io.targets import as_target
+from nearkin.io.targets import as_target, read_target
+from nearkin.tables.parsing.infer import infer_column, verbatim_column
+from nearkin.tables.parsing.raw_column import RawColumn
 
 
 def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: Any) -> Dataset:
-    """Read a table or a set of images, and say how it was understood.
+    """Read a table or a set of images, guessing its layout, column types, target and ids.
 
     Parameters
     ----------
-    path : a file, a folder, a folder inside a zip ("digits.zip/train"), or "-" for standard input.
-    schema : the `schema` of the training data, to read a file to test or predict on. The columns then get
-        the types that they had in training, the target may be absent, and every row is kept.
-    target, task : the column to predict (a name, or a position from 1); "classification" or "regression".
-    ignore, id : columns to leave out; to leave out and keep as the rows' names.
-    keep, text : columns to use though they look like ids; to take as categories.
-    needs_target : False takes a column for the target only if it is named as one, or holds classes. With
-        a schema, it leaves the target unread, whatever its cells hold.
-    header, skip_rows, separator, encoding, sheet, format : the layout.
-    decimal, dates, missing : "." or ","; "day-first" or "month-first"; more spellings of a missing value.
-    labels : the file of labels that goes with an IDX or NumPy file.
-    group, time : the column whose rows belong together, or which puts them in order.
+    path : str or path
+        A file, a folder, a folder inside a zip ("digits.zip/train"), or "-" for standard input.
+    schema : Schema, optional
+        The `schema` of the training data, to read a file to test or predict on. The columns then get the
+        types that they had in training, the target may be absent, and every row is kept.
+    target : str or int, optional
+        The column to predict. Here and below, a column is a name or a position from 1.
+    task : {"classification", "regression"}, optional
+    ignore, id : column or list of columns, optional
+        Columns to leave out. Those in `id` are kept as the rows' names.
+    keep : column or list of columns, optional
+        Columns to use although they look like ids.
+    text : column or list of columns, optional
+        Columns to take as categories, exactly as they are written.
+    group, time : column, optional
+        The column whose rows belong together, or the one that puts them in order.
+    needs_target : bool, default=True
+        If False, a column is the target only if it is named as one, or holds classes. With a schema, the
+        target is not read at all.
+    skip_bad_rows : bool, default=False
+        Skip the rows that have the wrong number of fields, or a cell that does not fit its column, and list
+        them in `notes`. With a schema such rows are kept, with every value missing.
+    header : bool, optional
+        Whether the first row names the columns.
+    skip_rows : int, optional
+        The number of lines above the header or the data.
+    separator, encoding, sheet, format : str, optional
+        The field separator, the text encoding, the sheet or array to read, and the file format.
+    decimal : {".", ","}, optional
+    dates : {"day-first", "month-first"}, optional
+    missing : str or list of str, optional
+        More spellings of a missing value.
+    labels : str or path, optional
+        The file of labels that goes with an IDX or NumPy file.
 
     Returns
     -------
-    Dataset : `X` is a Polars frame of shape (n_rows, n_features), an array of images, or a SciPy CSR
-        array for a large sparse file. `y` is a Polars series of shape (n_rows,), or None. `layout` and
-        `notes` tell of each guess.
+    Dataset
+        The features `X` and the target `y`. Its `layout` and `notes` report each guess.
 
     Raises
     ------
-    DataError : a ValueError that names the file, the place and the cause.
+    DataError
+        If the file is damaged or ambiguous. The message names the file, the line and the remedy.
 
     Examples
     --------
-    >>> train = nearkin.read("wine.csv", target="quality")  # doctest: +SKIP
-    >>> model = nearkin.AutoClassifier().fit(train.X, train.y)  # doctest: +SKIP
-    >>> model.predict(nearkin.read("new.csv", schema=train.schema).X)  # doctest: +SKIP
+    >>> from pathlib import Path
+    >>> _ = Path("pets.csv").write_text("weight;pet\\n4,5 kg;cat\\n21,5 kg;dog\\n3,5 kg;cat\\n")
+    >>> train = nearkin.read("pets.csv")
+    >>> train.X["weight"].to_list(), train.target, train.task
+    ([4.5, 21.5, 3.5], 'pet', 'classification')
+    >>> _ = Path("new.csv").write_text("weight\\n19 kg\\n")
+    >>> nearkin.read("new.csv", schema=train.schema).X.rows()
+    [(19.0,)]
     """
     return _read_whole(path, ReadOptions(**options), schema)
 
@@ -79,7 +105,8 @@ def _read_whole(
             return Matcher(name, schema, settings)(table)
         data = interpret(name, table, settings)
         data = data.labelled() if settings.needs_target else data
-    # What was parsed as numbers may prove to be codes or ids, among which 007 is not 7.
+    # A column that was parsed as numbers while reading may turn out to hold codes or ids, where 007 is
+    # not 7. The file is then read again as text.
     spelled = [it.name for it in data.schema.columns if it.kind == "text" or it.role == "id"]
     if table.parsed.isdisjoint([*spelled, data.target] if data.task == "classification" else spelled):
         return data
@@ -88,9 +115,32 @@ def _read_whole(
 
 
 def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -> Iterator[Dataset]:
-    """Read a file to predict on, in order, with the options of `read`.
+    """Read a file to predict on, one batch at a time, so that memory does not grow with its length.
 
-    Delimited text, Parquet and pictures come in batches of some megabytes. Other formats come whole.
+    Delimited text, JSON, Parquet and pictures come in batches of some megabytes. Other formats come whole.
+
+    Parameters
+    ----------
+    path : str or path
+        As for `read`.
+    schema : Schema
+        The `schema` of the training data.
+    **options
+        The options of `read`.
+
+    Yields
+    ------
+    Dataset
+        The next rows of the file.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from nearkin.io.reader import read_batches
+    >>> _ = Path("pets.csv").write_text("weight,pet\\n4.5,cat\\n21.5,dog\\n")
+    >>> schema = nearkin.read("pets.csv").schema
+    >>> [len(batch) for batch in read_batches("pets.csv", schema=schema)]
+    [2]
     """
     settings = ReadOptions(**options)
     with _raw_batches(path, settings, schema, whole=False) as (name, batches):
@@ -127,7 +177,7 @@ def _raw_batches(
     whole: bool,
     verbatim: bool = False,
 ) -> Iterator[tuple[str, Iterator[RawTable | Dataset]]]:
-    """The input's name and its batches, with tables not yet typed. Errors raised inside get that name."""
+    """The input's name, and its batches with tables still untyped. Errors raised inside get that name."""
     piped = path == "-"
     name = "standard input" if piped else fspath(path)
     try:
@@ -160,20 +210,21 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
         raise DataError(f"it holds images of shape {shape}, but the training data holds {expected}.")
     y, learning = None, schema is None
     if images.labels is not None:
-        labels = Cells(images.labels.alias("label"), images.places)
+        labels = RawColumn(images.labels.alias("label"))
         if schema is None:
             column = infer_column(labels)
             # Folders named 1, 2 and "other" are three classes, and "cat" and "Cat" may be two.
             if labels.is_text and images.labels.cast(pl.Int64, strict=False).has_nulls():
-                column = Column("label", keeps_na=True, kept_markers=markers_among(labels.values))
-            column, y, task = settle_target(labels, column, convert(labels, column, notes), options.task, [])
+                column = verbatim_column(labels, keeps_markers=True)
+            values = convert_column(labels, column, images.places, notes)
+            column, y, task = read_target(labels, column, values, options.task, [])
             schema = Schema(
                 [replace(column, role="target")], task, image_shape=shape, white_level=images.white_level
             )
         elif schema.target:
-            # Files to predict on may have any names, so names that are no labels are no error.
+            # Images to predict on may have any file names, so a name that is not a label is no error.
             with suppress(DataError):
-                y = as_target(convert(labels, schema.target, notes), schema.task)
+                y = as_target(convert_column(labels, schema.target, images.places, notes), schema.task)
     schema = schema or Schema([], image_shape=shape, white_level=images.white_level)
     described = schema, images.places, images.layout, notes
     dataset = Dataset(name, images.pixels, y, images.files, *described, pictures=images.pictures)

@@ -1,33 +1,45 @@
-"""Give a table its meaning when nothing is known of it: types, target, task and ids."""
+"""Turn a training table into a `Dataset`: infer each column's type, and its role as feature, target or id."""
 
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import polars as pl
 
-from nearkin.io.cells.column import Cells, columns_of, for_each
-from nearkin.io.cells.conventions import settle_conventions
-from nearkin.io.cells.convert import convert, convert_all
-from nearkin.io.cells.infer import infer_column, text_column
-from nearkin.io.cells.markers import blank_markers, markers_among, present_values
+from nearkin.io.conversion import (
+    convert_column,
+    convert_columns,
+    describe_bad_rows,
+    find_bad_rows,
+    raw_columns,
+    with_conventions,
+)
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.names import find_column, find_columns, unnamed
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import RawTable
+from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Column, Role, Schema
-from nearkin.io.targets import are_spelled_labels, guess_label, guess_target, settle_task
+from nearkin.io.targets import guess_label, guess_target, read_target, with_markers_as_classes
 from nearkin.io.totals import without_totals
 from nearkin.tables.diagnostics.ids import (
     MOST_INDEX_LEVELS,
     SAVED_INDEX,
     identifier_reason,
     index_names,
-    is_named_as_id,
 )
+from nearkin.tables.parsing.infer import infer_column, verbatim_column
+from nearkin.tables.parsing.markers import apply_markers, null_equal
+from nearkin.tables.parsing.raw_column import RawColumn, map_columns
+from nearkin.tables.parsing.sentinels import find_sentinel
+from nearkin.tables.task import guess_task
+
+# These have a null of their own, so a class called "N/A" is a class.
+_FORMATS_WITH_NULLS = ("parquet", "json")
 
 
-class _Named:
-    """The columns that the options name."""
+class _GivenRoles:
+    """The roles that the options and the file format give to columns."""
 
     def __init__(self, table: RawTable, options: ReadOptions) -> None:
         names = table.cells.columns
@@ -44,143 +56,175 @@ class _Named:
         self.target, self.group, self.time = target, group, time
         text = find_columns(names, options.text, "text")
         self.index = [name for name in _saved_index(table) if name not in {*self.kept, *self.ignored, target}]
-        # These are never taken for numbers or dates.
+        # These are never parsed as numbers or dates.
         self.verbatim = {*self.ignored, *self.index, *text, *table.categories} - {time}
 
 
 def _saved_index(table: RawTable) -> list[str]:
-    """What the format declares as an index, what has an index's name, and what a header leaves unnamed."""
+    """The columns that are declared or named as an index, or that the header leaves unnamed."""
     names = table.cells.columns
-    # pandas and R leave a gap above their row names, and pandas one for each level.
-    gaps = next((at for at, name in enumerate(names) if name != unnamed(at)), 0) if table.named else 0
-    if gaps > 1 and gaps > min(MOST_INDEX_LEVELS, len(names) - gaps):
-        gaps = 0
-    unnamed_levels = [name for name in names[:gaps] if table.cells[name].count()]
+    # pandas and R leave the header empty above their row names, and pandas does so for each index level.
+    blanks = next((at for at, name in enumerate(names) if name != unnamed(at)), 0) if table.named else 0
+    if blanks > 1 and blanks > min(MOST_INDEX_LEVELS, len(names) - blanks):
+        blanks = 0
+    unnamed_levels = [
+        name for name in names[:blanks] if table.cells[name].count() and name not in table.declared
+    ]
     index = {*table.index, *unnamed_levels, *index_names(names)}
     return [name for name in names if name in index]
 
 
 def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
-    table = without_totals(replace(table, cells=blank_markers(table.cells, options.missing)))
-    named = _Named(table, options)
-    target, group, time, kept = named.target, named.group, named.time, named.kept
-    cells, names, notes = columns_of(table), table.cells.columns, list(table.notes)
-    columns = for_each(lambda it: _described(table, it, it.name in named.verbatim), list(cells.values()))
-    columns = settle_conventions(table, cells, columns, options)
-    used = [column for column in columns if column.name not in {*named.ignored, *named.index}]
-    values = convert_all(cells, used, notes, options.missing)
+    """Type the columns and give each its role. `name` is the file's."""
+    table = without_totals(replace(table, cells=apply_markers(table.cells, options.missing)))
+    given = _GivenRoles(table, options)
+    table, raw, columns = _typed(table, given, options)
+    notes = list(table.notes)
+    values = convert_columns(raw, _used(columns, given), table.places, notes, options.missing)
 
-    empty = [name for name, some in values.items() if not some.count() and name not in kept]
-    suspects = [it.name for it in used if _may_be_id(cells[it.name], it, values[it.name])]
-    ids = _ids(table, [values[name] for name in suspects if name not in kept])
-    if target is None and not options.needs_target:
-        filled = {name: some for name, some in values.items() if name not in empty}
-        target = guess_label(filled, table.cells, set(ids), notes, kept)
-    elif target is None:
-        # An empty column with a name may be the target, and then the file is one to predict on.
-        blank = {name for at, name in enumerate(names if empty else ()) if name == unnamed(at)}
-        strays = {name for name in empty if name in blank or name.startswith("Unnamed: ")}
-        candidates = {name: some for name, some in values.items() if name not in strays}
-        target = guess_target(candidates, table.cells, set(ids), notes)
+    empty = [name for name, some in values.items() if not some.count() and name not in given.kept]
+    ids = _find_ids(table, [some for name, some in values.items() if _may_be_id(raw[name], some)], given)
+    target = given.target or _guess_target(table, values, empty, set(ids), given, options, notes)
+    for column_name, sentinel in _sentinels(values, target, options.task).items():
+        columns[column_name] = replace(columns[column_name], sentinel=sentinel)
+        values[column_name] = null_equal(values[column_name], [sentinel])
+        notes.append(f"In {shown(column_name)}, {sentinel:g} is taken for a missing value.")
     y, task = None, None
     if target is not None:
-        at = names.index(target)
-        columns[at], y, task = settle_target(
-            cells[target], columns[at], values.pop(target), options.task, notes
+        if table.layout.get("format") in _FORMATS_WITH_NULLS and columns[target].kind == "text":
+            columns[target] = with_markers_as_classes(raw[target], columns[target])
+            values[target] = convert_column(raw[target], columns[target], table.places, [])
+        columns[target], y, task = read_target(
+            raw[target], columns[target], values.pop(target), options.task, notes
         )
     if empty := [name for name in empty if name not in table.declared]:
         notes.append(f"Left out as empty: {listed(empty)}.")
+    if not (features := len(values) - len(empty)):
+        raise _no_features(list(columns), target, given.index)
     ids = {name: why for name, why in ids.items() if name != target}
-    if len(values) == len(empty):
-        beside = [f"the target {shown(target)}"] * (target is not None)
-        beside += [f"the saved index {listed(named.index)}, which --keep uses"] * bool(named.index)
-        hint = " If the file has more columns, name their --separator." * (len(names) == 1)
-        raise DataError(
-            f"no column is left to learn from, beside {' and '.join(beside) or listed(names)}.{hint}"
-        )
-    if len(ids) == len(values) - len(empty):
-        ids = {}
-    ids = dict.fromkeys(named.index, SAVED_INDEX) | ids
+    ids = dict.fromkeys(given.index, SAVED_INDEX) | (ids if len(ids) < features else {})
     notes += [
         f"{shown(name)} is kept out of the distance: {why}. --keep uses it." for name, why in ids.items()
     ]
 
-    roles: dict[str, Role] = dict.fromkeys([*named.ignored, *empty], "ignored")
-    roles.update(dict.fromkeys([*ids, *named.ids], "id"))
+    roles: dict[str, Role] = dict.fromkeys([*given.ignored, *empty], "ignored")
+    roles.update(dict.fromkeys([*ids, *given.ids], "id"))
     if target is not None:
         roles[target] = "target"
+    schema = _schema(table, list(columns.values()), roles, task, options)
+    X = pl.DataFrame([values[name] for name in schema.feature_names])
+    data = Dataset(name, X, y, set_aside(table, schema.columns), schema, table.places, table.layout, notes)
+    times = None if given.time is None else _times(raw[given.time], columns[given.time], table.places)
+    return replace(data, groups=None if given.group is None else table.cells[given.group], times=times)
+
+
+def _typed(
+    table: RawTable, given: _GivenRoles, options: ReadOptions
+) -> tuple[RawTable, dict[str, RawColumn], dict[str, Column]]:
+    """The table, its raw columns and their types. With `skip_bad_rows`, the table lacks the bad rows."""
+    whole, skipped = table, np.isin(table.places.positions, table.malformed)
+    while True:
+        if skipped.all():
+            raise DataError("every row is bad, so --skip-bad-rows leaves none.")
+        if skipped.any():
+            note = f"Skipped {describe_bad_rows(whole.places, skipped)}."
+            table = whole.take(np.flatnonzero(~skipped)).noting(note)
+        raw = raw_columns(table)
+        inferred = map_columns(partial(_column_type, table, given), list(raw.values()))
+        columns = {column.name: column for column in with_conventions(table, raw, inferred, options)}
+        if not options.skip_bad_rows:
+            return table, raw, columns
+        if not (bad := find_bad_rows(table, raw, _used(columns, given), options.missing)).any():
+            return table, raw, columns
+        skipped[~skipped] = bad  # and infer again, so that these rows leave no category behind
+
+
+def _column_type(table: RawTable, given: _GivenRoles, raw: RawColumn) -> Column:
+    if raw.name in given.verbatim:
+        return verbatim_column(raw, keeps_markers=raw.name in table.categories)
+    return Column(raw.name, "date") if raw.name in table.date_formats else infer_column(raw)
+
+
+def _used(columns: dict[str, Column], given: _GivenRoles) -> list[Column]:
+    unused = {*given.ignored, *given.index}
+    return [column for name, column in columns.items() if name not in unused]
+
+
+def _may_be_id(raw: RawColumn, values: pl.Series) -> bool:
+    """False for fractions and repeating categories, which spares a long table from hashing them."""
+    if values.dtype == pl.String:
+        return not raw.is_text or raw.levels is None or 2 * len(raw.levels) > values.count()
+    return values.dtype.is_numeric() and not (values[0] or 0) % 1
+
+
+def _find_ids(table: RawTable, candidates: list[pl.Series], given: _GivenRoles) -> dict[str, str]:
+    """Each id column, with the reason."""
+    first = table.cells.columns[0]
+    reasons = {it.name: identifier_reason(it, first=it.name == first) for it in candidates}
+    return {name: reason for name, reason in reasons.items() if reason and name not in given.kept}
+
+
+def _guess_target(
+    table: RawTable,
+    values: dict[str, pl.Series],
+    empty: list[str],
+    ids: set[str],
+    given: _GivenRoles,
+    options: ReadOptions,
+    notes: list[str],
+) -> str | None:
+    if not options.needs_target:
+        filled = {name: some for name, some in values.items() if name not in empty}
+        return guess_label(filled, table.cells, ids, notes, given.kept)
+    # An empty column with a name may be the target, and then the file is one to predict on.
+    nameless = {name for at, name in enumerate(table.cells.columns) if name == unnamed(at)}
+    strays = {name for name in empty if name in nameless or name.startswith("Unnamed: ")}
+    return guess_target(
+        {name: it for name, it in values.items() if name not in strays}, table.cells, ids, notes
+    )
+
+
+def _sentinels(values: dict[str, pl.Series], target: str | None, task: str | None) -> dict[str, float]:
+    """By column, the number that stands for a missing value. In a target of classes, -999 is a class."""
+    found = {name: find_sentinel(it.to_numpy()) for name, it in values.items() if it.dtype.is_numeric()}
+    if target and found.get(target) and (task or guess_task(values[target])[0]) == "classification":
+        del found[target]
+    return {name: sentinel for name, sentinel in found.items() if sentinel is not None}
+
+
+def _no_features(names: list[str], target: str | None, index: list[str]) -> DataError:
+    beside = [f"the target {shown(target)}"] * (target is not None)
+    beside += [f"the saved index {listed(index)}, which --keep uses"] * bool(index)
+    hint = " If the file has more columns, name their --separator." * (len(names) == 1)
+    return DataError(
+        f"no column is left to learn from, beside {' and '.join(beside) or listed(names)}.{hint}"
+    )
+
+
+def _schema(
+    table: RawTable, columns: list[Column], roles: dict[str, Role], task: str | None, options: ReadOptions
+) -> Schema:
     for at, column in enumerate(columns):
-        if role := roles.get(column.name):  # A model has no use for a list of its training rows' ids.
+        if role := roles.get(column.name):  # the values of ids and ignored columns stay out of model files
             columns[at] = replace(column, role=role, spellings=column.spellings if role == "target" else [])
     encoding = table.layout.get("encoding", "utf-8")
     code_page = None if encoding.lower().startswith("utf") else encoding
-    schema = Schema(columns, task, table.named, missing=list(map(str, options.missing)), code_page=code_page)
-    X = pl.DataFrame([values[column.name] for column in schema.features])
-    data = Dataset(name, X, y, set_aside(table, columns), schema, table.places, table.layout, notes)
-    times = None if time is None else _times(cells[time], columns[names.index(time)])
-    return replace(data, groups=None if group is None else table.cells[group], times=times)
+    return Schema(columns, task, table.named, missing=list(map(str, options.missing)), code_page=code_page)
 
 
-def settle_target(
-    cells: Cells, column: Column, values: pl.Series, stated: str | None, notes: list[str]
-) -> tuple[Column, pl.Series, str]:
-    """The target's description, its values and the task. Classes keep the names that they were given."""
-    if are_spelled_labels(cells, values, column.unit, stated):
-        written = present_values(cells.values).set(values.is_null(), None)
-        column, values = text_column(Cells(written, cells.places)), written
-        if not stated:
-            notes.append(
-                f"The task is classification: the target {shown(cells.name)} holds codes such as "
-                f"{shown(written.drop_nulls()[0])}. --task picks the other."
-            )
-    elif column.kind == "text" and cells.is_text and not column.keeps_na and (cells.values == "NA").any():
-        notes.append(f"In {shown(cells.name)}, 'NA' counts as missing. --text makes it a class.")
-    return column, *settle_task(values, stated, notes)
-
-
-def _times(cells: Cells, column: Column) -> pl.Series:
+def _times(raw: RawColumn, column: Column, places: Places) -> pl.Series:
     if column.kind not in ("number", "date"):
         raise DataError(
             f"--time {shown(column.name)} must hold dates or numbers, which put the rows in order."
         )
-    times = convert(cells, column, [])
+    times = convert_column(raw, column, places, [])
     if times.has_nulls():
-        place = cells.places[times.is_null().arg_true()[0]]
+        place = places[times.is_null().arg_true()[0]]
         raise DataError(f"{place}: --time {shown(column.name)} has no value. Fill it in, or remove the row.")
     return times
 
 
-def _described(table: RawTable, cells: Cells, verbatim: bool) -> Column:
-    if verbatim:
-        is_declared = cells.name in table.categories and cells.is_text
-        return Column(
-            cells.name, keeps_na=True, kept_markers=markers_among(cells.values) if is_declared else []
-        )
-    if cells.name in table.date_formats:
-        return Column(cells.name, "date")
-    column = infer_column(cells)
-    # Ids such as 536365 and C536379 mix freely.
-    if column.kind == "number" and cells.is_text and not cells.is_plain and is_named_as_id(cells.name):
-        others = cells.text.filter(cells.text.cast(pl.Float64, strict=False).is_null())
-        if others.str.contains("[A-Za-z]").any():
-            return Column(cells.name)
-    return column
-
-
-def _ids(table: RawTable, suspects: list[pl.Series]) -> dict[str, str]:
-    """Each id column, with the reason."""
-    first = table.cells.columns[0]
-    reasons = {values.name: identifier_reason(values, first=values.name == first) for values in suspects}
-    return {name: reason for name, reason in reasons.items() if reason}
-
-
-def _may_be_id(cells: Cells, column: Column, values: pl.Series) -> bool:
-    """Fractions and categories need no closer look, which takes time in a wide or a long table."""
-    if column.kind == "text":
-        return not cells.is_text or cells.tidied is None or 2 * len(cells.tidied) > values.count()
-    return column.kind == "number" and not (values[0] or 0) % 1
-
-
 def set_aside(table: RawTable, columns: list[Column]) -> pl.DataFrame | None:
+    """The id and ignored columns, as the file has them."""
     aside = [table.cells[column.name] for column in columns if column.role in ("id", "ignored")]
     return pl.DataFrame(aside) if aside else None

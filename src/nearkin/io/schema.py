@@ -1,43 +1,59 @@
 """How a file's columns were understood: what a model keeps in order to read later files alike."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
-Kind = Literal["number", "text", "boolean", "date"]
-Role = Literal["feature", "target", "id", "ignored"]
+from nearkin.tables.parsing.column import Column as Column
+from nearkin.tables.parsing.column import Kind as Kind
+from nearkin.tables.parsing.column import Role as Role
 
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: Kind = "text"
-    role: Role = "feature"
-    # Numbers: the decimal mark, where the file showed one, and a unit such as "%" or "$".
-    decimal: str | None = None
-    unit: str = ""
-    # Dates: a strftime pattern, where they were written as text.
-    date_format: str | None = None
-    # Text: whether "NA" is a code like any other, and the usual spelling of each category.
-    keeps_na: bool = False
-    spellings: list[str] = field(default_factory=list)
-    # Text: other words for "no value", such as "null", that the file declared as categories.
-    kept_markers: list[str] = field(default_factory=list)
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Every column of the file, in order. For images, the label alone."""
+    """The types and roles of a training file's columns, with which later files are read the same way.
+
+    Attributes
+    ----------
+    columns : list of Column
+        Every column of the file, in order. For images, the label alone. Each has a `name`, a `kind`
+        ("number", "text", "boolean" or "date"), a `role` ("feature", "target", "id" or "ignored"), and its
+        `decimal` mark, `unit`, `date_format` and category `spellings`.
+    task : {"classification", "regression"} or None
+    named : bool
+        Whether the file had a header.
+    image_shape : tuple of int or None
+        The shape of one image. None for a table.
+    missing : list of str
+        The user's own missing-value markers.
+    code_page : str or None
+        The encoding of a text file that was not Unicode. A short file is too little to guess it from.
+    sparse : bool
+        Whether the features are a sparse matrix.
+    white_level : int or None
+        The pixel value that means white. With None, 16-bit pixels are cut to their high byte.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from nearkin.io.schema import Schema
+    >>> _ = Path("flats.csv").write_text("area,rent\\n47.5 m2,610.5\\n82.0 m2,990.5\\n")
+    >>> schema = nearkin.read("flats.csv").schema
+    >>> schema.feature_names, schema.features[0].unit, schema.target.name
+    (['area'], 'm2', 'rent')
+    >>> Schema.from_dict(schema.to_dict()) == schema
+    True
+    """
 
     columns: list[Column]
     task: str | None = None
     named: bool = True
     image_shape: tuple[int, ...] | None = None
     missing: list[str] = field(default_factory=list)
-    # The code page of a text file that was not Unicode. A short file is too little to guess from.
     code_page: str | None = None
-    # Whether the features are held as a sparse matrix.
     sparse: bool = False
-    # Pictures: the value that means white. With None, 16-bit pixels are cut to their high byte.
     white_level: int | None = None
 
     @property
@@ -53,16 +69,23 @@ class Schema:
         return next((column for column in self.columns if column.role == "target"), None)
 
     def names_for(self, numbered: list[str]) -> list[str]:
-        """The features that an estimator, given a bare matrix, calls x0, x1 and so on."""
+        """The names of the features that an estimator fitted on a plain matrix calls x0, x1 and so on."""
         names = self.feature_names
         return [names[int(name.removeprefix("x"))] for name in numbered]
 
+    def labels_as_written(self, labels: "pl.Series") -> "pl.Series":
+        """Classes as the training file spelled them, such as TRUE or +1, for output as text."""
+        if not (self.target and self.target.written_as):
+            return labels
+        return labels.cast(str).replace(self.target.written_as)
+
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, fit for JSON."""
+        """Plain values, for JSON."""
         return {**vars(self), "columns": [dict(vars(column)) for column in self.columns]}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
         shape = values["image_shape"]
         columns = [Column(**column) for column in values["columns"]]
         return cls(**{**values, "columns": columns, "image_shape": tuple(shape) if shape else None})

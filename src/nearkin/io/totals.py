@@ -1,4 +1,4 @@
-"""Tell a last row of totals from a row of data."""
+"""Detect a last row of totals, which is not data."""
 
 import re
 from collections.abc import Iterator
@@ -7,24 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.io.cells import numbers
-from nearkin.io.cells.column import Cells
-from nearkin.io.cells.infer import infer_column
-from nearkin.io.cells.markers import PADDING, present_values
 from nearkin.io.raw import RawTable
+from nearkin.tables.parsing import numbers
+from nearkin.tables.parsing.infer import infer_column
+from nearkin.tables.parsing.markers import PADDING, clean_values
+from nearkin.tables.parsing.raw_column import RawColumn
 
 TOTAL_WORD = r"(?i)^\s*(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal|suma|合计|总计|итого):?\s*$"
-_FEWEST_TERMS = 5  # where no word says that a row holds totals. One of 1, 2, 3 is the sum of the others
+_FEWEST_TERMS = 5  # for a row with no label such as "Total", since short sums match by chance
 _ROUNDING = 0.01  # of a sum whose terms were rounded for display
 
 
-class _Check(NamedTuple):
+class _SumCheck(NamedTuple):
     is_sum: bool
     terms: int
 
 
 def without_totals(table: RawTable) -> RawTable:
-    """For rows to learn from or to score. Rows to predict on are all kept."""
+    """Drop a last row of totals. This is for rows to learn from or to score, never for rows to predict on."""
     if table.cells.height < 3 or table.layout.get("format") not in ("text", "excel", "parquet"):
         return table
     if not _ends_in_totals(table):
@@ -37,11 +37,11 @@ def _ends_in_totals(table: RawTable) -> bool:
     labels = [name for name, cell in last.items() if isinstance(cell, str) and re.match(TOTAL_WORD, cell)]
     if not labels:
         return _all_sums(table)
-    # Among numbers or dates the word is no value, so its row is no data.
+    # In a column of numbers or dates, the word cannot be data.
     above = table.take(slice(-1))
-    if infer_column(Cells(above.cells[labels[0]], above.places)).kind != "text":
+    if infer_column(RawColumn(above.cells[labels[0]])).kind != "text":
         return True
-    # Beside its sums, such a row may have means.
+    # Some of such a row's cells may be means, so half of them being sums is enough.
     found = [check.is_sum for check in _checks(table, _ROUNDING)]
     return 2 * sum(found) >= len(found) > 0
 
@@ -53,17 +53,19 @@ def _all_sums(table: RawTable) -> bool:
         if not check.is_sum:
             return False
         columns += check.terms >= _FEWEST_TERMS
-    # A row of data has its categories from among those above.
+    # A label that no earlier row has is evidence of totals.
     is_new = (not (cells[:-1] == cells[-1]).any() for cells in table.cells if _is_word(cells[-1]))
     return columns > 1 or (columns == 1 and (None in table.cells.row(-1) or any(is_new)))
 
 
 def _is_word(cell: object) -> bool:
-    return isinstance(cell, str) and not numbers.may_be_number(cell.strip(PADDING))
+    if not isinstance(cell, str):
+        return False
+    return not numbers.split_unit(pl.Series([cell.strip(PADDING)]))[0].str.contains(numbers.ANY_PATTERN)[0]
 
 
-def _checks(table: RawTable, rounding: float) -> Iterator[_Check]:
-    """One for each column that ends in a number, and has other numbers than 0."""
+def _checks(table: RawTable, rounding: float) -> Iterator[_SumCheck]:
+    """Check each column that ends in a number, and is not all zeros."""
     for cells in table.cells:
         is_number = cells.dtype == pl.String or cells.dtype.is_numeric()
         if is_number and cells[-1] is not None and not _is_word(cells[-1]):
@@ -72,21 +74,21 @@ def _checks(table: RawTable, rounding: float) -> Iterator[_Check]:
                 yield max(checks)
 
 
-def _check(amounts: np.ndarray, rounding: float) -> _Check:
+def _check(amounts: np.ndarray, rounding: float) -> _SumCheck:
     terms, last = amounts[:-1], amounts[-1]
     sizes, count = np.abs(terms), np.count_nonzero(terms)
     stands_out = abs(last) > sizes.max(initial=0)
     tolerance = max(1e-6 * sizes.sum(), rounding * abs(last) * stands_out)
     # Small whole numbers of both signs often add up to another of them.
-    is_telling = count > 1 and (stands_out or last % 1 != 0)
-    return _Check(bool(is_telling and abs(terms.sum() - last) <= tolerance), int(count))
+    is_evidence = count > 1 and (stands_out or last % 1 != 0)
+    return _SumCheck(bool(is_evidence and abs(terms.sum() - last) <= tolerance), int(count))
 
 
 def _readings(cells: pl.Series) -> Iterator[np.ndarray]:
     """The column's numbers, with each decimal mark that its last cell allows."""
     readings = [cells.cast(pl.Float64, strict=False)]
     if readings[0].count() < cells.count():
-        bare = numbers.split_unit(present_values(cells))[0]
+        bare = numbers.split_unit(clean_values(cells))[0]
         marks = [mark for mark in numbers.PATTERNS if numbers.fits(bare[-1:], mark).any()]
         readings = [numbers.to_plain(bare, mark).cast(pl.Float64, strict=False) for mark in marks]
     for amounts in readings:

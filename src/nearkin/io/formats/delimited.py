@@ -9,8 +9,6 @@ import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.cells.column import Cells
-from nearkin.io.cells.numbers import evident_type
 from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
@@ -22,6 +20,7 @@ from nearkin.io.raw import Places, RawTable, join_batches
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 from nearkin.io.targets import named_target
+from nearkin.tables.parsing.numbers import evident_type
 
 _SAMPLE_BYTES = 1 << 17
 _THREADED_BYTES, _BLOCKS_AT_ONCE = 24 << 20, 12
@@ -112,22 +111,22 @@ def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count:
     splitter.finish()
     if held:
         if source.ends_in_mid_line:
-            _check_last_cell(Cells(held.cells[:, -1], held.places))
+            _check_last_cell(held)
         if held.cells.width == 1:  # Blank lines at the end of a file are no rows.
             held = held.take(slice(np.flatnonzero(~empty_rows(held)).max(initial=-1) + 1))
         yield held.noting(*splitter.notes)
 
 
-def _check_last_cell(cells: Cells) -> None:
-    """A file that is cut off in its last field has the right width, but ends in the stump of a category."""
-    values = cells.values
-    stump = values[-1]
-    if cells.is_text and stump and not heading.is_value(stump.strip()) and (values == stump).sum() == 1:
-        longer = values.filter(values.str.starts_with(stump))[:-1]
+def _check_last_cell(table: RawTable) -> None:
+    """A file that is cut off in its last field has the right width, but ends in part of a category."""
+    values = table.cells[:, -1]
+    last = values[-1]
+    if isinstance(last, str) and not heading.is_value(last.strip()) and (values == last).sum() == 1:
+        longer = values.filter(values.str.starts_with(last))[:-1]
         if (repeated := longer.filter(longer.is_duplicated())).len() >= 5:
             raise DataError(
-                f"{cells.quote(-1)}, where other rows have {shown(repeated[0])}. The file seems "
-                "cut off. If it is whole, end its last line."
+                f"{table.places[-1]}: column {shown(values.name)} holds {shown(last)}, where other rows have "
+                f"{shown(repeated[0])}. The file seems cut off. If it is whole, end its last line."
             )
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from nearkin.io.cells.dates import looks_like_date
-from nearkin.io.cells.markers import MISSING, PADDING
-from nearkin.io.cells.numbers import looks_like_number
 from nearkin.io.errors import DataError, shown
 from nearkin.io.names import name_key
 from nearkin.io.options import ReadOptions
 from nearkin.io.schema import Schema
+from nearkin.tables.parsing.dates import looks_like_date
+from nearkin.tables.parsing.markers import MISSING, PADDING
+from nearkin.tables.parsing.numbers import looks_like_number
 
 SAMPLE_ROWS = 200
 # Wide tables show their layout in their first columns.

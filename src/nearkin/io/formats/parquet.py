@@ -14,7 +14,7 @@ from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 
-_BATCH_CELLS, _SMALL_BYTES = 2_000_000, 1 << 20
+_BATCH_CELLS = 2_000_000
 
 
 def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
@@ -46,10 +46,6 @@ def _index_columns(file: IO[bytes]) -> list[object]:
 def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataFrame]]:
     limits.check_table(0, width := scan.collect_schema().len())
     step = max(1, _BATCH_CELLS // max(1, width))
-    # Counting the rows of a small file takes as long as reading them.
-    if 0 < source.size < _SMALL_BYTES and (cells := scan.head(step).collect()).height < step:
-        yield 0, cells
-        return
     rows = scan.select(pl.len()).collect().item()
     if source.whole:
         limits.check_table(rows, width)

@@ -15,11 +15,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.cells.markers import PADDING
 from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats.trimming import empty_rows
 from nearkin.io.raw import Places, RawTable
 from nearkin.runtime.threads import run_tasks, thread_count
+from nearkin.tables.parsing.markers import PADDING
 
 _Rows = tuple[pl.DataFrame, np.ndarray]
 _Attempt = tuple[bytes, int, _Rows | None]  # a block, its number of lines, and its rows if it is regular

@@ -1,4 +1,4 @@
-"""Find what separates the fields of a text table."""
+"""Guess the field separator of a text table."""
 
 import csv
 import re
@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
 
-from nearkin.io.cells.markers import PADDING
-from nearkin.io.cells.numbers import looks_like_number
 from nearkin.io.errors import DataError, shown
 from nearkin.io.formats.heading import SAMPLE_COLUMNS, SAMPLE_ROWS, Row, is_value, usual_width
 from nearkin.io.formats.records import SPACES, split_lines
+from nearkin.tables.parsing.numbers import looks_like_number
 
 NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space"}
 
@@ -48,14 +47,10 @@ def split_head(lines: list[str], separator: str | None, first_line: int) -> tupl
 
 
 def _first_rows(lines: list[str], first_line: int, separator: str) -> list[Row]:
-    text, rows, troubles = "".join(lines), [], {'"', *PADDING} - {separator, "\n"}
-    # Most tables have no quotes and nothing to trim, and splitting those takes a third of the time.
-    is_bare = separator != SPACES and not any(trouble in text for trouble in troubles)
-    bare = enumerate(line[:-1].split(separator) for line in lines)
-    records, to_row = (bare, Row) if is_bare else (split_lines(lines, separator, strict=False), Row.trimmed)
+    rows = []
     with suppress(csv.Error):  # Reading the whole file reports it, with its line.
-        for offset, cells in records:
-            if any((row := to_row(first_line + offset, cells)).cells):
+        for offset, cells in split_lines(lines, separator, strict=False):
+            if any((row := Row.trimmed(first_line + offset, cells)).cells):
                 rows.append(row)
             if len(rows) == SAMPLE_ROWS:
                 break
@@ -80,19 +75,26 @@ def _guess_separator(lines: list[str], split: Callable[[str], list[Row]]) -> str
         tried = (_Trial(mark, rows) for mark in present if (rows := split(mark)))
         return [trial for trial in tried if trial.width > 1]
 
-    if not (marked := trials(mark for mark in NAMES if mark != SPACES)):
+    marked = trials(mark for mark in NAMES if mark != SPACES)
+    # Under a header of one name, commas in sentences are punctuation.
+    is_prose = all(it.mark == "," and len(it.rows[0].cells) == 1 and not it.is_regular for it in marked)
+    if is_prose and any(map(_are_sentences, trials(SPACES))):
+        return "\t"  # so that spaces and commas stay in their cells
+    if not marked:
         return SPACES if trials(SPACES) else ","
     best = max(marked, key=lambda it: (it.is_regular, marked[1:] and it.value_characters(), len(it.usual)))
-    if best.is_regular and best.mark != "\t" and " " in text and _joins_words(best.mark, lines[:SAMPLE_ROWS]):
-        return best.mark
     return SPACES if any(_spaces_win(spaced, best) for spaced in trials(SPACES)) else best.mark
 
 
-def _joins_words(mark: str, lines: list[str]) -> bool:
-    """Whether lines from all over have the mark, and never in a number. That spares a trial of spaces."""
-    glance = split_lines(lines[:: len(lines) // 10 + 1], SPACES, strict=False)
-    marked = ([word for word in words if mark in word] for _, words in glance)
-    return all(words and not any(_is_decimal(word, mark) for word in words) for words in marked)
+def _are_sentences(spaced: _Trial) -> bool:
+    """Whether lines with spaces and no other separator are one column of text, and not a table."""
+    cells = [cell for row in spaced.rows for cell in row.cells[:SAMPLE_COLUMNS]]
+    if sum(map(is_value, cells)) >= len(cells) / 2:
+        return False
+    has_one_name = len(spaced.rows[0].cells) == 1
+    columns = zip(*(row.cells[:SAMPLE_COLUMNS] for row in spaced.usual[-40:]), strict=True)
+    has_values = any(sum(map(is_value, column)) > len(column) / 2 for column in columns)
+    return has_one_name or len(spaced.usual) < (0.6 if has_values else 0.9) * len(spaced.rows)
 
 
 def _is_decimal(word: str, mark: str) -> bool:
@@ -100,22 +102,24 @@ def _is_decimal(word: str, mark: str) -> bool:
 
 
 def _spaces_win(spaced: _Trial, marked: _Trial) -> bool:
-    """Spaces also stand inside fields, so they must explain something that the other separator does not."""
+    """Spaces also occur inside fields, so they win only where the other separator splits lines badly."""
     if not spaced.is_regular:
         return False
     if marked.mark == "\t":
         # Uneven runs of tabs, or aligned numbers between two tabs.
         is_uneven = len(spaced.usual) > len(marked.usual) + 2
-        return is_uneven or _glues(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", marked.rows)
+        return is_uneven or _joins_numbers(r"[-+.,\d]+  +[-+.,\d]+(?: |$)", marked.rows)
     if not marked.is_regular:
         return spaced.value_characters() >= marked.value_characters()
     # The mark is a decimal comma, unless a header splits at it and not at spaces.
     words = [cell for row in spaced.usual[-40:] for cell in row.cells if marked.mark in cell]
     in_numbers = sum(_is_decimal(word, marked.mark) for word in words) >= 0.9 * len(words)
-    return in_numbers and (len(spaced.usual) >= len(marked.usual) or _glues(r"\d+\s+[-+]?\d+$", marked.rows))
+    return in_numbers and (
+        len(spaced.usual) >= len(marked.usual) or _joins_numbers(r"\d+\s+[-+]?\d+$", marked.rows)
+    )
 
 
-def _glues(two_numbers: str, rows: list[Row]) -> bool:
+def _joins_numbers(two_numbers: str, rows: list[Row]) -> bool:
     """Whether a separator leaves two numbers in one cell in most rows."""
     cells = (cell for row in rows for cell in row.cells[:SAMPLE_COLUMNS])
     return sum(not is_value(cell) for cell in filter(re.compile(two_numbers).match, cells)) > len(rows) / 2

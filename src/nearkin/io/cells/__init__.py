@@ -1,1 +1,0 @@
-"""From cells as people write them to numbers, dates, booleans and categories."""
