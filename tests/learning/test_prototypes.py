@@ -14,12 +14,12 @@ from nearkin.learning.prototypes.condensing import condense, edit, nearest_kept
 from nearkin.learning.prototypes.kmeans import assign
 from nearkin.learning.prototypes.routines import (
     BATCH,
+    GRADIENT,
     LEAST,
     MARGIN,
     MEAN,
     MEAN_GAIN,
     MOST,
-    SLOPE,
     SQUARE_GAIN,
     TEMPERATURE,
     VALUE,
@@ -94,7 +94,7 @@ def test_a_step_follows_the_gradient_of_the_log_loss(vector):
 
     nudges = 1e-6 * np.eye(start.size).reshape(-1, *start.shape)
     slopes = np.reshape([loss(start + it) - loss(start - it) for it in nudges], start.shape) / 2e-6
-    planes, scratch = np.zeros((SLOPE + 1, 16, 32), np.float32), np.empty((96, BATCH), np.float32)
+    planes, scratch = np.zeros((GRADIENT + 1, 16, 32), np.float32), np.empty((96, BATCH), np.float32)
     planes[VALUE, :10], planes[LEAST], planes[MOST] = start, -9, 9
     compiled(Steps(vector))(points, labels, 32, planes, owners, 9, 1, drawn, plan, scratch)
     expected = np.vstack([slopes[:-1] / (2 * np.sqrt(start[-1])), slopes[-1] * start[-1]]) * TEMPERATURE

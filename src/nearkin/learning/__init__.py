@@ -1,1 +1,1 @@
-"""Functions of neighbours: votes, the choice of k, metric learning."""
+"""What is learned from neighbours: votes, their tuning and calibration, metrics, prototypes and densities."""

@@ -1,4 +1,4 @@
-"""Divides rows so that a score comes from rows that are as new as later ones will be."""
+"""Splits rows into samples and folds: stratified, by group or by time."""
 
 import heapq
 from typing import Any
@@ -20,12 +20,13 @@ def number_groups(groups: Any, rows: int) -> np.ndarray:
 
 
 def periods(times: np.ndarray) -> np.ndarray:
-    """Number a few runs of time with about as many rows each. Equal times stay together."""
+    """Give each row the number of its period. Periods have about equal sizes, and equal times share one."""
     earlier = np.searchsorted(np.sort(times), times)
     return np.unique(earlier * _PERIODS // len(times), return_inverse=True)[1]
 
 
 def stratified_order(strata: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The rows sorted by stratum, in random order within each."""
     shuffled = random.permutation(len(strata))
     return shuffled[np.argsort(strata[shuffled], kind="stable")]
 
@@ -37,7 +38,7 @@ def stratified_sample(strata: np.ndarray, count: int, random: np.random.Generato
 
 
 def stratified_folds(strata: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Give each row's fold."""
+    """Give each row's fold, so that each fold gets its share of every stratum."""
     folds = np.empty(len(strata), np.intp)
     folds[stratified_order(strata, random)] = np.arange(len(strata)) % count
     return folds

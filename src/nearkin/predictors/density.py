@@ -42,7 +42,7 @@ def fit_density(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         findings = {"bandwidth_": _bandwidth(params, index, weights)}
     else:
         findings = {"n_neighbors_": int(params.n_neighbors or round(math.sqrt(len(weights))))}
-        if params.n_neighbors is None:  # or weights that sum to 1 would put every row in the ball
+        if params.n_neighbors is None:  # otherwise, weights that sum to 1 would put every row within k
             weights = weights / weights.mean()
     encoder = MatrixEncoder(columns, params.metric, dict(params.metric_params or {}), "brute")
     targets = Targets(EncodedTargets(np.empty((0, len(weights))), None, weights))

@@ -81,16 +81,17 @@ class Explanation:
         return max(0.0, round(1 - float(self.shares.sum()), 9)) if len(self.rows) else 0.0
 
     def far_in(self, neighbour: int) -> list[str]:
-        """Name the columns that add most to the distance of the neighbour at this place in the list."""
+        """Name the columns that add most to the distance of the neighbour at this position in the list."""
         return self._largest(self.terms[neighbour])
 
     def near_in(self, neighbour: int) -> list[str]:
-        """Name the other columns in which that neighbour is nearer than usual by the most."""
+        """Name the other columns in which that neighbour is most unusually near."""
         gains = self.usual_terms - self.terms[neighbour]
         far = np.isin(self.columns, self.far_in(neighbour))
         return self._largest(np.where(far, 0, gains))
 
     def _largest(self, amounts: np.ndarray) -> list[str]:
+        """The columns with the largest amounts, without any below a fifth of the largest."""
         order = np.argsort(-amounts, kind="stable")[:_NAMED_COLUMNS]
         least = max(0.0, 0.2 * amounts.max(initial=0))
         return [self.columns[column] for column in order if amounts[column] > least]

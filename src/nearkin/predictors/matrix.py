@@ -45,12 +45,14 @@ from nearkin.search import (
 from nearkin.tables.encoding.scaling import Scaling, learn_scaling
 
 _TYPICAL_ROWS = 200  # training rows that show how far apart rows typically are in each column
-# The index checks the values itself, and names the place of a bad one.
+# The index checks the values itself, and names the row and column of a bad one.
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
 @dataclass(frozen=True, eq=False)
 class MatrixEncoder(UpdatableEncoder):
+    """Encodes a dense or sparse matrix: its rows are the points, after any scaling."""
+
     metric: Any  # with `p` folded in
     metric_params: dict[str, Any]
     algorithm: str  # the one that scikit-learn would use
@@ -118,7 +120,7 @@ class MatrixEncoder(UpdatableEncoder):
             return _with_vote(
                 replace(predictor, index=with_rows(index, rows, predictor.threads, params.device))
             )
-        if self.scaling is not None:  # names a bad value by its place among the new rows
+        if self.scaling is not None:  # raises now, to name a bad value by its row among the new ones
             accept_rows(self.scaling.apply(rows), index.metric)
         rows = stacked([self.training_rows(index), rows])
         return _fit(predictor.kind, params, self.columns, rows, predictor.targets)
@@ -141,7 +143,10 @@ class MatrixEncoder(UpdatableEncoder):
         )
 
     def _distances_stay(self, params: Params) -> bool:
-        """Scaling follows the rows, and `set_params` may have changed the metric since the fit."""
+        """Whether the old rows' points and metric still hold, so that the index can be reused.
+
+        Scaling depends on all rows, and `set_params` may have changed the metric since the fit.
+        """
         metric, options = effective_metric(params.metric, params.p, params.metric_params)
         fitted = self.metric_params
         return (
@@ -161,6 +166,7 @@ def fit_matrix(kind: Kind, params: Params, data: TrainingData) -> Predictor:
 
 
 def _searchable(X: Any, params: Params) -> Any:
+    """Refuse sparse formats that lose stored zeros, and bring a tensor to the CPU unless it can stay."""
     if params.metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
             f"The sparse {X.format} format is not supported due to its handling of explicit zeros."
@@ -190,7 +196,7 @@ def _fit(kind: Kind, params: Params, columns: Columns, rows: Any, targets: Targe
 
 
 def _with_vote(predictor: Predictor) -> Predictor:
-    """Settle the vote for the present rows."""
+    """Choose and check the vote for the predictor's present rows."""
     kind, params, index, targets = predictor.kind, predictor.params, predictor.index, predictor.targets
     if kind.task is None:
         return predictor

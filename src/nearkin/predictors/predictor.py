@@ -1,4 +1,4 @@
-"""A fitted model, and the questions that it answers."""
+"""`Predictor`: a fitted model, which searches, votes and predicts."""
 
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -91,7 +91,7 @@ class Predictor:
         return self.index.nearest(points, k, self.threads)
 
     def query(self, rows: Any, own: np.ndarray | None = None) -> NeighborQuery:
-        """Prepare checked rows for a vote. With no rows, `own` may pick some of the training rows."""
+        """Prepare checked rows for a vote. With `rows=None`, `own` may pick some of the training rows."""
         points = self.encode(rows)
         self._require_stored_distances(points, self.rule.k)
         return NeighborQuery(self.index, self.targets.encoded, points, self.threads, own)
@@ -103,6 +103,7 @@ class Predictor:
         return self.query(rows)
 
     def _require_stored_distances(self, points: Any, k: int | None) -> None:
+        """A sparse matrix of precomputed distances must hold enough of them for each query."""
         if k and type(self.index) is PrecomputedIndex:
             require_stored(self.index.rows if points is None else points, k + (points is None))
 

@@ -1,4 +1,4 @@
-"""The names that explanations give to rows: the index of a pandas frame."""
+"""The labels by which explanations name rows: the index of a pandas frame."""
 
 from typing import Any
 

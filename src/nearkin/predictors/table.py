@@ -41,12 +41,12 @@ from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}
 _TYPICAL_ROWS = 200  # training rows that show how far apart rows typically are
-_IMPORTANCE_ROWS = 500
+_IMPORTANCE_ROWS = 500  # training rows on which the columns' importances are measured
 
 
 @dataclass(frozen=True, eq=False)
 class TableEncoder(UpdatableEncoder):
-    """A learned space stays as it is when rows change. Textbook scaling follows the rows."""
+    """Encodes a raw table. When rows change, a learned space stays as it is, and a scaled one is refitted."""
 
     table: Table  # the training rows
     space: LearnedSpace | ScaledSpace
@@ -108,7 +108,7 @@ class TableEncoder(UpdatableEncoder):
         self, index: Index, rows: Table, points: Any, neighbors: list[np.ndarray]
     ) -> Iterator[Comparison]:
         space, table = self.space, self.table
-        typical = space.parts(table.take(_spread_out(np.arange(table.shape[0]), _TYPICAL_ROWS)))
+        typical = space.parts(table.take(_evenly_spaced(np.arange(table.shape[0]), _TYPICAL_ROWS)))
 
         def terms(query: np.ndarray, others: np.ndarray) -> np.ndarray:
             return space.terms(query, others, self.columns.width, self.metric, self.metric_params)
@@ -127,22 +127,22 @@ class TableEncoder(UpdatableEncoder):
         index = with_rows(
             predictor.index, self.space.points(rows), predictor.threads, predictor.params.device
         )
-        return encoder._placed_in(predictor, index)
+        return encoder._installed_in(predictor, index)
 
     def without_rows(self, predictor: Predictor, kept: np.ndarray) -> Predictor:
         encoder = replace(self, table=self.table.take(kept))
         if not isinstance(self.space, LearnedSpace):
             return encoder._rescaled(predictor)
         if (space := confined_to(self.space, encoder.table)) is not self.space:
-            return replace(encoder, space=space)._placed_in(predictor)
+            return replace(encoder, space=space)._installed_in(predictor)
         index = without_rows(predictor.index, kept, predictor.threads, predictor.params.device)
-        return encoder._placed_in(predictor, index)
+        return encoder._installed_in(predictor, index)
 
     def _rescaled(self, predictor: Predictor) -> Predictor:
         space = scale_space(self.table, self.used_columns, predictor.targets.encoded, self.scale)
-        return replace(self, space=space)._placed_in(predictor)
+        return replace(self, space=space)._installed_in(predictor)
 
-    def _placed_in(self, predictor: Predictor, index: Index | None = None) -> Predictor:
+    def _installed_in(self, predictor: Predictor, index: Index | None = None) -> Predictor:
         """The predictor with this encoder and the index of its rows, which is built unless given."""
         if index is None:
             points = self.space.points(self.table)
@@ -174,6 +174,10 @@ def fit_table(kind: Kind, params: Params, data: TrainingData) -> Predictor:
 def _fit(
     kind: Kind, params: Params, columns: Columns, table: Table, targets: Targets, emptied: dict[str, str]
 ) -> Predictor:
+    """Drop ids, check for leakage, learn or scale the space, and tune the vote.
+
+    `emptied` names the ignored columns whose values an earlier fit did not keep.
+    """
     random, threads, weight_unit = params.generator(), thread_count(params.n_jobs), 1.0
     if targets.sample_weights is not None and params.given_k is None:  # only their proportions can matter
         weight_unit = typical_weight(targets.sample_weights)
@@ -202,12 +206,14 @@ def _fit(
         del folds  # frees its four indexes before the last is built
         index = build_index(embed(learned.positions, learned.space.curves), metric, threads, params.device)
     else:
-        scale = params.scale if params.scale != "auto" else "minmax" if learning else "none"
+        scale = params.scale
+        if scale == "auto":  # too few rows to learn from, or a metric that needs the columns as they are
+            scale = "minmax" if learning else "none"
         space = scale_space(table, used, encoded, scale)
         index = build_index(space.points(table), metric, threads, params.device)
         vote = tune_vote(params, index, targets, sample, as_learned=False)
 
-    spreads = space.spreads(table.take(_spread_out(sample.rows, _IMPORTANCE_ROWS)))
+    spreads = space.spreads(table.take(_evenly_spaced(sample.rows, _IMPORTANCE_ROWS)))
     importances = spreads / (spreads.sum() or 1)
     encoder = TableEncoder(
         columns, table, space, scale, metric_name, metric_params, ignored, importances, weight_unit
@@ -222,7 +228,7 @@ def drifted_columns(predictor: Predictor, X: Any) -> dict[str, str]:
 
 
 def fill_unlabelled(data: TrainingData) -> tuple[TrainingData, int]:
-    """Give each row without a target that of another row, and a weight of 0. Also returns their number."""
+    """Give rows without a target a placeholder target and a weight of 0. Also returns their number."""
     if data.y is None:
         return data, 0
     y, weights = targets_with_missing(data.y), data.sample_weight
@@ -252,7 +258,7 @@ def prepare_addition(predictor: Predictor, data: TrainingData) -> tuple[Predicto
 
 
 def prepare_removal(predictor: Predictor, kept: np.ndarray) -> Predictor:
-    """Take the targets of the rows that go out of the rows without a target, and out of the calibration."""
+    """Erase the targets of removed rows from unlabelled rows' placeholders, and from the calibration."""
     encoded, vote, findings = predictor.targets.encoded, predictor.vote, predictor.findings
     values = encoded.values
     if (
@@ -283,6 +289,6 @@ def _used_columns(table: Table, ignored: dict[str, str]) -> list[int]:
     return [column for column, name in enumerate(table.names) if name not in ignored]
 
 
-def _spread_out(items: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the items, at even steps."""
+def _evenly_spaced(items: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the items, at even steps."""
     return items[:: -(-len(items) // most)]

@@ -9,8 +9,8 @@ from nearkin.runtime.text import printable
 from nearkin.tables.columns import Table, is_missing, kind_of
 from nearkin.tables.diagnostics.warnings import leak_notice
 
-_LISTED_COLUMNS, _BAR = 20, 20
-_SLIGHT = 0.005
+_LISTED_COLUMNS, _BAR_WIDTH = 20, 20
+_LEAST_LISTED_SHARE = 0.005
 
 
 def summarise(predictor: Predictor) -> str:
@@ -39,17 +39,19 @@ def summarise(predictor: Predictor) -> str:
 
 
 def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:
+    """Lines of a bar chart of the most important columns."""
     order = np.argsort(-shares, kind="stable")[:_LISTED_COLUMNS]
-    listed = order[shares[order] >= _SLIGHT * min(1, _LISTED_COLUMNS / len(shares))]
+    listed = order[shares[order] >= _LEAST_LISTED_SHARE * min(1, _LISTED_COLUMNS / len(shares))]
     if not len(listed):
         return ["No column tells the rows apart."]
-    names = {place: printable(table.names[place]) for place in listed}
+    names = {at: printable(table.names[at]) for at in listed}
     width = max(map(len, names.values()))
     lines = ["Share of the distance:"]
-    for place in listed:
-        column, bar = table.columns[place], "#" * round(_BAR * shares[place] / shares.max())
-        gaps = f", {count:,} missing" if (count := is_missing(column).sum()) else ""
-        lines.append(f"  {names[place]:{width}} {shares[place]:6.1%} {bar:{_BAR}} {kind_of(column)}{gaps}")
+    for at in listed:
+        column, bar = table.columns[at], "#" * round(_BAR_WIDTH * shares[at] / shares.max())
+        missing = f", {count:,} missing" if (count := is_missing(column).sum()) else ""
+        kind = kind_of(column) + missing
+        lines.append(f"  {names[at]:{width}} {shares[at]:6.1%} {bar:{_BAR_WIDTH}} {kind}")
     if rest := len(shares) - len(listed) - ignored:
         lines.append(f"  and {rest:,} more, with {max(0, 1 - shares[listed].sum()):.1%} in all")
     return lines

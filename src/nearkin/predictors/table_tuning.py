@@ -1,15 +1,15 @@
-"""Chooses and calibrates the vote of a table's model, on rows that are left out."""
+"""Chooses and calibrates the vote of an Auto estimator, by leave-one-out."""
 
 import numpy as np
 
 from nearkin.learning.calibration.intervals import calibrate, require_squarable
 from nearkin.learning.calibration.probabilities import fit_temperature
 from nearkin.learning.tuning.exponential_weights import (
-    centred,
-    choose_smooth_rule,
+    candidate_ks,
+    choose_exponential_rule,
     peak_for_duplicates,
-    smooth_ks,
     typical_weight,
+    with_centred_weights,
 )
 from nearkin.learning.tuning.leave_one_out import choose_rule, scored_rows
 from nearkin.learning.tuning.scoring import Scorer
@@ -26,41 +26,48 @@ from nearkin.search import Index
 from nearkin.tables.encoding.fitting import LearningSample
 
 _EXPONENTIAL = {PEAKED, *CENTRED, *CENTRED.values()}  # all take the bandwidth of plain exponential weights
-# Rows to score, unless a tenth of the table is more. Squared errors of values vary more than those of shares.
+# Rows to score, unless a tenth of the table is more. Regression errors are noisier than Brier scores.
 _SCORED_FOR_CLASSES, _SCORED_FOR_VALUES = 1000, 2000
 
 
 def tune_vote(
     params: Params, index: Index, targets: Targets, sample: LearningSample, as_learned: bool
 ) -> FittedVote:
-    """Tune on `index`, in which no row has had a say in its own neighbours.
+    """Choose k and the weighting, then calibrate the probabilities or the intervals.
 
-    `as_learned` says that its distances are those of metric learning, which suit exponential weights.
+    `index` is cross-fitted if the metric was learned. `as_learned` says that it has the distance that metric
+    learning optimised, so exponential weights suit it and only their bandwidth needs tuning.
     """
     encoded, threads, classifying = targets.encoded, thread_count(params.n_jobs), targets.classes is not None
     if not classifying:
         require_squarable(encoded.values)
     fewest = _SCORED_FOR_CLASSES if classifying else _SCORED_FOR_VALUES
-    own, weights = scored_rows(encoded, Scorer(), max(sample.cases // 10, fewest))
+    own, weights = scored_rows(encoded, Scorer(), max(sample.distinct_rows // 10, fewest))
     left_out = NeighborQuery(index, encoded, None, threads, own, sample.left_out_together)
     distinct_rows, sweep = len(np.unique(sample.duplicate_ids[own])), None
 
     exponential = isinstance(params.weights, str) and params.weights in _EXPONENTIAL
-    smooth = as_learned and (exponential or params.weights == "auto") and params.scoring is None
-    if smooth and (ks := smooth_ks(left_out, params.given_k, typical_weight(sample.sample_weights))):
+    tunes_bandwidth = as_learned and (exponential or params.weights == "auto") and params.scoring is None
+    if tunes_bandwidth and (
+        ks := candidate_ks(left_out, params.given_k, typical_weight(sample.sample_weights))
+    ):
         sweep = Sweep(left_out, ks[-1], params.tie_break)
-        rule, score, results = choose_smooth_rule(sweep, ks, weights, distinct_rows)
+        rule, score, results = choose_exponential_rule(sweep, ks, weights, distinct_rows)
         if params.weights == "auto" and sample.groups is None and sample.left_out_together is not None:
             rule = peak_for_duplicates(index, encoded, own, rule, threads)
         if params.weights in ("auto", *CENTRED.values()):
-            rule = centred(rule, ks)
+            rule = with_centred_weights(rule, ks)
     else:
-        given = (
-            None if params.weights == "auto" else Weighting("exponential" if exponential else params.weights)
-        )
-        how = params.given_k, given, params.tie_break, threads
+        weighting = Weighting("exponential" if exponential else params.weights)
         rule, score, results = choose_rule(
-            index, encoded, scorer_for(params, targets), *how, groups=left_out.groups
+            index,
+            encoded,
+            scorer_for(params, targets),
+            k=params.given_k,
+            weighting=None if params.weights == "auto" else weighting,
+            tie_break=params.tie_break,
+            threads=threads,
+            groups=left_out.groups,
         )
     if exponential:
         rule = rule._replace(weighting=rule.weighting._replace(name=params.weights))

@@ -1,4 +1,4 @@
-"""The targets of the training rows, and the way between the user's labels and class numbers."""
+"""The targets of the training rows, and the conversion between the user's labels and class numbers."""
 
 from typing import Any, NamedTuple, Self
 

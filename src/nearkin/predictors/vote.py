@@ -1,4 +1,4 @@
-"""How the neighbours vote: what a fit settles, and the rule that follows from it and the parameters."""
+"""How a predictor's neighbours vote: what the fit chose, combined with the parameters into a `VoteRule`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from nearkin.predictors.targets import Targets
 
 
 class FittedVote(NamedTuple):
-    """What a fit settled about the vote. `k` is None where a radius decides, or where nothing votes."""
+    """What the fit chose for the vote. `k` is None where a radius decides, or where nothing votes."""
 
     k: int | None = None
     weighting: Weighting = Weighting()
@@ -58,7 +58,7 @@ def plain_vote(params: Params, choose: Callable[[int | None, Weighting | None], 
 
 
 def vote_rule(kind: Kind, params: Params, vote: FittedVote) -> VoteRule:
-    """As in scikit-learn, a plain estimator's parameters take effect even if they are set after the fit."""
+    """The rule to vote by. As in scikit-learn, a plain estimator obeys parameters set after the fit."""
     if kind.family != "matrix":
         return VoteRule(vote.k, vote.weighting, params.tie_break)
     name = params.weights or "uniform"
@@ -82,7 +82,7 @@ def checked_radius(radius: Any) -> Any:
 
 
 def with_feasible_k(vote: FittedVote, params: Params, targets: Targets) -> FittedVote:
-    """Keep a learned vote after rows have changed. A k that was chosen gives way when too few are left."""
+    """Keep a learned vote after rows have changed, but lower a chosen k if too few rows are left."""
     k = vote.k or 1
     if params.n_neighbors == "auto":  # intervals leave a row or a group out
         k = max(1, min(k, int(targets.encoded.weight_without_one(targets.groups))))

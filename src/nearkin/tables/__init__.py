@@ -1,1 +1,1 @@
-"""Raw columns to points in a metric space."""
+"""Raw tables: the types of their columns, their encoding as points, and checks of their content."""

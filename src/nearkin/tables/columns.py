@@ -1,4 +1,4 @@
-"""Any data frame or array, as typed NumPy columns: numbers, dates or text."""
+"""Reads any data frame or array as a `Table` of typed NumPy columns: numbers, dates or text."""
 
 import functools
 import re
@@ -16,8 +16,16 @@ from nearkin.search.values import EXACT_INTEGERS
 from nearkin.tables.encoding.scaling import refuse_inexact_integers
 
 NUMBER, DATE, TEXT = "number", "date", "text"
-_MOMENT = "datetime64[us]"
-_GAPS = {"", "?", "-", "na", "n/a", "null", "none"}  # among numbers or dates that are written as text
+_DATETIME = "datetime64[us]"
+_MISSING_MARKERS = {
+    "",
+    "?",
+    "-",
+    "na",
+    "n/a",
+    "null",
+    "none",
+}  # among numbers or dates that are written as text
 _GUESSED_CELLS = 1000  # enough to tell codes from numbers
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
@@ -61,7 +69,7 @@ def is_frame(X: Any) -> bool:
 
 
 def has_names(X: Any) -> bool:
-    """Whether X is a frame whose columns are more than numbered from 0."""
+    """Whether X is a frame with real column names, and not just the numbers from 0."""
     return is_frame(X) and _labels(X) != list(range(len(X.columns)))
 
 
@@ -70,14 +78,14 @@ def _labels(frame: Any) -> list[Any]:
 
 
 def read_table(X: Any) -> Table:
-    """Copy training data, and settle the kind of each column."""
+    """Copy training data into a `Table`, and decide the kind of each column."""
     names, columns, categories = _split(X)
     typed = []
     for name, column in zip(names, columns, strict=True):
         kind = TEXT if name in categories else _guess_kind(column, is_frame(X))
         typed.append(np.array(_convert(column, kind, name)))
         if column.dtype.kind == "O" and kind == NUMBER and (np.abs(typed[-1]) >= EXACT_INTEGERS).any():
-            # Integers with gaps have just become floats, and later nothing could tell.
+            # Integers with missing values have just become floats, so rounding cannot be detected later.
             whole = [int(value) for value in column if isinstance(value, Integral)]
             refuse_inexact_integers(name, min(whole, default=0), max(whole, default=0))
     return Table(names, typed)
@@ -90,7 +98,7 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
     """
     if named and is_frame(X) and (has_names(X) or {*map(str, _labels(X))} >= {*training.names}):
         found = dict(zip(*_split(X, training.names)[:2], strict=True))
-        if absent := [training.names[place] for place in needed if training.names[place] not in found]:
+        if absent := [training.names[at] for at in needed if training.names[at] not in found]:
             raise ValueError(
                 f"X lacks columns that {owner} was fitted on: {', '.join(map(repr, absent[:10]))}. "
                 f"Its columns are {', '.join(map(repr, _labels(X)[:20]))}."
@@ -104,12 +112,12 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
                 "as input."
             )
 
-    def convert(place: int) -> np.ndarray:
-        column, kind, name = columns[place], kind_of(training.columns[place]), training.names[place]
+    def convert(at: int) -> np.ndarray:
+        column, kind, name = columns[at], kind_of(training.columns[at]), training.names[at]
         try:
             return _convert(column, kind, name)
         except ValueError:
-            if place in needed:
+            if at in needed:
                 raise
             return _empty_column(len(column), kind)
 
@@ -117,7 +125,7 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
 
 
 def read_targets(y: Any) -> np.ndarray:
-    """Keep gaps apart from labels, which NumPy would turn into the text "nan", or into floats."""
+    """Give y as an array that keeps its missing values, without turning labels into floats or "nan"."""
     plain = np.asarray(y)
     if plain.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(plain).any():
         return np.array(y.to_list(), object)
@@ -129,11 +137,11 @@ def read_targets(y: Any) -> np.ndarray:
 def is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "O":
         return values != values
-    return _for_each(_is_gap, values, bool)
+    return _for_each(_is_missing_value, values, bool)
 
 
 def _for_each(function: Callable[[Any], Any], column: np.ndarray, dtype: type) -> np.ndarray:
-    """Cells repeat, and looking an answer up is several times as fast as calling Python."""
+    """Apply a function to each cell. Cells repeat, and a cache is quicker than calling Python again."""
     cells = column.tolist()
     try:
         return np.fromiter(map(functools.lru_cache(None, typed=True)(function), cells), dtype, len(cells))
@@ -141,13 +149,13 @@ def _for_each(function: Callable[[Any], Any], column: np.ndarray, dtype: type) -
         return np.fromiter(map(function, cells), dtype, len(cells))
 
 
-def _is_gap(value: Any) -> bool:
+def _is_missing_value(value: Any) -> bool:
     same = value == value  # False for NaN and NaT, and neither true nor false for pandas' NA
     return value is None or not (same is True or same is np.True_)
 
 
 def _is_blank(value: Any) -> bool:
-    return value.strip().lower() in _GAPS if isinstance(value, str) else _is_gap(value)
+    return value.strip().lower() in _MISSING_MARKERS if isinstance(value, str) else _is_missing_value(value)
 
 
 def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.ndarray], set[str]]:
@@ -165,7 +173,7 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
 
             check_array(array, dtype=None, ensure_all_finite=False)
         array = np.char.decode(array) if array.dtype.kind == "S" else array
-        return [f"x{place}" for place in range(array.shape[1])], list(array.T), set()
+        return [f"x{at}" for at in range(array.shape[1])], list(array.T), set()
     import narwhals as nw
 
     frame = nw.from_native(X, eager_only=True)
@@ -173,8 +181,8 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
         raise ValueError(f"X needs at least one row and one column, but has the shape {frame.shape}.")
     names, columns, categories = [], [], set()
     named, kept = bool(wanted) or has_names(X), set(wanted or ())
-    for place, series in enumerate(frame.iter_columns()):
-        name, dtype = str(series.name) if named else f"x{place}", series.dtype
+    for at, series in enumerate(frame.iter_columns()):
+        name, dtype = str(series.name) if named else f"x{at}", series.dtype
         if kept and name not in kept:
             continue
         names.append(name)
@@ -196,19 +204,22 @@ def _is_nested(value: Any) -> bool:
 
 
 def _guess_kind(column: np.ndarray, typed: bool) -> str:
-    """Numbers and ISO dates are known in text too. In a `typed` frame, text of digits alone is a code."""
+    """Decide a column's kind. Text that holds only numbers or only ISO dates counts as such.
+
+    In a `typed` frame, text of digits alone stays text, since it is a code such as a postcode.
+    """
     if column.dtype.kind not in "OUT":
         return kind_of(column)
     first = next((row for row, value in enumerate(column) if not _is_blank(value)), None)
     if first is None:
         return TEXT
-    kind = DATE if _is_moment(column[first]) else NUMBER
+    kind = DATE if _is_date(column[first]) else NUMBER
     try:
         _convert(column[first : first + 1], kind, "")  # most text fails at once
         converted = _convert(column, kind, "")
     except ValueError:
         return TEXT
-    sample = list(islice(filterfalse(_is_gap, column), _GUESSED_CELLS))
+    sample = list(islice(filterfalse(_is_missing_value, column), _GUESSED_CELLS))
     if typed and all(isinstance(value, str) and value.isdigit() for value in sample):
         return TEXT
     if any(isinstance(value, str) and "_" in value for value in sample):  # Python reads "1_2" as 12
@@ -217,6 +228,7 @@ def _guess_kind(column: np.ndarray, typed: bool) -> str:
 
 
 def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
+    """Give a column in the type of its `kind`, or raise a ValueError that names it."""
     code = column.dtype.kind
     if kind == NUMBER and code in "fiub":
         return column
@@ -228,7 +240,7 @@ def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
     converted = _empty_column(len(column), kind)
     try:
         if known.any():
-            converted[known] = (_as_numbers if kind == NUMBER else _as_moments)(column[known])
+            converted[known] = (_as_numbers if kind == NUMBER else _as_dates)(column[known])
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"Column {name!r} should hold {kind}s, as it did in training: {error}.") from None
     return converted
@@ -245,29 +257,29 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
     return values.astype(float)
 
 
-def _is_moment(value: Any) -> bool:
+def _is_date(value: Any) -> bool:
     if isinstance(value, str):
         return bool(_ISO_DATE.match(value))
     return isinstance(value, date | np.datetime64) or hasattr(value, "start_time")  # one of pandas' periods
 
 
-def _as_moments(values: np.ndarray) -> np.ndarray:
+def _as_dates(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "M":
-        return values.astype(_MOMENT)
-    moments = []
+        return values.astype(_DATETIME)
+    dates = []
     for value in values.tolist():
-        if not _is_moment(value):  # NumPy would read 20240301 as microseconds, or its text as a year
+        if not _is_date(value):  # NumPy would read 20240301 as microseconds, or its text as a year
             raise ValueError(f"{value!r} is no date, nor written like 2024-03-01")
-        moments.append(value.strip() if isinstance(value, str) else getattr(value, "start_time", value))
+        dates.append(value.strip() if isinstance(value, str) else getattr(value, "start_time", value))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*timezone")  # it converts to UTC, as it should
-        return np.array(moments, _MOMENT)
+        return np.array(dates, _DATETIME)
 
 
 def _as_text(value: Any) -> str | None:
     if isinstance(value, str):
         return value.strip() or None
-    if _is_gap(value):
+    if _is_missing_value(value):
         return None
     # One missing cell turns a column of whole numbers into floats.
     return str(value).removesuffix(".0") if isinstance(value, Number) else str(value)

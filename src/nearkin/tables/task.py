@@ -8,7 +8,7 @@ _CLASS_NAMES = {"class", "classes", "label", "labels", "category", "digit"}
 
 
 def guess_task(target: pl.Series) -> tuple[str, str | None]:
-    """The task and, where the other is possible too, the reason in words that follow "it"."""
+    """Give the task and, where the other is possible too, the reason as a phrase that can follow "it"."""
     values = target.drop_nulls() if target.has_nulls() else target
     if not values.dtype.is_numeric():
         return "classification", None

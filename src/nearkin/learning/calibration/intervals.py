@@ -1,4 +1,8 @@
-"""Prediction intervals: each query's local spread, times a factor from leave-one-out residuals."""
+"""Prediction intervals for regression, by normalised conformal prediction.
+
+An interval reaches to each side by the spread of the neighbours' targets, times a factor. The factor is a
+quantile of residual / spread over leave-one-out predictions of the training rows.
+"""
 
 import copy
 from functools import partial
@@ -14,17 +18,19 @@ from nearkin.learning.voting.vote import NO_PROBABILITIES, VoteRule, count_by_ru
 from nearkin.search.index import Index
 
 _SPREAD_ROWS = 30  # enough neighbours for a steady spread
-_MISSES_IN_A_BAND, _MOST_BANDS = 25, 10  # a band's rate of misses is then known to a fifth of itself
+_MISSES_IN_A_BIN, _MOST_BINS = 25, 10  # a bin's rate of misses is then known to about a fifth of itself
 _LARGEST_TARGET = 1e150  # sums of its squares stay finite
-_FLOOR = 0.1  # of the usual spread: neighbours that happen to agree do not make an answer certain
+_FLOOR = 0.1  # of the typical spread, so that neighbours that agree by chance do not give a width of 0
 
 
 class Estimates(NamedTuple):
     predictions: np.ndarray  # (outputs, queries)
-    spreads: np.ndarray  # the root mean square gap between each prediction and the targets around it
+    spreads: np.ndarray  # the root mean square difference between a prediction and its neighbours' targets
 
 
 class Calibration(NamedTuple):
+    """What the leave-one-out predictions showed about the size of errors."""
+
     floors: np.ndarray  # (outputs, 1), added to each spread
     predictions: np.ndarray  # (outputs, rows), for the left-out rows
     ratios: np.ndarray  # (outputs, rows): each left-out row's absolute residual over its spread
@@ -43,8 +49,8 @@ def calibrate(
         raise ValueError("No training row has a neighbour, so there are no residuals to base intervals on.")
     rows, (predictions, spreads) = own[answered], (it[:, answered] for it in estimates)
     residuals = np.abs(encoded.values[:, rows] - predictions)
-    usual = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
-    floors = np.maximum(_FLOOR * usual, np.finfo(float).tiny)[:, None]
+    typical = np.maximum(np.median(spreads, axis=1), np.mean(residuals, axis=1))
+    floors = np.maximum(_FLOOR * typical, np.finfo(float).tiny)[:, None]
     weights = np.ones(len(rows)) if weights is None else weights[answered]
     return Calibration(floors, predictions, residuals / (spreads + floors), weights, rows)
 
@@ -56,7 +62,7 @@ def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> n
     rows = len(calibration.weights)
     if coverage > rows / (rows + 1):
         raise ValueError(
-            f"{rows} training rows can vouch for a coverage of at most {rows}/{rows + 1}, not {coverage}."
+            f"{rows} training rows allow a coverage of at most {rows}/{rows + 1}, not {coverage}."
         )
     predictions, spreads = estimates
     factors = [_factors(calibration, output, coverage, some) for output, some in enumerate(predictions)]
@@ -65,18 +71,23 @@ def bounds(estimates: Estimates, calibration: Calibration, coverage: float) -> n
 
 
 def _factors(calibration: Calibration, output: int, coverage: float, predictions: np.ndarray) -> np.ndarray:
-    """Take the ratios' quantile in bands of the prediction, since spreads alone undercover high values."""
+    """Give each prediction's factor: the conformal quantile of the ratios of similar predictions.
+
+    Spreads alone give too little coverage at high values. So the calibration rows are binned by their
+    prediction, and the bins' quantiles are interpolated.
+    """
     known, ratios = calibration.predictions[output], calibration.ratios[output]
-    bands = int(np.clip(len(known) * (1 - coverage) / _MISSES_IN_A_BAND, 1, _MOST_BANDS))
+    bins = int(np.clip(len(known) * (1 - coverage) / _MISSES_IN_A_BIN, 1, _MOST_BINS))
     middles, factors = [], []
-    for band in np.array_split(np.argsort(known, kind="stable"), bands):
-        level = min(1, coverage * (len(band) + 1) / len(band))  # the query is one more case, maybe the worst
+    for members in np.array_split(np.argsort(known, kind="stable"), bins):
+        # The finite-sample correction: the query is one more row, and may have the largest ratio.
+        level = min(1, coverage * (len(members) + 1) / len(members))
         factors.append(
-            np.quantile(ratios[band], level, weights=calibration.weights[band], method="inverted_cdf")
+            np.quantile(ratios[members], level, weights=calibration.weights[members], method="inverted_cdf")
         )
-        middles.append(np.median(known[band]))
-    levels, same = np.unique(middles, return_inverse=True)
-    return np.interp(predictions, levels, np.bincount(same, factors) / np.bincount(same))
+        middles.append(np.median(known[members]))
+    knots, knot_of_bin = np.unique(middles, return_inverse=True)  # bins with equal medians are averaged
+    return np.interp(predictions, knots, np.bincount(knot_of_bin, factors) / np.bincount(knot_of_bin))
 
 
 def require_squarable(targets: np.ndarray) -> None:
@@ -88,7 +99,10 @@ def require_squarable(targets: np.ndarray) -> None:
 
 
 def estimate(query: NeighborQuery, rule: VoteRule) -> Estimates:
-    """One search serves the prediction, and the mean and mean square of the targets around it."""
+    """Give the predictions and their spreads from one search.
+
+    The targets' first and second moments are voted on as further outputs, by a uniform vote of nearby rows.
+    """
     encoded, outputs = query.encoded, len(query.encoded.outputs)
     require_squarable(encoded.values)
     centres = np.median(encoded.values, axis=1, keepdims=True)  # keeps the squares small
@@ -98,22 +112,21 @@ def estimate(query: NeighborQuery, rule: VoteRule) -> Estimates:
     )
     query = copy.copy(query)
     query.encoded = moments
-    around = max(1, int(min(_SPREAD_ROWS * encoded.typical_weight, encoded.weight_without_one(query.groups))))
-    rules, answers = (
-        [rule] * outputs + [VoteRule(around)] * 2 * outputs,
-        np.empty((3 * outputs, query.size, 1)),
-    )
+    available = encoded.weight_without_one(query.groups)
+    spread_k = max(1, int(min(_SPREAD_ROWS * encoded.typical_weight, available)))
+    rules = [rule] * outputs + [VoteRule(spread_k)] * 2 * outputs
+    answers = np.empty((3 * outputs, query.size, 1))
 
     def count(numbers: range, batch: NeighborBatch) -> None:
         for number in numbers:
             results = ResultArrays(answers[number], NO_PROBABILITIES, NOTHING)
             count_by_rule(query, batch, moments.outputs[number], rules[number], results)
 
-    if rule.k is None:
+    if rule.k is None:  # a radius needs a search of its own
         query.within(rule.radius, partial(count, range(outputs)))
-    query.nearest(
-        max(around, rule.k or 0), partial(count, range(outputs if rule.k is None else 0, 3 * outputs))
-    )
+        query.nearest(spread_k, partial(count, range(outputs, 3 * outputs)))
+    else:
+        query.nearest(max(spread_k, rule.k), partial(count, range(3 * outputs)))
     predictions, means, squares = np.split(answers[:, :, 0], 3)
     variances = np.maximum(squares - means**2, 0)
     return Estimates(predictions, np.sqrt(variances + (means + centres - predictions) ** 2))

@@ -1,4 +1,7 @@
-"""Searches each training row's neighbours under a metric that was learned without it."""
+"""Cross-fitting: each training row's neighbours are found under a metric that was learned without it.
+
+Otherwise a row's own target would have shaped its neighbours, and leave-one-out scores would be too good.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,11 +14,11 @@ from nearkin.runtime.threads import run_tasks
 from nearkin.search import build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
 
-_MANY_ROWS = 50_000  # a search of more takes too long to go without a chance for Ctrl-C
+_MANY_ROWS = 50_000  # above this, folds are searched one by one, so that Ctrl-C takes effect promptly
 
 
 class CrossFitted(Index):
-    """Indexes of the same rows, one a fold. A query is a row's number, and goes to its fold's index."""
+    """One index of all rows for each fold. A query is a row number, and goes to the index of its fold."""
 
     def __init__(self, indexes: list[Index], folds: np.ndarray) -> None:
         super().__init__(np.arange(len(folds))[:, None], indexes[0].metric)
@@ -38,6 +41,7 @@ class CrossFitted(Index):
         return queries
 
     def _by_fold(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, Index, np.ndarray]]:
+        """Yield for each fold the positions of its queries, its index, and those queries' points."""
         for fold, index in enumerate(self._indexes):
             positions = np.flatnonzero(self._folds[queries[:, 0]] == fold)
             if len(positions):
@@ -48,12 +52,12 @@ class CrossFitted(Index):
 
         def search(fold: tuple[np.ndarray, Index, np.ndarray]) -> None:
             positions, index, points = fold
-            found.distances[positions], found.rows[positions] = index.nearest(points, k, share)
+            found.distances[positions], found.rows[positions] = index.nearest(points, k, fold_threads)
 
-        # Each index plans and builds on one thread, so small ones go side by side.
-        together = threads if self.shape[0] < _MANY_ROWS else 1
-        share = -(-threads // min(together, len(self._indexes)))
-        run_tasks(search, list(self._by_fold(queries)), together)
+        # An index plans its search on one thread, so it pays to search small ones in parallel.
+        parallel_folds = threads if self.shape[0] < _MANY_ROWS else 1
+        fold_threads = -(-threads // min(parallel_folds, len(self._indexes)))
+        run_tasks(search, list(self._by_fold(queries)), parallel_folds)
         return found
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
@@ -68,6 +72,7 @@ class CrossFitted(Index):
 def cross_fit(
     positions: np.ndarray, fold_curves: list[np.ndarray], folds: np.ndarray, metric: Metric, threads: int
 ) -> CrossFitted:
+    """Embed the rows with each fold's curves, and index the points."""
     indexes: dict[int, Index] = {}
 
     def build(fold: int) -> None:

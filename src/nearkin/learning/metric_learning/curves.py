@@ -1,12 +1,19 @@
-"""Curves that turn a row into a point, and the parameters that they are made of.
+"""The model of metric learning: piecewise linear curves that map each feature to a part of a point.
 
-A curve table has a row for each knot: its height on its feature's own axis, then on each shared axis. A point
-has an axis for each feature, followed by the shared axes, to which all features add.
+A point has an *own axis* for each feature, followed by a few *shared axes*, to which all features add.
 
-The parameters are a table of the same shape. Its first column holds a level's position, or the logarithm of
-the stretch of a number's step. For a number, the other columns hold the straight part of each shared curve
-in the first row, and its bends below. Then come the logarithms of each feature's gate, and of a factor on
-all own axes.
+The *curves* are one table with a row for each knot of each feature. Column 0 is the knot's height on the
+feature's own axis, and the other columns are its heights on the shared axes. A value's *position* is a
+fractional row number in that table, so its heights are interpolated between two rows. A category has a knot
+for each level.
+
+The curves are computed from the learned parameters, which are:
+
+- `table`, of the same shape. For a category it holds the heights. For a number, column 0 holds the log of a
+  factor on the step up to each knot, so the own curve always rises. The other columns hold a linear slope in
+  the feature's first row, and the deviations from that line in the rows below.
+- `log_weights`: the log of each feature's weight, which scales all of its curves. One more entry at the end
+  is the log of a factor on all own axes.
 """
 
 import math
@@ -16,17 +23,19 @@ import numpy as np
 
 from nearkin.runtime.jit import kernel, subroutine
 
-_BEND = 0.4  # a bend in a shared curve comes dearer than its straight part
+_DEVIATION_SCALE = 0.4  # below 1, so the penalty on the parameters favours straight shared curves
 
 
 class KnotLayout(NamedTuple):
-    firsts: np.ndarray  # (features + 1,): where each feature's knots start
+    """Which rows of the curve table belong to which feature."""
+
+    first_knots: np.ndarray  # (features + 1,): where each feature's knots start
     ordered: np.ndarray  # (features,): whether it is a number, whose knots keep their order
-    steps: np.ndarray  # (knots,): a number's unstretched rise to each knot
+    steps: np.ndarray  # (knots,): a number's initial rise from the previous knot to this one
 
 
 def embed(positions: np.ndarray, curves: np.ndarray) -> np.ndarray:
-    """Give each row's point, from (rows, features) places that are counted in the knots of all features."""
+    """Give each row's point, from its (rows, features) positions on the curves."""
     points = np.zeros((len(positions), positions.shape[1] + curves.shape[1] - 1))
     _add_curves(positions, curves, points)
     return points
@@ -38,59 +47,65 @@ def _add_curves(positions: np.ndarray, curves: np.ndarray, points: np.ndarray) -
     for row in range(len(positions)):
         for feature in range(features):
             low = int(positions[row, feature])
-            high, part = min(low + 1, last), positions[row, feature] - low
-            points[row, feature] = curves[low, 0] + part * (curves[high, 0] - curves[low, 0])
-            for axis in range(1, curves.shape[1]):  # unsigned, an index needs no test for wrapping around
-                points[row, np.uint64(features + axis - 1)] += curves[np.uint64(low), axis] + part * (
+            high, fraction = min(low + 1, last), positions[row, feature] - low
+            points[row, feature] = curves[low, 0] + fraction * (curves[high, 0] - curves[low, 0])
+            for axis in range(1, curves.shape[1]):  # unsigned indices spare Numba its check for negative ones
+                points[row, np.uint64(features + axis - 1)] += curves[np.uint64(low), axis] + fraction * (
                     curves[np.uint64(high), axis] - curves[np.uint64(low), axis]
                 )
 
 
 @subroutine
-def draw_curves(layout: KnotLayout, table: np.ndarray, gates: np.ndarray, curves: np.ndarray) -> None:
+def compute_curves(
+    layout: KnotLayout, table: np.ndarray, log_weights: np.ndarray, curves: np.ndarray
+) -> None:
     """Fill `curves` from the parameters. A number's first knot stays at 0."""
     for feature in range(len(layout.ordered)):
-        first, ordered = layout.firsts[feature], layout.ordered[feature]
-        gate, own_gate = math.exp(gates[feature]), math.exp(gates[feature] + gates[-1])
-        for knot in range(first + ordered, layout.firsts[feature + 1]):
+        first, ordered = layout.first_knots[feature], layout.ordered[feature]
+        weight, own_weight = math.exp(log_weights[feature]), math.exp(log_weights[feature] + log_weights[-1])
+        for knot in range(first + ordered, layout.first_knots[feature + 1]):
             if ordered:
                 step = layout.steps[knot]
-                curves[knot, 0] = curves[knot - 1, 0] + own_gate * step * math.exp(table[knot, 0])
+                curves[knot, 0] = curves[knot - 1, 0] + own_weight * step * math.exp(table[knot, 0])
                 for axis in range(1, curves.shape[1]):
-                    rise = step * table[first, axis] + _BEND * table[knot, axis]
-                    curves[knot, axis] = curves[knot - 1, axis] + gate * rise
+                    rise = step * table[first, axis] + _DEVIATION_SCALE * table[knot, axis]
+                    curves[knot, axis] = curves[knot - 1, axis] + weight * rise
             else:
                 for axis in range(curves.shape[1]):
-                    curves[knot, axis] = (gate if axis else own_gate) * table[knot, axis]
+                    curves[knot, axis] = (weight if axis else own_weight) * table[knot, axis]
 
 
 @subroutine
-def carry_to_parameters(
+def backpropagate_curves(
     layout: KnotLayout,
     curves: np.ndarray,
-    gates: np.ndarray,
+    log_weights: np.ndarray,
     gradients: np.ndarray,
-    gate_gradients: np.ndarray,
+    weight_gradients: np.ndarray,
 ) -> None:
-    """Turn the slopes of the curves into those of the table, in place, and give those of the gates."""
-    gate_gradients[-1] = 0
+    """Backpropagate through `compute_curves`.
+
+    `gradients` comes in as the gradient for the curves, and is overwritten with that for `table`.
+    `weight_gradients` gets the gradient for `log_weights`.
+    """
+    weight_gradients[-1] = 0
     for feature in range(len(layout.ordered)):
-        first, ordered = layout.firsts[feature], layout.ordered[feature]
-        gate, own_gate = math.exp(gates[feature]), math.exp(gates[feature] + gates[-1])
-        gate_gradients[feature] = 0
+        first, ordered = layout.first_knots[feature], layout.ordered[feature]
+        weight, own_weight = math.exp(log_weights[feature]), math.exp(log_weights[feature] + log_weights[-1])
+        weight_gradients[feature] = 0
         for axis in range(curves.shape[1]):
-            whole = above = straight = 0.0
-            for knot in range(layout.firsts[feature + 1] - 1, first + ordered - 1, -1):
-                whole += gradients[knot, axis] * curves[knot, axis]
-                above += gradients[knot, axis]  # a step lifts every knot above it
-                straight += above * layout.steps[knot]
+            for_weight = above = for_slope = 0.0
+            for knot in range(layout.first_knots[feature + 1] - 1, first + ordered - 1, -1):
+                for_weight += gradients[knot, axis] * curves[knot, axis]
+                above += gradients[knot, axis]  # a step moves this knot and all later ones
+                for_slope += above * layout.steps[knot]
                 if not ordered:
-                    gradients[knot, axis] *= gate if axis else own_gate
+                    gradients[knot, axis] *= weight if axis else own_weight
                 elif axis:
-                    gradients[knot, axis] = above * gate * _BEND
+                    gradients[knot, axis] = above * weight * _DEVIATION_SCALE
                 else:
                     gradients[knot, axis] = above * (curves[knot, 0] - curves[knot - 1, 0])
             if ordered:
-                gradients[first, axis] = gate * straight if axis else 0
-            gate_gradients[feature] += whole
-            gate_gradients[-1] += 0 if axis else whole
+                gradients[first, axis] = weight * for_slope if axis else 0
+            weight_gradients[feature] += for_weight
+            weight_gradients[-1] += 0 if axis else for_weight

@@ -1,19 +1,21 @@
-"""What the targets say about the levels of a category, before metric learning starts."""
+"""Target statistics of a category's levels, which initialise and regularise metric learning."""
 
 import math
 
 import numpy as np
 
-_SHRINKAGE = 10  # rows of the mean target that join each level
-_HARMLESS_LEVELS = 10  # no more freedom than a number's curve has
+_SHRINKAGE = 10  # each level's mean target is shrunk as if it had this many more rows of the overall mean
+_HARMLESS_LEVELS = 10  # so few levels have no more parameters than a number's curve
 
 
-def lay_out_levels(sample_weights: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Set levels out along the direction in which their targets differ most, once without each fold.
+def initial_level_positions(sample_weights: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Place the levels on a line by target encoding, once without each fold.
 
-    Takes the (folds, levels) masses of the rows, and the (folds, levels, classes or 1) sums of their targets.
+    A level's position is its mean target, centred and shrunk. For classes, that is a vector of class shares,
+    projected on its first principal axis. Takes the (folds, levels) sums of sample weights, and the (folds,
+    levels, classes or 1) sums of targets. Returns (folds, levels) positions with a variance of 1.
     """
-    # All folds together come first. They give the direction, so that no fold's levels are mirrored.
+    # Entry 0 sums all folds, and entry f + 1 all but fold f. Entry 0 gives every fold the same direction.
     sample_weights, sums = (
         part.sum(axis=0) - np.insert(part, 0, 0, axis=0) for part in (sample_weights, sums)
     )
@@ -25,21 +27,23 @@ def lay_out_levels(sample_weights: np.ndarray, sums: np.ndarray) -> np.ndarray:
     return positions / (np.sqrt((shares[1:, :, 0] * positions**2).sum(axis=1, keepdims=True)) + 1e-9)
 
 
-def chance_levels(levels: np.ndarray, targets: np.ndarray, classifying: bool) -> float:
-    """Count a feature's levels past a few, unless a chi-squared test shows that their targets truly differ.
+def spurious_levels(levels: np.ndarray, targets: np.ndarray, classifying: bool) -> float:
+    """Count the levels beyond _HARMLESS_LEVELS, unless a chi-squared test shows that they matter.
 
-    Each level fits its own few rows by chance, which the loss alone would take for use.
+    Many levels can fit their few rows by chance, which lowers the training loss. The count sets a penalty on
+    the feature's weight. It falls to 0 as the test statistic goes from 2 to 5 standard deviations above
+    chance. Regression targets must be standardised.
     """
     if levels.max() <= _HARMLESS_LEVELS:
         return 0.0
     _, levels, counts = np.unique(levels, return_inverse=True, return_counts=True)
-    free = len(counts) - 1
+    degrees = len(counts) - 1
     if classifying:
         _, labels, sizes = np.unique(targets, return_inverse=True, return_counts=True)
-        cells, filled = np.unique(levels * len(sizes) + labels, return_counts=True)
-        ratios = filled**2 / (counts[cells // len(sizes)] * sizes[cells % len(sizes)])
-        statistic, by_chance = len(targets) * (ratios.sum() - 1), free * (len(sizes) - 1)
+        cells, cell_counts = np.unique(levels * len(sizes) + labels, return_counts=True)
+        ratios = cell_counts**2 / (counts[cells // len(sizes)] * sizes[cells % len(sizes)])
+        statistic, by_chance = len(targets) * (ratios.sum() - 1), degrees * (len(sizes) - 1)
     else:
-        statistic, by_chance = (np.bincount(levels, targets) ** 2 / counts).sum(), free
+        statistic, by_chance = (np.bincount(levels, targets) ** 2 / counts).sum(), degrees
     deviations = (statistic - by_chance) / math.sqrt(2 * max(by_chance, 1))
-    return max(free - _HARMLESS_LEVELS, 0) * float(np.interp(deviations, (2, 5), (1, 0)))
+    return max(degrees - _HARMLESS_LEVELS, 0) * float(np.interp(deviations, (2, 5), (1, 0)))

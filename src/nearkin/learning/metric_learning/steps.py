@@ -1,54 +1,55 @@
-"""The compiled loop of metric learning: draws batches, and runs the routines of each step."""
+"""The compiled training loop of metric learning: draws mini-batches, and calls each step's routines."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learning.metric_learning.curves import KnotLayout, carry_to_parameters, draw_curves
-from nearkin.learning.metric_learning.routines import GROUP, MASS, TARGET
+from nearkin.learning.metric_learning.curves import KnotLayout, backpropagate_curves, compute_curves
+from nearkin.learning.metric_learning.routines import GROUP, TARGET, WEIGHT
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.simd.intrinsics import call
 
-BLOCKS = 2  # of queries in a step, which share its neighbours
+BLOCKS = 2  # blocks of queries in a step, which all use the same neighbours
 
 
 class Batches(NamedTuple):
-    """Shuffled examples, whose first rows come again at the end, so that a batch is one run of rows."""
+    """Shuffled examples. The first rows are repeated at the end, so a batch is always one contiguous run."""
 
     positions: np.ndarray
-    facts: np.ndarray  # each row's TARGET, MASS and GROUP
-    rows: int
-    swaps: int  # features in a block that are taken from other rows
-    routines: tuple[int, ...]
+    row_data: np.ndarray  # each row's TARGET, WEIGHT and GROUP
+    rows: int  # without the repeats
+    swaps: int  # how many values in a block of queries are replaced by those of random rows
+    routines: tuple[int, ...]  # see `step_routines`
 
 
-class Room(NamedTuple):
-    """What one descent works in."""
+class Workspace(NamedTuple):
+    """The scratch arrays of one training run."""
 
-    query_places: np.ndarray  # (QUERIES, features)
-    query_axes: np.ndarray  # (axes, QUERIES)
-    asked: np.ndarray  # (6, QUERIES): their facts
-    votes: np.ndarray  # (neighbours, QUERIES)
+    query_positions: np.ndarray  # (QUERIES, features)
+    query_axes: np.ndarray  # (axes, QUERIES): the queries' points, transposed
+    query_data: np.ndarray  # (6, QUERIES): TARGET to ERROR
+    votes: np.ndarray  # (neighbours, QUERIES): first the distances, then the votes
     points: np.ndarray  # of the neighbours, then of the queries
-    pulls: np.ndarray  # the slopes at the points
-    counters: np.ndarray  # the state of the random numbers, and the next query
+    point_gradients: np.ndarray
+    counters: np.ndarray  # the state of the random generator, and the row at which the next block starts
 
 
 class Parameters(NamedTuple):
-    """See `nearkin.learning.metric_learning.curves`."""
+    """What is learned, with the optimiser's state. The module `curves` describes the parameters."""
 
-    flat: np.ndarray  # a row for each VALUE, SLOPE and so on. The next four are views of it.
+    flat: np.ndarray  # the optimiser's array, with rows VALUE to MOMENT_2. The next four are views of it.
     table: np.ndarray
-    gates: np.ndarray
+    log_weights: np.ndarray
     gradients: np.ndarray
-    gate_gradients: np.ndarray
-    gate_costs: np.ndarray  # (features, 3): on the logarithm, on its excess over 0, and on the own axis' gate
+    weight_gradients: np.ndarray
+    # (features, 3): penalties on log(weight), on its square where it is above 0, and on the own axis's weight
+    weight_penalties: np.ndarray
     curves: np.ndarray
 
 
 @subroutine
-def _draw(counters: np.ndarray, count: int) -> int:
+def _random_below(counters: np.ndarray, count: int) -> int:
     """A random number below `count`, from the high bits of a linear congruential generator."""
     counters[0] = counters[0] * 6364136223846793005 + 1442695040888963407
     return ((counters[0] >> 32) & 0x7FFFFFFF) * count >> 31
@@ -56,38 +57,53 @@ def _draw(counters: np.ndarray, count: int) -> int:
 
 @kernel
 def take_steps(
-    layout: KnotLayout, batches: Batches, room: Room, now: Parameters, learning_rates: np.ndarray
+    layout: KnotLayout, batches: Batches, workspace: Workspace, params: Parameters, learning_rates: np.ndarray
 ) -> None:
-    """Take a step of each of the (steps, 1) `learning_rates`."""
-    embed, measure, soft_vote, pull, carry_back, adam = batches.routines
-    query_places, query_axes, asked, votes, points, pulls, counters = room
-    (queries, features), neighbours, width = query_places.shape, len(votes), points.shape[1]
+    """Take one optimiser step for each of the (steps, 1) `learning_rates`, and update `params.curves`."""
+    embed, distances, soft_vote, distances_backward, embed_backward, adam = batches.routines
+    query_positions, query_axes, query_data, votes, points, point_gradients, counters = workspace
+    (queries, features), neighbours, width = query_positions.shape, len(votes), points.shape[1]
     for step in range(len(learning_rates) + 1):
-        draw_curves(layout, now.table, now.gates, now.curves)
+        compute_curves(layout, params.table, params.log_weights, params.curves)
         if step == len(learning_rates):
             break
-        start = _draw(counters, batches.rows)
-        positions, facts = batches.positions[start], batches.facts[start]
-        call(embed, positions, neighbours, features, now.curves, points)
+        # The neighbours are a random run of rows. A routine is given the address of the first.
+        start = _random_below(counters, batches.rows)
+        positions, row_data = batches.positions[start], batches.row_data[start]
+        call(embed, positions, neighbours, features, params.curves, points)
         for _ in range(BLOCKS):
+            # The queries are the next rows in turn, with swap noise.
             first, counters[1] = counters[1], (counters[1] + queries) % batches.rows
             for query in range(queries):
-                for fact in (TARGET, MASS, GROUP):
-                    asked[fact, query] = batches.facts[first + query, fact]
+                for field in (TARGET, WEIGHT, GROUP):
+                    query_data[field, query] = batches.row_data[first + query, field]
                 for feature in range(features):
-                    query_places[query, feature] = batches.positions[first + query, feature]
+                    query_positions[query, feature] = batches.positions[first + query, feature]
             for _ in range(batches.swaps):
-                query, feature = _draw(counters, queries), _draw(counters, features)
-                query_places[query, feature] = batches.positions[_draw(counters, batches.rows), feature]
-            call(embed, query_places, queries, features, now.curves, points[neighbours])
-            call(measure, query_axes, len(query_axes), points, neighbours, width, votes)
-            call(soft_vote, votes, facts, neighbours, asked)
-            call(pull, votes, facts, neighbours, asked, points, width, pulls)
-            call(carry_back, query_places, queries, features, now.gradients, pulls[neighbours])
-        call(carry_back, positions, neighbours, features, now.gradients, pulls)
-        carry_to_parameters(layout, now.curves, now.gates, now.gradients, now.gate_gradients)
-        for feature in range(features):
-            gate, cost = now.gates[feature], now.gate_costs[feature]
-            own_gate = math.exp(gate + now.gates[-1])
-            now.gate_gradients[feature] += cost[0] + cost[1] * max(gate, 0) + cost[2] * own_gate
-        call(adam, now.flat, now.flat.shape[1], learning_rates[step])
+                query, feature = _random_below(counters, queries), _random_below(counters, features)
+                query_positions[query, feature] = batches.positions[
+                    _random_below(counters, batches.rows), feature
+                ]
+            call(embed, query_positions, queries, features, params.curves, points[neighbours])
+            call(distances, query_axes, len(query_axes), points, neighbours, width, votes)
+            call(soft_vote, votes, row_data, neighbours, query_data)
+            call(distances_backward, votes, row_data, neighbours, query_data, points, width, point_gradients)
+            call(
+                embed_backward,
+                query_positions,
+                queries,
+                features,
+                params.gradients,
+                point_gradients[neighbours],
+            )
+        call(embed_backward, positions, neighbours, features, params.gradients, point_gradients)
+        backpropagate_curves(
+            layout, params.curves, params.log_weights, params.gradients, params.weight_gradients
+        )
+        for feature in range(features):  # add the gradients of the penalties
+            log_weight, penalty = params.log_weights[feature], params.weight_penalties[feature]
+            own_weight = math.exp(log_weight + params.log_weights[-1])
+            params.weight_gradients[feature] += (
+                penalty[0] + penalty[1] * max(log_weight, 0) + penalty[2] * own_weight
+            )
+        call(adam, params.flat, params.flat.shape[1], learning_rates[step])

@@ -1,4 +1,4 @@
-"""Stand-in estimators, which show a scikit-learn scorer answers that are known already."""
+"""Stand-in estimators that return given predictions, since scikit-learn's scorers take an estimator."""
 
 from collections.abc import Callable
 from typing import Any

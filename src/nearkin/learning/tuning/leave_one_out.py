@@ -1,4 +1,4 @@
-"""Chooses k and the weighting by leave-one-out, counting every candidate's vote from one search."""
+"""Chooses k and the weighting by leave-one-out cross-validation, counting all candidates from one search."""
 
 import math
 from typing import Any, NamedTuple
@@ -13,16 +13,19 @@ from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import VoteRule, Weighting
 from nearkin.search.index import TIE_BAND, Index
 
-_SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two much better
-_FEWEST_OF_A_CLASS = 50  # in a sample, so that a score by class can see a rare one
-_RANGES = (20, 60, 180, 540)  # of k, each tried only if the best k lies in the upper half of the one before
+_SCORED_ROWS = 10_000  # an accuracy of 95% is then known to 0.2 points, and a difference of two more closely
+_FEWEST_OF_A_CLASS = 50  # rows in a sample, so that a per-class score can see a rare class
+# The largest k of each stage. The next stage is tried only if the best k is above half of this one's limit.
+_K_LIMITS = (20, 60, 180, 540)
 _EVERY_K_UP_TO = 40  # beyond it, steps of 5%
-_SPACING_RANK = 10  # bandwidths are multiples of the usual gap between the nearest row and this one
-# Beside the other weightings, and where exponential weights are given.
-_FEW_BANDWIDTHS, _MANY_BANDWIDTHS = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
+_SPACING_RANK = 10  # bandwidths are multiples of `Sweep.spacing` at this rank
+# The multiples to try if all weightings compete, and if exponential weights were asked for.
+_FEW_MULTIPLES, _MANY_MULTIPLES = (0.25, 0.5, 1), (0.125, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
 
 
 class Choice(NamedTuple):
+    """The best rule, its leave-one-out score, and the scores of all candidates."""
+
     rule: VoteRule
     score: float  # NaN where the rows are too few to leave one out
     results: dict[str, Any]  # a row for each candidate, in the columns of scikit-learn's `cv_results_`
@@ -53,9 +56,9 @@ def choose_rule(
 def scored_rows(
     encoded: EncodedTargets, scorer: Scorer, most: float = math.inf
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Pick the rows to leave out, and their weights in the score."""
+    """Pick the rows to leave out in turn, and their weights in the score."""
     own, weights = sample_rows(encoded, most, favour_rare=not callable(scorer.scoring))
-    if scorer.scoring is None and encoded.class_weights is not None:  # or the choice would undo class weights
+    if scorer.scoring is None and encoded.class_weights is not None:  # or tuning would undo the class weights
         for output in encoded.outputs:
             by_class = output.class_weights[output.values[own].astype(np.intp)]
             weights = by_class if weights is None else by_class * weights
@@ -72,14 +75,18 @@ def choose_rule_by_query(
     most: float,
     typical_weight: float,
 ) -> Choice:
-    """Choose from a poll of left-out rows, each of which can fill `most` places."""
+    """Do the work of `choose_rule` on a leave-one-out query, whose rows have `weights` in the score.
+
+    `most` is the largest possible k, and `typical_weight` the mean sample weight, by which the values of k
+    are scaled.
+    """
     most = math.floor(most * (1 + TIE_BAND))
     if most < 1 and k is None and typical_weight < 1 - TIE_BAND:  # k=1 would give every query the same answer
         raise ValueError(
-            "The sample weights are too small to choose n_neighbors. A row of weight w fills w of the k "
-            "places, so scale the weights up, for example to a mean of 1."
+            "The sample weights are too small to choose n_neighbors. A row of weight w counts as w "
+            "neighbours, so scale the weights up, for example to a mean of 1."
         )
-    if most < (k or 1):
+    if most < (k or 1):  # too few rows to leave one out
         name, bandwidth = weighting or Weighting()
         rule = VoteRule(
             k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break
@@ -87,7 +94,7 @@ def choose_rule_by_query(
         return Choice(rule, math.nan, results_table([], np.empty(0)))
     rules: list[VoteRule] = []
     scores, weightings, last = np.empty(0), None, 0
-    for limit in [k] if k else sorted({min(most, math.ceil(rows * typical_weight)) for rows in _RANGES}):
+    for limit in [k] if k else sorted({min(most, math.ceil(rows * typical_weight)) for rows in _K_LIMITS}):
         sweep = Sweep(query, max(limit, min(math.ceil(_SPACING_RANK * typical_weight), most)), tie_break)
         weightings = weightings or _weightings(weighting, sweep)
         ks = (k,) if k else ks_between(last, limit)
@@ -96,7 +103,9 @@ def choose_rule_by_query(
         if np.isnan(scores).all():
             raise ValueError("No choice of n_neighbors and weights has a leave-one-out score: all are NaN.")
         best, last = int(np.argmin(_ranks(scores))), limit
-        if (rules[best].k or 0) <= limit / 2:  # scores are noisy, so the edge is wide
+        if (
+            rules[best].k or 0
+        ) <= limit / 2:  # scores are noisy, so a best k anywhere near the limit calls for more
             break
     return Choice(rules[best], float(scores[best]), results_table(rules, scores))
 
@@ -104,7 +113,10 @@ def choose_rule_by_query(
 def sample_rows(
     encoded: EncodedTargets, most: float = math.inf, favour_rare: bool = False
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Pick the training rows to score (all, if they are few), and the weight that each stands for."""
+    """Pick the training rows to score (all, if they are few), and give their weights.
+
+    With `favour_rare`, rare classes are oversampled, and the weights make up for that.
+    """
     sample_weights = encoded.sample_weights
     rows = np.arange(encoded.size) if sample_weights is None else np.flatnonzero(sample_weights)
     wanted = int(min(most, max(_SCORED_ROWS // len(encoded.outputs), _SCORED_ROWS // 10)))
@@ -114,6 +126,7 @@ def sample_rows(
     if encoded.class_weights is None or not favour_rare or len(encoded.class_weights[0]) > wanted:
         rows = np.sort(rows[:wanted])
         return rows, None if sample_weights is None else sample_weights[rows]
+    # A stratified sample: the first `quotas` of each class's shuffled rows.
     numbers = encoded.values[0].astype(np.intp)
     rows = rows[np.argsort(numbers[rows], kind="stable")]
     sizes = np.bincount(numbers[rows])
@@ -134,12 +147,13 @@ def ks_between(last: int, limit: int) -> tuple[int, ...]:
 
 
 def _weightings(given: Weighting | None, sweep: Sweep) -> tuple[Weighting, ...]:
+    """The weightings to try: the given one, or all. An exponential one without a bandwidth gets several."""
     if given is not None and given != Weighting("exponential"):
         return (given,)
-    spacing, multiples = sweep.spacing(_SPACING_RANK), _FEW_BANDWIDTHS if given is None else _MANY_BANDWIDTHS
-    smooth = [Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in multiples]
+    spacing, multiples = sweep.spacing(_SPACING_RANK), _FEW_MULTIPLES if given is None else _MANY_MULTIPLES
+    exponential = [Weighting("exponential", float(f"{spacing * multiple:.3g}")) for multiple in multiples]
     others = [Weighting(name) for name in WEIGHTINGS if name != "exponential"] if given is None else []
-    return (*others, *smooth)
+    return (*others, *exponential)
 
 
 def _score(
@@ -164,6 +178,7 @@ def _ranks(scores: np.ndarray) -> np.ndarray:
 
 
 def results_table(rules: list[VoteRule], scores: np.ndarray) -> dict[str, Any]:
+    """The candidates and their scores, in the columns of scikit-learn's `cv_results_`."""
     params = [
         {"n_neighbors": rule.k, "weights": rule.weighting.name, "bandwidth": rule.weighting.bandwidth}
         for rule in rules

@@ -1,4 +1,7 @@
-"""Scores many candidates' left-out answers: the usual measures all at once, others through scikit-learn."""
+"""Scores the leave-one-out predictions of many candidates.
+
+The common measures are computed for all candidates at once. Any other goes through scikit-learn's scorers.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +14,7 @@ _VALUE_MEASURES = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"
 
 
 class Scorer(NamedTuple):
-    """What to maximise, and what a scorer needs in order to see targets as the user gave them."""
+    """The measure to maximise, and what turns class numbers back into the user's labels for it."""
 
     scoring: Any = None  # None is accuracy or R²
     decode: Callable[[np.ndarray], np.ndarray] = lambda answers: answers[0]
@@ -24,17 +27,22 @@ class Scorer(NamedTuple):
         weights: np.ndarray | None,
         probabilities: Callable[[int], list[np.ndarray]],
     ) -> np.ndarray:
-        """Score (outputs, rows, candidates) `answers` against (outputs, rows) `truth`.
+        """Score each candidate, from (outputs, rows, candidates) `answers` and (outputs, rows) `truth`.
 
-        `answers` may be overwritten. `probabilities` counts one candidate's, if a scorer asks.
+        `answers` may be overwritten. `probabilities` gives one candidate's probabilities, if the measure
+        needs them.
         """
         classifying = self.classes is not None
-        measures = _CLASS_MEASURES[: 1 if len(truth) > 1 else None] if classifying else _VALUE_MEASURES
+        measures: tuple[str, ...] = _VALUE_MEASURES
+        if classifying:  # balanced accuracy is defined for one output only
+            measures = _CLASS_MEASURES if len(truth) == 1 else ("accuracy",)
         scoring = self.scoring or measures[0]
         if scoring in measures:
             shares = np.ones(truth.shape[1]) if weights is None else weights
-            return (_hit_rates if classifying else _closeness)(scoring, answers, truth, shares / shares.sum())
-        from sklearn.metrics import get_scorer  # takes half a second
+            return (_accuracies if classifying else _regression_scores)(
+                scoring, answers, truth, shares / shares.sum()
+            )
+        from sklearn.metrics import get_scorer  # imported late, since it takes half a second
 
         from nearkin.learning.tuning.known_answers import KnownClasses, KnownValues
 
@@ -48,7 +56,8 @@ class Scorer(NamedTuple):
         return scores
 
 
-def _hit_rates(scoring: str, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _accuracies(scoring: str, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Accuracy or balanced accuracy. `shares` are the rows' weights, and sum to 1."""
     if scoring == "balanced_accuracy":
         numbers = truth[0].astype(np.intp)
         sizes = np.bincount(numbers, shares)
@@ -57,7 +66,10 @@ def _hit_rates(scoring: str, answers: np.ndarray, truth: np.ndarray, shares: np.
     return 1 - np.einsum("r,rc->c", shares, missed)
 
 
-def _closeness(scoring: str, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _regression_scores(
+    scoring: str, answers: np.ndarray, truth: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """One of _VALUE_MEASURES, averaged over the outputs. A constant output counts as an R² of 1."""
     errors = np.subtract(answers, truth[:, :, None], out=answers)
     loss = np.abs if scoring == "neg_mean_absolute_error" else np.square
     losses = np.einsum("r,orc->oc", shares, loss(errors, out=errors))

@@ -1,4 +1,4 @@
-"""Many votes from one search."""
+"""Counts the votes of many rules from one search, which makes tuning about as cheap as one prediction."""
 
 import math
 
@@ -10,11 +10,11 @@ from nearkin.learning.voting.encoded_targets import NOTHING
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import NO_PROBABILITIES, Weighting, count
 
-_MOST_DENSE_SHARES = 1 << 22
+_MOST_DENSE_SHARES = 1 << 22  # entries of a (queries, classes) table: 32 MB
 
 
 class Sweep:
-    """Holds a poll's neighbours, to count any k up to `most` with any weighting."""
+    """Searches once for `most` neighbours, and can then count any k up to that with any weighting."""
 
     def __init__(self, query: NeighborQuery, most: int, tie_break: str = "nearest") -> None:
         self.query, self.tie_break = query, tie_break
@@ -22,9 +22,10 @@ class Sweep:
         query.nearest(most, self._batches.append)
 
     def answers(self, ks: tuple[int, ...], weightings: tuple[Weighting, ...]) -> np.ndarray:
-        """Give (outputs, queries, candidates): each of the rising `ks` in turn, with each weighting.
+        """Predict for every candidate: each of the rising `ks` in turn, with each weighting.
 
-        A weighting that is not in KINDS must come alone.
+        The result has the shape (outputs, queries, candidates). A weighting that is not in KINDS must come
+        alone.
         """
         groups = [ks] if weightings[0].name in KINDS else [(k,) for k in ks]
         nothing = [NO_PROBABILITIES] * len(self.query.encoded.outputs)
@@ -51,7 +52,10 @@ class Sweep:
         return ClassShares(shape, queries, shares, classes == output.values[query.own][queries])
 
     def _sparse_shares(self, k: int, weighting: Weighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sum the neighbours' shares by class. The listed rows of a very long tie stand for all of it."""
+        """Give the query, class and share of each probability above 0, by summing the neighbours' shares.
+
+        The listed rows of a very long tie stand for all of it.
+        """
         query, output = self.query, self.query.encoded.outputs[0]
         answers, parts = np.empty((query.size, 1)), []
         for batch in self._batches:
@@ -66,23 +70,27 @@ class Sweep:
         return (*np.divmod(pairs, len(output.class_weights)), sums)
 
     def spacing(self, rank: int) -> float:
-        """The median gap, where there is one, between the nearest row and the one of this rank."""
-        gaps = np.empty(self.query.size)
+        """A scale for bandwidths: how much farther the neighbour of this rank is than the nearest one.
+
+        It is the median over the queries for which that is above 0 and finite.
+        """
+        spacings = np.empty(self.query.size)
         for batch in self._batches:
-            final = batch.positions >= 0
-            distances = batch.distances.reshape(len(final), -1)[final, :rank]
+            complete = batch.positions >= 0
+            distances = batch.distances.reshape(len(complete), -1)[complete, :rank]
             with np.errstate(invalid="ignore"):
-                gaps[batch.positions[final]] = distances[:, -1] - distances[:, 0]
-        gaps = gaps[(gaps > 0) & (gaps < np.inf)]
-        return float(np.median(gaps)) if len(gaps) else 1.0
+                spacings[batch.positions[complete]] = distances[:, -1] - distances[:, 0]
+        spacings = spacings[(spacings > 0) & (spacings < np.inf)]
+        return float(np.median(spacings)) if len(spacings) else 1.0
 
     def _count(
-        self, ks: tuple[int, ...], weightings: tuple[Weighting, ...], probabilities: list[np.ndarray]
+        self, ks: tuple[int, ...], weightings: tuple[Weighting, ...], tables: list[np.ndarray]
     ) -> np.ndarray:
+        """Give the answers, and fill each output's table of probabilities unless it is NO_PROBABILITIES."""
         query = self.query
         answers = np.empty((len(query.encoded.outputs), query.size, len(ks) * len(weightings)))
         for number, output in enumerate(query.encoded.outputs):
-            results = ResultArrays(answers[number], probabilities[number], NOTHING)
+            results = ResultArrays(answers[number], tables[number], NOTHING)
             for batch in self._batches:
                 count(query, batch, output, ks, weightings, self.tie_break, results)
         return answers

@@ -1,4 +1,4 @@
-"""What lies behind a vote: each voter's share, and each column's part in a distance."""
+"""The numbers behind an explanation: each neighbour's share of a vote, each column's term in a distance."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from nearkin.learning.voting.vote import NO_PROBABILITIES, VoteRule, count_by_ru
 from nearkin.metrics import Metric, resolve_metric
 from nearkin.search.index import offsets_of
 
-_MOST_DIGITS = 250  # in the exponent of a term
+_LARGEST_EXPONENT = 250  # a term beyond 10 ** ±250 is near the end of the range of floats
 _LARGEST_TERM = 1e300  # so that sums of them stay finite
 
 
@@ -47,21 +47,25 @@ def compared_terms(
     queries: np.ndarray,
     rows: np.ndarray,
     owners: np.ndarray,
-    usual: np.ndarray,
+    typical: np.ndarray,
     metric: Any,
     params: Mapping[str, Any],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The terms of each of `rows` with the query that owns it, and each query's mean terms with `usual` rows.
+    """Split distances by column, for the neighbours and, as a baseline, for some `typical` rows.
 
-    Where their powers would leave the range of floats, a query's differences are in units of its largest.
+    `owners` gives the query of each of `rows`. Returns the (rows, columns) terms, and each query's mean terms
+    with the typical rows. Where a power would overflow or underflow, a query's differences are first divided
+    by its largest.
     """
-    resolved, asked, largest = _resolve(metric, params), queries[owners], np.zeros(len(queries))
-    np.fmax.at(largest, owners, np.fmax.reduce(np.abs(np.subtract(rows, asked, dtype=float)), 1, initial=0))
-    digits = np.abs(np.log10(np.where(largest > 0, largest, 1))) * resolved.term_degree
-    units = np.where(digits > _MOST_DIGITS, largest, 1)[:, None]
-    terms = _finite_terms(resolved, asked, rows, units[owners])
-    usual_terms = _finite_terms(resolved, queries[:, None], usual, units[:, None])
-    return terms, np.einsum("ijk->ik", usual_terms) / len(usual)
+    resolved, row_queries = _resolve(metric, params), queries[owners]
+    differences = np.abs(np.subtract(rows, row_queries, dtype=float))
+    largest = np.zeros(len(queries))
+    np.fmax.at(largest, owners, np.fmax.reduce(differences, axis=1, initial=0))
+    exponents = np.abs(np.log10(np.where(largest > 0, largest, 1))) * resolved.term_degree
+    units = np.where(exponents > _LARGEST_EXPONENT, largest, 1)[:, None]
+    terms = _finite_terms(resolved, row_queries, rows, units[owners])
+    typical_terms = _finite_terms(resolved, queries[:, None], typical, units[:, None])
+    return terms, np.einsum("ijk->ik", typical_terms) / len(typical)
 
 
 def column_terms(query: np.ndarray, rows: np.ndarray, metric: Any, params: Mapping[str, Any]) -> np.ndarray:

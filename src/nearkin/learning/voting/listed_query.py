@@ -1,4 +1,4 @@
-"""A poll whose searches are done."""
+"""A `NeighborQuery` whose neighbours have been found already, for example on a cluster."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from nearkin.learning.voting.neighbor_query import Collector, NeighborQuery
 
 
 class ListedQuery(NeighborQuery):
-    """Hands out ballots that it was given. Its queries stand for the first `size` voters."""
+    """Replays the batches that it is given. For scoring, query i has the target of row i of `encoded`."""
 
     def __init__(self, encoded: EncodedTargets, size: int, batches: Sequence[NeighborBatch]) -> None:
         self.encoded, self.size, self.own, self.threads = encoded, size, np.arange(size), 1

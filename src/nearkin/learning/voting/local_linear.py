@@ -1,8 +1,13 @@
-"""Shifts exponential weights so that the voters' mean point moves towards the query.
+"""The "centred" weights: exponential weights with the correction of local linear regression.
 
-A plain vote answers for the voters' mean point, which lies off the query at the edge of the data and wherever
-rows are sparse. These are the weights of a locally linear ridge regression, with any below 0 raised to 0.
-Rows at the k-th distance keep their plain weight, since a tie there may be too long to list.
+A weighted mean of targets estimates the target at the voters' mean point. At the edge of the data, and
+wherever rows are sparse, that point is not the query. Local linear ridge regression removes this bias, and
+amounts to multiplying each voter's weight by
+
+1 + (point - mean) . solution, where (covariance + RIDGE) solution = query - mean.
+
+Negative weights are raised to 0, so that the prediction stays a weighted mean. Rows at the k-th distance keep
+their plain weight, since a tie there may be too long to list.
 """
 
 from dataclasses import dataclass
@@ -12,6 +17,7 @@ import numpy as np
 
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted
 from nearkin.learning.voting.counting import PEAKED, NeighborBatch, exponential_strength, measure_lists
+from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.runtime.threads import run_tasks, spans
@@ -21,56 +27,76 @@ from nearkin.simd.emit import F64, Code, Value, Variable
 from nearkin.simd.intrinsics import call
 from nearkin.simd.routine import compiled
 
+# The name of each weighting's centred variant.
 CENTRED: dict[Any, str] = {"exponential": "centred exponential", PEAKED: f"centred {PEAKED}"}
-RIDGE = 0.15  # in squared units of a learned distance: where voters spread less, their slope is not trusted
-STEPS = 3  # of conjugate gradients. More gain next to nothing, and each magnifies rounding errors.
-SOLVED = 1e-200  # keeps 0 / 0 out of the steps after an exact solution
+RIDGE = 0.15  # in squared units of a learned distance. It damps directions in which voters hardly vary.
+STEPS = 3  # of the conjugate gradient method. More gain little, and each magnifies rounding errors.
+SOLVED = 1e-200  # added to divisors, to avoid 0 / 0 in the steps after an exact solution
 _TASK_VALUES = 1 << 17  # a megabyte of points, which stays in a core's cache
-_LANES = 8
+_LANES = 8  # float64 values in a vector
+_SCRATCH_ROWS = 7  # the vectors that `_correct` unpacks
 
 
-class _Lists(NamedTuple):
-    """For some queries."""
+class _Neighborhoods(NamedTuple):
+    """Some queries with their neighbours. The last four fields have a row or an entry for each query."""
 
     queries: np.ndarray  # (queries, axes)
-    points: np.ndarray  # (queries, rows, axes): a copy, to work in
+    points: np.ndarray  # (queries, neighbours, axes): a copy, which is overwritten
     rows: np.ndarray
     distances: np.ndarray
-    radii: np.ndarray
-    weights: np.ndarray
+    kth_distances: np.ndarray
+    weights: np.ndarray  # the result
 
 
 def centred_weights(
     query: NeighborQuery, batch: NeighborBatch, k: float, name: Any, bandwidth: Any
 ) -> np.ndarray:
-    """Give a weight for each match."""
+    """Give the centred weight of each match in a batch whose lists are of equal length."""
     count, sample_weights = len(batch.positions), query.encoded.outputs[0].sample_weights
     distances, rows = batch.distances.reshape(count, -1), batch.rows.reshape(count, -1)
-    radii, needs, weights = np.empty(count), np.empty(count, np.int64), np.zeros(rows.shape)
-    measure_lists(distances, rows, sample_weights, float(k), radii, needs)
-    final, width = np.flatnonzero(batch.positions >= 0), min(needs.max(), rows.shape[1])
-    index, routine = getattr(query.index, "whole", query.index), compiled(_Spread()).address
+    kth_distances, needed_lengths, weights = np.empty(count), np.empty(count, np.int64), np.zeros(rows.shape)
+    measure_lists(distances, rows, sample_weights, float(k), kth_distances, needed_lengths)
+    complete, width = np.flatnonzero(batch.positions >= 0), min(needed_lengths.max(), rows.shape[1])
+    index = query.index.whole if isinstance(query.index, WithoutGroups) else query.index
+    routine = compiled(_CovarianceProduct()).address
     axes = index.axes if isinstance(index, CrossFitted) else index.shape[1]
     peaked = bool(name == CENTRED[PEAKED])
 
     def work(span: slice) -> None:
-        some = final[span]
-        queries, near = query.points(batch.positions[some]), rows[some, :width]
+        some = complete[span]
+        queries, neighbors = query.points(batch.positions[some]), rows[some, :width]
         if isinstance(index, CrossFitted):
-            queries, points = index.points_around(queries[:, 0], near)
+            queries, points = index.points_around(queries[:, 0], neighbors)
         else:
-            points = take_rows(index, near.ravel()).reshape(*near.shape, -1)
-        lists = _Lists(queries, points, near, distances[some, :width], radii[some], np.zeros(near.shape))
-        _weigh(lists, sample_weights, (bandwidth, peaked), routine, np.empty((7, max(width, axes))))
-        weights[some, :width] = lists.weights
+            points = take_rows(index, neighbors.ravel()).reshape(*neighbors.shape, -1)
+        neighborhoods = _Neighborhoods(
+            queries,
+            points,
+            neighbors,
+            distances[some, :width],
+            kth_distances[some],
+            np.zeros(neighbors.shape),
+        )
+        _weigh(
+            neighborhoods,
+            sample_weights,
+            (bandwidth, peaked),
+            routine,
+            np.empty((_SCRATCH_ROWS, max(width, axes))),
+        )
+        weights[some, :width] = neighborhoods.weights
 
-    run_tasks(work, spans(len(final), 1 + _TASK_VALUES // (width * axes)), query.threads)
+    run_tasks(work, spans(len(complete), 1 + _TASK_VALUES // (width * axes)), query.threads)
     return weights.ravel()
 
 
 @dataclass(frozen=True)
-class _Spread:
-    """Multiplies a direction by the covariance of centred points, and notes how far each lies along it."""
+class _CovarianceProduct:
+    """Multiplies `direction` by the weighted covariance of centred points, without forming that matrix.
+
+    It stores each point's dot product with the direction in `projections`, and the sum of share x projection
+    x point in `out`.
+    """
 
     def write(
         self,
@@ -79,25 +105,27 @@ class _Spread:
         shares: Value,
         rows: Value,
         axes: Value,
-        way: Value,
-        along: Value,
+        direction: Value,
+        projections: Value,
         out: Value,
     ) -> None:
         with code.loop(rows) as row:
             point, products = points + 8 * row * axes, Variable(code.constant(0, F64, _LANES))
 
             def project(at: Value, mask: Value | None) -> None:
-                here, there = (code.load(vector, F64, _LANES, at, mask) for vector in (point, way))
-                products.set(products.get() + here * there)
+                values, components = (
+                    code.load(vector, F64, _LANES, at, mask) for vector in (point, direction)
+                )
+                products.set(products.get() + values * components)
 
             code.over_lanes(axes, _LANES, project)
-            code.store(along, products.get().fold(), row)
+            code.store(projections, products.get().fold(), row)
 
         def sum_rows(at: Value, mask: Value | None) -> None:
             total = Variable(code.constant(0, F64, _LANES))
             with code.loop(rows) as row:
-                pull = code.load(along, F64, at=row) * code.load(shares, F64, at=row)
-                total.set(total.get() + code.load(points, F64, _LANES, row * axes + at, mask) * pull)
+                factor = code.load(projections, F64, at=row) * code.load(shares, F64, at=row)
+                total.set(total.get() + code.load(points, F64, _LANES, row * axes + at, mask) * factor)
             code.store(out, total.get(), at, mask)
 
         code.over_lanes(axes, _LANES, sum_rows)
@@ -105,38 +133,52 @@ class _Spread:
 
 @kernel
 def _weigh(
-    lists: _Lists, sample_weights: np.ndarray, shape: tuple[float, bool], spread: int, room: np.ndarray
+    neighborhoods: _Neighborhoods,
+    sample_weights: np.ndarray,
+    shape: tuple[float, bool],
+    multiply: int,
+    scratch: np.ndarray,
 ) -> None:
+    """Fill in each neighbour's exponential weight, and correct those nearer than the k-th distance."""
     bandwidth, peaked = shape
-    shares, tilts = room[0], room[1]
-    for query in range(len(lists.rows)):
-        distances, weights, radius = lists.distances[query], lists.weights[query], lists.radii[query]
-        nearest, whole, inside = np.inf, 0.0, 0
-        for place in range(len(distances)):
-            mass = sample_weights[lists.rows[query, place]] if len(sample_weights) else 1.0
-            if mass > 0 and distances[place] < np.inf:
-                nearest = min(nearest, distances[place])
-                weights[place] = exponential_strength(distances[place], nearest, bandwidth, peaked)
-            if distances[place] < radius * (1 - TIE_BAND):
-                shares[place], inside = weights[place] * mass, place + 1
-                whole += shares[place]
-        if whole > 0:
-            for place in range(inside):
-                shares[place], tilts[place] = shares[place] / whole, 1.0
-            _tilt(lists.queries[query], lists.points[query], inside, spread, room)
-            for place in range(inside):
-                weights[place] *= max(tilts[place], 0.0)
+    shares, factors = scratch[0], scratch[1]
+    for query in range(len(neighborhoods.rows)):
+        distances, weights, kth_distance = (
+            neighborhoods.distances[query],
+            neighborhoods.weights[query],
+            neighborhoods.kth_distances[query],
+        )
+        nearest, total, inside = np.inf, 0.0, 0
+        for rank in range(len(distances)):
+            sample_weight = sample_weights[neighborhoods.rows[query, rank]] if len(sample_weights) else 1.0
+            if sample_weight > 0 and distances[rank] < np.inf:
+                nearest = min(nearest, distances[rank])
+                weights[rank] = exponential_strength(distances[rank], nearest, bandwidth, peaked)
+            if distances[rank] < kth_distance * (1 - TIE_BAND):
+                shares[rank], inside = weights[rank] * sample_weight, rank + 1
+                total += shares[rank]
+        if total > 0:
+            for rank in range(inside):
+                shares[rank], factors[rank] = shares[rank] / total, 1.0
+            _correct(neighborhoods.queries[query], neighborhoods.points[query], inside, multiply, scratch)
+            for rank in range(inside):
+                weights[rank] *= max(factors[rank], 0.0)
         else:  # all voters tie, and the k-th's weight may have underflowed
-            for place in range(len(weights)):
-                weights[place] = 1.0
+            for rank in range(len(weights)):
+                weights[rank] = 1.0
 
 
 @subroutine
-def _tilt(query: np.ndarray, points: np.ndarray, count: int, spread: int, room: np.ndarray) -> None:
-    """Solve (covariance + RIDGE) slope = query - mean, and add slope . (point - mean) to each tilt."""
-    shares, tilts, along = room[0], room[1], room[2]
-    mean, left, way, pushed = room[3], room[4], room[5], room[6]
-    axes, squares = len(query), 0.0
+def _correct(query: np.ndarray, points: np.ndarray, count: int, multiply: int, scratch: np.ndarray) -> None:
+    """Add (point - mean) . solution to the factors of the first `count` points. See the module's docstring.
+
+    The conjugate gradient method builds the solution as a sum of steps. Only its dot products with the points
+    are needed, so each step goes straight into the factors. `multiply` is the address of
+    `_CovarianceProduct`.
+    """
+    shares, factors, projections = scratch[0], scratch[1], scratch[2]
+    mean, residual, direction, product = scratch[3], scratch[4], scratch[5], scratch[6]
+    axes, squared_residual = len(query), 0.0
     for axis in range(axes):
         mean[axis] = 0
     for row in range(count):
@@ -146,18 +188,19 @@ def _tilt(query: np.ndarray, points: np.ndarray, count: int, spread: int, room: 
         for axis in range(axes):
             points[row, axis] -= mean[axis]
     for axis in range(axes):
-        way[axis] = left[axis] = query[axis] - mean[axis]
-        squares += left[axis] ** 2
+        direction[axis] = residual[axis] = query[axis] - mean[axis]
+        squared_residual += residual[axis] ** 2
     for _ in range(STEPS):
-        call(spread, points, shares, count, axes, way, along, pushed)
-        stiffness, before, squares = SOLVED, squares, 0.0
+        call(multiply, points, shares, count, axes, direction, projections, product)
+        curvature, previous, squared_residual = SOLVED, squared_residual, 0.0
         for axis in range(axes):
-            pushed[axis] += RIDGE * way[axis]
-            stiffness += pushed[axis] * way[axis]
+            product[axis] += RIDGE * direction[axis]
+            curvature += product[axis] * direction[axis]
+        step = previous / curvature
         for row in range(count):
-            tilts[row] += before / stiffness * along[row]
+            factors[row] += step * projections[row]
         for axis in range(axes):
-            left[axis] -= before / stiffness * pushed[axis]
-            squares += left[axis] ** 2
+            residual[axis] -= step * product[axis]
+            squared_residual += residual[axis] ** 2
         for axis in range(axes):
-            way[axis] = left[axis] + squares / (before + SOLVED) * way[axis]
+            direction[axis] = residual[axis] + squared_residual / (previous + SOLVED) * direction[axis]

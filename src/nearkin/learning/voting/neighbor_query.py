@@ -1,4 +1,4 @@
-"""Finds the rows that have a vote on each query."""
+"""Searches for the training rows that vote on each query, including all that tie at the k-th distance."""
 
 import math
 from collections.abc import Callable
@@ -14,19 +14,19 @@ from nearkin.runtime.threads import spans
 from nearkin.search import find_duplicates, take_rows
 from nearkin.search.index import Index, Matches, Neighbors, take_off
 
-Collector = Callable[[NeighborBatch], object]
+Collector = Callable[[NeighborBatch], object]  # is called with each batch of results
 
 NO_TIE_SUMS = np.empty((0, 0))
-_BATCH_ITEMS = 1 << 21  # matches, or sums of a tally, held at a time
-_PROBE_QUERIES = 128  # enough to see how long the ties run
+_BATCH_ITEMS = 1 << 21  # matches, or tie sums, held in memory at a time
+_PROBE_QUERIES = 128  # searched first, to see how long the ties run
 _SEARCH_COST = 32  # a search costs about as much as fetching this many more rows
 
 
 class NeighborQuery:
-    """Queries put to an index's rows.
+    """Query points, with the index and targets of the training rows that will vote on them.
 
-    With `queries=None` the training rows `own` (by default, all) are the queries, and each is left out, with
-    all rows that have its number in `groups`.
+    With `queries=None` this is leave-one-out: the training rows `own` (by default, all) are the queries, and
+    none votes on itself. With `groups`, no row of its own group does either.
     """
 
     def __init__(
@@ -42,14 +42,14 @@ class NeighborQuery:
         self.encoded, self.queries, self.threads, self.groups = encoded, queries, threads, groups
         self.own = np.arange(encoded.size) if queries is None and own is None else own
         self.size = queries.shape[0] if self.own is None else len(self.own)
-        self._others = encoded.size - (queries is None)
+        self._eligible = encoded.size - (queries is None)  # the longest possible list
 
     def points(self, positions: Any) -> Any:
         """The queries at some positions."""
         return self.queries[positions] if self.own is None else take_rows(self.index, self.own[positions])
 
     def within(self, radius: Any, collect: Collector) -> None:
-        """Hand `collect` the rows inside a radius, in bounded batches, from any thread."""
+        """Pass `collect` the rows inside a radius, in batches of bounded size, from any thread."""
 
         def visit(positions: np.ndarray, found: Matches) -> None:
             collect(NeighborBatch(positions, *found, NO_TIE_SUMS))
@@ -57,9 +57,11 @@ class NeighborQuery:
         self.index.visit_within(self.points(slice(None)), radius, visit, self.threads, self.own)
 
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
-        """Hand `collect` the rows that fill k places, in bounded batches.
+        """Pass `collect` the k nearest rows by sample weight, with their ties, in batches of bounded size.
 
-        With `list_ties`, how much of a long tie is listed does not depend on the other queries.
+        Lists start `narrow`, which is enough without ties. A tie that outruns a `wide` list is summed instead
+        of listed. With `list_ties` all lists start wide, so what is listed for a query does not depend on the
+        others.
         """
         self.encoded.require_enough_weight(k, self.own is not None, self.groups)
         narrow = math.ceil(k * self.encoded.size / self.encoded.total_weight) + 1
@@ -69,85 +71,102 @@ class NeighborQuery:
             if list_ties:
                 narrow = wide
             elif self.size > 4 * _PROBE_QUERIES:
-                needs = self._gather(positions[:_PROBE_QUERIES], k, wide, wide, collect)
-                narrow, positions = _cheapest_width(needs, wide), positions[_PROBE_QUERIES:]
-            self._gather_in_batches(positions, k, narrow, wide, collect)
+                needed_lengths = self._fetch(positions[:_PROBE_QUERIES], k, wide, wide, collect)
+                narrow, positions = _cheapest_width(needed_lengths, wide), positions[_PROBE_QUERIES:]
+            self._fetch_in_batches(positions, k, narrow, wide, collect)
         except ValueError:
-            if self.own is None:  # a bad value should be named by its place in all queries, not in a batch
+            if self.own is None:  # raise it again with the bad row's number among all queries, not in a batch
                 self.index.nearest(self.queries, 1, self.threads)
             raise
 
-    def _gather_in_batches(
+    def _fetch_in_batches(
         self, positions: np.ndarray, k: int, width: int, wide: int, collect: Collector
     ) -> None:
         step = max(1, _BATCH_ITEMS // width)
         for start in range(0, len(positions), step):
-            self._gather(positions[start : start + step], k, width, wide, collect)
+            self._fetch(positions[start : start + step], k, width, wide, collect)
 
-    def _gather(self, positions: np.ndarray, k: int, width: int, wide: int, collect: Collector) -> np.ndarray:
-        """Fetch `width` rows; where that falls short, fetch more, and past `wide` tally the last tie."""
-        width = min(width, self._others)
+    def _fetch(self, positions: np.ndarray, k: int, width: int, wide: int, collect: Collector) -> np.ndarray:
+        """Collect the queries for which `width` rows are enough, and search again for the others.
+
+        Returns the list length that each query needs, as `measure_lists` gives it.
+        """
+        width = min(width, self._eligible)
         found = self._search(positions, width)
-        radii, needs = np.empty(len(positions)), np.empty(len(positions), np.int64)
+        kth_distances, needed_lengths = np.empty(len(positions)), np.empty(len(positions), np.int64)
         sample_weights = self.encoded.outputs[0].sample_weights
-        if not measure_lists(*found, sample_weights, float(k), radii, needs) or width == self._others:
+        if (
+            not measure_lists(*found, sample_weights, float(k), kth_distances, needed_lengths)
+            or width == self._eligible
+        ):
             collect(as_batch(positions, found, NO_TIE_SUMS))
-            return needs
-        short = needs > width
+            return needed_lengths
+        short = needed_lengths > width
         collect(as_batch(np.where(short, -1, positions), found, NO_TIE_SUMS))
-        tied = short & ~np.isnan(radii) & (width >= wide)
-        with unreported():
-            self._gather_in_batches(positions[short & ~tied], k, max(wide, 2 * width), wide, collect)
+        # A wide list that reaches k and is still short ends in a long tie.
+        tied = short & ~np.isnan(kth_distances) & (width >= wide)
+        with unreported():  # these queries have counted towards the progress already
+            self._fetch_in_batches(positions[short & ~tied], k, max(wide, 2 * width), wide, collect)
             tied = np.flatnonzero(tied)
             for span in spans(len(tied), max(1, _BATCH_ITEMS // self.encoded.tally_width)):
                 some = tied[span]
                 lists = Neighbors(found.distances[some], found.rows[some])
-                collect(as_batch(positions[some], lists, self._bands(positions[some], radii[some])))
-        return needs
+                collect(
+                    as_batch(positions[some], lists, self._tie_sums(positions[some], kth_distances[some]))
+                )
+        return needed_lengths
 
     def _search(self, positions: np.ndarray, width: int) -> Neighbors:
         if self.own is not None:
             return self.index.nearest_others(width, self.threads, self.own[positions])
         if len(positions) == self.size:
             return self.index.nearest(self.queries, width, self.threads)
-        unbroken = positions[-1] - positions[0] + 1 == len(positions)
-        queries = self.queries[positions[0] : positions[-1] + 1] if unbroken else self.queries[positions]
+        consecutive = positions[-1] - positions[0] + 1 == len(positions)
+        queries = self.queries[positions[0] : positions[-1] + 1] if consecutive else self.queries[positions]
         return self.index.nearest(queries, width, self.threads)
 
-    def _bands(self, positions: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        """Tally the ties. Long ones come from tables of few distinct rows, so equal queries share a tally."""
+    def _tie_sums(self, positions: np.ndarray, kth_distances: np.ndarray) -> np.ndarray:
+        """Sum the targets' `payload` over the rows at each query's k-th distance.
+
+        Long ties come from tables with few distinct rows, so duplicate queries are summed once.
+        """
         index, payload, queries = self.index, self.encoded.payload, self.points(positions)
         own = None if self.own is None else self.own[positions]
-        shared = np.full(len(radii), isinstance(queries, np.ndarray) and index.metric.name != "precomputed")
+        shared = np.full(
+            len(kth_distances), isinstance(queries, np.ndarray) and index.metric.name != "precomputed"
+        )
         if own is not None:
-            # At distance 0 the row left out is on the band too, and can be taken off again.
-            shared &= (radii == 0) & (self.groups is None)
-        bands = np.empty((len(radii), self.encoded.tally_width))
+            # At distance 0 the left-out row is in the tie itself, and can be subtracted from a shared sum.
+            shared &= (kth_distances == 0) & (self.groups is None)
+        tie_sums = np.empty((len(kth_distances), self.encoded.tally_width))
         if shared.any():
-            same = np.ascontiguousarray(queries[shared])
-            distinct, copies = find_duplicates(same)
-            bands[shared] = sums = index.tally(
-                same[distinct], radii[shared][distinct], payload, self.threads
-            ).band[copies]
+            points = np.ascontiguousarray(queries[shared])
+            distinct, duplicate_of = find_duplicates(points)
+            tie_sums[shared] = sums = index.tally(
+                points[distinct], kth_distances[shared][distinct], payload, self.threads
+            ).band[duplicate_of]
             if own is not None:
-                cancelled = take_off(sums, payload[own[shared]])
-                bands[shared] = sums
+                cancelled = take_off(sums, payload[own[shared]])  # marks sums that lost their precision
+                tie_sums[shared] = sums
                 shared[np.flatnonzero(shared)[cancelled]] = False
         if not shared.all():
             rest = np.flatnonzero(~shared)
             left_out = None if own is None else own[rest]
-            bands[rest] = index.tally(queries[rest], radii[rest], payload, self.threads, left_out).band
-        return bands
+            tie_sums[rest] = index.tally(
+                queries[rest], kth_distances[rest], payload, self.threads, left_out
+            ).band
+        return tie_sums
 
 
-def as_batch(positions: np.ndarray, found: Neighbors, bands: np.ndarray) -> NeighborBatch:
+def as_batch(positions: np.ndarray, found: Neighbors, tie_sums: np.ndarray) -> NeighborBatch:
+    """Make a batch from lists of equal length."""
     offsets = np.arange(0, found.rows.size + 1, found.rows.shape[1])
-    return NeighborBatch(positions, offsets, found.distances.ravel(), found.rows.ravel(), bands)
+    return NeighborBatch(positions, offsets, found.distances.ravel(), found.rows.ravel(), tie_sums)
 
 
-def _cheapest_width(needs: np.ndarray, wide: int) -> int:
-    """Weigh longer lists for all queries against a second search for those whose lists fall short."""
-    widths = np.arange(min(needs.min(), wide), wide + 1)
-    short = 1 - np.searchsorted(np.sort(needs), widths, side="right") / len(needs)
+def _cheapest_width(needed_lengths: np.ndarray, wide: int) -> int:
+    """Choose the list length with the least cost, counting a second search for each list that is short."""
+    widths = np.arange(min(needed_lengths.min(), wide), wide + 1)
+    short = 1 - np.searchsorted(np.sort(needed_lengths), widths, side="right") / len(needed_lengths)
     second_search = np.where(widths < wide, short * (_SEARCH_COST + wide), 0)
     return int(widths[np.argmin(widths + second_search)])

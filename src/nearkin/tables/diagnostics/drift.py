@@ -1,4 +1,8 @@
-"""Names the columns in which rows to predict on have left the training rows."""
+"""Detects drift: columns in which queries differ from the training rows.
+
+Each column is reduced to a few counts, such as its missing values or its values below a training quantile.
+Counts add up over batches, and their shares are compared with those in training by a G-test.
+"""
 
 import math
 from collections import Counter
@@ -10,14 +14,15 @@ from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
 
 _SAMPLED_ROWS = 10_000  # a share is then known to half a point
 _FEWEST_ROWS = 30  # fewer training rows do not show what is usual
-_FEWEST_SHIFTED = 5  # values. Fewer may all be rare ones, with no change of units.
+_FEWEST_SHIFTED = 5  # fewer values than this may all be rare ones, with no change of units
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-# A share must move by this much, and by more than chance allows: once in 300,000 comparisons.
-_GAP, _SHIFT, _SURPRISE = 0.15, 0.35, 22.0
+# A share must change by at least this much. _QUANTILE_SHIFT is for the share of values beyond a quantile.
+_SHIFT, _QUANTILE_SHIFT = 0.15, 0.35
+_CRITICAL_G = 22.0  # chance exceeds this G statistic once in 300,000 comparisons
 
 
 class _ColumnProfile:
-    """Counts a column's rows, then those with a value, then whatever a subclass looks for."""
+    """The counts of a training column: its rows, those with a value, then those that a subclass adds."""
 
     def __init__(self, training: np.ndarray) -> None:
         self.usual = self.count(_sample(training))
@@ -30,10 +35,13 @@ class _ColumnProfile:
         return []
 
     def change(self, counts: list[int], example: np.ndarray) -> str | None:
+        """Describe how `counts` differ from those in training, if they do. `example` has some values."""
         (rows, known), (usual_rows, usual_known) = counts[:2], self.usual[:2]
-        gaps, usual_gaps = rows - known, usual_rows - usual_known
-        if _differs(gaps, rows, usual_gaps, usual_rows, _GAP) or (not usual_gaps and gaps > _GAP * rows):
-            return f"{gaps / rows:.0%} of its cells are missing, against {usual_gaps / usual_rows:.0%}"
+        missing, usual_missing = rows - known, usual_rows - usual_known
+        if _differs(missing, rows, usual_missing, usual_rows, _SHIFT) or (
+            not usual_missing and missing > _SHIFT * rows
+        ):
+            return f"{missing / rows:.0%} of its cells are missing, against {usual_missing / usual_rows:.0%}"
         return self._change(counts[2:], known, example) if known and usual_known else None
 
     def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
@@ -41,18 +49,18 @@ class _ColumnProfile:
 
 
 class _NumberProfile(_ColumnProfile):
-    """Counts the values far below the range, below it, and below each cut. Then the same for above."""
+    """Adds counts of values far below the range, below it and below each quantile, then likewise above."""
 
     def __init__(self, training: np.ndarray) -> None:
         self.low, self.high = float(np.nanmin(training)), float(np.nanmax(training))
         sample = _sample(training).astype(np.float64)
         sample = sample[np.isfinite(sample)]
-        # The mix of a flag's two values may well change.
+        # A binary column gets no quantiles, since the mix of its values may well change.
         varied = len(np.unique(sample)) > 2
-        self.cuts = np.quantile(sample, _QUANTILES, method="lower") if varied else np.empty(0)
+        self.quantiles = np.quantile(sample, _QUANTILES, method="lower") if varied else np.empty(0)
         width = self.high - self.low
-        self.floors = np.array([self.low - width, self.low, *self.cuts])[:, None]
-        self.ceilings = np.array([self.high + width, self.high, *self.cuts])[:, None]
+        self.floors = np.array([self.low - width, self.low, *self.quantiles])[:, None]
+        self.ceilings = np.array([self.high + width, self.high, *self.quantiles])[:, None]
         super().__init__(training)
 
     def _count(self, known: np.ndarray) -> list[int]:
@@ -63,7 +71,7 @@ class _NumberProfile(_ColumnProfile):
         below, above = counts[:half], counts[half:]
         usual_below, usual_above = self.usual[2:-half], self.usual[-half:]
         far, outside = below[0] + above[0], below[1] + above[1]
-        if far > _GAP * known or _differs(outside, known, 0, usual_known, _GAP):
+        if far > _SHIFT * known or _differs(outside, known, 0, usual_known, _SHIFT):
             return (
                 f"{outside / known:.0%} of its values lie outside the range {self.low:.6g} to "
                 f"{self.high:.6g}. Check its units"
@@ -71,27 +79,30 @@ class _NumberProfile(_ColumnProfile):
         if known < _FEWEST_SHIFTED:
             return None
         shifts = [
-            (count / known - usual / usual_known, count, usual, side, cut)
+            (count / known - usual / usual_known, count, usual, side, quantile)
             for side, now, before in (("below", below, usual_below), ("above", above, usual_above))
-            for cut, count, usual in zip(self.cuts, now[2:], before[2:], strict=True)
-            if _differs(count, known, usual, usual_known, _SHIFT) and count / known > usual / usual_known
+            for quantile, count, usual in zip(self.quantiles, now[2:], before[2:], strict=True)
+            if _differs(count, known, usual, usual_known, _QUANTILE_SHIFT)
+            and count / known > usual / usual_known
         ]
         if not shifts:
             return None
-        _, count, usual, side, cut = max(shifts)
+        _, count, usual, side, quantile = max(shifts)
         return (
-            f"{count / known:.0%} of its values are {side} {cut:.6g}, against {usual / usual_known:.0%}. "
-            "Check its units"
+            f"{count / known:.0%} of its values are {side} {quantile:.6g}, "
+            f"against {usual / usual_known:.0%}. Check its units"
         )
 
 
 class _CategoryProfile(_ColumnProfile):
+    """Adds the count of values that are none of the training levels."""
+
     def __init__(self, training: np.ndarray) -> None:
         sizes = Counter(training.tolist())
         sizes.pop(None, None)
         self.levels = {level.casefold() for level in sizes}
-        # New levels are to be expected as often as one was seen only once.
-        self.lone, self.known = list(sizes.values()).count(1), sizes.total()
+        # The Good-Turing estimate: unseen levels are as likely as levels that were seen only once.
+        self.singletons, self.known = list(sizes.values()).count(1), sizes.total()
         super().__init__(training)
 
     def _unseen(self, values: np.ndarray) -> list[str]:
@@ -101,9 +112,9 @@ class _CategoryProfile(_ColumnProfile):
         return [len(self._unseen(known))]
 
     def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
-        unseen, expected = counts[0], self.lone / self.known
-        surprising = not self.lone or _differs(unseen, known, self.lone, self.known, _GAP)
-        if not surprising or unseen / known - expected <= _GAP:
+        unseen, expected = counts[0], self.singletons / self.known
+        surprising = not self.singletons or _differs(unseen, known, self.singletons, self.known, _SHIFT)
+        if not surprising or unseen / known - expected <= _SHIFT:
             return None
         names = [repr(name[:40]) for name, _ in Counter(self._unseen(example)).most_common(3)]
         such = f", such as {', '.join(names)}" if names else ""
@@ -111,7 +122,7 @@ class _CategoryProfile(_ColumnProfile):
 
 
 class TrainingProfile:
-    """What is usual in some columns of the training rows. Later dates are usual, so only their gaps count."""
+    """The profiles of some training columns. New dates are normal, so only missing ones count as drift."""
 
     def __init__(self, table: Table, columns: list[int]) -> None:
         self.names = table.names
@@ -128,6 +139,7 @@ class DriftMonitor:
         self._examples: dict[int, np.ndarray] = {}
 
     def see(self, queries: Table) -> "DriftMonitor":
+        """Add a batch of queries to the counts."""
         if queries.shape[0] > _SAMPLED_ROWS:
             queries = queries.take(_sampled_rows(queries.shape[0]))
         for at, column in self._profile.columns.items():
@@ -167,13 +179,14 @@ def _sample(values: np.ndarray) -> np.ndarray:
     return values if len(values) <= _SAMPLED_ROWS else values[_sampled_rows(len(values))]
 
 
-def _differs(count: int, rows: int, usual_count: int, usual_rows: int, gap: float) -> bool:
-    """Whether two shares are `gap` apart, and a likelihood-ratio test rules out chance."""
-    if abs(count / rows - usual_count / usual_rows) < gap:
+def _differs(count: int, rows: int, usual_count: int, usual_rows: int, least_shift: float) -> bool:
+    """Whether two shares are at least `least_shift` apart, and a G-test rules out chance."""
+    if abs(count / rows - usual_count / usual_rows) < least_shift:
         return False
-    apart = _fit(count, rows) + _fit(usual_count, usual_rows)
-    return 2 * (apart - _fit(count + usual_count, rows + usual_rows)) >= _SURPRISE
+    apart = _log_likelihood(count, rows) + _log_likelihood(usual_count, usual_rows)
+    return 2 * (apart - _log_likelihood(count + usual_count, rows + usual_rows)) >= _CRITICAL_G
 
 
-def _fit(count: int, rows: int) -> float:
+def _log_likelihood(count: int, rows: int) -> float:
+    """The binomial log likelihood of `count` in `rows`, at its own share."""
     return sum(part * math.log(part / rows) for part in (count, rows - count) if part)

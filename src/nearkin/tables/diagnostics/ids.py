@@ -1,11 +1,11 @@
-"""Spot the columns that name rows and say nothing about them: ids, row numbers and saved indexes."""
+"""Detects id columns, which name rows and say nothing about them: ids, row numbers and saved indexes."""
 
 import re
 
 import numpy as np
 import polars as pl
 
-# What tables have a row for. "userid" is an id, but "paid" and "lipid" are not.
+# Things that a row can stand for. With these, "userid" is an id, but "paid" and "lipid" are not.
 _ENTITY = (
     "account|case|client|customer|employee|event|item|member|movie|name|object|order|passenger|patient|"
     "person|player|product|record|sample|session|student|subject|transaction|user"
@@ -24,8 +24,8 @@ _QUANTITY_WORD = re.compile(
 )
 # With fewer rows, values that never repeat may do so by chance.
 _FEW_ROWS, _MANY_ROWS = 10, 100
-_MOST_GRADES = 20  # on a scale that is named "index"
-MOST_INDEX_LEVELS = 3  # more columns without a name show a header with gaps
+_MOST_GRADES = 20  # a column named "index" with no more distinct values than this is a rating
+MOST_INDEX_LEVELS = 3  # more unnamed columns than this are a header with missing names
 SAVED_INDEX = "it is a saved index"
 
 
@@ -95,7 +95,7 @@ def _names_a_quantity(words: list[str]) -> bool:
 
 
 def _counts_rows(distinct: pl.Series) -> bool:
-    """Whether whole numbers that never repeat leave no gap. Years and ages may, but are few."""
+    """Whether distinct whole numbers are consecutive, and too many to be so by chance. Years are not ids."""
     ordered = distinct.sort()
     low, high, rows = ordered[0], ordered[-1], len(distinct)
     if high - low + 1 != rows or 1500 < low < high < 2200:

@@ -1,4 +1,4 @@
-"""Numbers rows so that equal ones share a number, to find new rows among the training rows."""
+"""Finds which new rows are also training rows, by numbering both so that equal rows share a number."""
 
 from itertools import pairwise
 from typing import Any
@@ -11,7 +11,7 @@ from nearkin.tables.duplicates import number_values
 
 
 def number_table_rows(old: Table, new: Table, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Compare the rows of two tables in these columns."""
+    """Give the numbers of the old rows and of the new ones, comparing only these columns."""
     codes = np.empty((old.shape[0] + new.shape[0], len(columns)), np.uint32)
     for position, column in enumerate(columns):
         codes[:, position] = number_values(np.concatenate([old.columns[column], new.columns[column]]))
@@ -19,7 +19,7 @@ def number_table_rows(old: Table, new: Table, columns: list[int]) -> tuple[np.nd
 
 
 def number_rows(old: Any, new: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Compare the rows of two dense or sparse matrices."""
+    """Give the numbers of the old rows and of the new ones, for two dense or sparse matrices."""
     rows = stacked([old, new])
     numbers = _number_sparse_rows(rows) if is_sparse(rows) else find_duplicates(rows)[1]
     return numbers[: old.shape[0]], numbers[old.shape[0] :]

@@ -6,7 +6,7 @@ class LeakWarning(UserWarning):
 
 
 class ChangedInputWarning(UserWarning):
-    """Rows to predict on differ from the training rows in a column's gaps, range or categories."""
+    """Drift: queries differ from the training rows in a column's missing values, range or categories."""
 
 
 class IgnoredColumnWarning(UserWarning):

@@ -1,4 +1,8 @@
-"""Turns columns into features: a few knots each, between which every value has a place."""
+"""Derives features from columns, and gives each value its position among a feature's knots.
+
+A number's knots are quantiles, and a category's are its levels. Metric learning then fits a curve through the
+knots: see `nearkin.learning.metric_learning.curves`.
+"""
 
 import math
 from collections import Counter
@@ -14,19 +18,19 @@ from nearkin.tables.encoding.scaling import refuse_inexact_integers
 VALUE, MISSING, LEVEL = "value", "missing", "level"
 _CYCLES = ("time of day", "day of week", "day of year")
 PIECES = 12  # straight pieces in a number's curve
-_FEW_LEVELS, _MOST_LEVELS = 32, 1000  # each level has parameters, and a step moves them all
+_FEW_LEVELS, _MOST_LEVELS = 32, 1000  # each level has parameters, and every training step updates them all
 _FEWEST_OF_A_LEVEL = 3  # where levels are many, a rarer one counts as unseen
 _DAY = 86_400
-_LEAST = 1e-290  # between smaller numbers a slope overflows, and a place would lie outside the curves
+_SMALLEST = 1e-290  # smaller numbers count as 0, since interpolating between them would overflow
 
 
 class Feature(NamedTuple):
-    """One aspect of a column: its value, a date's place in a cycle, its level, or whether it is missing."""
+    """One aspect of a column: its value, a date's phase in a cycle, its level, or whether it is missing."""
 
     column: int
     aspect: str
-    knots: np.ndarray  # rising numbers; or levels, after which one more place stands for all others
-    fill: float = 0.0  # the number that stands in for a missing one
+    knots: np.ndarray  # rising numbers, or levels. All unlisted levels share one more position at the end.
+    fill: float = 0.0  # the median, which stands in for a missing number
 
     @property
     def is_ordered(self) -> bool:
@@ -34,7 +38,7 @@ class Feature(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Its rows in a curve table."""
+        """The number of its rows in the curve table."""
         return len(self.knots) + (not self.is_ordered)
 
     def numbers(self, table: Table) -> np.ndarray:
@@ -42,16 +46,16 @@ class Feature(NamedTuple):
         return np.where(np.isnan(numbers), self.fill, numbers)
 
     def positions(self, table: Table) -> np.ndarray:
-        """Give each row's place, counted in knots. A number beyond the last knot stays on it."""
+        """Give each row's position: a fractional knot number. Numbers are clipped to the knots' range."""
         if self.is_ordered:
             return np.interp(self.numbers(table), self.knots, np.arange(len(self.knots), dtype=float))
         column = table.columns[self.column]
         if self.aspect == MISSING:
             return is_missing(column).astype(float)
-        return np.fromiter(map(_LevelPlaces(self.knots).__getitem__, column.tolist()), float, len(column))
+        return np.fromiter(map(_LevelPositions(self.knots).__getitem__, column.tolist()), float, len(column))
 
 
-class _LevelPlaces(dict[str | None, int]):
+class _LevelPositions(dict[str | None, int]):
     """Finds a level in another letter case too, and puts any other value past the last level."""
 
     def __init__(self, levels: np.ndarray) -> None:
@@ -60,48 +64,48 @@ class _LevelPlaces(dict[str | None, int]):
 
     @lazy
     def _folded(self) -> dict[str | None, int]:
-        return {level and level.casefold(): place for place, level in enumerate(self._levels)}
+        return {level and level.casefold(): position for position, level in enumerate(self._levels)}
 
     def __missing__(self, value: str | None) -> int:
         return self.setdefault(value, self._folded.get(value and value.casefold(), len(self._levels)))
 
 
 def find_features(table: Table, columns: list[int]) -> list[Feature]:
-    """Describe some columns of the training rows. What does not vary gives no feature."""
+    """Derive the features of some training columns for metric learning. Constant ones are dropped."""
     features = plain_features(table, columns)
-    for place in columns:
-        column = table.columns[place]
+    for at in columns:
+        column = table.columns[at]
         if kind_of(column) == DATE:
-            features += [_number_feature(column, place, cycle) for cycle in _CYCLES]
+            features += [_number_feature(column, at, cycle) for cycle in _CYCLES]
         if kind_of(column) != TEXT and 0 < is_missing(column).sum() < len(column):
-            features.append(Feature(place, MISSING, np.array([False])))
+            features.append(Feature(at, MISSING, np.array([False])))
     return [feature for feature in features if feature.aspect == MISSING or _varies(feature, table)]
 
 
 def plain_features(table: Table, columns: list[int]) -> list[Feature]:
-    """Give each column's value or level."""
-    for place in columns:
-        if (column := table.columns[place]).dtype.kind in "iu":
-            refuse_inexact_integers(table.names[place], int(column.min()), int(column.max()))
+    """Give one feature for each of some columns: its value or its level."""
+    for at in columns:
+        if (column := table.columns[at]).dtype.kind in "iu":
+            refuse_inexact_integers(table.names[at], int(column.min()), int(column.max()))
     return [
-        _level_feature(table.columns[place], place)
-        if kind_of(table.columns[place]) == TEXT
-        else _number_feature(table.columns[place], place, VALUE)
-        for place in columns
+        _level_feature(table.columns[at], at)
+        if kind_of(table.columns[at]) == TEXT
+        else _number_feature(table.columns[at], at, VALUE)
+        for at in columns
     ]
 
 
-def _level_feature(column: np.ndarray, place: int) -> Feature:
+def _level_feature(column: np.ndarray, at: int) -> Feature:
     counts = Counter(column.tolist())
     fewest = 1 if len(counts) <= _FEW_LEVELS else _FEWEST_OF_A_LEVEL
     levels = [level for level, count in counts.most_common(_MOST_LEVELS) if count >= fewest]
-    return Feature(place, LEVEL, np.array(levels or [None], object))
+    return Feature(at, LEVEL, np.array(levels or [None], object))
 
 
-def _number_feature(column: np.ndarray, place: int, aspect: str) -> Feature:
+def _number_feature(column: np.ndarray, at: int, aspect: str) -> Feature:
     numbers = _numbers(column, aspect)
     numbers = np.sort(numbers[np.isfinite(numbers)])
-    return Feature(place, aspect, _knots(numbers), float(numbers[len(numbers) // 2]) if len(numbers) else 0.0)
+    return Feature(at, aspect, _knots(numbers), float(numbers[len(numbers) // 2]) if len(numbers) else 0.0)
 
 
 def _varies(feature: Feature, table: Table) -> bool:
@@ -113,23 +117,25 @@ def columns_of(features: list[Feature]) -> list[int]:
 
 
 def knot_positions(features: list[Feature], table: Table) -> np.ndarray:
-    """Give a (rows, features) array of places, with the knots of all features counted in one run."""
-    places, first = np.empty((table.shape[0], len(features))), 0
+    """Give the (rows, features) positions in the curve table, which has all features' knots in turn."""
+    positions, first = np.empty((table.shape[0], len(features))), 0
     for number, feature in enumerate(features):
-        places[:, number] = feature.positions(table) + first
+        positions[:, number] = feature.positions(table) + first
         first += feature.size
-    return places
+    return positions
 
 
-def lay_out(features: list[Feature], places: np.ndarray) -> KnotLayout:
-    firsts = np.cumsum([0, *(feature.size for feature in features)])
-    counts = np.bincount(np.rint(places).astype(np.intp).ravel(), minlength=firsts[-1])
-    steps = np.concatenate(list(map(_starting_steps, features, np.split(counts / len(places), firsts[1:-1]))))
-    return KnotLayout(firsts, np.array([feature.is_ordered for feature in features]), steps)
+def knot_layout(features: list[Feature], positions: np.ndarray) -> KnotLayout:
+    """Describe the features' knots for metric learning, given the training rows' `positions`."""
+    first_knots = np.cumsum([0, *(feature.size for feature in features)])
+    counts = np.bincount(np.rint(positions).astype(np.intp).ravel(), minlength=first_knots[-1])
+    shares = np.split(counts / len(positions), first_knots[1:-1])  # of the rows, nearest to each knot
+    steps = np.concatenate(list(map(_starting_steps, features, shares)))
+    return KnotLayout(first_knots, np.array([feature.is_ordered for feature in features]), steps)
 
 
 def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:
-    """Start a number halfway between its own scale and its ranks, which tames skew and outliers."""
+    """The rises of a number's initial curve: halfway between its values and ranks, to damp outliers."""
     if not feature.is_ordered:
         return np.zeros(feature.size)
 
@@ -142,9 +148,10 @@ def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:
 
 
 def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:
+    """A column as floats. A date counts in days: from a fixed Monday, or from the start of its cycle."""
     if kind_of(column) != DATE:
         numbers = column.astype(np.float64)
-        numbers[np.abs(numbers) < _LEAST] = 0
+        numbers[np.abs(numbers) < _SMALLEST] = 0
         return numbers
     start = column.astype("datetime64[Y]") if aspect == "day of year" else np.datetime64("1970-01-05")
     days = (column - start) / np.timedelta64(_DAY, "s")  # from a Monday, or from New Year
@@ -154,9 +161,9 @@ def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:
 
 
 def _knots(numbers: np.ndarray) -> np.ndarray:
-    """Quantiles, of which a value that fills much of the column takes only one."""
+    """Quantiles of the sorted numbers. A very frequent value takes only one knot."""
     distinct, counts = np.unique(numbers, return_counts=True)
     if len(distinct) <= PIECES + 1:
         return distinct
-    filled = np.cumsum(np.minimum(counts, len(numbers) / PIECES))
-    return np.unique(distinct[np.searchsorted(filled, np.linspace(0, filled[-1], PIECES + 1))])
+    cumulative = np.cumsum(np.minimum(counts, len(numbers) / PIECES))
+    return np.unique(distinct[np.searchsorted(cumulative, np.linspace(0, cumulative[-1], PIECES + 1))])

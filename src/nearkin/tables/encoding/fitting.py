@@ -1,4 +1,4 @@
-"""Learns a space from a table and its targets."""
+"""The steps of fitting a table's encoding: dropping ids, sampling rows, and learning or scaling a space."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from nearkin.runtime.warn import warn
 from nearkin.tables.columns import TEXT, Table, is_missing, kind_of
 from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning
 from nearkin.tables.duplicates import group_duplicates, number_values
-from nearkin.tables.encoding.features import find_features, knot_positions, lay_out, plain_features
+from nearkin.tables.encoding.features import find_features, knot_layout, knot_positions, plain_features
 from nearkin.tables.encoding.jumps import with_jumps
 from nearkin.tables.encoding.scaling import learn_scaling
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
@@ -22,22 +22,25 @@ _FEWEST_EXAMPLES = 12  # with fewer, columns are only scaled
 
 
 class LearningSample(NamedTuple):
-    """The distinct training rows that learning sees."""
+    """The distinct training rows that metric learning sees."""
 
-    duplicate_ids: np.ndarray  # for every training row: copies share a number
-    groups: np.ndarray | None  # for every training row: the user's group, or that of its first copy
+    duplicate_ids: np.ndarray  # for every training row: duplicates share a number
+    groups: np.ndarray | None  # for every training row: the user's group. Duplicates take that of the first.
     rows: np.ndarray
-    sample_weights: np.ndarray  # of `rows`, with their copies
-    cases: int  # distinct rows that have a vote, in the sample or not
+    sample_weights: np.ndarray  # of `rows`, each summed over its duplicates
+    distinct_rows: int  # the number with a sample weight above 0, in the sample or not
 
     @property
     def left_out_together(self) -> np.ndarray | None:
+        """The groups for leave-one-out: the user's, or else those of duplicates, if there are any."""
         if self.groups is not None:
             return self.groups
         return self.duplicate_ids if self.duplicate_ids.max() + 1 < len(self.duplicate_ids) else None
 
 
 class CrossFit(NamedTuple):
+    """The result of metric learning. The curves of `space` are the mean of `fold_curves`."""
+
     space: LearnedSpace
     fold_curves: list[np.ndarray]  # each learned without the rows of its fold
     folds: np.ndarray  # for every training row
@@ -45,10 +48,10 @@ class CrossFit(NamedTuple):
 
 
 def find_identifiers(table: Table, named: bool) -> dict[str, str]:
-    """Give the reason for each column that only names rows, and warn of it. One column always stays."""
+    """Find the id columns, warn of each, and give each one's reason. Not all columns can be ids."""
     suspects = [
-        place
-        for place, column in enumerate(table.columns)
+        at
+        for at, column in enumerate(table.columns)
         if (_seldom_repeats(column) if kind_of(column) == TEXT else named)
     ]
     if not (suspects or named):
@@ -58,15 +61,15 @@ def find_identifiers(table: Table, named: bool) -> dict[str, str]:
     from nearkin.tables.diagnostics.ids import SAVED_INDEX, identifier_reason, index_names
 
     reasons = dict.fromkeys(index_names(table.names), SAVED_INDEX)
-    for place in suspects:
-        name, column = table.names[place], table.columns[place]
+    for at in suspects:
+        name, column = table.names[at], table.columns[at]
         if kind_of(column) == TEXT:
             values = pl.Series(name, column.tolist(), pl.String)
         elif column.dtype.kind in "iuf":
             values = pl.Series(name, column, nan_to_null=True)
         else:
             continue
-        if name not in reasons and (reason := identifier_reason(values, first=place == 0)):
+        if name not in reasons and (reason := identifier_reason(values, first=at == 0)):
             reasons[name] = reason
     if len(reasons) == len(table.names):
         return {}
@@ -87,7 +90,7 @@ def without_unused_values(table: Table, ignored: Collection[str]) -> Table:
 
 
 def _seldom_repeats(texts: np.ndarray) -> bool:
-    """No other text is an id, and this is quicker to tell."""
+    """Whether over half of the texts are distinct: a quick test that every text id passes."""
     cells = texts.tolist()
     distinct = set(cells)
     return 2 * len(distinct) > len(cells) - (cells.count(None) if None in distinct else 0)
@@ -100,31 +103,38 @@ def draw_sample(
     groups: np.ndarray | None,
     random: np.random.Generator,
 ) -> LearningSample:
-    duplicate_ids = group_duplicates([table.columns[place] for place in columns], encoded.values[0])
+    """Merge duplicate rows, and sample up to _MOST_EXAMPLES of the distinct ones."""
+    duplicate_ids = group_duplicates([table.columns[at] for at in columns], encoded.values[0])
     sample_weights, firsts = (
         np.bincount(duplicate_ids, encoded.sample_weights),
         np.unique(duplicate_ids, return_index=True)[1],
     )
     chosen = np.flatnonzero(sample_weights)
-    cases = len(chosen)
+    distinct_rows = len(chosen)
     if groups is not None:
-        groups = _parted(groups[firsts[duplicate_ids]], duplicate_ids, encoded)
+        groups = _ungroup_single_group_classes(groups[firsts[duplicate_ids]], duplicate_ids, encoded)
         groups = groups if np.ptp(groups[firsts[chosen]]) else None
     if len(chosen) > _MOST_EXAMPLES:
         chosen = np.sort(random.choice(chosen, _MOST_EXAMPLES, replace=False))
-    return LearningSample(duplicate_ids, groups, firsts[chosen], sample_weights[chosen], cases)
+    return LearningSample(duplicate_ids, groups, firsts[chosen], sample_weights[chosen], distinct_rows)
 
 
-def _parted(groups: np.ndarray, duplicate_ids: np.ndarray, encoded: EncodedTargets) -> np.ndarray:
-    """Part the rows of a class that only one group has. No vote could find them, so tuning would give up."""
+def _ungroup_single_group_classes(
+    groups: np.ndarray, duplicate_ids: np.ndarray, encoded: EncodedTargets
+) -> np.ndarray:
+    """Where a class occurs in only one group, make each of its distinct rows a group.
+
+    With that group left out, no neighbour would have the class, so it could never be predicted in tuning.
+    """
     if encoded.class_weights is None:
         return groups
     classes, count = encoded.values[0].astype(np.intp), groups.max() + 1
-    homes = np.bincount(np.unique(classes * count + groups) // count)
-    return number_values(np.where(homes[classes] == 1, count + duplicate_ids, groups))
+    groups_of_class = np.bincount(np.unique(classes * count + groups) // count)
+    return number_values(np.where(groups_of_class[classes] == 1, count + duplicate_ids, groups))
 
 
 def scale_space(table: Table, columns: list[int], encoded: EncodedTargets, scale: str) -> ScaledSpace:
+    """Encode the columns without learning from the targets: one-hot levels, and the named scaling."""
     counted = table if encoded.sample_weights is None else table.take(encoded.sample_weights > 0)
     space = ScaledSpace(plain_features(counted, columns), None)
     if scale == "none":
@@ -155,22 +165,22 @@ def learn_space(
             len(encoded.class_weights[0]),
         )
     features = with_jumps(features, rows, targets, classes > 0, random)
-    folds = _deal_folds(sample, targets, random)
+    folds = _assign_folds(sample, targets, random)
     groups = None if sample.groups is None else sample.groups[sample.rows]
     positions = knot_positions(features, table)
     examples = Examples(positions[sample.rows], targets, classes, sample_weights, groups, folds[sample.rows])
-    curves = learn_curves(lay_out(features, examples.positions), examples, random, threads)
+    curves = learn_curves(knot_layout(features, examples.positions), examples, random, threads)
     return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds, positions)
 
 
-def _deal_folds(sample: LearningSample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Deal the rows out in the order of their targets, so that the folds are alike."""
+def _assign_folds(sample: LearningSample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Give every training row its fold. Folds are stratified, and keep groups and duplicates together."""
     if sample.groups is not None:
         by_group = np.arange(sample.groups.max() + 1) % FOLDS
         groups = sample.groups[sample.rows]
         by_group[groups] = group_folds(groups, targets, FOLDS, random)
         return by_group[sample.groups]
-    by_copy = np.arange(sample.duplicate_ids.max() + 1) % FOLDS
+    by_duplicate = np.arange(sample.duplicate_ids.max() + 1) % FOLDS
     order = np.lexsort((random.random(len(targets)), targets))
-    by_copy[sample.duplicate_ids[sample.rows[order]]] = np.arange(len(order)) % FOLDS
-    return by_copy[sample.duplicate_ids]
+    by_duplicate[sample.duplicate_ids[sample.rows[order]]] = np.arange(len(order)) % FOLDS
+    return by_duplicate[sample.duplicate_ids]

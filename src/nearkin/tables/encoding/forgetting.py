@@ -1,4 +1,7 @@
-"""Takes out what removed rows left behind: knots are values of training rows, and residuals tell targets."""
+"""Erases what a model still holds of removed rows.
+
+Knots are values of training rows, and the calibration of intervals reveals their targets.
+"""
 
 import numpy as np
 
@@ -11,7 +14,7 @@ _FEWEST_RESIDUALS = 100  # enough for a coverage of 0.99
 
 
 def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
-    """The same curves, on knots that are all values of `table`. Gives `space` itself if they already are."""
+    """Move the knots to values that `table` still has. Gives `space` itself if none has to move."""
     features, curves, first = [], [], 0
     for feature in space.features:
         curve, first = space.curves[first : first + feature.size], first + feature.size
@@ -27,14 +30,17 @@ def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
 
 
 def without_traces(
-    calibration: Calibration, kept: np.ndarray, gone_targets: np.ndarray, kept_targets: np.ndarray
+    calibration: Calibration, kept: np.ndarray, removed_targets: np.ndarray, kept_targets: np.ndarray
 ) -> Calibration | None:
-    """Forget the residuals of the training rows that go. None where too few are left to go by."""
+    """Drop the removed rows from a calibration. Gives None if too few residuals are left."""
     floors, predictions, ratios, weights, rows = calibration
     if rows is None or (stay := kept[rows]).sum() < min(_FEWEST_RESIDUALS, kept.sum() / 2):
         return None
-    predictions = predictions[:, stay]  # each may be one neighbour's target
-    traces = np.isclose(predictions, _nearest_among(predictions, np.unique(gone_targets)), rtol=1e-12, atol=0)
+    # A prediction can equal a removed neighbour's target. It then moves to the nearest remaining target.
+    predictions = predictions[:, stay]
+    traces = np.isclose(
+        predictions, _nearest_among(predictions, np.unique(removed_targets)), rtol=1e-12, atol=0
+    )
     predictions[traces] = _nearest_among(predictions[traces], np.unique(kept_targets))
     return Calibration(floors, predictions, ratios[:, stay], weights[stay], (np.cumsum(kept) - 1)[rows[stay]])
 
@@ -47,7 +53,7 @@ def _nearest_among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _on_known_numbers(feature: Feature, curve: np.ndarray, table: Table) -> tuple[Feature, np.ndarray]:
-    """A knot slides along its curve to the nearest value that is left."""
+    """Slide each knot along the curve, to the nearest value that is left."""
     numbers = feature._replace(fill=np.nan).numbers(table)
     known = np.unique(numbers[np.isfinite(numbers)])
     moved = _nearest_among(np.append(feature.knots, feature.fill), known if len(known) else np.zeros(1))
@@ -59,7 +65,7 @@ def _on_known_numbers(feature: Feature, curve: np.ndarray, table: Table) -> tupl
 
 
 def _on_known_levels(feature: Feature, curve: np.ndarray, table: Table) -> tuple[Feature, np.ndarray]:
-    """A level without rows goes. One whose rows all spell it otherwise takes the first row's spelling."""
+    """Drop the levels without rows. One that is left only in another letter case takes that spelling."""
     column, levels = table.columns[feature.column], feature.knots
     present = set(column.tolist())
     if present.issuperset(levels.tolist()):

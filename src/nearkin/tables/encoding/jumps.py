@@ -1,6 +1,7 @@
-"""Finds the values at which the target jumps, as where a rule or a limit decides it.
+"""Adds knots at the values where the target jumps, for example at a legal limit.
 
-A curve is straight between its knots, so it can only follow a jump that has a knot close on each side.
+A curve is straight between its knots, so it can only follow a jump that has a knot close on each side. The
+jumps are the splits of a small regression tree (CART), grown best split first.
 """
 
 import heapq
@@ -12,8 +13,8 @@ from nearkin.tables.columns import Table
 from nearkin.tables.encoding.features import PIECES, Feature
 
 _MOST_JUMPS = 16  # more gained little even on targets that a deep tree had made
-_LEAST_GAIN = 15  # in variances of the target: about the most that a split of noise gains
-_MOST_CELLS, _FEWEST_ROWS = 300_000, 2000  # more rows would move a knot little
+_LEAST_GAIN = 15  # in variances of the target: about the most that a split gains on pure noise
+_MOST_CELLS, _FEWEST_ROWS = 300_000, 2000  # limits on the sample. More rows would hardly move a knot.
 
 
 def with_jumps(
@@ -28,8 +29,8 @@ def with_jumps(
     table = table.take(rows)
     values = np.array(
         [
-            it.numbers(table).clip(*it.knots[[0, -1]]) if it.is_ordered else it.positions(table)
-            for it in features
+            each.numbers(table).clip(*each.knots[[0, -1]]) if each.is_ordered else each.positions(table)
+            for each in features
         ]
     )
     features = features.copy()
@@ -40,36 +41,37 @@ def with_jumps(
 
 
 def _splits(values: np.ndarray, targets: np.ndarray, classifying: bool) -> list[tuple[int, np.ndarray]]:
-    """For (features, rows) `values`: each split's feature, and the nearest value on either side."""
+    """Grow the tree on (features, rows) `values`. Gives each split's feature and its two adjacent values."""
     labels = targets.astype(np.intp)
-    waiting: list[tuple[float, int, np.ndarray, np.ndarray, int, int]] = []
+    queue: list[tuple[float, int, np.ndarray, np.ndarray, int, int]] = []
     splits: list[tuple[int, np.ndarray]] = []
-    turns = count()  # settles equal gains
+    tie_breaker = count()  # keeps the heap from comparing arrays when gains are equal
 
     def responses(rows: np.ndarray) -> np.ndarray:
-        """A node sets its commonest class against the rest."""
+        """What a node regresses on: the targets, or whether a row has the node's most frequent class."""
         return 1.0 * (labels == np.bincount(labels[rows]).argmax()) if classifying else targets
 
-    least = _LEAST_GAIN * responses(np.arange(len(targets))).var()
+    least_gain = _LEAST_GAIN * responses(np.arange(len(targets))).var()
 
-    def study(order: np.ndarray, ordered: np.ndarray) -> None:
-        """Take a node's rows in the order of each feature, with their values."""
+    def queue_best_split(order: np.ndarray, ordered: np.ndarray) -> None:
+        """`order` has a node's rows sorted by each feature, and `ordered` has their values."""
         size, response = order.shape[1], responses(order[0])
-        if response[order[0]].var() * size <= least:
+        if response[order[0]].var() * size <= least_gain:
             return
+        # A split's gain is the fall in the sum of squared errors. Equal values cannot be split.
         sums = np.cumsum((response - response[order[0]].mean()).take(order[:, :-1]), axis=1)
         below = np.arange(1, size)
         gains = np.square(sums, out=sums) * (size / (below * (size - below)))
         gains *= ordered[:, :-1] < ordered[:, 1:]
         feature, at = divmod(int(gains.argmax()), size - 1)
-        if gains[feature, at] > least:
-            heapq.heappush(waiting, (-gains[feature, at], next(turns), order, ordered, feature, at))
+        if gains[feature, at] > least_gain:
+            heapq.heappush(queue, (-gains[feature, at], next(tie_breaker), order, ordered, feature, at))
 
-    study(np.argsort(values, axis=1), np.sort(values, axis=1))
-    while waiting and len(splits) < _MOST_JUMPS:
-        _, _, order, ordered, feature, at = heapq.heappop(waiting)
+    queue_best_split(np.argsort(values, axis=1), np.sort(values, axis=1))
+    while queue and len(splits) < _MOST_JUMPS:
+        _, _, order, ordered, feature, at = heapq.heappop(queue)
         splits.append((feature, ordered[feature, at : at + 2]))
         lower = (values[feature] <= ordered[feature, at]).take(order)
         for side in (np.flatnonzero(lower), np.flatnonzero(~lower)):
-            study(*(part.take(side).reshape(len(values), -1) for part in (order, ordered)))
+            queue_best_split(*(part.take(side).reshape(len(values), -1) for part in (order, ordered)))
     return splits

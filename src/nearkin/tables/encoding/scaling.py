@@ -1,4 +1,4 @@
-"""Textbook column scaling, learned from training rows."""
+"""Min-max and standard scaling of columns, learned from training rows."""
 
 import math
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
 
 
 def learn_scaling(rows: Any, scale: str, sample_weights: np.ndarray | None = None) -> Scaling:
-    """Learn "minmax" or "standard" scaling, in which a row counts `sample_weights` times.
+    """Learn "minmax" or "standard" scaling, weighted by `sample_weights`.
 
     A constant column keeps its unit. Sparse rows are not shifted, so that they stay sparse.
     """
@@ -47,7 +47,7 @@ def learn_scaling(rows: Any, scale: str, sample_weights: np.ndarray | None = Non
             for column, ends in enumerate(zip(rows.min(0).tolist(), rows.max(0).tolist(), strict=True)):
                 refuse_inexact_integers(column, *ends)
         rows = rows.astype(np.float64)
-        # Left out here, such values reach the index as they are, and it names their place.
+        # NaN and infinity are skipped here. The index refuses them later, and names their row and column.
         known = np.isfinite(rows)
         low, high = rows.min(0, where=known, initial=np.inf), rows.max(0, where=known, initial=-np.inf)
         offset, spread = np.where(low <= high, low, 0), np.where(low < high, high - low, 1)
@@ -62,7 +62,10 @@ def learn_scaling(rows: Any, scale: str, sample_weights: np.ndarray | None = Non
 
 
 def refuse_inexact_integers(column: int | str, low: int, high: int) -> None:
-    """Integers beyond 2**53 round as floats. That is harmless only beside a much wider spread."""
+    """Raise a ValueError if rounding to floats would matter for integers from `low` to `high`.
+
+    Integers beyond 2**53 are rounded, which is harmless only if their range is much wider than the rounding.
+    """
     largest = max(high, -low)
     if largest > EXACT_INTEGERS and 0 < (high - low) * TIE_BAND < math.ulp(largest):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Maps from a table's rows to the points that are searched."""
+"""The two kinds of map from a table's rows to the points that are searched: learned, and plainly scaled."""
 
 from typing import Any, NamedTuple
 
@@ -11,11 +11,11 @@ from nearkin.tables.columns import Table
 from nearkin.tables.encoding.features import Feature, knot_positions
 from nearkin.tables.encoding.scaling import Scaling
 
-_BLOCK_ROWS = 1 << 16  # whose places are held at a time
+_BLOCK_ROWS = 1 << 16  # rows whose positions are held in memory at a time
 
 
 class LearnedSpace(NamedTuple):
-    """Reads learned curves: see `nearkin.learning.metric_learning.training`."""
+    """Maps rows to points through learned curves: see `nearkin.learning.metric_learning.curves`."""
 
     features: list[Feature]
     curves: np.ndarray  # (knots of all features, 1 + shared axes)
@@ -32,7 +32,7 @@ class LearnedSpace(NamedTuple):
         return embed(positions.reshape(-1, 1), self.curves).reshape(*positions.shape, -1)
 
     def spreads(self, table: Table) -> np.ndarray:
-        """How far each column moves the points, on average."""
+        """Each column's importance: how far it moves the points from their median, on average."""
         moves = _mean_deviations(self.parts(table)).sum(axis=1)
         return np.bincount([feature.column for feature in self.features], moves, table.shape[1])
 
@@ -41,14 +41,16 @@ class LearnedSpace(NamedTuple):
 
         A column's term is negative where it makes up for other columns on the shared axes.
         """
-        gaps = rows - query
-        shared = gaps[:, :, 1:]
-        terms = np.abs(gaps[:, :, 0]) + (shared * np.sign(shared.sum(axis=1, keepdims=True))).sum(axis=2)
+        differences = rows - query
+        shared = differences[:, :, 1:]
+        terms = np.abs(differences[:, :, 0]) + (shared * np.sign(shared.sum(axis=1, keepdims=True))).sum(
+            axis=2
+        )
         return sum_by_column(terms, [feature.column for feature in self.features], columns)
 
 
 class ScaledSpace(NamedTuple):
-    """Textbook columns: numbers with the median in their gaps, and a column of 0 or 1 for each level."""
+    """Maps numbers to themselves, with the median for missing values, and one-hot encodes levels."""
 
     features: list[Feature]
     scaling: Scaling | None
