@@ -164,7 +164,7 @@ def test_random_labels_give_unsure_votes():
     assert model.predict_proba(X[300:]).max(axis=1).mean() < 0.62
 
 
-def test_copies_do_not_fool_the_tuning():
+def test_duplicates_do_not_fool_the_tuning():
     random = np.random.default_rng(0)
     X = random.normal(size=(400, 5))
     y = X[:, 0] + random.normal(size=400) > 0

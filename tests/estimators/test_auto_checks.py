@@ -81,7 +81,7 @@ def test_a_leak_is_an_attribute_and_a_warning_at_the_callers_line():
     assert "gives away" in model.summary()
 
 
-def test_what_counts_as_changed_follows_the_rows():
+def test_what_counts_as_drift_follows_the_rows():
     old = pd.DataFrame({"size": np.arange(80) % 9 + 0.5, "colour": ["red", "green"] * 40})
     new = old.assign(colour="blue")
     model = AutoClassifier().fit(old, old["size"] + (old["colour"] == "red") > 5)
@@ -92,7 +92,7 @@ def test_what_counts_as_changed_follows_the_rows():
     assert list(model.remove(np.arange(80, 160)).changed_columns(new)) == ["colour"]
 
 
-def test_credit_risks_are_calibrated_and_copies_fool_nothing(data_folder):
+def test_credit_risks_are_calibrated_and_duplicates_fool_nothing(data_folder):
     table, scores = pd.read_csv(data_folder / "tables/credit_g.csv"), []
     for rows in (np.arange(500), np.tile(np.arange(500), 2)):
         claimed, right = [], []

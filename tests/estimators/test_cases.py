@@ -51,7 +51,7 @@ def test_large_offsets_do_not_cancel(pad):
     assert (distances.tolist(), rows.tolist()) == ([[1, 2, 3]], [[1, 2, 0]])
 
 
-def test_tied_rows_share_the_places_in_any_row_order(pad):
+def test_tied_rows_share_the_vote_in_any_row_order(pad):
     for labels in ["AABBB", "BBBAA", "BABAB"]:
         model = pad.fit(KNeighborsClassifier(2), [1] * 5, list(labels))
         assert_allclose(model.predict_proba(pad.queries([1])), [[0.4, 0.6]])
@@ -123,7 +123,7 @@ def test_wrong_sizes_are_errors_that_give_the_numbers():
 
 
 @pytest.mark.parametrize("scale", ["none", "minmax", "standard"])
-def test_nan_is_named_by_its_place(scale):
+def test_nan_is_named_by_its_row_and_column(scale):
     rows = np.arange(900.0)[:, None] * [1, 2]
     model = KNeighborsRegressor(scale=scale).fit(rows, rows[:, 0])
     rows[700, 1] = np.nan

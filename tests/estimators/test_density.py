@@ -122,17 +122,17 @@ def test_batches_threads_and_pickling_change_nothing():
 
 @pytest.mark.parametrize(("metric", "params"), NORMS)
 @pytest.mark.parametrize("kernel", ["gaussian", "tophat"])
-def test_a_density_has_mass_one_and_samples_follow_it(kernel, metric, params):
+def test_a_density_integrates_to_one_and_samples_follow_it(kernel, metric, params):
     model = KernelDensity(kernel=kernel, metric=metric, metric_params=params)
     model.fit([[0, 0], [1, 0.5]], sample_weight=[1, 3])
     grid = np.stack(
         np.meshgrid(*[np.linspace(-1.003, 1, 200) * (9 if kernel == "gaussian" else 3)] * 2), axis=2
     ).reshape(-1, 2)
-    sample_weights = np.exp(model.score_samples(grid)) * (grid[1, 0] - grid[0, 0]) ** 2
-    assert sample_weights.sum() == pytest.approx(1, abs=0.02)
+    probabilities = np.exp(model.score_samples(grid)) * (grid[1, 0] - grid[0, 0]) ** 2
+    assert probabilities.sum() == pytest.approx(1, abs=0.02)
     samples = model.sample(40_000, random_state=0)
     assert_allclose(samples.mean(axis=0), [0.75, 0.375], atol=0.03)
-    assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=sample_weights), rtol=0.04, atol=0.02)
+    assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=probabilities), rtol=0.04, atol=0.02)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "tophat"])
@@ -181,7 +181,7 @@ def test_auto_maximises_the_left_out_likelihood(kernel, metric, params):
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
-def test_auto_chooses_alike_where_it_merges_crowded_rows(kernel, monkeypatch):
+def test_auto_chooses_alike_where_it_merges_close_rows(kernel, monkeypatch):
     monkeypatch.setattr(density_bandwidth, "_SCORED_ROWS", 300)
     rows = np.random.default_rng(4).normal(size=(9000, 1))
     chosen = KernelDensity(kernel=kernel, bandwidth="auto").fit(rows).bandwidth_
@@ -198,13 +198,13 @@ def test_auto_does_not_depend_on_how_a_longitude_is_written(monkeypatch):
     assert model.fit(mixed).bandwidth_ == pytest.approx(model.fit(rows).bandwidth_, rel=0.02)
 
 
-def test_mahalanobis_gaps_that_overflow_are_far():
+def test_mahalanobis_differences_that_overflow_are_far():
     rows, inverse = np.random.default_rng(5).normal(size=(40, 2)), [[1, -0.9], [-0.9, 1]]
     model = KernelDensity(bandwidth=1e-300, metric="mahalanobis", metric_params={"VI": inverse}).fit(rows)
     assert np.ptp(model.score_samples(rows)) < 1e-9  # each row sees itself alone
 
 
-def test_auto_is_not_misled_by_copies_or_a_stray_row():
+def test_auto_is_not_misled_by_duplicates_or_a_stray_row():
     def chosen(rows):
         return KernelDensity(bandwidth="auto").fit(rows).bandwidth_
 
@@ -227,7 +227,7 @@ def test_the_default_ball_does_not_depend_on_the_unit_of_the_weights(unit):
     assert_agrees(weighted.score_samples(QUERIES), KNeighborsDensity(14).fit(ROWS).score_samples(QUERIES))
 
 
-def test_copies_of_a_query_leave_its_density_finite():
+def test_duplicates_of_a_query_leave_its_density_finite():
     model = KNeighborsDensity(2).fit([[0]] * 6 + [[2]] * 2)
     assert_allclose(np.exp(model.score_samples([[0], [2], [0.5]])), [6 / 8 / 4, 2 / 8 / 4, 2 / 8])
 

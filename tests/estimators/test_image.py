@@ -97,7 +97,7 @@ def test_text_bitmaps(data_folder):
     assert np.sum(ImageClassifier().fit(train.X, train.y).predict(test.X) != test.y.to_numpy()) <= 6
 
 
-def test_place_is_kept_where_it_is_the_class():
+def test_position_is_kept_where_it_is_the_class():
     rng = np.random.default_rng(0)
     images, corners = np.zeros((60, 24, 24)), np.arange(60) % 2
     for image, corner in zip(images, corners, strict=True):
@@ -142,7 +142,7 @@ def test_explanations_add_up(model):
         )
 
 
-def test_copies_share_a_vote_and_do_not_flatter_the_score(model):
+def test_duplicates_share_a_vote_and_do_not_flatter_the_score(model):
     blanks = ImageClassifier(3).fit(
         np.vstack([X[:20], np.zeros((500, 8, 8))]), [2] * 20 + [0, 1, 1, 1, 1] * 100
     )

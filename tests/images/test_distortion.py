@@ -7,9 +7,9 @@ from tests.oracle.images import distortion_map
 
 
 def packed(planes):
-    slopes = distortion.blank_slopes(len(planes))
-    slopes[:, distortion.place_of(*np.indices(planes.shape[1:]))] = planes
-    return slopes
+    gradients = distortion.blank_gradients(len(planes))
+    gradients[:, distortion.gradient_offset(*np.indices(planes.shape[1:]))] = planes
+    return gradients
 
 
 def random_planes(seed, count):
@@ -26,22 +26,26 @@ def opposites():
 
 @pytest.mark.parametrize("planes", [random_planes(0, 2), opposites()], ids=["random", "largest gaps"])
 def test_costs_equal_the_naive_ones(planes):
-    slopes = packed(planes)
+    gradients = packed(planes)
     expected = distortion_map(*planes, distortion.STIFFNESS, distortion.LONGEST_SHIFT_SQUARED)
-    np.testing.assert_array_equal(distortion.distortion_map(*slopes), expected)
-    assert distortion.distortions(slopes[:1], slopes, np.array([[1, 0]])).tolist() == [[expected.sum(), 0]]
+    np.testing.assert_array_equal(distortion.distortion_map(*gradients), expected)
+    assert distortion.distortions(gradients[:1], gradients, np.array([[1, 0]])).tolist() == [
+        [expected.sum(), 0]
+    ]
 
 
 def test_each_query_meets_its_own_rows():
-    slopes, rows = packed(random_planes(1, 5)), np.array([[4, 2, 2], [0, 3, 1]])
-    expected = [[distortion.distortion_map(slopes[q], slopes[r]).sum() for r in rows[q]] for q in range(2)]
-    assert distortion.distortions(slopes[:2], slopes, rows).tolist() == expected
+    gradients, rows = packed(random_planes(1, 5)), np.array([[4, 2, 2], [0, 3, 1]])
+    expected = [
+        [distortion.distortion_map(gradients[q], gradients[r]).sum() for r in rows[q]] for q in range(2)
+    ]
+    assert distortion.distortions(gradients[:2], gradients, rows).tolist() == expected
 
 
 def test_a_small_shift_costs_nothing_and_a_large_one_does():
     planes = np.zeros((3, 2, SIDE, SIDE), np.int8)
     for plane, first in zip(planes, (8, 11, 13), strict=True):
         plane[:, 8:16, first : first + 8] = random_planes(2, 1)[0, :, :8, :8]
-    slopes = packed(planes)
-    near, far = distortion.distortions(slopes[:1], slopes, np.array([[1, 2]]))[0]
+    gradients = packed(planes)
+    near, far = distortion.distortions(gradients[:1], gradients, np.array([[1, 2]]))[0]
     assert near == 0 < far

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 from nearkin.images.canvas import redraw
-from nearkin.images.distortion import SIDE, STRONGEST, place_of
+from nearkin.images.distortion import SIDE, STRONGEST, gradient_offset
 from nearkin.images.features import Settings, describe
 from nearkin.images.regions import sums_by_region
 from tests.oracle.images import softened_gradients, straightened
@@ -35,7 +35,7 @@ def test_straightening_equals_naive_sampling(shape, side):
     )
 
 
-def test_straightening_undoes_place_size_and_most_slant():
+def test_straightening_undoes_position_size_and_most_slant():
     def bar(top, left, height, slant):
         down, across = np.mgrid[:60, :60]
         along = across - left - slant * (down - top)
@@ -69,11 +69,13 @@ def test_tones_equal_naive_means():
 
 
 @pytest.mark.parametrize("signed", [False, True])
-def test_slopes_equal_naive_softened_gradients(signed):
+def test_gradients_equal_naive_softened_gradients(signed):
     images = noise(17, SIDE, SIDE, 3)
-    slopes = describe(images, Settings(signed=signed, distortion=1)).slopes
+    gradients = describe(images, Settings(signed=signed, distortion=1)).gradients
     expected = [softened_gradients(it, signed, STRONGEST - 0.75) for it in images]
-    np.testing.assert_allclose(slopes[:, place_of(*np.indices((2, SIDE, SIDE)))], expected, atol=0.501)
+    np.testing.assert_allclose(
+        gradients[:, gradient_offset(*np.indices((2, SIDE, SIDE)))], expected, atol=0.501
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,16 +91,18 @@ def test_an_image_is_described_alike_in_any_company(settings):
 
 def test_unsigned_edges_ignore_polarity():
     image = noise(1, 28, 28, 1)
-    summaries, slopes = describe(np.vstack([image, 255 - image]), Settings(signed=False, distortion=1))
+    summaries, gradients = describe(np.vstack([image, 255 - image]), Settings(signed=False, distortion=1))
     np.testing.assert_array_equal(*summaries)
-    np.testing.assert_array_equal(*slopes)
+    np.testing.assert_array_equal(*gradients)
 
 
 @given(arrays(np.uint8, SHAPES), st.booleans(), st.booleans())
 def test_gradients_of_any_image_fit_the_distortion_model(images, straighten, signed):
     features = describe(images, Settings(straighten, signed=signed, tone=0.5, distortion=1))
     assert (
-        np.square(features.slopes[:, place_of(*np.indices((2, SIDE, SIDE)))].astype(int)).sum(axis=1).max()
+        np.square(features.gradients[:, gradient_offset(*np.indices((2, SIDE, SIDE)))].astype(int))
+        .sum(axis=1)
+        .max()
         <= STRONGEST**2
     )
     assert features.summaries.shape == (2, 36 * (8 + images.shape[3]))

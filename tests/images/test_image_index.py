@@ -36,17 +36,17 @@ def test_nearest_rows_are_the_short_list_in_order(index, k):
         np.testing.assert_array_equal(rows, np.where(naive[order] < np.inf, order, -1))
 
 
-def test_a_radius_holds_every_copy(index):
+def test_a_radius_holds_every_duplicate(index):
     radius = index.nearest(QUERIES[3:4].reshape(1, -1), 6).distances[0, -1] * (1 + 1e-9)
     found = index.within(QUERIES[3:4].reshape(1, -1), radius)
     assert sorted(found.rows) == list(np.flatnonzero(naive_distances(index, QUERIES[3]) <= radius))
 
 
-def test_strangers_are_rows_of_other_classes_among_the_nearest_summaries(index):
+def test_finds_other_classes_among_the_nearest_summaries(index):
     labels = (np.arange(len(IMAGES)) % 23 == 0).astype(float)
     summaries = describe(IMAGES, index.settings).summaries.astype(int)
     gaps = np.square(summaries[:, None] - summaries).sum(axis=2)
     near = (gaps > 0) & (gaps <= np.array([np.unique(row)[6] for row in gaps])[:, None])
     expected = (near & (labels != labels[:, None])).any(axis=1)
     assert 0 < expected.mean() < 1
-    np.testing.assert_array_equal(index.among_strangers(labels), expected)
+    np.testing.assert_array_equal(index.near_other_classes(labels), expected)

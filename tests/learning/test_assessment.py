@@ -28,7 +28,7 @@ def test_intervals_hold_the_truth_though_groups_err_together(size):
     assert np.isnan(assessment.accuracy_interval(noise < 0, groups * 0)).all()
 
 
-def test_tempering_undoes_overconfidence():
+def test_temperature_scaling_undoes_overconfidence():
     random = np.random.default_rng(0)
     probabilities = random.dirichlet([1, 1, 1], 5000)
     truth = (random.random((5000, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)

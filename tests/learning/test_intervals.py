@@ -37,7 +37,7 @@ def test_several_outputs_constant_targets_and_a_changed_k():
     assert_allclose(model.set_params(n_neighbors=9).predict_interval(rows[:4])[:, 0], fresh)
 
 
-def test_a_weights_function_sees_no_rows_past_the_kth_place():
+def test_a_weights_function_sees_no_rows_past_the_kth_neighbour():
     rng = np.random.default_rng(2)
     rows, y, sample_weights = rng.normal(size=(200, 2)), rng.normal(size=200), rng.uniform(0.5, 2, 200)
     model = KNeighborsRegressor(weights=lambda gaps: np.exp(-gaps / gaps.mean(axis=1, keepdims=True)))

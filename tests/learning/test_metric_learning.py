@@ -59,7 +59,7 @@ def test_float32_points_and_their_transpose(random, features, lanes):
 
 
 @pytest.mark.parametrize("classifying", [False, True])
-def test_soft_votes_and_their_slopes(random, classifying):
+def test_soft_votes_and_their_gradients(random, classifying):
     rows, axes, width = 31, 19, 32
     points = np.zeros((rows + QUERIES, width), "f4")
     points[:, :axes] = random.normal(size=(len(points), axes)).round(1) / 3
@@ -94,7 +94,7 @@ def test_soft_votes_and_their_slopes(random, classifying):
     )
 
 
-def test_parameter_slopes_match_finite_differences(random):
+def test_parameter_gradients_match_finite_differences(random):
     layout = KnotLayout(np.array([0, 4, 7]), np.array([True, False]), np.array([0, 1, 0.5, 1.5, 0, 0, 0]))
     table, log_weights, pull = random.normal(size=(7, 3)), random.normal(size=3), random.normal(size=(7, 3))
 

@@ -6,22 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from nearkin.learning.prototypes import descent as prototypes_descent
-from nearkin.learning.prototypes import kmeans as prototypes_clusters
-from nearkin.learning.prototypes import training as prototypes
+from nearkin.learning.prototypes import descent, kmeans, training
 from nearkin.learning.prototypes.axes import learn_axes
 from nearkin.learning.prototypes.condensing import condense, edit, nearest_kept
 from nearkin.learning.prototypes.kmeans import assign
 from nearkin.learning.prototypes.routines import (
     BATCH,
     GRADIENT,
-    LEAST,
+    LOWER,
     MARGIN,
-    MEAN,
-    MEAN_GAIN,
-    MOST,
-    SQUARE_GAIN,
+    MOMENT_1,
+    MOMENT_1_RATE,
+    MOMENT_2_RATE,
     TEMPERATURE,
+    UPPER,
     VALUE,
     Steps,
 )
@@ -30,43 +28,43 @@ from nearkin.simd.routine import compiled
 
 @given(st.lists(st.integers(1, 500), min_size=1, max_size=8), st.integers(0, 300))
 def test_every_class_gets_between_one_prototype_and_its_rows(sizes, extra):
-    shares = prototypes.share_out(len(sizes) + extra, np.array(sizes))
+    shares = training.allocate(len(sizes) + extra, np.array(sizes))
     assert shares.sum() == min(len(sizes) + extra, sum(sizes))
     assert ((shares >= 1) & (shares <= sizes)).all()
 
 
 def test_shares_follow_the_root_of_the_size():
-    assert prototypes.share_out(33, np.array([10_000, 100])).tolist() == [30, 3]
+    assert training.allocate(33, np.array([10_000, 100])).tolist() == [30, 3]
 
 
 def test_learning_takes_no_room_for_all_pairs():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(6000, 2))
-    prototypes.learn_prototypes(points[:9], np.zeros(9, np.intp), 2, rng, own_axes=True)  # compiles
+    training.learn_prototypes(points[:9], np.zeros(9, np.intp), 2, rng, own_axes=True)  # compiles
     tracemalloc.start()
-    prototypes.learn_prototypes(points, np.zeros(6000, np.intp), 300, rng, own_axes=True)
+    training.learn_prototypes(points, np.zeros(6000, np.intp), 300, rng, own_axes=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 300 * len(points) * 2
 
 
-@pytest.mark.parametrize("module", [prototypes_clusters, prototypes_descent])
+@pytest.mark.parametrize("module", [kmeans, descent])
 def test_long_work_returns_to_python_often(module, monkeypatch):
     """Ctrl-C is heard only between calls of the vector code."""
     rng, calls = np.random.default_rng(0), []
     points, labels = rng.normal(size=(300, 2)), np.arange(300) % 2
     monkeypatch.setattr(module, "compiled", lambda recipe: calls.append(recipe) or compiled(recipe))
-    prototypes.learn_prototypes(points, labels, 2, rng, own_axes=True)
+    training.learn_prototypes(points, labels, 2, rng, own_axes=True)
     usual = len(calls)
     monkeypatch.setattr(module, "CALL_VALUES", 64)
-    prototypes.learn_prototypes(points, labels, 2, rng, own_axes=True)
+    training.learn_prototypes(points, labels, 2, rng, own_axes=True)
     assert len(calls) > 10 * usual
 
 
 @pytest.mark.parametrize("values", [1, 1 << 20])
 @pytest.mark.parametrize("apart", [False, True])
 def test_points_are_assigned_within_their_class(apart, values, monkeypatch):
-    monkeypatch.setattr(prototypes_clusters, "CALL_VALUES", values)
+    monkeypatch.setattr(kmeans, "CALL_VALUES", values)
     rng, owners = np.random.default_rng(0), np.array([0, 0, 0, 1, 1, 2, 2])
     points, labels = rng.integers(-99, 99, (50, 32)).astype(np.float32), np.resize(owners, 50)
     squared = np.square(points[:, None] - points[:7]).sum(axis=2)
@@ -95,18 +93,25 @@ def test_a_step_follows_the_gradient_of_the_log_loss(vector):
     nudges = 1e-6 * np.eye(start.size).reshape(-1, *start.shape)
     slopes = np.reshape([loss(start + it) - loss(start - it) for it in nudges], start.shape) / 2e-6
     planes, scratch = np.zeros((GRADIENT + 1, 16, 32), np.float32), np.empty((96, BATCH), np.float32)
-    planes[VALUE, :10], planes[LEAST], planes[MOST] = start, -9, 9
+    planes[VALUE, :10], planes[LOWER], planes[UPPER] = start, -9, 9
     compiled(Steps(vector))(points, labels, 32, planes, owners, 9, 1, drawn, plan, scratch)
     expected = np.vstack([slopes[:-1] / (2 * np.sqrt(start[-1])), slopes[-1] * start[-1]]) * TEMPERATURE
-    np.testing.assert_allclose(planes[MEAN, :10] / MEAN_GAIN, expected, atol=3e-5 * np.abs(expected).max())
+    np.testing.assert_allclose(
+        planes[MOMENT_1, :10] / MOMENT_1_RATE, expected, atol=3e-5 * np.abs(expected).max()
+    )
     assert (np.sign(start[:-1] - planes[VALUE, :9]) == np.sign(slopes[:-1])).mean() > 0.99
     # Adam's first step has one length, whatever the gradient's.
     lengths = np.linalg.norm(expected[:-1], axis=1, keepdims=True) * np.sqrt(start[-1])
-    moves = 0.01 * MEAN_GAIN / SQUARE_GAIN**0.5 * np.vstack([expected[:-1] / lengths, np.sign(expected[-1])])
+    moves = (
+        0.01
+        * MOMENT_1_RATE
+        / MOMENT_2_RATE**0.5
+        * np.vstack([expected[:-1] / lengths, np.sign(expected[-1])])
+    )
     weights = start[-1] * np.exp(-moves[-1])
     np.testing.assert_allclose(planes[VALUE, :9], start[:-1] - moves[:-1], atol=1e-5)
     np.testing.assert_allclose(planes[VALUE, 9], weights / weights.mean(), rtol=1e-4)
-    planes[LEAST], planes[MOST] = -0.1, 0.2
+    planes[LOWER], planes[UPPER] = -0.1, 0.2
     compiled(Steps(vector))(points, labels, 32, planes, owners, 9, 1, drawn, plan, scratch)
     assert (planes[VALUE, :9].min(), planes[VALUE, :9].max()) == pytest.approx((-0.1, 0.2))
 
@@ -117,7 +122,7 @@ def test_the_descent_adds_no_errors_on_few_rows_of_round_clusters():
     for rng in map(np.random.default_rng, range(6)):
         clusters = rng.integers(20, size=2600)
         points, labels = rng.normal(size=(20, 16))[clusters] + rng.normal(size=(2600, 16)), clusters % 5
-        found = prototypes.learn_prototypes(points[:600], labels[:600], 20, rng, own_axes=True)
+        found = training.learn_prototypes(points[:600], labels[:600], 20, rng, own_axes=True)
         means = np.array([points[:600][clusters[:600] == it].mean(axis=0) for it in range(20)])
         ours = np.square((points[600:, None] - found.points) * found.weights).sum(axis=2).argmin(axis=1)
         best = np.square(points[600:, None] - means).sum(axis=2).argmin(axis=1) % 5

@@ -22,7 +22,7 @@ def softly(distances):
     return 1 / (1 + distances)
 
 
-def make_case(seed, levels, mass_kind):
+def make_case(seed, levels, weight_kind):
     """Few `levels` give ties that outrun every list; tenths give ties that differ in their last bits."""
     rng = np.random.default_rng(seed)
     rows, queries = rng.integers(0, levels, (2, rng.choice([30, 250]), 2)) * 0.1
@@ -30,7 +30,7 @@ def make_case(seed, levels, mass_kind):
         "none": None,
         "whole": rng.integers(0, 4, len(rows)) + (np.arange(len(rows)) < 12) * 1.0,
         "small": rng.uniform(0.3, 0.6, len(rows)) * rng.choice([1, 30 / len(rows)]),
-    }[mass_kind]
+    }[weight_kind]
     return rng, rows, queries[:12] + rng.choice([0, 0.05]), sample_weights
 
 
@@ -38,14 +38,14 @@ def make_case(seed, levels, mass_kind):
 @given(
     seed=st.integers(0, 10**6),
     levels=st.sampled_from([1, 2, 4, 1000]),
-    mass_kind=st.sampled_from(["none", "whole", "small"]),
+    weight_kind=st.sampled_from(["none", "whole", "small"]),
     k=st.integers(1, 6),
     name=st.sampled_from([*WEIGHTINGS, softly]),
     tie_break=st.sampled_from(["lowest", "nearest"]),
     left_out=st.sampled_from([None, "row", "group"]),
 )
-def test_votes_equal_the_oracle(seed, levels, mass_kind, k, name, tie_break, left_out):
-    rng, rows, queries, sample_weights = make_case(seed, levels, mass_kind)
+def test_votes_equal_the_oracle(seed, levels, weight_kind, k, name, tie_break, left_out):
+    rng, rows, queries, sample_weights = make_case(seed, levels, weight_kind)
     labels, values = rng.integers(0, 3, (2, len(rows))), rng.normal(size=(2, len(rows)))
     class_weights = [np.ones(3), np.array([1.0, 2.0, 0.5])]
     own = None if left_out is None else np.arange(12)
@@ -102,11 +102,11 @@ def test_batches_and_threads_change_no_bit(levels, classify, weighted, monkeypat
 @given(
     seed=st.integers(0, 10**6),
     levels=st.sampled_from([2, 4, 1000]),
-    mass_kind=st.sampled_from(["none", "whole", "small"]),
+    weight_kind=st.sampled_from(["none", "whole", "small"]),
     classify=st.booleans(),
 )
-def test_a_sweep_equals_separate_votes(seed, levels, mass_kind, classify):
-    rng, rows, _, sample_weights = make_case(seed, levels, mass_kind)
+def test_a_sweep_equals_separate_votes(seed, levels, weight_kind, classify):
+    rng, rows, _, sample_weights = make_case(seed, levels, weight_kind)
     encoded = EncodedTargets(
         rng.integers(0, 3, (1, len(rows))), [np.ones(3)] if classify else None, sample_weights
     )

@@ -115,13 +115,13 @@ def test_levels_in_another_case_are_known_and_others_are_unseen():
     ]
 
 
-def test_places_stay_among_the_knots_for_the_least_and_greatest_floats():
+def test_positions_stay_among_the_knots_for_the_least_and_greatest_floats():
     (feature,) = find_features(read_table([[-1.7e308], [0], [1e-320], [1], [1.7e308]]), [0])
     positions = feature.positions(read_table([[5e-321], [-np.inf], [np.inf], [-1e308], [np.nan]]))
     assert ((positions >= 0) & (positions <= len(feature.knots) - 1)).all()
 
 
-def test_copies_are_told_from_rows_that_are_alike_by_chance():
+def test_duplicates_are_told_from_rows_that_are_alike_by_chance():
     random = np.random.default_rng(0)
     rich, targets = np.tile(random.normal(size=(4, 100)), 3), np.tile(random.integers(2, size=100), 3)
     assert group_duplicates(list(rich), targets).tolist() == 3 * list(range(100))

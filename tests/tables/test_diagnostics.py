@@ -25,7 +25,7 @@ def drawn(rows, seed):
 
 
 @pytest.mark.parametrize("trained", [40, 300, 20_000])
-def test_rows_like_those_of_training_change_nothing(trained):
+def test_rows_like_those_of_training_show_no_drift(trained):
     profile = TrainingProfile(drawn(trained, 0), list(range(5)))
     for seed, rows in enumerate([20, 50, 200, 1000] * 10 + [12_000], 1):
         assert DriftMonitor(profile).see(drawn(rows, seed)).changes() == {}
@@ -42,7 +42,7 @@ def test_rows_like_those_of_training_change_nothing(trained):
         (3, lambda values: "St " + values, "new categories, such as 'St 1'"),
     ],
 )
-def test_a_change_is_named_in_batches_of_any_size(at, change, words):
+def test_drift_is_named_in_batches_of_any_size(at, change, words):
     profile, new = TrainingProfile(drawn(1000, 0), list(range(5))), drawn(200, 1)
     new.columns[at] = change(new.columns[at])
     watch = DriftMonitor(profile)

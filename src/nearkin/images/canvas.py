@@ -1,4 +1,4 @@
-"""Redraws images on a square canvas: as they are, or centred, upright and of one size."""
+"""Redraws images on a square canvas: either plainly resized, or centred, deskewed and of one size."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +16,14 @@ _SPREAD = 0.2  # the ink's standard deviation along its longer axis, as a share 
 _USUAL_ASPECT = 0.8  # of a character's width to its height
 _SLANT_REMOVED = 0.75  # some slant belongs to the shape, as in a 7 or a slash
 _STEEPEST_SLANT = 1.0
-_FAINT = 0.1  # of the strongest ink: below it lies the paper's own grain
+_NOISE_LEVEL = 0.1  # of the strongest ink: anything fainter is taken for the paper's noise
 
 
 def redraw(images: np.ndarray, side: int, straighten: bool) -> np.ndarray:
     """Turn (n, height, width, channels) bytes into (n, channels, side, side) float32 from 0 to 255."""
     count, height, width, channels = images.shape
     canvases = np.zeros((count, channels, side, side), np.float32)
-    # Paper lies around each image: a pixel of it before, and more after for the interpolation to read.
+    # Pad with the paper's colour: one pixel before, and more after for the interpolation to read.
     sheets = np.empty((count, channels, height + 3, (width + 2 + LANES) & -LANES), np.uint8)
     sheets[:] = paper_colours(images).astype(np.uint8)[:, :, None, None]
     sheets[:, :, 1:-2, 1 : width + 1] = images.transpose(0, 3, 1, 2)
@@ -45,6 +45,8 @@ def paper_colours(images: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Redraw:
+    """Resamples the part of each padded sheet that its pose selects, by bilinear interpolation."""
+
     def write(
         self,
         code: Code,
@@ -59,14 +61,14 @@ class _Redraw:
         canvases: Value,
     ) -> None:
         bottom, right = (lines - 2).to(F64), (width + 1).to(F64)
-        least = (1 - straighten).to(F64)  # a plain redrawing stays off the paper around the image
+        least = (1 - straighten).to(F64)  # plain resizing never reads the padding
         with code.loop(count) as number:
             sheet = sheets + number * channels * lines * stride
             pose = [Variable(it) for it in (bottom / 2, right / 2, bottom - 1, right - 1, right.like(0))]
             with code.when(straighten > 0):
                 _find_pose(sheet, channels, lines, stride, pose)
             middle_y, middle_x, tall, wide, slant = (part.get() for part in pose)
-            # Where the image shrinks, several samples a pixel keep thin lines from slipping through.
+            # Supersample where the image shrinks, so that thin lines are not lost.
             samples = (tall.maximum(wide) / side.to(F64) - 0.4).apply("ceil").maximum(1)
             fine, share, each = side.to(F64) * samples, samples.like(1) / (samples * samples), samples.to(I64)
             with code.loop(channels) as channel, code.loop(side) as row, code.loop(each) as step:
@@ -79,7 +81,7 @@ class _Redraw:
                     x = columns.to(F64) * (wide / side.to(F64)) + start
                     x = x.maximum(least).minimum(right - least)
                     upper, lower = (_gather(it, x.to(I32)) for it in (line, line + stride))
-                    level = _between(_between(upper[0], lower[0], y), _between(upper[1], lower[1], y), x)
+                    level = _lerp(_lerp(upper[0], lower[0], y), _lerp(upper[1], lower[1], y), x)
                     at = ((number * channels + channel) * side + row) * side + first
                     inside = columns < side.to(I32)
                     drawn = code.load(canvases, F32, LANES, at, inside).to(F64) + level * share
@@ -88,21 +90,25 @@ class _Redraw:
 
 def _gather(line: Value, columns: Value) -> list[Value]:
     """The pixels in some columns, and those to their right."""
-    code, places = line.code, line.code.spill(columns)
-    pairs = [code.load(line + code.load(places, I32, at=it).to(I64), I16, 1) for it in range(LANES)]
+    code, spilled = line.code, line.code.spill(columns)
+    pairs = [code.load(line + code.load(spilled, I32, at=it).to(I64), I16, 1) for it in range(LANES)]
     return [((concatenate(pairs).to(I32) >> shift) & 255).to(F64) for shift in (0, 8)]
 
 
-def _between(low: Value, high: Value, place: Value) -> Value:
-    return low + (high - low) * (place - place.apply("floor"))
+def _lerp(low: Value, high: Value, position: Value) -> Value:
+    """Interpolate linearly, by the fractional part of `position`."""
+    return low + (high - low) * (position - position.apply("floor"))
 
 
 def _find_pose(sheet: Value, channels: Value, lines: Value, stride: Value, pose: list[Variable]) -> None:
-    """The part of an image that should fill the canvas: its centre (y, x), height, width and slant."""
+    """Set `pose` to the part that should fill the canvas: its centre (y, x), height, width and slant.
+
+    These follow from the image moments of the ink, which is each pixel's contrast with the paper.
+    """
     code = sheet.code
 
     @contextmanager
-    def each_stretch() -> Iterator[tuple[Value, Value, Value]]:
+    def each_vector() -> Iterator[tuple[Value, Value, Value]]:
         with code.loop(channels) as channel, code.loop(lines) as row, code.loop(stride, LANES) as first:
             plane = sheet + channel * lines * stride
             pixels = code.load(plane, I8, LANES, row * stride + first).to(I32, signed=False).to(F64)
@@ -110,11 +116,11 @@ def _find_pose(sheet: Value, channels: Value, lines: Value, stride: Value, pose:
             yield contrast, row.to(F64), (code.lane_numbers(LANES) + first.to(I32)).to(F64)
 
     peaks, *sums = (Variable(code.constant(0, F64, LANES)) for _ in range(7))
-    with each_stretch() as (contrast, _, _):
+    with each_vector() as (contrast, _, _):
         peaks.set(peaks.get().maximum(contrast))
     strongest = peaks.get().fold(Value.maximum)
-    with each_stretch() as (contrast, y, x):
-        ink = (contrast - (strongest * _FAINT).apply("floor")).maximum(0)
+    with each_vector() as (contrast, y, x):
+        ink = (contrast - (strongest * _NOISE_LEVEL).apply("floor")).maximum(0)
         for total, factor in zip(sums, (1, y, x, y * y, x * x, x * y), strict=True):
             total.set(total.get() + ink * factor)
     y, x, yy, xx, xy = (total.get().fold() / sums[0].get().fold() for total in sums[1:])

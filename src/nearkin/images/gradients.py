@@ -1,10 +1,10 @@
-"""Vector code that finds the gradients of images, and sums them up by cell. Each lane holds one image."""
+"""Generates the vector code that finds images' gradients and pools them by cell. A lane holds one image."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nearkin.images.distortion import SIDE, SIZE, STRONGEST, place_of
+from nearkin.images.distortion import SIDE, SIZE, STRONGEST, gradient_offset
 from nearkin.simd.emit import F32, F64, I8, I32, I64, Code, Value, Variable, concatenate, transpose
 from nearkin.simd.networks import LANES
 
@@ -20,10 +20,11 @@ def scratch_vectors(channels: int, side: int, cells: int) -> int:
 
 @dataclass(frozen=True)
 class Describe:
-    """Turns (count, channels, side, side) canvases into `summaries` and, unless that is 0, `slopes`.
+    """Turns (count, channels, side, side) canvases into `summaries` and `quantized` gradients.
 
-    `bells` (cells, side) has the weight of each pixel in each cell, and `used` the range of those that count.
-    `gains` has the level of a cell's usual edge, and the factor of its colours. A part at 0 is left out.
+    A null `quantized` skips those. `pooling` (cells, side) has the weight of each pixel in each cell, and
+    `used` the range of the weights above 0. `gains` has the typical level of an edge and the factor on
+    colours. A part whose gain is 0 is left out. `planes` is scratch space of `scratch_vectors` vectors.
     """
 
     def write(
@@ -35,12 +36,12 @@ class Describe:
         side: Value,
         signed: Value,
         cells: Value,
-        bells: Value,
+        pooling: Value,
         used: Value,
         gains: Value,
         planes: Value,
         summaries: Value,
-        slopes: Value,
+        quantized: Value,
     ) -> None:
         pixels, vector = side * side, 4 * LANES
         gradients = planes + vector * channels * pixels
@@ -51,14 +52,17 @@ class Describe:
         parts = edges + (tone_gain > 0).select(channels, 0)
 
         def pool(read: Callable[[Value], Value], width: int) -> None:
-            """`lines` holds one row of pixels, then the sums of every row for each column of cells."""
+            """Fill `sums` with each cell's weighted sum of `read(pixel)`: first across, then down.
+
+            `lines` holds one row of pixels, then every row's sum for each column of cells.
+            """
 
             def weighted_sum(line: Value | int, cell: Value) -> Value:
                 first, stop = (code.load(used, I64, at=cell * 2 + end) for end in (0, 1))
                 total = Variable(code.constant(0, F32, width))
                 with code.loop(stop - first) as step:
                     pixel = code.load(lines, F32, width, (line * side + first + step) * width)
-                    total.set(total.get() + pixel * code.load(bells, F32, at=cell * side + first + step))
+                    total.set(total.get() + pixel * code.load(pooling, F32, at=cell * side + first + step))
                 return total.get()
 
             with code.loop(side) as row:
@@ -77,10 +81,10 @@ class Describe:
                 with code.loop((count - first).minimum(LANES)) as lane:
                     code.store(out, code.load(lanes, I8, at=lane), (first + lane) * size + at)
 
-            def give(cell: Value, part: Value, levels: Value) -> None:
+            def emit_level(cell: Value, part: Value, levels: Value) -> None:
                 scatter(summaries, cells * cells * parts, cell * parts + part, (levels + 0.5).minimum(255.0))
 
-            with code.loop(channels * pixels, LANES) as block:
+            with code.loop(channels * pixels, LANES) as block:  # transpose, to give each image a lane
                 at = block.minimum(channels * pixels - LANES)
                 square = [code.load(canvases, F32, LANES, it * channels * pixels + at) for it in numbers]
                 for step, values in enumerate(transpose(square)):
@@ -91,16 +95,16 @@ class Describe:
                 total = Variable(code.constant(0, F64, LANES))
                 with code.loop(cells * cells * DIRECTIONS) as at:
                     total.set(total.get() + _load(sums, at).to(F64))
-                places = total.get().like((cells * cells * DIRECTIONS).to(F64))
-                gain = ((places / (total.get() + 1e-9)).apply("sqrt") * edge_gain).to(F32)
+                entries = total.get().like((cells * cells * DIRECTIONS).to(F64))
+                gain = ((entries / (total.get() + 1e-9)).apply("sqrt") * edge_gain).to(F32)
                 with code.loop(cells * cells) as cell, code.loop(edges) as part:
-                    give(cell, part, _load(sums, cell * DIRECTIONS + part).apply("sqrt") * gain)
+                    emit_level(cell, part, _load(sums, cell * DIRECTIONS + part).apply("sqrt") * gain)
             with code.loop(parts - edges) as channel:
                 pool(lambda pixel: _load(planes, channel * pixels + pixel), LANES)
                 with code.loop(cells * cells) as cell:
-                    give(cell, edges + channel, _load(sums, cell) * tone_gain.to(F32))
-            with code.when(slopes > 0):
-                _soften(gradients, lambda at, values: scatter(slopes, SIZE, at, values))
+                    emit_level(cell, edges + channel, _load(sums, cell) * tone_gain.to(F32))
+            with code.when(quantized > 0):
+                _soften(gradients, lambda at, values: scatter(quantized, SIZE, at, values))
 
 
 def _load(array: Value, vector: Value) -> Value:
@@ -108,7 +112,7 @@ def _load(array: Value, vector: Value) -> Value:
 
 
 def _sobel(planes: Value, channels: Value, side: Value, signed: Value, out: Value) -> None:
-    """For each pixel, the gradient of the channel that changes most: across, down and length."""
+    """Store each pixel's Sobel gradient in the channel where it is largest: across, down and length."""
     code = planes.code
     with code.loop(side) as row, code.loop(side) as column:
         rows, columns = ([(at - 1).maximum(0), at, (at + 1).minimum(side - 1)] for at in (row, column))
@@ -130,8 +134,8 @@ def _sobel(planes: Value, channels: Value, side: Value, signed: Value, out: Valu
             code.store(out, value, ((row * side + column) * 3 + part) * LANES)
 
 
-def _soften(gradients: Value, give: Callable[[Value, Value], None]) -> None:
-    """Give whole numbers that fit the distortion model, with their places in it."""
+def _soften(gradients: Value, store: Callable[[Value, Value], None]) -> None:
+    """Compress and quantize the gradients for the distortion model, and `store` each at its offset."""
     code = gradients.code
     peak = Variable(code.constant(_WEAKEST_PEAK, F32, LANES))
     with code.loop(code.constant(SIDE * SIDE)) as pixel:
@@ -142,11 +146,11 @@ def _soften(gradients: Value, give: Callable[[Value, Value], None]) -> None:
         *parts, length = (_load(gradients, (row * SIDE + column) * 3 + part) for part in range(3))
         gain = unit / (length + softening).apply("sqrt")
         for part, value in enumerate(parts):
-            give(place_of(part, row, column), (value * gain).apply("rint"))
+            store(gradient_offset(part, row, column), (value * gain).apply("rint"))
 
 
 def _by_direction(gradients: Value, pixel: Value) -> Value:
-    """Split a gradient between the axis and the diagonal on either side of it."""
+    """Split a gradient into DIRECTIONS bins: it goes to the axis and the diagonal on either side."""
     across, down = _load(gradients, pixel * 3), _load(gradients, pixel * 3 + 1)
     wide, tall, back, up = abs(across), abs(down), 0.0 - across, 0.0 - down
     axes = across - tall, back - tall, down - wide, up - wide

@@ -1,4 +1,4 @@
-"""An index of images: the engine draws up a short list, and a distance that forgives deformation ranks it."""
+"""An index of images: an exact search of summaries gives a shortlist, which the distortion model re-ranks."""
 
 from typing import Any
 
@@ -14,12 +14,13 @@ from nearkin.search import build_index, find_duplicates
 from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of, ragged_range
 
 SHORT_LIST = 64
-MOST_VOTERS = SHORT_LIST * 3 // 4
+MOST_VOTERS = SHORT_LIST * 3 // 4  # the largest k, which leaves the re-ranking something to choose
 _FEW_IMAGES = 10_000  # among so few, a list of half the length is as accurate
 _BATCH_QUERIES = 16_384  # their gradients take 40 MB
 _BATCH_MATCHES = 1 << 21
-_PROBES, _VISITORS = 20_000, 6  # an image's crowding comes from its nearest few among so many others
-_CROWDING_POWER = 0.2  # at 1, all images would be equally near to their visitors, which overshoots
+# An image's hubness is measured by its distance from its few nearest among a sample of the images.
+_HUBNESS_SAMPLE, _HUBNESS_NEIGHBOURS = 20_000, 6
+_HUBNESS_POWER = 0.2  # a power of 1 would make that distance equal for all images, which overcorrects
 
 
 class _Distortion(Metric):
@@ -33,8 +34,9 @@ def index_summaries(summaries: np.ndarray, threads: int) -> Index:
 class ImageIndex(Index):
     """Searches (n, height, width, channels) bytes. Queries are such images, flattened.
 
-    Rows that miss a query's short list are at an infinite distance from it. Copies of an image take one
-    place on the list, and the order of the rows never decides who gets on it.
+    Rows that miss a query's shortlist are at an infinite distance from it. Duplicates form one of `groups`,
+    and take one entry of the list, so the order of the rows never decides which get on it. `hubness` has a
+    factor on the squared distances to each distinct image.
     """
 
     def __init__(
@@ -48,58 +50,70 @@ class ImageIndex(Index):
         super().__init__(images.reshape(len(images), -1), _Distortion())
         self.images, self.settings, self.short_list = images, settings, short_list
         firsts, self.groups = find_duplicates(images, ordered=True)
-        self._members, self._copies = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
-        self._starts = np.cumsum(self._copies) - self._copies
+        self._members, self._group_sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
+        self._starts = np.cumsum(self._group_sizes) - self._group_sizes
         self._features = describe(images[firsts], settings, threads)
         self._engine = index_summaries(self._features.summaries, threads)
         self.hubness = np.ones(len(firsts)) if hubness is None else hubness
-        self._visitors = np.empty((0, 0), np.intp)  # of each distinct image, once the crowding is learned
+        self._neighbors = np.empty((0, 0), np.intp)  # of each distinct image, set by `learn_hubness`
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageIndex, (self.images, self.settings, self.hubness, self.short_list)
 
     def learn_hubness(self, random: np.random.Generator, threads: int) -> None:
-        """Lengthen distances to images that match many others easily, and shorten those to rare shapes."""
-        summaries, slopes = self._features
+        """Reduce hubness by local scaling: lengthen distances to images that are near many others."""
+        summaries, gradients = self._features
         count = len(summaries)
-        if count <= 2 * _VISITORS:
+        if count <= 2 * _HUBNESS_NEIGHBOURS:
             return
-        probes = np.sort(random.permutation(count)[:_PROBES])
+        sample = np.sort(random.permutation(count)[:_HUBNESS_SAMPLE])
         with unreported():
-            found = index_summaries(summaries[probes], threads).nearest(summaries, _VISITORS + 1, threads)
-        # The nearest is the image itself, if that is among the probes.
-        itself = (probes[found.rows[:, :1]] == np.arange(count)[:, None]).astype(np.intp)
-        gaps, visitors = (np.take_along_axis(part, np.arange(_VISITORS) + itself, axis=1) for part in found)
-        self._visitors, costs = probes[visitors], np.zeros(count)
+            found = index_summaries(summaries[sample], threads).nearest(
+                summaries, _HUBNESS_NEIGHBOURS + 1, threads
+            )
+        # The nearest is the image itself, if that is in the sample.
+        itself = (sample[found.rows[:, :1]] == np.arange(count)[:, None]).astype(np.intp)
+        squared_errors, neighbors = (
+            np.take_along_axis(part, np.arange(_HUBNESS_NEIGHBOURS) + itself, axis=1) for part in found
+        )
+        self._neighbors, costs = sample[neighbors], np.zeros(count)
 
         def add_distortions(span: slice) -> None:
-            hosts = np.repeat(np.arange(span.start, span.stop), _VISITORS)[:, None]
-            guests = slopes[self._visitors[span].ravel()]
-            costs[span] = distortions(guests, slopes, hosts).reshape(-1, _VISITORS).sum(axis=1)
+            images = np.repeat(np.arange(span.start, span.stop), _HUBNESS_NEIGHBOURS)[:, None]
+            their_neighbors = gradients[self._neighbors[span].ravel()]
+            costs[span] = (
+                distortions(their_neighbors, gradients, images).reshape(-1, _HUBNESS_NEIGHBOURS).sum(axis=1)
+            )
 
         if self.settings.distortion:
             run_tasks(add_distortions, spans(count, TASK_IMAGES), threads)
-        usual = self.settings.blend(gaps.sum(axis=1) / summaries.shape[1], costs)
-        if middle := np.median(usual):
-            self.hubness = np.clip(usual / middle, 1 / 16, 16) ** -_CROWDING_POWER
+        typical = self.settings.blend(squared_errors.sum(axis=1) / summaries.shape[1], costs)
+        if median := np.median(typical):
+            self.hubness = np.clip(typical / median, 1 / 16, 16) ** -_HUBNESS_POWER
 
-    def among_strangers(self, labels: np.ndarray) -> np.ndarray:
-        """Whether each row may have one of another class among its nearest summaries."""
-        if not self._visitors.size:
+    def near_other_classes(self, labels: np.ndarray) -> np.ndarray:
+        """Mark the rows that may have another class among their nearest summaries."""
+        if not self._neighbors.size:
             return np.ones(len(labels), bool)
         lows, highs = (
-            end.reduceat(labels[self._members], self._starts)[self._visitors]
+            end.reduceat(labels[self._members], self._starts)[self._neighbors]
             for end in (np.minimum, np.maximum)
         )
         return (lows.min(axis=1)[self.groups] < labels) | (highs.max(axis=1)[self.groups] > labels)
 
     def difference_maps(self, query: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
         """Where a query differs from some rows: (rows, side, side) maps that sum to the squared distances."""
-        asked, groups, cells = self._describe(query[None], 1), self.groups[rows], self.settings.cells
-        gaps = np.square(self._features.summaries[groups].astype(np.float64) - asked.summaries)
-        maps = [self.settings.blend(gaps.reshape(len(rows), cells, cells, -1).sum(axis=3) / gaps.shape[1], 0)]
+        features, groups, cells = self._describe(query[None], 1), self.groups[rows], self.settings.cells
+        squared_errors = np.square(self._features.summaries[groups].astype(np.float64) - features.summaries)
+        maps = [
+            self.settings.blend(
+                squared_errors.reshape(len(rows), cells, cells, -1).sum(axis=3) / squared_errors.shape[1], 0
+            )
+        ]
         if self.settings.distortion:
-            costs = [distortion_map(asked.slopes[0], self._features.slopes[group]) for group in groups]
+            costs = [
+                distortion_map(features.gradients[0], self._features.gradients[group]) for group in groups
+            ]
             maps.append(self.settings.blend(0, np.array(costs)))
         return [part * self.hubness[groups, None, None] for part in maps]
 
@@ -108,20 +122,22 @@ class ImageIndex(Index):
 
     def _short_lists(self, queries: np.ndarray, threads: int) -> Neighbors:
         """The distinct images on each query's list, by their final distance."""
-        asked = self._describe(queries, threads)
+        features = self._describe(queries, threads)
         length = min(self.short_list, len(self.hubness))
-        gaps, groups = self._engine.nearest(asked.summaries, length, threads)
+        squared_errors, groups = self._engine.nearest(features.summaries, length, threads)
         costs = (
-            distortions(asked.slopes, self._features.slopes, groups, threads)
+            distortions(features.gradients, self._features.gradients, groups, threads)
             if self.settings.distortion
             else 0
         )
-        squared = self.settings.blend(gaps / asked.summaries.shape[1], costs) * self.hubness[groups]
+        squared = (
+            self.settings.blend(squared_errors / features.summaries.shape[1], costs) * self.hubness[groups]
+        )
         order = np.argsort(squared, axis=1)
         return Neighbors(*(np.take_along_axis(part, order, axis=1) for part in (np.sqrt(squared), groups)))
 
-    def _spell_out(self, lists: Neighbors, counts: np.ndarray) -> Matches:
-        """Replace each distinct image by the first `counts` of its rows."""
+    def _expand(self, lists: Neighbors, counts: np.ndarray) -> Matches:
+        """Replace each distinct image by the first `counts` of its duplicates' rows."""
         rows = self._members[ragged_range(self._starts[lists.rows].ravel(), counts.ravel())]
         found = Matches(offsets_of(counts.sum(axis=1)), np.repeat(lists.distances, counts.ravel()), rows)
         if (np.diff(lists.distances) == 0).any():
@@ -132,23 +148,24 @@ class ImageIndex(Index):
         nearest = Neighbors(np.full((len(queries), k), np.inf), np.full((len(queries), k), -1))
         for span in spans(len(queries), _BATCH_QUERIES):
             lists = self._short_lists(queries[span], threads)
-            counts = np.minimum(self._copies[lists.rows], k)
+            counts = np.minimum(self._group_sizes[lists.rows], k)
+            # Keep the distinct images up to the one that reaches k rows, and any that tie with it.
             filling = np.cumsum(counts, axis=1) - counts < k
             last = np.where(filling, lists.distances, 0).max(axis=1, keepdims=True)
-            found = self._spell_out(lists, counts * (lists.distances <= last))
+            found = self._expand(lists, counts * (lists.distances <= last))
             owners = found.owners()
             ranks = np.arange(len(owners)) - found.offsets[owners]
             kept = ranks < k
-            places = span.start + owners[kept], ranks[kept]
-            nearest.distances[places], nearest.rows[places] = found.distances[kept], found.rows[kept]
+            slots = span.start + owners[kept], ranks[kept]
+            nearest.distances[slots], nearest.rows[slots] = found.distances[kept], found.rows[kept]
         return nearest
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:
-        longest = np.sort(self._copies)[-self.short_list :].sum()
+        longest = np.sort(self._group_sizes)[-self.short_list :].sum()
         for span in spans(len(queries), int(np.clip(_BATCH_MATCHES // longest, 1, _BATCH_QUERIES))):
             lists = self._short_lists(queries[span], threads)
-            counts = self._copies[lists.rows] * (lists.distances <= radii[span, None])
-            visit(np.arange(span.start, span.stop), self._spell_out(lists, counts))
+            counts = self._group_sizes[lists.rows] * (lists.distances <= radii[span, None])
+            visit(np.arange(span.start, span.stop), self._expand(lists, counts))
 
 
 def learn_index(

@@ -1,4 +1,4 @@
-"""Tells the ink of one character from the page around it."""
+"""Separates the ink of one character from the page around it, by thresholding and morphology."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,19 +7,19 @@ from nearkin.images.canvas import borders
 from nearkin.images.pixels import resized
 from nearkin.images.style import ink_box
 
-_THUMBNAIL = 24
-_INKED = 0.35  # of the strongest ink
-_LEAST_SIGNAL = 7  # times the paper's grain
-_TROUGHS = 4  # times the grain, below the paper
-_LEAST_CONTRAST = 0.02  # of the page's own values
-_CROWDED = 0.3  # ink that covers this share of a page has been cropped tightly
-_SPECK = 0.02  # of the main part's ink
-_AT_THE_EDGE = 0.02  # ink counts this much for each edge that it runs off, as shadows and ruled lines do
-_RECTANGULAR = 0.86  # of the least rectangle around it: an oval fills 0.79
+_THUMBNAIL = 24  # pixels a side, at which the paper's colour is estimated
+_INKED = 0.35  # a pixel with this share of the strongest ink is part of a stroke
+# A page is blank unless its ink exceeds this multiple of the noise, plus this share of its own values.
+_LEAST_SIGNAL, _LEAST_CONTRAST = 7, 0.02
+_TROUGHS = 4  # noise reaches this many standard deviations below the paper
+_TIGHT_CROP = 0.3  # ink that covers this share of a page has been cropped tightly
+_SPECK = 0.02  # a patch with less than this share of the main patch's ink is dirt
+_AT_THE_EDGE = 0.02  # a factor on a patch's ink for each edge that it touches, as shadows and ruled lines do
+_RECTANGULAR = 0.86  # a sheet fills this share of the smallest rectangle around it. An oval fills 0.79.
 
 
 def only_the_sheet(scan: np.ndarray) -> np.ndarray:
-    """Where a light sheet with a mark on it lies on something darker, spread the sheet over the rest."""
+    """If a light sheet with a mark on it lies on a darker desk, crop to it and paint over the desk."""
     if scan.shape[2] in (2, 4) and np.ptp(scan[..., -1]):
         return scan
     grey = _smoothed(scan[..., :3].mean(axis=2))
@@ -29,6 +29,7 @@ def only_the_sheet(scan: np.ndarray) -> np.ndarray:
     pencil = np.median(grey[sheet]) - 0.15 * np.ptp(grey)  # may be lighter than the desk
     if max(marked, _light_patch(grey, pencil)[1]) < 0.0005:
         return scan
+    # The sheet must be a rectangle, and not a thin one. Its widths are measured every 2 degrees.
     outline = np.argwhere(sheet & ~ndimage.binary_erosion(sheet))
     angles = np.linspace(0, np.pi, 90, endpoint=False)
     widths = np.ptp(outline @ np.array([np.cos(angles), np.sin(angles)]), axis=0) + 1
@@ -47,21 +48,21 @@ def find_ink(scan: np.ndarray, boldness: float) -> np.ndarray | None:
 
     `boldness` is a line's usual width as a share of the character's size.
     """
-    signal, crowded = _towards_ink(scan)
+    signal, tightly_cropped = _ink_signal(scan)
     smooth = _smoothed(signal)
-    if crowded:
-        strength, grain = smooth - np.quantile(smooth, 0.05), 0.0
+    if tightly_cropped:
+        strength, noise = smooth - np.quantile(smooth, 0.05), 0.0
     else:
-        # What is left of the page once all lines are rubbed out is its lighting, shadows included.
+        # A top-hat transform: the opening erases all lines, and leaves the lighting and shadows.
         window = 2 * round(max(signal.shape) * min(max(1.6 * boldness, 0.2), 1)) + 1
-        smooth = _levelled(smooth)
+        smooth = _detrended(smooth)
         strength = smooth - ndimage.grey_opening(smooth, window)
-        # On a noisy page the lighting so found runs along the troughs, and the paper stands above it.
-        grain = _grain(smooth)
-        strength -= min(np.median(strength), _TROUGHS * grain)
-    if strength.max() <= _LEAST_SIGNAL * grain + _LEAST_CONTRAST * np.abs(signal).max():
+        # On a noisy page the opening follows the lowest values, so the paper lies above it.
+        noise = _noise(smooth)
+        strength -= min(np.median(strength), _TROUGHS * noise)
+    if strength.max() <= _LEAST_SIGNAL * noise + _LEAST_CONTRAST * np.abs(signal).max():
         return None
-    character = _main_parts(strength, max(_INKED * strength.max(), 4 * grain))
+    character = _main_parts(strength, max(_INKED * strength.max(), 4 * noise))
     coverage = np.clip(strength / np.quantile(strength[character], 0.8), 0, 1)
     return np.where(ndimage.maximum_filter(character, 3) & (coverage > 0.1), coverage, 0)
 
@@ -70,15 +71,15 @@ def _smoothed(values: np.ndarray) -> np.ndarray:
     return ndimage.gaussian_filter(values, max(values.shape) / 800)
 
 
-def _grain(values: np.ndarray) -> float:
+def _noise(values: np.ndarray) -> float:
     """The noise's standard deviation, from the smaller differences between pixels a little apart."""
     lag = 1 + max(values.shape) // 150
     steps = np.abs(values[lag:] - values[:-lag])
     return 2.2 * float(np.quantile(steps, 0.25)) if steps.size else 0.0
 
 
-def _levelled(values: np.ndarray) -> np.ndarray:
-    """Take away an even slope, which would leave a ridge along the brighter edge."""
+def _detrended(values: np.ndarray) -> np.ndarray:
+    """Subtract a linear gradient of the lighting, which would leave a ridge along the brighter edge."""
     for _ in range(2):
         if lag := len(values) // 8:
             profile = np.median(values[:, ::4], axis=1)
@@ -96,8 +97,8 @@ def _light_patch(grey: np.ndarray, threshold: float) -> tuple[np.ndarray, float]
     return filled, float((filled.sum() - light.sum()) / max(filled.sum(), 1))
 
 
-def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Give one value a pixel that is high for ink, and whether the ink crowds the page.
+def _ink_signal(scan: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Give one value a pixel that is high for ink, and whether the page is cropped tightly.
 
     Ink has the colour in which a few pixels stand out from those around them.
     """
@@ -105,7 +106,7 @@ def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
         opacity, scan = scan[..., -1], scan[..., :-1]
         if np.ptp(opacity) > 0.5 * opacity.max():
             opaque = opacity > 0.5 * opacity.max()
-            # In one colour it is a drawing. In more, it is a sheet, and the clear part means nothing.
+            # An opaque part of one colour is the drawing. One of several is a sheet with the drawing on it.
             if np.ptp(scan[opaque], axis=0).max() <= 0.25 * opacity.max():
                 return opacity, True
             scan = np.where(opaque[..., None], scan, np.median(scan[opaque], axis=0))
@@ -116,7 +117,7 @@ def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
     signal = scan @ (direction / (np.linalg.norm(direction) or 1)).astype(np.float32)
     middle = (signal.min() + signal.max()) / 2
     high, clear = signal > middle, np.abs(signal - middle) > np.ptp(signal) / 4
-    if not (_CROWDED < high.mean() < 1 - _CROWDED / 2 and clear.mean() > 0.6):
+    if not (_TIGHT_CROP < high.mean() < 1 - _TIGHT_CROP / 2 and clear.mean() > 0.6):
         return signal, False
     # Bold ink may cover most of a tight crop, but seldom its corners and its border.
     corners, border = high[np.ix_([0, -1], [0, -1])], borders(high[None])
@@ -126,25 +127,20 @@ def _towards_ink(scan: np.ndarray) -> tuple[np.ndarray, bool]:
 def _main_parts(strength: np.ndarray, threshold: float) -> np.ndarray:
     """Mark the heaviest patch of ink and those near it, such as the dot of an i."""
     parts, count = ndimage.label(strength > threshold, np.ones((3, 3)))
-    sample_weights = np.bincount(parts.ravel(), strength.ravel(), count + 1)[1:]
+    inks = np.bincount(parts.ravel(), strength.ravel(), count + 1)[1:]
     boxes = np.array([[(span.start, span.stop) for span in box] for box in ndimage.find_objects(parts)])
     edges = np.sum(boxes[:, :, 0] == 0, axis=1) + np.sum(boxes[:, :, 1] == strength.shape, axis=1)
     # A character that is cropped tightly touches the edge too, but it surrounds or covers the middle.
     middle = np.divide(strength.shape, 2)
     edges *= ~((boxes[:, :, 0] < 1.2 * middle) & (boxes[:, :, 1] > 0.8 * middle)).all(axis=1)
-    main = np.argmax(sample_weights * _AT_THE_EDGE**edges)
+    main = np.argmax(inks * _AT_THE_EDGE**edges)
     kept = np.arange(count) == main
     while True:
         starts, stops = boxes[kept, :, 0].min(axis=0), boxes[kept, :, 1].max(axis=0)
-        gaps = np.maximum(boxes[:, :, 0] - stops, starts - boxes[:, :, 1]).max(axis=1)
+        separations = np.maximum(boxes[:, :, 0] - stops, starts - boxes[:, :, 1]).max(axis=1)
         extent = (stops - starts).max()
-        alike = (sample_weights < 2 * sample_weights[main]) & (np.diff(boxes).max(axis=(1, 2)) < 1.5 * extent)
-        joining = (
-            ~kept
-            & (sample_weights > _SPECK * sample_weights[main])
-            & (gaps < 0.4 * extent)
-            & (alike | (edges == 0))
-        )
+        alike = (inks < 2 * inks[main]) & (np.diff(boxes).max(axis=(1, 2)) < 1.5 * extent)
+        joining = ~kept & (inks > _SPECK * inks[main]) & (separations < 0.4 * extent) & (alike | (edges == 0))
         if not joining.any():
             return np.append(False, kept)[parts]
         kept |= joining

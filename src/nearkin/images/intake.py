@@ -1,4 +1,4 @@
-"""Brings any image into the form in which a model keeps its training images."""
+"""Converts any image to the size, channels, scale and style in which a model keeps its training images."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -12,13 +12,13 @@ from nearkin.images.style import Style, learn_style
 from nearkin.runtime.threads import run_tasks, spans
 
 LONGEST_SIDE = 64  # larger images are kept at this size
-_PAPER_LEEWAY = 16  # of 255
+_PAPER_LEEWAY = 16  # a background this far outside the training images' (of 255) is another paper
 _BLOCK_VALUES = 1 << 18
 _OTHER_SCALE = 8  # values this many times the training range are in other units
 
 
 class Intake(NamedTuple):
-    """What the training images were like."""
+    """The format of the training images, to which later images are converted."""
 
     shape: tuple[int, ...]  # as given: (height, width, channels)
     low: float  # the value that becomes 0
@@ -27,7 +27,7 @@ class Intake(NamedTuple):
     papers: np.ndarray | None = None  # with a style, the least and greatest background in each channel
     faintest: float = 0.0  # with a style, the least contrast of those that have any
     has_blanks: bool = False
-    white_level: int | None = None  # the top of their scale, if they had 8 or 16 bits
+    white_level: int | None = None  # the value of white, if they had 8 or 16 bits
 
     @property
     def kept_shape(self) -> tuple[int, ...]:
@@ -40,17 +40,17 @@ class Intake(NamedTuple):
         images = _at_depth(images, self.white_level)
         lows, highs = _ranges(images)
         span = self.high - self.low
-        foreign = (highs > self.high + span) | (lows < self.low - span)
+        is_scan = (highs > self.high + span) | (lows < self.low - span)
         if self.style is None:
             self._require_same_units(images, lows, highs)
             return self.to_bytes(images, threads)
-        foreign |= (lows < highs) & (highs - lows < 0.5 * self.faintest)
-        foreign |= _shapes_differ(images, self.shape)
+        is_scan |= (lows < highs) & (highs - lows < 0.5 * self.faintest)
+        is_scan |= _shapes_differ(images, self.shape)
         kept = np.empty((len(images), *self.kept_shape), np.uint8)
-        if len(usual := np.flatnonzero(~foreign)):
-            some = images if len(usual) == len(images) else [images[number] for number in usual]
-            kept[usual] = converted = self.to_bytes(some, threads)
-            foreign[usual] = self._on_other_paper(converted)
+        if len(ordinary := np.flatnonzero(~is_scan)):
+            some = images if len(ordinary) == len(images) else [images[number] for number in ordinary]
+            kept[ordinary] = converted = self.to_bytes(some, threads)
+            is_scan[ordinary] = self._on_other_paper(converted)
 
         def redraw(number: int) -> None:
             from nearkin.images.scans import redraw_scan
@@ -62,7 +62,7 @@ class Intake(NamedTuple):
                 raise ValueError(f"Image {number} (counted from 0) is blank, and no training image is.")
             kept[number] = np.rint(self.style.paper if drawn is None else drawn)
 
-        run_tasks(redraw, np.flatnonzero(foreign).tolist(), threads)
+        run_tasks(redraw, np.flatnonzero(is_scan).tolist(), threads)
         return kept
 
     def to_bytes(self, images: Images, threads: int) -> np.ndarray:
@@ -95,12 +95,14 @@ class Intake(NamedTuple):
         return kept if (self.low, self.high) == (0, 255) else self.low + kept * ((self.high - self.low) / 255)
 
     def _on_other_paper(self, kept: np.ndarray) -> np.ndarray:
-        """A large character can cover half of the border, so the corners must agree."""
+        """Mark the images with an unfamiliar background: on the border, and in three of the corners.
+
+        The border alone could mislead, since a large character can cover half of it.
+        """
         assert self.papers is not None
         colours = np.stack([paper_colours(kept), *(kept[:, y, x] for y in (0, -1) for x in (0, -1))])
-        other = ((colours < self.papers[0] - _PAPER_LEEWAY) | (colours > self.papers[1] + _PAPER_LEEWAY)).any(
-            axis=2
-        )
+        low, high = self.papers[0] - _PAPER_LEEWAY, self.papers[1] + _PAPER_LEEWAY
+        other = ((colours < low) | (colours > high)).any(axis=2)
         return other[0] & (other[1:].sum(axis=0) >= 3)
 
     def _require_same_units(self, images: Images, lows: np.ndarray, highs: np.ndarray) -> None:
@@ -147,7 +149,7 @@ def learn_intake(X: Any, threads: int = 1) -> tuple[Intake, np.ndarray]:
 
 
 def _white_level(images: Images) -> int | None:
-    """That of the bit depth that most images have. None unless they have 8 or 16 bits."""
+    """The value of white at the bit depth of most images. None unless all have 8 or 16 bits."""
     parts = images if isinstance(images, list) else [images]
     if any(part.dtype not in (np.uint8, np.uint16) for part in parts):
         return None

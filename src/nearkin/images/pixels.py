@@ -26,7 +26,7 @@ def holds_images(X: Any) -> bool:
 
 
 def as_images(X: Any, trained: tuple[int, ...] | None = None, deep_colours: bool = True) -> Images:
-    """Rows of pixels are folded into the `trained` shape or, without one, into squares.
+    """Check X, and give it as images. Flat rows are reshaped to the `trained` shape, or else to squares.
 
     With `deep_colours`, a 16-bit colour file that Pillow has not yet loaded keeps all its bits.
     """
@@ -43,7 +43,7 @@ def as_images(X: Any, trained: tuple[int, ...] | None = None, deep_colours: bool
 
 
 def _is_one_colour_image(shape: tuple[int, ...], trained: tuple[int, ...]) -> bool:
-    """Its rows would otherwise pass for grey images that are 3 or 4 pixels wide."""
+    """Whether this is the shape of one colour image, and not of grey images 3 or 4 pixels wide."""
     return len(shape) == 3 and shape[2] in (3, 4) and trained[1] > 4
 
 

@@ -1,4 +1,4 @@
-"""Sums up an image, or the gaps between two, in nine regions that an explanation can name."""
+"""Sums up an image, or the differences between two, in nine regions that an explanation can name."""
 
 import numpy as np
 
@@ -21,5 +21,6 @@ def means_by_region(images: np.ndarray) -> np.ndarray:
 
 
 def _shares(side: int) -> np.ndarray:
+    """The share of each pixel along a side that lies in each third of it."""
     before = np.clip(np.linspace(0, side, 4)[:, None] - np.arange(side), 0, 1)
     return np.diff(before, axis=0)

@@ -9,7 +9,7 @@ from nearkin.images.ink import find_ink, only_the_sheet
 from nearkin.images.pixels import resized
 from nearkin.images.style import Style, centre_of_mass, ink_box, stroke_width
 
-# The sizes at which the character is looked for. On a smaller page, its lines would pass for grain.
+# The sizes at which the character is looked for. On a smaller page, its lines would pass for noise.
 _SMALLEST_PAGE, _LARGEST_PAGE = 28, 800
 _DRAWN_EXTENT = 120  # at which its lines are thickened
 
@@ -30,11 +30,11 @@ def redraw_scan(scan: np.ndarray, style: Style, shape: tuple[int, ...], white: f
         own = np.median(scan[coverage > 0.8], axis=0)[: shape[2]] * (255 / white)
         if np.abs(own - style.paper).max() > 0.25 * np.abs(ink - style.paper).max():
             ink = own
-    return style.paper + _place(coverage, style, shape)[..., None] * (ink - style.paper)
+    return style.paper + _normalised(coverage, style, shape)[..., None] * (ink - style.paper)
 
 
-def _place(coverage: np.ndarray, style: Style, shape: tuple[int, ...]) -> np.ndarray:
-    """Give the ink the training images' size, weight and place."""
+def _normalised(coverage: np.ndarray, style: Style, shape: tuple[int, ...]) -> np.ndarray:
+    """Give the ink the training images' size, stroke width and position."""
     box = ink_box(coverage > 0.3)
     extent = np.diff(box).max()
     zoom = _DRAWN_EXTENT / extent

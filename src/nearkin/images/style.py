@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.images.canvas import borders, paper_colours
 from nearkin.search import find_duplicates
 
-_SAME_COLOUR = 32  # of 255
+_SAME_COLOUR = 32  # colours that differ by less than this, of 255, count as the same
 _STUDIED_IMAGES = 80
 
 
@@ -22,7 +22,7 @@ class Style(NamedTuple):
     centre: np.ndarray  # row and column
     by_mass: bool  # whether that is the centre of the ink, or of its box
     stroke: float  # the usual width of a line
-    thin_stroke: float  # few are thinner
+    thin_stroke: float  # a tenth of the images have thinner lines
 
 
 def learn_style(images: np.ndarray) -> Style | None:
@@ -31,11 +31,11 @@ def learn_style(images: np.ndarray) -> Style | None:
     paper = np.median(papers, axis=0)
     images = images[firsts[:: -(-len(firsts) // _STUDIED_IMAGES)]]  # whatever order they came in
     if (
-        np.mean(_gaps(papers, paper) < _SAME_COLOUR) < 0.9
-        or np.mean(_gaps(borders(images), paper) < _SAME_COLOUR) < 0.65
+        np.mean(_contrast(papers, paper) < _SAME_COLOUR) < 0.9
+        or np.mean(_contrast(borders(images), paper) < _SAME_COLOUR) < 0.65
     ):
         return None
-    strength = _gaps(images, paper)
+    strength = _contrast(images, paper)
     peaks = strength.max(axis=(1, 2), keepdims=True)
     inked = peaks[:, 0, 0] >= _SAME_COLOUR
     if not inked.any():
@@ -59,13 +59,13 @@ def learn_style(images: np.ndarray) -> Style | None:
     )
 
 
-def _gaps(colours: np.ndarray, paper: np.ndarray) -> np.ndarray:
+def _contrast(colours: np.ndarray, paper: np.ndarray) -> np.ndarray:
     """How far the channel that differs most is from the paper."""
     return functools.reduce(np.maximum, (np.abs(colours[..., at] - level) for at, level in enumerate(paper)))
 
 
 def ink_box(inked: np.ndarray) -> np.ndarray:
-    """[[top, bottom], [left, right]], as edges of pixels. Like the next two, it takes one plane or many."""
+    """The bounding box [[top, bottom], [left, right]], as edges of pixels, of one mask or a stack."""
     used = [np.asarray(inked.any(axis=axis)) for axis in (-1, -2)]
     ends = [np.stack([it.argmax(axis=-1), it.shape[-1] - it[..., ::-1].argmax(axis=-1)], -1) for it in used]
     return np.stack(ends, -2)

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nearkin.images.choosing import choose_settings, choose_vote
 from nearkin.images.index import ImageIndex, learn_index
 from nearkin.images.intake import Intake, learn_intake
 from nearkin.images.pixels import without_lone_channel
 from nearkin.images.regions import REGIONS, means_by_region, sums_by_region
+from nearkin.images.tuning import choose_settings, choose_vote
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor

@@ -1,4 +1,4 @@
-"""Sums a kernel over lists of distances, which any metric can give."""
+"""Sums a kernel over lists of distances. This works for any metric, where `tree_sums` does not apply."""
 
 import math
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _BLOCK_DISTANCES = 1 << 17
 
 
 class ListSums:
-    """A query with a short reach gets its rows from the index. One with a long reach measures them all."""
+    """Sums by a radius search for a query that reaches few rows, and by brute force for the others."""
 
     def __init__(self, index: Index, shares: np.ndarray, threads: int) -> None:
         self.rows, self.shares = index.rows, shares
@@ -34,30 +34,30 @@ class ListSums:
         )
 
     def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
-        kernel, bandwidth, queries, radii, lifts, own = windows
-        sums, routine, count = np.zeros(len(queries)), compiled(_SumList(kernel)), len(self.rows)
-        mantissa, exponent = math.frexp(bandwidth)
+        kernel, bandwidth, queries, radii, log_offsets, own = windows
+        sums, routine, count = np.zeros(len(queries)), compiled(_SumKernel(kernel)), len(self.rows)
+        mantissa, exponent = math.frexp(bandwidth)  # scaling by a power of two is exact, and avoids overflow
 
         def add(
             positions: np.ndarray, offsets: np.ndarray, distances: np.ndarray, weights: np.ndarray
         ) -> None:
             some, scaled = np.empty(len(positions)), np.ldexp(distances, -exponent)
-            routine(offsets, scaled, weights, np.array([mantissa]), lifts[positions], len(some), some)
+            routine(offsets, scaled, weights, np.array([mantissa]), log_offsets[positions], len(some), some)
             sums[positions] = some
 
         def add_found(positions: np.ndarray, found: Matches) -> None:
             add(narrow[positions], found.offsets.astype(np.int64), found.distances, self.shares[found.rows])
 
         def add_all(positions: np.ndarray) -> None:
-            weights = np.where(everyone == own[positions, None], 0.0, self.shares)
+            weights = np.where(all_rows == own[positions, None], 0.0, self.shares)
             add(
                 positions,
                 np.arange(len(positions) + 1) * count,
-                self._measure(queries[positions], everyone),
+                self._measure(queries[positions], all_rows),
                 weights,
             )
 
-        sample, everyone = scattered(count, _SAMPLED_ROWS).astype(np.int64), np.arange(count)
+        sample, all_rows = scattered(count, _SAMPLED_ROWS).astype(np.int64), np.arange(count)
         reached = np.empty(len(queries))
         for span in spans(len(queries), _BLOCK_DISTANCES // _SAMPLED_ROWS):
             reached[span] = (self._measure(queries[span], sample) <= radii[span, None]).mean(axis=1)
@@ -68,17 +68,22 @@ class ListSums:
         return sums
 
     def _measure(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """The (queries, ids) distances to some training rows."""
         if self.source is None:
             return np.ascontiguousarray(self.metric.pairwise(queries, self.rows[ids]))
-        distances, facts = np.empty((len(queries), len(ids))), self.metric.row_statistics(queries)
+        distances, statistics = np.empty((len(queries), len(ids))), self.metric.row_statistics(queries)
         measure = compiled(Measure(self.metric.formula, self.rows.dtype))
-        for query, known, line in zip(queries.astype(np.float64), facts, distances, strict=True):
-            measure(self.source.table, query, known, ids, len(ids), line)
+        for query, query_statistics, line in zip(
+            queries.astype(np.float64), statistics, distances, strict=True
+        ):
+            measure(self.source.table, query, query_statistics, ids, len(ids), line)
         return distances
 
 
 @dataclass(frozen=True)
-class _SumList:
+class _SumKernel:
+    """Sums the kernel's heights, times the rows' shares, over each query's list of distances."""
+
     kernel: Kernel
 
     def write(
@@ -88,19 +93,19 @@ class _SumList:
         distances: Value,
         shares: Value,
         constants: Value,
-        lifts: Value,
+        log_offsets: Value,
         count: Value,
         out: Value,
     ) -> None:
         bandwidth = code.load(constants, F64)
         with code.loop(count) as query:
             start, stop = (code.load(offsets, I64, at=query + side) for side in (0, 1))
-            total, lift = Variable(code.constant(0, F64, LANES)), code.load(lifts, F64, at=query)
+            total, log_offset = Variable(code.constant(0, F64, LANES)), code.load(log_offsets, F64, at=query)
 
             def add(at: Value, mask: Value | None) -> None:
                 distance, share = (code.load(it, F64, LANES, start + at, mask) for it in (distances, shares))
                 inverse = bandwidth.like(1.0) / bandwidth
-                height = self.kernel.height(distance, distance * distance, bandwidth, inverse, lift)
+                height = self.kernel.height(distance, distance * distance, bandwidth, inverse, log_offset)
                 total.set(total.get() + height * share)
 
             code.over_lanes(stop - start, LANES, add)

@@ -1,7 +1,8 @@
-"""Sums a kernel over the rows near each query, without listing those rows.
+"""Sums a kernel over the rows near each query with a two-level k-d tree, without listing those rows.
 
-The rows lie in kd order, in boxed leaves of one vector each. A run of leaves that fits the cache is a cell,
-and all the queries of a task meet one cell before the next. A query's sum has one order, whatever the task.
+Rows are sorted into k-d order, and cut into *leaves* of LANES rows. A run of leaves that fits the cache is a
+*cell*. Both have bounding boxes, and a query skips any box beyond its radius. All queries of a task visit one
+cell before the next. The order of a query's sum does not depend on the task, so neither does its rounding.
 """
 
 import math
@@ -29,10 +30,14 @@ _FEWEST_TO_ORDER = 1024  # fewer rows are summed sooner than they are ordered
 
 
 class TreeSums:
-    """With a `batch_formula`, the boxes lie in the metric's space, and it measures the rows inside."""
+    """The tree of an index's rows, each of which has a share of the total weight.
+
+    If the metric has a `batch_formula`, as haversine does, the boxes lie in its transformed space, and the
+    formula measures the rows inside them.
+    """
 
     @staticmethod
-    def take(index: Index) -> bool:
+    def supports(index: Index) -> bool:
         metric: Any = index.metric
         if isinstance(metric, Minkowski):
             return metric.norm.multiplies
@@ -47,12 +52,14 @@ class TreeSums:
             np.ones(width) if self.formula or not len(self.metric.constants) else self.metric.constants
         )
         order = _order(rows[:, :width], self.scales, threads)
+        # Each row's position in k-d order. The last entry maps "no row", -1, to itself.
         self.slots = np.append(np.empty(count, np.int64), -1)
         self.slots[order] = np.arange(count)
         self.cell_leaves = LANES * (4 if width <= _WIDEST_FOR_LONG_CELLS else 1)
         padded = np.pad(order, (0, -count % LANES), "edge")
+        # A leaf has a vector for each column, and a last one with the rows' shares.
         self.leaves = aligned_empty((len(padded) // LANES, columns + 1, LANES), np.float64)
-        # Spare boxes are inside out, so that nothing is near them.
+        # Each leaf's lower and upper bounds. Padding has empty boxes, which no query is near.
         ends = np.empty((round_up(len(self.leaves), self.cell_leaves), width, 2))
         ends[len(self.leaves) :] = np.inf, -np.inf
 
@@ -63,13 +70,13 @@ class TreeSums:
             ends[span, :, 0], ends[span, :, 1] = leaves[:, :width].min(axis=2), leaves[:, :width].max(axis=2)
 
         run_tasks(pack, spans(len(self.leaves), 4096 // width + 1), threads)
-        self.leaves[-1, -1, (count - 1) % LANES + 1 :] = 0
+        self.leaves[-1, -1, (count - 1) % LANES + 1 :] = 0  # padding rows have no share
         self.leaf_boxes = np.ascontiguousarray(ends.reshape(-1, LANES, width, 2).transpose(0, 2, 3, 1))
         runs = ends.reshape(-1, self.cell_leaves, width, 2)
         self.cell_boxes = np.stack([runs[..., 0].min(axis=1), runs[..., 1].max(axis=1)], axis=2)
 
     def _columns(self, rows: np.ndarray) -> tuple[np.ndarray, int]:
-        """The axes of the boxes, then what a formula reads. Also the number of those axes."""
+        """Give the columns to store (the boxes' axes, then what a formula reads) and the number of axes."""
         if self.formula is None:
             return rows, rows.shape[1]
         statistics = self.metric.row_statistics(rows)
@@ -77,14 +84,11 @@ class TreeSums:
         return np.hstack([points, rows, statistics]), points.shape[1]
 
     def sums(self, index: Index, windows: Windows, threads: int) -> np.ndarray:
-        (queries, width), radii, totals = (
-            self._columns(windows.queries),
-            windows.radii,
-            np.zeros(len(windows.own)),
-        )
+        queries, width = self._columns(windows.queries)
+        radii, totals = windows.radii, np.zeros(len(windows.own))
         if self.formula:
             radii = radii + 4 * self.space.rounding_error * (radii + np.abs(queries[:, :width]).sum(axis=1))
-        # In units of a power of two near the bandwidth, gaps stay exact and their powers stay in range.
+        # In units of a power of two near the bandwidth, differences stay exact and their powers in range.
         mantissa, exponent = math.frexp(windows.bandwidth)
         constants = np.concatenate(
             [[mantissa], np.ldexp(self.scales, -exponent), self.metric.constants.ravel()]
@@ -98,7 +102,7 @@ class TreeSums:
         def add(span: slice) -> None:
             count = span.stop - span.start
             table = np.full((2 + queries.shape[1], round_up(count, LANES)), -1.0)
-            table[:, :count] = np.vstack([limits[span], windows.lifts[span], queries[span].T])
+            table[:, :count] = np.vstack([limits[span], windows.log_offsets[span], queries[span].T])
             routine(*rows, constants, table, table.shape[1], slots[span], totals[span])
 
         step = min(_TASK_VALUES // self.leaves.size, -(-len(queries) // (4 * threads)), 4096)
@@ -107,6 +111,7 @@ class TreeSums:
 
 
 def _order(rows: np.ndarray, scales: np.ndarray, threads: int) -> np.ndarray:
+    """The rows' k-d order, found on a centred and rescaled float32 copy."""
     if len(rows) < _FEWEST_TO_ORDER:
         return np.arange(len(rows))
     sample = rows[:: len(rows) // 256].astype(np.float64)
@@ -124,6 +129,7 @@ def _order(rows: np.ndarray, scales: np.ndarray, threads: int) -> np.ndarray:
 
 @contextmanager
 def _each_lane(chosen: Value) -> Iterator[Value]:
+    """Emit a loop over the numbers of the lanes that are true."""
     code, left = chosen.code, Variable(chosen.bitmask())
     with code.repeat(lambda: left.get().differs(0)):
         lane = left.get().apply("cttz", code.constant(1, chosen.element))
@@ -133,6 +139,8 @@ def _each_lane(chosen: Value) -> Iterator[Value]:
 
 @dataclass(frozen=True)
 class _CellSums:
+    """The routine that adds each query's kernel sum to `out`."""
+
     norm: Norm
     formula: BatchFormula | None
     kernel: Kernel
@@ -153,20 +161,20 @@ class _CellSums:
         own: Value,
         out: Value,
     ) -> None:
-        """`table` has rows of `count` queries: their limits, their lifts, then each column.
+        """`table` has rows of `count` queries: their radii (to the norm's power), log offsets, and columns.
 
         `constants` has the bandwidth, a scale for each axis, then the metric's own.
         """
         norm, zeros = self.norm, code.constant(0, F64, LANES)
-        if not self.kernel.bump:  # at the edge of a bump, the last bit of a distance decides
+        if not self.kernel.compact:  # at the edge of a compact kernel, the last bit of a distance decides
             code.allow_fused_multiply_add()
         bandwidth = code.load(constants, F64)
         inverse = bandwidth.like(1.0) / bandwidth
 
-        def total_of(gap: Callable[[Value], Value]) -> Value:
+        def total_of(difference: Callable[[Value], Value]) -> Value:
             total = Variable(zeros)
             with code.loop(width) as axis:
-                scaled = gap(axis) * code.load(constants, F64, at=axis + 1)
+                scaled = difference(axis) * code.load(constants, F64, at=axis + 1)
                 total.set(norm.combine(total.get(), norm.term(scaled)))
             return total.get()
 
@@ -174,17 +182,17 @@ class _CellSums:
             return zeros.like(code.load(table, F64, lanes, at=(axis + 2) * count + query))
 
         def to_boxes(boxes: Value, box: Value, box_lanes: int, query: Value) -> Value:
-            """From a query to a vector of boxes, or from a vector of queries to a box."""
+            """Unrooted distances from a query to a vector of boxes, or from a vector of queries to a box."""
 
-            def gap(axis: Value) -> Value:
-                first, place = (box * width + axis) * 2, point(query, axis, LANES - box_lanes)
+            def difference(axis: Value) -> Value:
+                first, coordinate = (box * width + axis) * 2, point(query, axis, LANES - box_lanes)
                 low, high = (
                     zeros.like(code.load(boxes, F64, box_lanes, at=(first + side) * max(box_lanes, 1)))
                     for side in (0, 1)
                 )
-                return (low - place).maximum(place - high).maximum(0.0)
+                return (low - coordinate).maximum(coordinate - high).maximum(0.0)
 
-            return total_of(gap)
+            return total_of(difference)
 
         def terms(leaf: Value, query: Value) -> Value:
             def line(column: Value) -> Value:

@@ -1,6 +1,6 @@
-"""Learns a few points for each class, placed so that a soft vote among them gets the training rows right.
+"""Learns a few points for each class, placed so that a soft vote among them classifies the rows correctly.
 
-They start as k-means centres, which `prototypes_descent` then moves.
+They start as each class's k-means centres, which the module `descent` then refines.
 """
 
 import heapq
@@ -9,36 +9,39 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learning.prototypes.descent import Descent
-from nearkin.learning.prototypes.kmeans import assign, pick_seeds, settle
+from nearkin.learning.prototypes.kmeans import assign, lloyd, pick_seeds
 from nearkin.learning.prototypes.routines import LANES, TEMPERATURE
 
-_CLUSTERED_ROWS = 40  # for each centre
+_CLUSTERED_ROWS = 40  # rows that k-means sees for each centre
 _CLUSTERING_ROUNDS = 8  # the descent does the rest
-_MEASURED_ROWS = 512
-_FINEST = 1e-6  # of the points' squared lengths: a smaller squared gap drowns in the descent's float32
+_MEASURED_ROWS = 512  # on which the typical distance to the nearest centre is measured
+_FINEST = 1e-6  # of the mean squared length of a point: a smaller squared distance is lost in float32
 
 
 class Prototypes(NamedTuple):
-    """A prototype's vote is exp(-sum((weights * gaps)²) / bandwidth)."""
+    """Learned prototypes. One's vote on a point is exp(-|weights * (point - prototype)|² / bandwidth)."""
 
     points: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     bandwidth: float
-    nearest: np.ndarray  # each row's, among the prototypes of its class
+    nearest: np.ndarray  # for each training row, the nearest prototype of its class
 
 
-def share_out(count: int, sizes: np.ndarray) -> np.ndarray:
-    """Give each class a prototype, and the others by the square root of its size, up to one a row."""
-    shares = np.ones(len(sizes), np.int64)
-    waiting = [(1.5 / size**0.5, label) for label, size in enumerate(sizes.tolist()) if size > 1]
-    heapq.heapify(waiting)
+def allocate(count: int, sizes: np.ndarray) -> np.ndarray:
+    """Divide `count` prototypes among classes, in proportion to the square roots of their sizes.
+
+    This is the Sainte-Laguë method, with at least one for each class and at most one for each row.
+    """
+    counts = np.ones(len(sizes), np.int64)
+    queue = [(1.5 / size**0.5, label) for label, size in enumerate(sizes.tolist()) if size > 1]
+    heapq.heapify(queue)
     for _ in range(min(count, sizes.sum()) - len(sizes)):
-        _, label = heapq.heappop(waiting)
-        shares[label] += 1
-        if shares[label] < sizes[label]:
-            heapq.heappush(waiting, ((shares[label] + 0.5) / sizes[label] ** 0.5, label))
-    return shares
+        _, label = heapq.heappop(queue)
+        counts[label] += 1
+        if counts[label] < sizes[label]:
+            heapq.heappush(queue, ((counts[label] + 0.5) / sizes[label] ** 0.5, label))
+    return counts
 
 
 def learn_prototypes(
@@ -51,18 +54,21 @@ def learn_prototypes(
     axes, classes = points.shape[1], labels.max() + 1
     given, points = points, np.zeros((len(points), axes + -axes % LANES), np.float32)
     points[:, :axes] = given
-    blends = np.vecdot(points, random.random(points.shape[1])) + labels  # equal only for copies
-    distinct = random.permutation(np.unique(blends, return_index=True)[1])
-    members = [distinct[places] for places in split(labels[distinct], classes)]
-    shares = share_out(count, np.array([len(rows) for rows in members]))
-    owners = np.repeat(np.arange(classes), shares)
-    sample = np.concatenate([rows[: _CLUSTERED_ROWS * it] for rows, it in zip(members, shares, strict=True)])
-    seeds = pick_seeds(points[sample], labels[sample], shares, random)
-    centres = settle(points[sample], seeds, labels[sample], owners, _CLUSTERING_ROUNDS)
+    hashes = (
+        np.vecdot(points, random.random(points.shape[1])) + labels
+    )  # a random projection, equal only for duplicates
+    distinct = random.permutation(np.unique(hashes, return_index=True)[1])
+    members = [distinct[some_rows] for some_rows in split(labels[distinct], classes)]
+    counts = allocate(count, np.array([len(rows) for rows in members]))
+    owners = np.repeat(np.arange(classes), counts)
+    sample = np.concatenate([rows[: _CLUSTERED_ROWS * it] for rows, it in zip(members, counts, strict=True)])
+    seeds = pick_seeds(points[sample], labels[sample], counts, random)
+    centres = lloyd(points[sample], seeds, labels[sample], owners, _CLUSTERING_ROUNDS)
+    # Rescale so that the typical distance to the nearest centre, of any class, is 1.
     some = distinct[:_MEASURED_ROWS]
-    gaps = assign(points[some], centres, 0 * some, 0 * owners, apart=True)[1]
-    usual = np.median(gaps[gaps < np.inf]) if gaps.min() < np.inf else 1
-    unit = float(max(usual, _FINEST * np.vecdot(points, points).mean())) ** 0.5
+    squared = assign(points[some], centres, 0 * some, 0 * owners, apart=True)[1]
+    typical = np.median(squared[squared < np.inf]) if squared.min() < np.inf else 1
+    unit = float(max(typical, _FINEST * np.vecdot(points, points).mean())) ** 0.5
     points /= unit
     start, limits = np.vstack([centres / unit, np.arange(points.shape[1]) < axes]), None
     if own_axes:
@@ -74,18 +80,18 @@ def learn_prototypes(
     return Prototypes(end[:-1, :axes] * unit, owners, weights[:axes], TEMPERATURE * unit**2, nearest)
 
 
-def find_followers(
+def find_members(
     nearest: np.ndarray, centres: np.ndarray, owners: np.ndarray, points: np.ndarray, labels: np.ndarray
 ) -> list[np.ndarray]:
-    """For each prototype, the rows that have it `nearest` or else its own nearest row of its class."""
-    followers = split(nearest, len(owners))
-    for prototype, rows in enumerate(followers):
+    """For each prototype, the rows whose `nearest` it is or, if none, its nearest row of its class."""
+    members = split(nearest, len(owners))
+    for prototype, rows in enumerate(members):
         if not len(rows):
             own = np.flatnonzero(labels == owners[prototype])
-            followers[prototype] = own[[np.square(points[own] - centres[prototype]).sum(axis=1).argmin()]]
-    return followers
+            members[prototype] = own[[np.square(points[own] - centres[prototype]).sum(axis=1).argmin()]]
+    return members
 
 
 def split(numbers: np.ndarray, count: int) -> list[np.ndarray]:
-    """The positions of each number below `count`."""
+    """For each number below `count`, the positions at which it occurs."""
     return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers, minlength=count))[:-1])

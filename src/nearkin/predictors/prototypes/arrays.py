@@ -1,6 +1,10 @@
-"""The kinds of input that prototypes are learned from.
+"""Numeric arrays and images as input to prototypes.
 
-Each turns checked rows into numbers to compare, sums up several rows in one, and names columns to show.
+Each kind of input has the same methods:
+
+- `tuned` chooses the encoding, and `encode` turns checked rows into numbers to compare;
+- `typical` summarises several rows as one, and `as_array` gives real rows in that same form;
+- `values` and `by_column` give an explanation's values and distance terms.
 """
 
 import math
@@ -17,7 +21,9 @@ from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import build_index
 from nearkin.tables.encoding.scaling import Scaling, learn_scaling
 
-_COMPARED_ROWS, _FIRST_IMAGES, _IMAGES_OF_A_CLASS, _NEIGHBOURS = 3000, 150, 10, 3
+# Two encodings are compared by the classes of each row's _NEIGHBOURS nearest, on at most _COMPARED_ROWS.
+_COMPARED_ROWS, _NEIGHBOURS = 3000, 3
+_FIRST_IMAGES, _IMAGES_OF_A_CLASS = 150, 10  # a comparison of images starts with fewer
 _WILD = 1000  # standard deviations: such a value would swamp the others in float32
 _FAR = 8  # standard deviations, beyond which a value counts by its logarithm
 
@@ -28,7 +34,7 @@ class NumberInput(NamedTuple):
     scaling: Scaling | None
 
     def tuned(self, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "NumberInput":
-        """Standardise the columns, unless they do better in the unit that they may share."""
+        """Standardise the columns, unless they share a unit in which they do as well or better."""
         scaling, some = _robust_scaling(rows[sample], slice(None)), sample[:_COMPARED_ROWS]
         largest = scaling.spread.max()
         widest = np.subtract(rows.max(axis=0), rows.min(axis=0), dtype=np.float64).max() / largest
@@ -71,9 +77,9 @@ class ImageInput(NamedTuple):
         return (SIDE, SIDE, self.intake.shape[2]) if self.straighten else self.intake.kept_shape
 
     def tuned(self, images: np.ndarray, sample: np.ndarray, labels: np.ndarray, threads: int) -> "ImageInput":
-        """Straighten only for a clear gain: learned prototypes put up with some slant.
+        """Straighten only for a gain of 2 standard errors, since learned prototypes tolerate some slant.
 
-        Few images show one, unless their neighbours are little better than chance. Then more are compared.
+        A small sample decides, unless its neighbours are little better than chance. Then the sample grows.
         """
         other, chance = self._replace(straighten=True), np.square(np.bincount(labels) / len(labels)).sum()
         count = max(_FIRST_IMAGES, _IMAGES_OF_A_CLASS * (labels.max() + 1))
@@ -108,10 +114,10 @@ class ImageInput(NamedTuple):
 
 
 def _robust_scaling(rows: np.ndarray, sample: np.ndarray | slice) -> Scaling:
-    """Standardise, but let no stray value squeeze the rest of its column together."""
-    studied = np.sort(rows[sample].astype(np.float64), axis=0)
-    stray = math.ceil((len(studied) - 1) / 100)
-    low, high = studied[[stray, -1 - stray]]
+    """Standardise after clipping outliers, which would squeeze the rest of their column together."""
+    ordered = np.sort(rows[sample].astype(np.float64), axis=0)
+    one_percent = math.ceil((len(ordered) - 1) / 100)
+    low, high = ordered[[one_percent, -1 - one_percent]]
     reach = np.where(high > low, high - low, np.inf)
     return learn_scaling(np.clip(rows, low - reach, high + reach), "standard")
 
@@ -119,7 +125,10 @@ def _robust_scaling(rows: np.ndarray, sample: np.ndarray | slice) -> Scaling:
 def _compare(
     first: Any, second: Any, rows: np.ndarray, labels: np.ndarray, threads: int
 ) -> tuple[float, float]:
-    """The second's gain in neighbours of a row's own class, in standard errors, and the first's share."""
+    """Count each row's neighbours of its own class, under two encodings.
+
+    Returns the second's gain over the first in standard errors, and the first's share of such neighbours.
+    """
     if len(rows) <= _NEIGHBOURS:
         return 0, 0
     indexes = [build_index(each.encode(rows, threads), SQUARED, threads) for each in (first, second)]

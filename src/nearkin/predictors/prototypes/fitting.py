@@ -9,7 +9,7 @@ from nearkin.images.intake import learn_intake
 from nearkin.images.pixels import holds_images, without_lone_channel
 from nearkin.learning.prototypes.axes import learn_axes
 from nearkin.learning.prototypes.condensing import SQUARED, condense, edit, nearest_kept
-from nearkin.learning.prototypes.training import find_followers, learn_prototypes
+from nearkin.learning.prototypes.training import find_members, learn_prototypes
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.vote import Weighting
 from nearkin.predictors.params import Kind, Params, TrainingData
@@ -27,7 +27,7 @@ from nearkin.tables.columns import has_names
 from nearkin.tables.encoding.fitting import find_identifiers, without_unused_values
 
 _SAMPLED_ROWS = 6000  # on which the encoding is chosen
-_NEIGHBORS = 12
+_NEIGHBORS = 12  # learned prototypes that vote on a query
 _FEWEST_OF_A_CLASS = 5
 
 
@@ -57,8 +57,8 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         found = learn_prototypes(points, labels, count, random, axes.directions is None)
         axes = axes._replace(weights=axes.weights * found.weights)
         centres, owners, nearest = found.points * found.weights, found.labels, found.nearest
-        followers = find_followers(nearest, centres, owners, points * found.weights, labels)
-        shown = np.array([source.typical(take(rows, some)) for some in followers])
+        members = find_members(nearest, centres, owners, points * found.weights, labels)
+        shown = np.array([source.typical(take(rows, some)) for some in members])
         vote = FittedVote(min(_NEIGHBORS, len(owners)), Weighting("exponential", found.bandwidth))
     else:
         eligible = edit(points, labels, threads) if params.method == "edited" else np.arange(len(labels))
@@ -67,7 +67,7 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         shown, vote = source.as_array(take(rows, kept)), FittedVote(1)
 
     counts = np.bincount(nearest, minlength=len(owners))
-    order = np.lexsort((-counts, owners))
+    order = np.lexsort((-counts, owners))  # by class, and within a class the largest first
     shown = (without_lone_channel(shown) if shown.ndim == 4 else shown)[order]
     findings = {
         "n_samples_fit_": len(labels),
@@ -77,10 +77,8 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         "prototype_rows_": None if kept is None else kept[order],
     }
     targets = Targets(EncodedTargets(owners[None, order], targets.encoded.class_weights), targets.classes)
-    encoder, index = (
-        PrototypeEncoder(columns, source, axes, shown),
-        build_index(centres[order], SQUARED, threads),
-    )
+    encoder = PrototypeEncoder(columns, source, axes, shown)
+    index = build_index(centres[order], SQUARED, threads)
     return Predictor(kind, params, encoder, index, targets, vote, findings)
 
 

@@ -16,7 +16,7 @@ _STUDIED_ROWS = 500
 
 
 def as_table(X: Any) -> Table | None:
-    """None for arrays of numbers with no gaps, and for frames of them as wide as pixels or embeddings."""
+    """Read X as a table. Gives None for a complete numeric array, or a frame of pixels or embeddings."""
     if not (is_frame(X) or np.ma.is_masked(X)):
         array = np.asarray(X)
         if array.dtype.kind in "iub" or (array.dtype.kind == "f" and not np.isnan(array).any()):
@@ -27,11 +27,11 @@ def as_table(X: Any) -> Table | None:
 
 
 class TableInput(NamedTuple):
-    """Rows of a table of numbers, text and dates, with or without gaps."""
+    """Rows of a table of numbers, text and dates, which may have missing values."""
 
     heading: Table  # no rows: the columns' names and kinds
     space: LearnedSpace | ScaledSpace
-    shared: np.ndarray  # for the axes that columns share, each feature's usual part in them
+    shared: np.ndarray  # (features, shared axes): each feature's share of each axis's variance
 
     def read(self, X: Any, named: bool, owner: str) -> Table:
         return read_like(X, self.heading, columns_of(self.space.features), named, owner)
@@ -40,12 +40,12 @@ class TableInput(NamedTuple):
         return self.space.points(rows)
 
     def typical(self, rows: Table) -> np.ndarray:
-        """Each column's middle or commonest value. One that varies and plays no part, as an id, is empty."""
+        """Each column's median or most frequent value. An unused one that varies, as ids do, is empty."""
         cells = Table(rows.names, [column[[_typical_row(column)]] for column in rows.columns]).cells([0])[0]
         used = set(columns_of(self.space.features))
-        for place, column in enumerate(rows.columns):
-            if place not in used and (column != column[0]).any():
-                cells[place] = None
+        for at, column in enumerate(rows.columns):
+            if at not in used and (column != column[0]).any():
+                cells[at] = None
         return cells
 
     def as_array(self, rows: Table) -> np.ndarray:
@@ -80,7 +80,7 @@ def learn_table_input(
             return TableInput(heading, fit.space, (spreads / spreads.sum(axis=0)).astype(np.float32))
     space = scale_space(table, columns, encoded, "standard")
     if space.scaling is not None:  # standardised, a rare level would outweigh all else
-        space.scaling.spread[[kind_of(table.columns[place]) == TEXT for place in space.owners()]] = 1
+        space.scaling.spread[[kind_of(table.columns[at]) == TEXT for at in space.owners()]] = 1
     return TableInput(heading, space, np.empty((0, 0), np.float32))
 
 
@@ -91,4 +91,4 @@ def _typical_row(column: np.ndarray) -> int:
     missing = is_missing(column)
     if missing.mean() > 0.5:
         return int(missing.argmax())
-    return int(np.argsort(column)[(np.count_nonzero(~missing) - 1) // 2])  # gaps sort last
+    return int(np.argsort(column)[(np.count_nonzero(~missing) - 1) // 2])  # NaN sorts last
