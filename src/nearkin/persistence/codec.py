@@ -26,13 +26,15 @@ class Record:
 
 
 class ValueEncoder:
+    """Turns values into JSON nodes, and collects their arrays in `tensors`."""
+
     def __init__(self) -> None:
         self.tensors: dict[str, np.ndarray] = {}
-        # An array that several fields share is stored once. Holding it keeps its id its own.
+        # An array that several fields share is stored once. A reference to it keeps its id from being reused.
         self._stored: dict[int, tuple[np.ndarray, dict[str, Any]]] = {}
 
-    def encode(self, value: Any, place: str) -> Any:
-        """`place` names the value in an error."""
+    def encode(self, value: Any, path: str) -> Any:
+        """Give the JSON node of a value. `path` names the value in an error."""
         kind = type(value)
         if kind in _JSON_TYPES:
             return value
@@ -40,42 +42,42 @@ class ValueEncoder:
             return value if math.isfinite(value) else {"float": repr(value)}
         if kind in (list, tuple):
             plain = _JSON_TYPES.issuperset(map(type, value))
-            items = list(value) if plain else [self.encode(item, place) for item in value]
+            items = list(value) if plain else [self.encode(item, path) for item in value]
             return items if kind is list else {"tuple": items}
         if kind is dict:
-            return {"dict": [self.encode([key, item], f"{place}[{key!r}]") for key, item in value.items()]}
+            return {"dict": [self.encode([key, item], f"{path}[{key!r}]") for key, item in value.items()]}
         if kind is bytes:
             return {"bytes": value.hex()}
         if kind in _TIMES.values():
             return {kind.__name__: value.isoformat()}
         if kind in (np.ndarray, np.memmap):
-            return self._array(value, place)
+            return self._array(value, path)
         if isinstance(value, np.generic):
-            return {"scalar": self._array(np.array(value), place)}
+            return {"scalar": self._array(np.array(value), path)}
         if kind in _SPARSE.values():
-            return {kind.__name__: self.encode([value.data, value.indices, value.indptr, value.shape], place)}
+            return {kind.__name__: self.encode([value.data, value.indices, value.indptr, value.shape], path)}
         if kind is np.random.RandomState:
-            return {"random state": self.encode(value.get_state(), place)}
+            return {"random state": self.encode(value.get_state(), path)}
         if kind is range:
             return {"range": [value.start, value.stop, value.step]}
         if kind is Record:
-            fields = {name: self.encode(item, f"{place}.{name}") for name, item in value.fields.items()}
+            fields = {name: self.encode(item, f"{path}.{name}") for name, item in value.fields.items()}
             return {"object": {"kind": value.kind, "fields": fields}}
         if callable(value):
             raise ValueError(
-                f"{place} is a function, and a model file holds no code. Use a built-in option by its name, "
+                f"{path} is a function, and a model file holds no code. Use a built-in option by its name, "
                 "or keep this model with pickle."
             )
         raise ValueError(
-            f"{place} is a {kind.__name__}, which a model file cannot hold. It holds nearkin's own "
+            f"{path} is a {kind.__name__}, which a model file cannot hold. It holds nearkin's own "
             "estimators, with parameters that are names, numbers, lists, dicts or NumPy arrays."
         )
 
-    def _array(self, array: np.ndarray, place: str) -> dict[str, Any]:
+    def _array(self, array: np.ndarray, path: str) -> dict[str, Any]:
         if array.dtype.kind == "O":
-            return {"objects": {"shape": array.shape, "items": self.encode(array.ravel().tolist(), place)}}
+            return {"objects": {"shape": array.shape, "items": self.encode(array.ravel().tolist(), path)}}
         if array.dtype.kind not in "biufSUMm" or array.dtype.char == "g":
-            raise ValueError(f"{place} holds values of type {array.dtype}, which a model file cannot hold.")
+            raise ValueError(f"{path} holds values of type {array.dtype}, which a model file cannot hold.")
         if id(array) not in self._stored:
             # The order in memory is kept, since a matrix product can round differently in another.
             transposed = array.flags.f_contiguous and not array.flags.c_contiguous
@@ -88,6 +90,8 @@ class ValueEncoder:
 
 
 class ValueDecoder:
+    """Turns JSON nodes back into values, with their arrays from `tensors`."""
+
     def __init__(self, tensors: dict[str, np.ndarray]) -> None:
         self._tensors = tensors
 

@@ -1,4 +1,4 @@
-"""Checks that the parts in a model file fit together, since compiled code does not check its subscripts."""
+"""Checks that the parts in a model file fit together, since compiled code does no bounds checks."""
 
 import math
 from numbers import Integral, Real
@@ -29,7 +29,7 @@ def check_fields(kind: str, fields: dict[str, Any]) -> None:
 
 
 def check_predictor(predictor: Predictor) -> None:
-    """Raise an error if sound parts do not fit each other."""
+    """Raise an error if parts that are each valid do not fit together."""
     for name, kind in _FINDINGS.get(predictor.kind.family, {}).items():
         _require(isinstance(predictor.findings[name], kind), f"{name} is of the wrong type")
     predictor.attributes()
@@ -89,7 +89,8 @@ def _density_sizes(predictor: Predictor, encoder: Any) -> Sizes:
 def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     table = encoder.table
     _require(
-        encoder.ignored.keys() <= set(table.names) and encoder.weight_unit > 0, "the table's settings are odd"
+        encoder.ignored.keys() <= set(table.names) and encoder.weight_unit > 0,
+        "the table's settings are invalid",
     )
     return (
         list(map(len, table.columns)),
@@ -167,16 +168,16 @@ def _check_scaling(offset: Any, spread: Any) -> None:
 def _check_calibration(floors: Any, predictions: Any, ratios: Any, weights: Any, **_: Any) -> None:
     shape = len(floors), len(weights)
     _require(floors.ndim == 2 and predictions.shape == ratios.shape == shape, "the residuals' shapes differ")
-    _require(_are_weights(weights) and weights.any(), "the residuals' weights are no weights")
+    _require(_are_weights(weights) and weights.any(), "the residuals' weights are invalid")
 
 
 def _check_encoded_targets(values: Any, class_weights: Any, sample_weights: Any) -> None:
     _require(values.dtype.kind in "fu" and values.ndim == 2, "the targets are no table of numbers")
     if sample_weights is not None:
-        _require(_are_weights(sample_weights), "the rows' weights are no weights")
+        _require(_are_weights(sample_weights), "the sample weights are invalid")
         _require(len(sample_weights) == values.shape[1], "the numbers of rows differ")
     for numbers, weights in () if class_weights is None else zip(values, class_weights, strict=True):
-        _require(_are_weights(weights), "the classes' weights are no weights")
+        _require(_are_weights(weights), "the class weights are invalid")
         _require(0 <= numbers.min() <= numbers.max() < len(weights), "a row has a class that is not listed")
 
 
@@ -224,7 +225,7 @@ def _check_intake(shape: Any, low: Any, high: Any, style: Any, papers: Any, fain
 
 
 def _check_image_index(images: Any, hubness: Any, short_list: Any, **_: Any) -> None:
-    _require(isinstance(short_list, int) and short_list > 0, "the short list has no length")
+    _require(isinstance(short_list, int) and short_list > 0, "the shortlist's length is invalid")
     _require(_is_array(images, np.uint8, 4) and _are_weights(hubness), "the images are of the wrong type")
 
 
