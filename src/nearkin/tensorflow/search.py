@@ -22,7 +22,7 @@ _UNDERFLOW_ERROR = 1e-30  # per column
 _ROUNDING_ERROR = 2.0**-22  # per column, relative to both points' norms: four times float32's
 
 
-class Candidates(NamedTuple):
+class CandidateRows(NamedTuple):
     """Each query's candidates, in the order of the rows. Short lists end in infinite distances."""
 
     distances: tf.Tensor
@@ -112,7 +112,7 @@ class SearchModule(tf.Module):
         self.fast_path_pairs = max(4 * distance.block, self.depth)
         self.first_block = max(1, min(fitting, self.fast_path_pairs // (4 * self.depth)))
 
-    def __call__(self, queries: tf.Tensor, assumptions: Assumptions) -> Candidates:
+    def __call__(self, queries: tf.Tensor, assumptions: Assumptions) -> CandidateRows:
         """Return all queries' candidates, or the first few queries' if long ties would fill the memory."""
         queries = self.distance.prepare(queries, assumptions)
         scores, slack = self.filter.scores(queries)
@@ -136,7 +136,7 @@ class SearchModule(tf.Module):
         query_indices, numbers = tf.unstack(tf.gather(groups, found), axis=1)
         rows, count = numbers * self.group + positions, tf.size(threshold, tf.int64)
         distances = self.distance(queries, query_indices, rows, assumptions)
-        return Candidates(
+        return CandidateRows(
             _padded_lists(distances, query_indices, count, np.inf),
             _padded_lists(rows, query_indices, count, 0),
         )

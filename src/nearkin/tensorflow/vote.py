@@ -12,7 +12,7 @@ from nearkin.learning.voting.local_linear import CENTRED, RIDGE, SOLVED, STEPS
 from nearkin.learning.voting.vote import VoteRule
 from nearkin.search.index import TIE_BAND
 from nearkin.tensorflow.graph import Assumptions, as_variable, checked
-from nearkin.tensorflow.search import Candidates, smallest
+from nearkin.tensorflow.search import CandidateRows, smallest
 
 
 def _inverse(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
@@ -93,7 +93,7 @@ class VoteWeights(tf.Module):
         self.bandwidth = as_variable(bandwidth or 1.0, tf.float64)
 
     def __call__(
-        self, found: Candidates, nearest: tf.Tensor, order: tf.Tensor, queries: Any, points: Any
+        self, found: CandidateRows, nearest: tf.Tensor, order: tf.Tensor, queries: Any, points: Any
     ) -> BlockVotes:
         """`nearest` are the k smallest distances of `found`, and `order` their positions in it."""
         distances, kth, sample_weights = found.distances, nearest[:, -1:], 1.0
