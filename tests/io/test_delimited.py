@@ -179,7 +179,7 @@ def test_options_override_the_layout(load):
         (text(number=grouped("", ",")), "line 1 looks like 4 column names.*decimal comma"),
         ("about 5,2.5,1.5,a\n" + text(header=False).replace("-", ""), "--header or --no-header"),
         (gzip.compress(text().encode())[:-30], "gzip data is cut off"),
-        ('[{"a": 1}]', "none of the formats"),
+        ("<html><table>", "none of the formats"),
         (bytes(range(256)) * 4, "none of the formats"),
         ("1\n2\n3\n", "--separator"),
     ],

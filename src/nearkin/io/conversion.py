@@ -74,7 +74,7 @@ def find_bad_rows(
     table: RawTable, raw: dict[str, RawColumn], columns: list[Column], missing: Sequence[str]
 ) -> np.ndarray:
     """Mark the rows with the wrong number of fields, or with a cell that does not fit its column's type."""
-    bad = np.isin(table.places.positions, table.malformed)
+    bad = table.malformed_rows()
     for error in convert_all(raw, columns, missing).errors:
         if error.problem == "value":
             bad[error.rows] = True

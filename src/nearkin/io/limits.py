@@ -1,4 +1,4 @@
-"""How large an input may be. Sizes that a file claims are checked before any memory is set aside."""
+"""How large an input may be. Sizes that a file claims are checked before any memory is allocated."""
 
 from nearkin.io.errors import DataError
 
@@ -11,6 +11,7 @@ PIXELS = 4_000_000_000
 PIXELS_PER_IMAGE = 80_000_000
 COLUMNS = 100_000
 ROW_BYTES = 16 << 20
+JSON_DEPTH = 8  # levels of records and lists
 FILES = 2_000_000
 SPARSE_DENSITY, SPARSE_COLUMNS, SPARSE_CELLS = 0.05, 1000, 20_000_000
 
@@ -41,7 +42,7 @@ def check_table(rows: int, columns: int) -> None:
 
 
 def is_worth_keeping_sparse(rows: int, columns: int, values: int) -> bool:
-    """A table that is small or well filled is better held dense, where its distance can be learned."""
+    """A small or well-filled table is held dense, since only then can its metric be learned."""
     return values <= SPARSE_DENSITY * rows * columns and (
         columns > SPARSE_COLUMNS or rows * columns > SPARSE_CELLS
     )

@@ -51,12 +51,16 @@ class RawTable:
     parsed: frozenset[str] = frozenset()
     # By column, a mask of the fractions that a spreadsheet stores as numbers. See `RawColumn`.
     stored: dict[str, pl.Series] = field(default_factory=dict)
-    # With `skip_bad_rows`, the positions in the file of the rows that have the wrong number of fields.
-    malformed: Sequence[int] = ()
+    # By position in the file, what is wrong with each row that could not be split into the table's columns.
+    malformed: dict[int, str] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray | slice) -> Self:
         stored = {name: mask[rows] for name, mask in self.stored.items()}
         return replace(self, cells=self.cells[rows], places=self.places.take(rows), stored=stored)
+
+    def malformed_rows(self) -> np.ndarray:
+        """A mask of the rows that are `malformed`."""
+        return np.isin(self.places.positions, list(self.malformed))
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=[*self.notes, *notes])
@@ -103,6 +107,7 @@ def join_batches(batches: list[RawTable]) -> RawTable:
         cells=pl.concat([batch.cells for batch in batches], how="vertical_relaxed"),
         places=Places(batches[0].places.unit, positions),
         layout={key: value for batch in batches for key, value in batch.layout.items()},
-        malformed=[line for batch in batches for line in batch.malformed],
+        parsed=frozenset().union(*(batch.parsed for batch in batches)),
+        malformed={at: fault for batch in batches for at, fault in batch.malformed.items()},
         notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),
     )

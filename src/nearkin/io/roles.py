@@ -122,7 +122,7 @@ def _typed(
     table: RawTable, given: _GivenRoles, options: ReadOptions
 ) -> tuple[RawTable, dict[str, RawColumn], dict[str, Column]]:
     """The table, its raw columns and their types. With `skip_bad_rows`, the table lacks the bad rows."""
-    whole, skipped = table, np.isin(table.places.positions, table.malformed)
+    whole, skipped = table, table.malformed_rows()
     while True:
         if skipped.all():
             raise DataError("every row is bad, so --skip-bad-rows leaves none.")

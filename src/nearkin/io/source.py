@@ -1,8 +1,9 @@
-"""A file or standard input, as bytes or as UTF-8 text, gunzipped where need be."""
+"""A file or standard input, as bytes or as UTF-8 text, decompressed if it is gzipped."""
 
 import codecs
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -13,14 +14,16 @@ from typing import IO
 from nearkin.io import limits
 from nearkin.io.errors import DataError, shown
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 HEAD_BYTES = 1 << 16
 BLOCK_BYTES = 2 << 20
 # Offered every code page that it knows, the detector picks exotic ones for a few accents.
 _ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"]
 
 
-class _Counting(io.RawIOBase):
-    """Counts the bytes taken from a stream, after giving back those already taken from it."""
+class _CountingStream(io.RawIOBase):
+    """Replays the bytes already `taken` from a stream, then reads on. It counts all bytes that it returns."""
 
     def __init__(self, taken: bytes, stream: IO[bytes]) -> None:
         self._taken, self._stream, self.count = io.BytesIO(taken), stream, 0
@@ -45,16 +48,16 @@ class Source:
         self.size = path.stat().st_size if path and self.is_file else 0
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
         magic = stream.read(2)
-        self._packed = _Counting(magic, stream)
+        self._packed = _CountingStream(magic, stream)
         self.gzipped = magic == b"\x1f\x8b"
         self._stream = gzip.GzipFile(fileobj=self._packed) if self.gzipped else self._packed
-        self._unpacked, self.is_spent = 0, False
+        self._unpacked, self.at_end = 0, False
         self._unread, self.block_bytes = b"", BLOCK_BYTES
         self.encoding, self.ends_in_mid_line = "utf_8", False
         self.head = self._unread = self.read(HEAD_BYTES)
 
     def read(self, size: int = BLOCK_BYTES, /) -> bytes:
-        """That many bytes, or all that are left. Memory grows only as bytes arrive."""
+        """Read `size` bytes, or all that are left. Memory grows only as bytes arrive."""
         parts, self._unread = [self._unread[:size]], self._unread[size:]
         size -= len(parts[0])
         try:
@@ -67,7 +70,7 @@ class Source:
             raise DataError(
                 f"the gzip data is cut off or damaged ({error}). Fetch the file again."
             ) from error
-        self.is_spent = size > 0
+        self.at_end = size > 0
         return b"".join(filter(None, parts))  # a lone part is not copied
 
     def seekable(self) -> IO[bytes]:
@@ -77,17 +80,26 @@ class Source:
         self.whole = True
         return io.BytesIO(self.read(limits.UNPACKED_BYTES + 1))
 
+    def parquet_parts(self) -> list[Path]:
+        """A folder's Parquet files in natural order, without hidden ones and those such as _metadata."""
+        assert self.path
+        found = (path for path in self.path.rglob("*") if path.suffix.lower() in PARQUET_SUFFIXES)
+        names = (path.relative_to(self.path) for path in found if path.is_file())
+        visible = [name for name in names if not any(part.startswith((".", "_")) for part in name.parts)]
+        visible.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name)))
+        return [self.path / name for name in visible]
+
     def text(self, encoding: str | None, code_page: str | None = None) -> Iterator[bytes]:
         """Blocks of whole lines, in UTF-8, each line ending in a line feed alone.
 
         With no `encoding`, text that is not Unicode is taken to be in `code_page`, or else guessed.
         """
         rest = b""
-        for block in self._utf8(encoding, code_page):
+        for block in self.utf8_blocks(encoding, code_page):
             end = block.rfind(b"\n") + 1
             # A last carriage return may be half of a Windows line end.
             end = max(end, block.rfind(b"\r", end, -1) + 1)
-            if self.is_spent:
+            if self.at_end:
                 block, rest = (rest + block).rstrip(b"\x1a"), b""  # DOS programs end a file with Ctrl-Z
                 self.ends_in_mid_line = bool(block) and not block.endswith((b"\n", b"\r"))
                 block += b"\n" * self.ends_in_mid_line
@@ -100,10 +112,11 @@ class Source:
             if block:
                 yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
-    def _utf8(self, encoding: str | None, code_page: str | None) -> Iterator[bytes]:
+    def utf8_blocks(self, encoding: str | None, code_page: str | None = None) -> Iterator[bytes]:
+        """The text in UTF-8, in blocks that end between characters."""
         decoder = None
-        self.is_spent = False
-        while not self.is_spent:
+        self.at_end = False
+        while not self.at_end:
             block = self.read(self.block_bytes)
             if decoder is None and encoding is None and block.isascii():
                 yield block
@@ -113,7 +126,7 @@ class Source:
                     self.encoding = encoding or _guess_encoding(block, code_page)
                     b"a".decode(self.encoding, "ignore")  # Raises for codecs that do not give text.
                     decoder = codecs.getincrementaldecoder(self.encoding)()
-                yield decoder.decode(block, final=self.is_spent).replace("\ufeff", "").encode()
+                yield decoder.decode(block, final=self.at_end).replace("\ufeff", "").encode()
             except LookupError as error:
                 raise DataError(
                     f"{shown(encoding)} is no encoding. Try --encoding utf-8 or cp1252."
@@ -133,7 +146,7 @@ def _guess_encoding(block: bytes, code_page: str | None) -> str:
         if not block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             if code_page:
                 return code_page
-            # It samples what it is given, so a table of numbers would hide the few lines that tell.
+            # The detector samples its input, so lines of numbers would hide the few that are not ASCII.
             lines = block.splitlines()[: -1 if len(block) >= BLOCK_BYTES else None]
             block = b"\n".join([line for line in lines if not line.isascii()][:500]) or block
         match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()

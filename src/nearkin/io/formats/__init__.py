@@ -7,10 +7,10 @@ from importlib import import_module
 
 from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import RawBatch
+from nearkin.io.raw import RawBatch, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.sniffing import MODEL_OPENING
-from nearkin.io.source import Source
+from nearkin.io.source import PICTURE_SUFFIXES, Source
 
 
 def _starts(pattern: bytes) -> Callable[[Source], object]:
@@ -40,6 +40,22 @@ _PAIR = rb"(?:qid|0|[1-9]\d*+):[-+.\deE]++[ \t]*+"
 _LIBSVM = rb"(?:[-+.\d]++[ \t]*+\r?\n)*+(?:[-+.,\deE]++[ \t]++|%b)(?:%b)++(?:[#\r\n]|\Z)" % (_PAIR, _PAIR)
 
 
+def _is_parquet(source: Source) -> bool:
+    if not source.is_folder:
+        return bool(re.match(rb"PAR1[\x00-\x08\x15\x19]", source.head))
+    assert source.path
+    # A folder of pictures may hold a table of their details too.
+    return bool(source.parquet_parts()) and not any(
+        path.suffix.lower() in PICTURE_SUFFIXES for path in source.path.rglob("*")
+    )
+
+
+def _is_json(source: Source) -> bool:
+    # Without its zero bytes, UTF-16 looks like ASCII.
+    head = source.head[:1000].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\x1e")
+    return bool(re.match(rb'\s*(?:\{\s*["}]|\[\s*(?:[\[{]|\]\s*$))', head))
+
+
 def _is_pictures(source: Source) -> bool:
     return source.is_folder or _is_zip(source) or bool(re.match(_PICTURE + b"|" + _BITMAP, source.head, re.S))
 
@@ -48,9 +64,10 @@ def _is_pictures(source: Source) -> bool:
 FORMATS: dict[str, tuple[str, Callable[[Source], object]]] = {
     "excel": ("excel", _is_spreadsheet),
     "numpy": ("arrays", _is_numpy),
+    "parquet": ("parquet", _is_parquet),
     "images": ("images", _is_pictures),
-    "parquet": ("parquet", _starts(rb"PAR1[\x00-\x08\x15\x19]")),
     "idx": ("arrays", _starts(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")),
+    "json": ("json_records", _is_json),
     "arff": ("arff", _starts(_PREAMBLE + rb"(?i:@relation)\s")),
     "libsvm": ("libsvm", _starts(_PREAMBLE + _LIBSVM)),
     "text": ("delimited", lambda source: True),
@@ -58,7 +75,7 @@ FORMATS: dict[str, tuple[str, Callable[[Source], object]]] = {
 
 
 def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawBatch]:
-    """At least one batch, and none that is empty."""
+    """Detect the format, and yield its batches: at least one, and none that is empty."""
     if not source.head and not source.is_folder:
         raise DataError("the file is empty.")
     if MODEL_OPENING.match(source.head):
@@ -71,7 +88,15 @@ def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Ite
     reader, rows = getattr(import_module(f"{__name__}.{FORMATS[name][0]}"), f"read_{name}"), 0
     for batch in reader(source, options, schema):
         if len(batch.places.positions):
+            if isinstance(batch, RawTable) and not options.skip_bad_rows:
+                _refuse_malformed(batch)
             rows += len(batch.places.positions)
             yield replace(batch, layout={"format": name, **batch.layout})
     if not rows:
         raise DataError("it has no rows of data.")
+
+
+def _refuse_malformed(table: RawTable) -> None:
+    if table.malformed and (bad := table.malformed_rows()).any():
+        row = bad.argmax()
+        raise DataError(f"{table.places[row]} {table.malformed[table.places.positions[row]]}")

@@ -19,6 +19,8 @@ from nearkin.io.source import Source
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _FIELD = re.compile(rf"""\s*((?:\d+\s+)?(?:{_QUOTED})|[^,%]*)\s*(,|%.*|$)""")
+_BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
+_WEIGHT = re.compile(r"\{\s*[\d.]+(?:[eE][-+]?\d+)?\s*\}")
 _DATE_PATTERN = re.compile(rf"(?i)date\s+({_QUOTED}|[^\s%]+)")
 # The letters of Java's SimpleDateFormat, as strptime has them. The longest run that matches counts.
 _DATE_FIELDS = {
@@ -43,7 +45,14 @@ def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> It
     stripped = enumerate(map(str.strip, text.split("\n")), 1)
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     attributes = _declarations(lines)
-    data = list(lines)
+    data, weighted = [], 0
+    for number, line in lines:
+        row, has_weight = _without_extras(line)
+        data.append((number, row))
+        weighted += has_weight
+    notes = [
+        f"The instance weights of {counted(weighted, 'row')} are not used: every row counts once."
+    ] * bool(weighted)
     limits.check_table(0, len(attributes))
     names = column_names([attribute.name for attribute in attributes], len(attributes))
     named, places = (
@@ -53,10 +62,21 @@ def read_arff(source: Source, options: ReadOptions, schema: Schema | None) -> It
     if data and all(line.startswith("{") for _, line in data):
         values = sum(line.count(",") + 1 for _, line in data)
         if schema.sparse if schema else limits.is_worth_keeping_sparse(len(data), len(names), values):
-            yield _sparse_table(data, named, places)
+            sparse = _sparse_table(data, named, places)
+            yield replace(sparse, table=sparse.table.noting(*notes))
             return
     limits.check_table(len(data), len(attributes))
-    yield _table([_row(number, line, attributes) for number, line in data], named, places)
+    yield _table([_row(number, line, attributes) for number, line in data], named, places).noting(*notes)
+
+
+def _without_extras(line: str) -> tuple[str, bool]:
+    """A data line without its comment and instance weight (",{5}"), and whether it had a weight."""
+    if "%" in line:
+        line = _BEFORE_COMMENT.match(line)[0].rstrip()  # type: ignore[index]
+    start = line.rfind("{") if line.endswith("}") else -1
+    if start > 0 and _WEIGHT.fullmatch(line, start):
+        return line[:start].rstrip().removesuffix(",").rstrip(), True
+    return line, False
 
 
 def _table(rows: list[list[str | None]], attributes: dict[str, _Attribute], places: Places) -> RawTable:

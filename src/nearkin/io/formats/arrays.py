@@ -17,11 +17,12 @@ from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats.archives import open_zip
 from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import Places, RawImages, RawTable
+from nearkin.io.raw import Places, RawBatch, RawImages, RawSparse, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import BLOCK_BYTES, Source, open_source
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_HEADER_BYTES = 3 << 20  # NumPy's own limit allows only some 500 named fields
 # How the name of an array of rows becomes the name of its labels.
 _LABEL_NAMES = [
     ("images", "labels"),
@@ -39,11 +40,15 @@ def read_idx(source: Source, options: ReadOptions, schema: Schema | None) -> Ite
     yield _raw(array, _labels_from(Path(labels)) if labels else None, {"labels": str(labels or "none found")})
 
 
-def read_numpy(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable | RawImages]:
+def read_numpy(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawBatch]:
     labels, layout = None, {}
     if source.head.startswith(b"PK"):
         with source.seekable() as file, open_zip(file) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+            if {"format", "shape", "data"} <= members.keys():
+                arrays = {name: _npy_array(archive.open(member)) for name, member in members.items()}
+                yield _sparse_table(arrays, options)
+                return
             rows_name, labels_name = _pick_arrays(list(members), options.sheet)
             array, layout = _npy_array(archive.open(members[rows_name])), {"array": rows_name}
             if labels_name:
@@ -53,6 +58,27 @@ def read_numpy(source: Source, options: ReadOptions, schema: Schema | None) -> I
     if options.labels:
         labels, layout["labels"] = _labels_from(Path(options.labels)), str(options.labels)
     yield _raw(array, labels, layout)
+
+
+def _sparse_table(arrays: dict[str, np.ndarray], options: ReadOptions) -> RawSparse:
+    from nearkin.io.formats.sparse_npz import sparse_matrix  # SciPy is slow to import
+
+    labels = _labels_from(Path(options.labels)) if options.labels else None
+    matrix = sparse_matrix(arrays)
+    rows, width = matrix.shape
+    target = _target(labels, rows)
+    cells, names = pl.DataFrame([] if target is None else [target]), column_names((), width)
+    matrix.resize(rows, width + cells.width)
+    table = RawTable(cells, Places.counting("row", rows), False, target=None if target is None else "label")
+    return RawSparse(table, names + cells.columns, matrix, {"labels": str(options.labels or "none")})
+
+
+def _target(labels: np.ndarray | None, rows: int) -> pl.Series | None:
+    if labels is not None and labels.shape not in ((rows,), (rows, 1)):
+        raise DataError(
+            f"it has {rows:,} rows, but its labels have the shape {labels.shape}. Check --labels."
+        )
+    return None if labels is None else _series("label", labels.ravel())
 
 
 def _idx_array(source: Source) -> np.ndarray:
@@ -71,7 +97,7 @@ def _npy_array(stream: Source | IO[bytes]) -> np.ndarray:
     try:
         is_first_version = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(stream)
+        shape, fortran_order, dtype = read_header(stream, max_header_size=_HEADER_BYTES)
     except DataError:
         raise
     except Exception as error:  # NumPy lets the errors of Python's own parser through.
@@ -166,11 +192,7 @@ def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -
             f"it holds an array of shape {array.shape}, but a table has 2 axes and images have 3 or 4. "
             "A file of labels goes after --labels."
         )
-    if labels is not None and labels.shape not in ((len(array),), (len(array), 1)):
-        raise DataError(
-            f"it has {len(array):,} rows, but its labels have the shape {labels.shape}. Check --labels."
-        )
-    target = None if labels is None else _series("label", labels.ravel())
+    target = _target(labels, len(array))
     if array.ndim > 2:
         white = white_level_above(array.max()) if array.dtype in (np.uint8, np.uint16) else None
         places = Places.counting("image", len(array))

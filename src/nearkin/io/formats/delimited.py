@@ -1,4 +1,4 @@
-"""Tables in text, with fields set apart by a separator or aligned with spaces."""
+"""Delimited text: CSV, TSV and tables aligned with spaces."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from nearkin.io import limits
 from nearkin.io.errors import DataError, counted, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
+from nearkin.io.formats.joined import without_repeated_headers
 from nearkin.io.formats.records import SPACES, Splitter, to_lines
 from nearkin.io.formats.trimming import EmptyRows, empty_rows
 from nearkin.io.names import column_names, find_column, name_key, verbatim_columns
@@ -27,7 +28,9 @@ _THREADED_BYTES, _BLOCKS_AT_ONCE = 24 << 20, 12
 # Each column of each block costs some calls, so a wide table is read in larger blocks.
 _WIDE, _WIDE_BLOCK_BYTES = 500, 24 << 20
 _CONTROLS = bytes([*range(9), *range(14, 26)])
-_FOREIGN = rb"\s*(?:\{\s*\"|\[\s*[\[{]|<[?!]|<html|%PDF|BZh\d|SQLite format|ARROW1)"
+# Declarations above an @data line, as in the .ts files of aeon and sktime. ARFF's were recognised earlier.
+_DECLARATIONS = rb"(?i)(?:\xef\xbb\xbf)?(?:\s|[%#][^\r\n]*+)*+(?:@\w[^\r\n]*+(?:\s|[%#][^\r\n]*+)++)+?@data\s"
+_OTHER_FORMATS = rb"\s*(?:<[?!]|<html|%PDF|BZh\d|SQLite format|ARROW1)"
 
 
 def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
@@ -48,12 +51,14 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     top = heading.find_heading(rows, "line", options, schema, spaced=separator == SPACES)
     if not (data := top.data):
         raise DataError(f"it has column names on line {rows[-1].number}, but no rows of data.")
-    names = _names(top.header, data)
+    names, lacks_first_name = _names(top.header, data, separator)
     if options.header is None and separator != SPACES:
         _check_no_names_skipped(top, len(names))
     layout, notes = top.describe("line")
     layout = {"separator": separators.NAMES.get(separator, separator), **layout}
 
+    if lacks_first_name:
+        notes.append(f"The header is one name short, so the first column is called {shown(names[0])}.")
     if len(names) > _WIDE:
         source.block_bytes = _WIDE_BLOCK_BYTES
     start = top.first_number(first_line) if schema else data[0].number
@@ -62,16 +67,22 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     verbatim = schema or source.verbatim or not source.is_file
     types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
     splitter = Splitter(separator, types, start, keeps_empty_rows=schema is not None)
-    # Threads must repay their start, unless columns of text will start them anyway.
+    # Threads pay off on large files, and sooner where columns of text make parsing slower.
     texts = sum(dtype is pl.String for dtype in types.values())
     is_long = source.size > (source.block_bytes if texts > 1 else _THREADED_BYTES)
     count = _BLOCKS_AT_ONCE if is_long and source.whole and len(names) <= _WIDE else 1
-    for table in _batches(source, splitter, chain([block], blocks), count):
+    for table in without_repeated_headers(_batches(source, splitter, chain([block], blocks), count), top):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
             guess = f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
             table = table.noting(guess)
         described = {**layout, "encoding": source.encoding.replace("_", "-")}
-        yield replace(table, named=bool(top.header), layout=described, notes=notes + table.notes)
+        yield replace(
+            table,
+            named=bool(top.header),
+            layout=described,
+            notes=notes + table.notes,
+            declared=names[:1] * lacks_first_name,
+        )
 
 
 def _heads_only_column(lines: list[str], schema: Schema | None) -> bool:
@@ -100,9 +111,10 @@ def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count:
     while group := splitter.split(blocks, count):
         for number, (cells, lines) in enumerate(group, 1):
             parsed = frozenset(compress(cells.columns, (type(it) is not pl.String for it in cells.dtypes)))
-            table = empty.drop(RawTable(cells, Places("line", lines), parsed=parsed), splitter.empty_rows)
-            # The last block may be tiny. Joined to the one before, it has rows to show totals or a cut.
-            if held and source.is_spent and number == len(group):
+            table = RawTable(cells, Places("line", lines), parsed=parsed, malformed=splitter.malformed)
+            table = empty.drop(table, [*splitter.empty_rows, *splitter.malformed])
+            # The last block may be tiny. It is joined to the one before, to detect a truncated last cell.
+            if held and source.at_end and number == len(group):
                 held = join_batches([held, table])
             elif table.cells.height:
                 if held:
@@ -134,7 +146,9 @@ def _check_is_table(source: Source, options: ReadOptions) -> None:
     wide = options.encoding or source.head.startswith((b"\xff\xfe", b"\xfe\xff"))
     controls = len(source.head) - len(source.head.translate(None, _CONTROLS))
     binary = not wide and controls > max(4, len(source.head) / 20)
-    if not options.format and (binary or re.match(_FOREIGN, source.head)):
+    if not options.format and (
+        binary or re.match(_OTHER_FORMATS, source.head) or re.match(_DECLARATIONS, source.head)
+    ):
         raise DataError(
             "it is in none of the formats that nearkin reads. Save a table as CSV, Excel or Parquet, and a "
             "picture as PNG or JPEG. If it is delimited text, say --format text, and --encoding if need be."
@@ -153,17 +167,18 @@ def _skip_lines(blocks: Iterator[bytes], count: int) -> tuple[bytes, int]:
 
 
 def _first_lines(block: bytes) -> list[str]:
-    """Enough to judge a layout by: twenty lines at least, however long they are."""
+    """The lines from which the layout is guessed: at least twenty, however long they are."""
     end = block.rfind(b"\n", 0, _SAMPLE_BYTES) + 1
     for _ in range(20 - block.count(b"\n", 0, end)):
         end = block.find(b"\n", end) + 1 or end
     return to_lines(block[:end])
 
 
-def _names(header: Row | None, data: list[Row]) -> list[str]:
+def _names(header: Row | None, data: list[Row], separator: str) -> tuple[list[str], bool]:
+    """The column names, and whether the header leaves out that of a first column of data."""
     width = heading.usual_width(data)
     if header is None:
-        return column_names([], width)
+        return column_names([], width), False
     # NumPy writes its header as a comment.
     first, *names = header.cells
     if first != "#" or len(names) != width:
@@ -171,22 +186,35 @@ def _names(header: Row | None, data: list[Row]) -> list[str]:
     # Trailing separators make no columns.
     if len(names) < width and not any(any(row.cells[len(names) :]) for row in data):
         width = len(names)
-    # R writes no name for its column of row names.
+    # R writes no name for its column of row names, and people none for a column of labels.
+    rows, lacks_first_name = [row.cells for row in data if len(row.cells) == width], False
     if len(names) == width - 1 and _are_row_names([row.cells[0] for row in data]):
         names = ["", *names]
+    elif len(names) == width - 1 and _opens_with_labels(rows, separator):
+        names, lacks_first_name = ["", *names], True
     if len(names) < width or any(names[width:]):
         line = next(row.number for row in data if len(row.cells) == width)
         raise DataError(
             f"line {header.number} has {counted(header.filled, 'column name')}, but line {line} has "
             f"{counted(width, 'field')}. Correct the file, or say --separator or --skip-rows."
         )
-    return column_names(names, width)
+    return column_names(names, width), lacks_first_name
 
 
 def _are_row_names(cells: list[str]) -> bool:
     if all(map(str.isdecimal, cells)):
         return len(cells) > 2 and all(int(before) < int(after) for before, after in pairwise(cells))
     return len(set(cells)) == len(cells) > 2 and not any(map(heading.is_value, cells))
+
+
+def _opens_with_labels(rows: list[list[str]], separator: str) -> bool:
+    """Whether only the first field holds words, and no two others could be one number split at a comma."""
+    labels, *others = zip(*rows, strict=True)
+    if any(map(heading.is_value, labels)) or not all(any(map(heading.is_value, it)) for it in others):
+        return False
+    whole = [all(re.fullmatch(r"[-+]?\d*", cell) for cell in column) for column in others]
+    continues = [all(re.match(r"\d+$|\d{3}\b|$", cell) for cell in column) for column in others[1:]]
+    return separator != "," or not any(map(all, zip(whole, continues, strict=False)))
 
 
 def _check_no_names_skipped(top: heading.Heading, width: int) -> None:

@@ -13,6 +13,7 @@ from nearkin.io.errors import DataError, listed, shown
 from nearkin.io.formats import heading
 from nearkin.io.formats.excel_declared import Declarations, unmerged
 from nearkin.io.formats.excel_guard import check_spreadsheet
+from nearkin.io.formats.joined import without_repeated_headers
 from nearkin.io.formats.trimming import EmptyRows, empty_rows
 from nearkin.io.names import column_names, unnamed
 from nearkin.io.options import ReadOptions
@@ -80,7 +81,7 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
         pairs = zip(table.cells, truths, strict=True)
         fractions = (text.str.contains(".", literal=True) & truth.is_not_null() for text, truth in pairs)
         table = replace(table, stored={mask.name: mask.fill_null(False) for mask in fractions if mask.any()})
-    yield table
+    yield from without_repeated_headers([table], top)
 
 
 def _merged_header(header: heading.Row, sheet: pl.DataFrame, schema: Schema | None) -> list[str]:

@@ -19,14 +19,13 @@ from nearkin.io.formats.archives import open_zip, read_member
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawImages
 from nearkin.io.schema import Schema
-from nearkin.io.source import Source
+from nearkin.io.source import PICTURE_SUFFIXES, Source
 
 # Each file's path within the folder or zip, and a way to get its bytes.
 Files = dict[str, Callable[[], bytes]]
 
 _BATCH_VALUES = 64 << 20
 _SPLIT = re.compile(r"(?i:train(?:ing)?|test(?:ing)?|val(?:id|idation)?)(?:[A-Z_ -].*)?")
-_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 
 
 def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawImages]:
@@ -120,7 +119,7 @@ def _images_among(files: Files, notes: list[str]) -> Files:
         name for name in files if not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
     )
     texts = [name for name in visible if re.search(r"(?i)(?<!readme)(?<!license)\.txt\Z", name)]
-    images = [name for name in visible if name.lower().endswith(_PICTURES)] or texts
+    images = [name for name in visible if name.lower().endswith(PICTURE_SUFFIXES)] or texts
     if not images:
         held = f", only {listed(visible, 3)}. For a table, unpack it and name its file" if visible else ""
         raise DataError(f"it holds no images or text bitmaps{held}.")

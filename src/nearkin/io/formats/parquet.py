@@ -1,7 +1,10 @@
-"""Parquet files."""
+"""Parquet files, and folders of them as Spark, Dask and pandas write them."""
 
 import json
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
 from typing import IO
 
 import polars as pl
@@ -18,10 +21,21 @@ _BATCH_CELLS = 2_000_000
 
 
 def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
+    # Polars refuses zones such as +05:30 without this documented switch. Only the UTC instant is used.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
-        with source.seekable() as file:
-            saved_index = _index_columns(file)
-            for start, cells in _batches(pl.scan_parquet(file), source):
+        with ExitStack() as stack:
+            if source.is_folder:
+                if not (parts := source.parquet_parts()):
+                    raise DataError("it holds no Parquet files.")
+                saved_index = _index_columns(parts[0])
+                scan = pl.scan_parquet(parts, glob=False, hive_partitioning=_is_partitioned(parts, source))
+            else:
+                file = stack.enter_context(source.seekable())
+                saved_index = _index_columns(file)
+                file.seek(0)
+                scan = pl.scan_parquet(file)
+            for start, cells in _batches(scan, source):
                 stored, cells.columns = cells.columns, column_names(cells.columns, cells.width)
                 index = [name for name, own in zip(cells.columns, stored, strict=True) if own in saved_index]
                 categories = [it.name for it in cells if type(it.dtype) in (pl.Categorical, pl.Enum)]
@@ -30,23 +44,30 @@ def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) ->
                     pl.DataFrame(list(map(_plain, cells))), places, categories=categories, index=index
                 )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        if source.is_folder:
+            cause = str(error).splitlines()[0]
+            raise DataError(
+                f"its Parquet files differ in their columns, or one is damaged ({cause})."
+            ) from error
         raise DataError("the Parquet file is cut off or damaged. Fetch or save it again.") from error
 
 
-def _index_columns(file: IO[bytes]) -> list[object]:
-    """pandas lists them in the file's metadata. For a plain range it stores no column, but a description."""
+def _is_partitioned(parts: list[Path], source: Source) -> bool:
+    """Whether folders such as year=2024 hold the values of a column."""
+    return any("=" in str(part.parent).removeprefix(str(source.path)) for part in parts)
+
+
+def _index_columns(file: IO[bytes] | Path) -> list[object]:
+    """pandas lists them in the file's metadata. For a plain range it stores a description, and no column."""
     try:
         return list(json.loads(pl.read_parquet_metadata(file)["pandas"])["index_columns"])
     except (KeyError, TypeError, ValueError):
         return []
-    finally:
-        file.seek(0)
 
 
 def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataFrame]]:
     limits.check_table(0, width := scan.collect_schema().len())
-    step = max(1, _BATCH_CELLS // max(1, width))
-    rows = scan.select(pl.len()).collect().item()
+    rows, step = scan.select(pl.len()).collect().item(), max(1, _BATCH_CELLS // max(1, width))
     if source.whole:
         limits.check_table(rows, width)
         step = max(1, rows)
@@ -54,8 +75,10 @@ def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataF
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """Categories as text, and durations and times of day as seconds."""
-    if (kind := type(cells.dtype)) is pl.Duration:
+    """Categories as text, timestamps in UTC, and durations and times of day as seconds."""
+    if isinstance(dtype := cells.dtype, pl.Datetime) and dtype.time_zone:
+        return cells.to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+    if (kind := type(dtype)) is pl.Duration:
         return cells.dt.total_microseconds() / 1e6
     if kind is pl.Time:
         return cells.cast(pl.Int64) / 1e9

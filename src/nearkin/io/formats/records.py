@@ -1,7 +1,7 @@
 """Split blocks of delimited text into rows of cells, and check that each row has the table's width.
 
-Polars does the work wherever a block is regular. It pads short rows silently and has its own ideas of stray
-quotes, so any other block goes through Python's slower reader, which can name the line at fault.
+Polars parses each regular block. It pads short rows silently and is lenient about stray quotes, so any other
+block goes through Python's slower csv module, which can name the line at fault.
 """
 
 import csv
@@ -28,6 +28,7 @@ _Attempt = tuple[bytes, int, _Rows | None]  # a block, its number of lines, and 
 SPACES = " "
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _MOST_CELLS_A_BYTE = 4  # Polars would pad each of a million empty lines to the table's width
+_MOST_PADDED_CELLS = 5_000_000  # in one block's malformed rows, which are padded too
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t\n])|([^ \t\n]+)')
 
 
@@ -56,9 +57,10 @@ def to_lines(block: bytes) -> list[str]:
 class Splitter:
     """Splits one block after another. A quoted cell may run on from one block into the next.
 
-    A column comes in its type until a cell does not fit that, and from then on as text. With
-    `keeps_empty_rows`, `empty_rows` has the lines of the last `split` that are rows without values, such as
-    ",,". A blank line is such a row only in a table of one column.
+    A column is parsed as its given type until a cell does not fit, and from then on is kept as text.
+    A record with the wrong number of fields is padded or cut, and listed in `malformed` by its line.
+    With `keeps_empty_rows`, `empty_rows` has the lines of the last `split` that are rows without values,
+    such as ",,". A blank line is such a row only in a table of one column.
     """
 
     def __init__(
@@ -73,6 +75,7 @@ class Splitter:
         self._separator, self._types, self._width, self._line = separator, dict(types), len(types), first_line
         # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
         self._header = separator.join(f'"{at}"' for at in range(len(types))).encode() + b"\n"
+        self.malformed: dict[int, str] = {}
         self._rest, self._met_empty = b"", False
         self._comments, self._first_comment = 0, ""
 
@@ -82,10 +85,10 @@ class Splitter:
         return [note] if self._comments else []
 
     def split(self, blocks: Iterator[bytes], count: int) -> list[_Rows]:
-        """For up to `count` more blocks, the rows, and the line on which each starts."""
+        """Split up to `count` more blocks. Gives each block's rows, and the line on which each row starts."""
         types, parts, tried = dict(self._types), [], dict[int, _Attempt]()
         numbered, lock = enumerate(blocks), threading.Lock()
-        self.empty_rows = []
+        self.empty_rows, self.malformed = [], {}
 
         def try_next(_: int) -> None:
             with lock:
@@ -100,7 +103,7 @@ class Splitter:
             if self._rest or types != self._types:
                 block, lines, regular = self._attempt(self._rest + block)
             first_line, self._rest = self._line, b""
-            cells, offsets = regular or self._split_carefully(block)
+            cells, offsets = regular or self._split_irregular(block)
             cells.columns = list(self._types)
             if list(map(type, cells.dtypes)) != list(self._types.values()):
                 cells = pl.DataFrame([self._typed(column) for column in cells])
@@ -126,6 +129,7 @@ class Splitter:
         return block, lines, self._split_regular(block, lines)
 
     def finish(self) -> None:
+        """Refuse a file that ends inside quotes."""
         if self._rest:
             raise DataError(
                 f"line {self._line}: a quote opens and never closes. It is a stray, or the file is cut off."
@@ -170,7 +174,7 @@ class Splitter:
             return None
         return cells, np.concatenate([[0], last_lines + 1])[:-1]
 
-    def _split_carefully(self, block: bytes) -> _Rows:
+    def _split_irregular(self, block: bytes) -> _Rows:
         lines, rows, offsets = to_lines(block), [], []
         unread, done = iter(lines), 0
         try:
@@ -179,6 +183,8 @@ class Splitter:
                 if len(cells) == self._width or self._is_row(cells, offset):
                     rows.append(cells[: self._width] + [""] * (self._width - len(cells)))
                     offsets.append(offset)
+                    if self.malformed and len(rows) * self._width > _MOST_PADDED_CELLS + 4 * len(block):
+                        raise DataError("line {} {}".format(*next(iter(self.malformed.items()))))
         except csv.Error as error:
             if "unexpected end of data" not in str(error):
                 raise DataError(
@@ -193,11 +199,11 @@ class Splitter:
         return frame.with_columns(pl.all().replace("", None)), np.array(offsets, np.int64)
 
     def _is_row(self, cells: list[str], offset: int) -> bool:
-        """For a record of another width: True if separators trail it, False for a comment."""
+        """For a record of another width: False for a comment, and for most empty lines."""
         filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
         if not filled and self._keeps_empty_rows and (len(cells) > 1 or self._width == 1):
             return True
-        if not filled:  # The first empty row is handed on, for the note that tells of them.
+        if not filled:  # The first empty row is passed on, so that a note can name it.
             is_first, self._met_empty = not self._met_empty, True
             return is_first
         if filled[-1] < self._width < len(cells) and (len(filled) > 1 or not is_comment(cells)):
@@ -211,11 +217,12 @@ class Splitter:
         cause = (
             "It may be cut off, or be a note." if short else "A cell that holds the separator needs quotes."
         )
-        raise DataError(
-            f"line {self._line + offset} has {counted(len(cells), 'field')}, but the table has "
-            f"{self._width}: {shown(self._separator.join(cells))}. {cause} Correct the line, or name "
-            "another --separator."
+        self.malformed[self._line + offset] = (
+            f"has {counted(len(cells), 'field')}, but the table has {self._width}: "
+            f"{shown(self._separator.join(cells))}. {cause} Correct the line, name another --separator, or "
+            "use --skip-bad-rows."
         )
+        return True
 
 
 def _single_spaced(block: bytes) -> bytes:

@@ -11,7 +11,7 @@ MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "T": 12, "万": 4, "亿":
 
 _CURRENCY = r"[A-Z]{0,2}[$¢-¥₠-⃀฿]"
 # Any short word or symbol: kg, m2, km/h, °C, sq. ft., 元. The only digit allowed is a final exponent.
-_UNIT = r"[\p{L}\p{Sc}\p{So}%‰][^\d\s]{0,11}(?: [^\d\s]{1,4})?[23]?"
+_UNIT = r"/?[\p{L}\p{Sc}\p{So}%‰][^\d\s]{0,11}(?: [^\d\s]{1,4})?[23]?"
 _DIGITS = r"[.,]?\d(?:[\d.,' ]*\d)?"
 _THOUSANDS = {".": "[, ']", ",": "[. ']"}  # the separators that go with each decimal mark
 
@@ -77,7 +77,7 @@ def split_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
 
 
 def split_unit(values: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each value as a signed number, and its unit (null for none). The unit of "$5/h" would be "$/h"."""
+    """Each value as a signed number, and its unit (null for none). The unit of "$5/h" is "$/h"."""
     bare, currency, suffix = split_affixes(values)
     return bare, (currency + suffix).fill_null(currency).fill_null(suffix)
 
