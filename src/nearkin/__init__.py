@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from nearkin.tables.diagnostics.warnings import ChangedInputWarning as ChangedInputWarning
     from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning as IgnoredColumnWarning
     from nearkin.tables.diagnostics.warnings import LeakWarning as LeakWarning
+    from nearkin.workflows.evaluating.evaluate import evaluate as evaluate
+    from nearkin.workflows.evaluating.evaluation import Evaluation as Evaluation
+    from nearkin.workflows.fitting import fit as fit
+    from nearkin.workflows.model import Model as Model
 
 __version__ = "0.1.0"
 
@@ -46,6 +50,10 @@ _HOMES: dict[str, str] = {
     "radius_neighbors_graph": "estimators.graphs",
     "KernelDensity": "estimators.density",
     "KNeighborsDensity": "estimators.density",
+    "evaluate": "workflows.evaluating.evaluate",
+    "Evaluation": "workflows.evaluating.evaluation",
+    "fit": "workflows.fitting",
+    "Model": "workflows.model",
     "load": "persistence",
     "save": "persistence",
     "read": "io.reader",

@@ -1,9 +1,7 @@
 """The commands, and how a user's mistake ends one."""
 
 import functools
-import gc
 import io
-import os
 import signal
 import sys
 import warnings
@@ -16,7 +14,10 @@ from nearkin import __version__
 from nearkin.cli import console
 from nearkin.cli.commands import demo, evaluate, explain, export, fit, inspect, neighbors, predict, update
 from nearkin.cli.options import with_option_groups
+from nearkin.cli.progress import TerminalReporter, announcing_compilation
+from nearkin.io.errors import options_as_flags
 from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning
+from nearkin.workflows.notices import reporting_to
 
 app = typer.Typer(
     name="nearkin",
@@ -27,13 +28,18 @@ app = typer.Typer(
 )
 
 
-def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
-    """The library raises these for bad data, bad options and missing extras, in a user's words."""
+def _in_terminal(command: Callable[..., None]) -> Callable[..., None]:
+    """Print a command's notices, and end it with a message for bad data, bad options or a missing extra."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         try:
-            with warnings.catch_warnings():
+            with (
+                warnings.catch_warnings(),
+                options_as_flags(),
+                reporting_to(TerminalReporter()),
+                announcing_compilation(),
+            ):
                 warnings.showwarning = lambda message, *_, **__: console.notice(f"Warning: {message}")
                 for kind in (LeakWarning, ChangedInputWarning):  # the commands tell of these themselves
                     warnings.simplefilter("ignore", kind)
@@ -53,7 +59,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _module in (demo, evaluate, fit, predict, update, explain, neighbors, inspect, export):
-    app.command(_module.__name__.rpartition(".")[2])(_without_traceback(with_option_groups(_module.run)))
+    app.command(_module.__name__.rpartition(".")[2])(_in_terminal(with_option_groups(_module.run)))
 
 
 def _show_version(asked: bool) -> None:
@@ -78,11 +84,4 @@ def main() -> None:
     for stop in signal.Signals:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    # Imports make many lasting objects, which each collection would walk, and so would the one at the exit.
-    gc.set_threshold(200_000)
-    # Idle OpenBLAS threads would spin for 2**28 cycles after loading, and slow the imports by a tenth.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    try:
-        app(prog_name="nearkin")
-    finally:
-        gc.freeze()
+    app(prog_name="nearkin")

@@ -1,4 +1,7 @@
-"""Each option, defined once. A command takes a whole group by naming its class as a parameter's type."""
+"""The commands' options and their help. A command takes a group by naming its class as a parameter's type.
+
+`workflows.options` has the same names, as keywords, and checks their values.
+"""
 
 # ruff: noqa: RUF009
 
@@ -82,7 +85,7 @@ class Learning:
     """None stands for an option that the user left out."""
 
     plain: bool = _learning(
-        "--plain", "Textbook kNN: k=5, Euclidean, uniform and unscaled, unless given.", default=False
+        "--plain", "Plain kNN: k=5, Euclidean, uniform and unscaled, unless given.", default=False
     )
     k: int | None = _learning("N", "How many neighbours vote.", names=["-k"], min=1)
     metric: str | None = _named("euclidean, manhattan, cosine, haversine (in degrees) and more.")
@@ -106,7 +109,7 @@ class Sampling:
 class Testing:
     test: str | None = _testing("DATA", "Test on this file.")
     model: str | None = _testing("MODEL", "Test this saved model on DATA.")
-    folds: int | None = _testing("N", "Test every row, in N rounds (default 5, for small tables).", min=2)
+    folds: int | None = _testing("N", "Test every row, in N folds (default 5, for small tables).", min=2)
     holdout: float | None = _testing("SHARE", "Test on this share of the rows (default 0.2, for others).")
     test_first: int | None = _testing("N", "Test on the first N rows.", min=1)
     max_test: int | None = _testing("N", "Test on a sample of N rows.", min=1)
@@ -115,6 +118,17 @@ class Testing:
     show_predictions: bool = _testing(
         "--show-predictions", "List each test row's predicted and true value.", default=False
     )
+
+
+def keywords(*groups: Any) -> dict[str, Any]:
+    """The options of some groups, as keywords of a workflow."""
+    return {name: value for group in groups for name, value in vars(group).items()}
+
+
+def check_one_input(paths: list[str], values: str | None) -> None:
+    """Refuse both or neither of DATA and --values."""
+    if bool(paths) == (values is not None):
+        raise ValueError("give either a data file (- for standard input) or one case after --values.")
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

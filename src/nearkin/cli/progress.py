@@ -4,13 +4,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, TypeVar
-
-from numba.core import event
 
 from nearkin.cli import console
 from nearkin.runtime.progress import watching
+from nearkin.workflows.notices import Reporter
 
 Batch = TypeVar("Batch", bound=Sized)
 
@@ -18,23 +17,35 @@ _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 10.0
 
 
-class _CompileNotice(event.Listener):
-    """Prints one notice at Numba's first compile event, which fires only for code that is not cached."""
+class TerminalReporter(Reporter):
+    """Prints a workflow's notices and progress to standard error."""
 
-    said = False
+    def notice(self, text: str, category: type[Warning] | None) -> None:
+        console.notice(text)
 
-    def on_start(self, _: Any) -> None:
-        if not self.said:
-            self.said = True
-            console.notice("Compiling for this processor. This takes some seconds; later runs use the cache.")
-
-    def on_end(self, _: Any) -> None:
-        pass
+    def progress(self, action: str, rows: int) -> AbstractContextManager[None]:
+        return showing_progress(action, rows)
 
 
 @contextmanager
 def announcing_compilation() -> Iterator[None]:
-    with event.install_listener("numba:compile", _CompileNotice()):
+    """Print one notice at Numba's first compile event, which fires only for code that is not cached."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                console.notice(
+                    "Compiling for this processor. This takes some seconds; later runs use the cache."
+                )
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
         yield
 
 

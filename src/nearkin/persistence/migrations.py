@@ -3,6 +3,7 @@
 A step works on records and plain values, never on classes, so it stays right however the code changes.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -43,7 +44,27 @@ def _from_format_1(content: Content) -> Content:
         "vote": _vote_1(old),
         "findings": {name: old[name] for name in findings if name in old},
     }
-    return {"model": Record(kind, params | parts), "origin": content["origin"]}
+    return {
+        "model": Record(kind, params | parts),
+        "origin": content["origin"] and _origin_1(content["origin"]),
+    }
+
+
+def _origin_1(origin: Content) -> Content:
+    """Format 1 kept no groups, and did not list the ids that the user had named.
+
+    It marked a named id as `keeps_na`. But it also marked two-letter codes, and the categories that Parquet
+    and ARFF files declare, so those count as guesses.
+    """
+    ids, named = origin["ids"], []
+    if not re.search(r"\.(parquet|parq|pq|arff)\b", origin["file"] or "", re.I):
+        marked = [it["name"] for it in origin["schema"]["columns"] if it["name"] in ids and it["keeps_na"]]
+        named = [name for name in marked if not _may_be_codes(ids[name])]
+    return {"named_ids": named, "grouping": None} | origin
+
+
+def _may_be_codes(ids: np.ndarray) -> bool:
+    return sum(len(it or "") == 2 and not it.isdecimal() for it in ids.tolist()) > len(ids) / 2
 
 
 def _encoder_1(kind: str, old: Content) -> Record:

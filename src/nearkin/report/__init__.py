@@ -1,7 +1,7 @@
-"""One self-contained HTML page on how a model did, and why."""
+"""Draws an `Evaluation` as one self-contained HTML page. Its figures come from `workflows.evaluating`."""
 
-from nearkin.report.page import render_report
+from nearkin.report.page import draw_evaluation, render_report
 from nearkin.report.scores import Score
-from nearkin.report.trials import Trial
+from nearkin.workflows.evaluating.trials import Trial
 
-__all__ = ["Score", "Trial", "render_report"]
+__all__ = ["Score", "Trial", "draw_evaluation", "render_report"]

@@ -1,12 +1,9 @@
-"""Which classes are found, and which are taken for which."""
+"""Arranges the confusion matrix, and each class's recall and precision, for the page."""
 
-from collections import Counter
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from nearkin.report.text import label
-from nearkin.report.trials import Outcomes
+from nearkin.workflows.evaluating.scores import class_scores
 
 _LARGEST_MATRIX = 30
 _LISTED_MIX_UPS = 12
@@ -16,8 +13,8 @@ _LISTED_CLASSES = 500
 class ClassResult(NamedTuple):
     name: str
     rows: int
-    recall: float | None  # None for a class that no test row has
-    precision: float | None  # None for one that is never predicted
+    recall: float | None
+    precision: float | None
 
 
 class Confusion(NamedTuple):
@@ -27,23 +24,15 @@ class Confusion(NamedTuple):
     results: list[ClassResult]  # the classes with the most mistakes first
 
 
-def tabulate(outcomes: Outcomes) -> Confusion:
-    present, numbers = np.unique([outcomes.true, outcomes.predicted], return_inverse=True)
-    (true, predicted), size = numbers.reshape(2, -1), len(present)
-    names = [label(name) for name in outcomes.classes[present]]
-    wrong = true != predicted
-    rows, called, right = (np.bincount(some, minlength=size) for some in (true, predicted, true[~wrong]))
-    results = [
-        ClassResult(names[at], int(rows[at]), _share(right[at], rows[at]), _share(right[at], called[at]))
-        for at in np.argsort(right - rows, kind="stable")[:_LISTED_CLASSES]
-    ]
-    cells = true * size + predicted
-    commonest = Counter(np.sort(cells[wrong]).tolist()).most_common(_LISTED_MIX_UPS)
-    mix_ups = [(names[cell // size], names[cell % size], count) for cell, count in commonest]
-    drawn = size <= _LARGEST_MATRIX
-    matrix = np.bincount(cells, minlength=size * size).reshape(size, size).tolist() if drawn else []
-    return Confusion(names, matrix, mix_ups, results)
-
-
-def _share(part: int, whole: int) -> float | None:
-    return float(part / whole) if whole else None
+def tabulate(cells: list[dict[str, Any]]) -> Confusion:
+    """`cells` is the `confusion` of an evaluation's scores."""
+    classes, counts = class_scores(cells), {(cell["true"], cell["predicted"]): cell["rows"] for cell in cells}
+    worst = sorted(classes, key=lambda it: -it.errors)[:_LISTED_CLASSES]
+    wrong = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda pair: -counts[pair])
+    drawn = [it.label for it in classes] if len(classes) <= _LARGEST_MATRIX else []
+    return Confusion(
+        [label(it.label) for it in classes],
+        [[counts.get((true, guess), 0) for guess in drawn] for true in drawn],
+        [(label(true), label(guess), counts[true, guess]) for true, guess in wrong[:_LISTED_MIX_UPS]],
+        [ClassResult(label(it.label), it.rows, it.recall, it.precision) for it in worst],
+    )

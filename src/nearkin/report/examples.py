@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.io.dataset import Dataset
+from nearkin.predictors.contents import has_prototypes
 from nearkin.report.pictures import Painter
 from nearkin.report.text import cell, label
-from nearkin.report.trials import Trial
+from nearkin.workflows.evaluating.folds import Fold
 
 _PICTURES, _ROWS = 600, 300  # of prototypes, in all
 _ROWS_OF_A_CLASS = 10
@@ -48,29 +49,31 @@ class Showcase:
         place = data.places[row]
         return Example(label(place), "" if name in place.partition(" ")[2:] else name, target, cells, picture)
 
-    def voter(self, trial: Trial, row: int) -> Example:
+    def stored_row(self, fold: Fold, row: int) -> Example:
         """One of the rows that a model keeps: a training row, or a prototype."""
-        model, frame = trial.estimator, trial.train.X
-        if not trial.fitted.has_prototypes:
-            return self.row(trial.train, row)
-        if model.prototype_rows_ is not None:
-            return self.row(trial.train, int(model.prototype_rows_[row]))
-        values, cells, picture = model.prototypes_[row], [], ""
+        fitted, frame = fold.predictor.attributes(), fold.train.X
+        if not has_prototypes(fold.predictor):
+            return self.row(fold.train, row)
+        if fitted["prototype_rows_"] is not None:
+            return self.row(fold.train, int(fitted["prototype_rows_"][row]))
+        values, cells, picture = fitted["prototypes_"][row], [], ""
         if isinstance(frame, pl.DataFrame):
             cells = [cell(values[frame.get_column_index(column)], 4) for column in self.columns]
         else:
-            picture = Painter(model.prototypes_)(values)
-        return Example(f"prototype {row + 1}", "", label(model.prototype_labels_[row]), cells, picture)
+            picture = Painter(fitted["prototypes_"])(values)
+        return Example(f"prototype {row + 1}", "", label(fitted["prototype_labels_"][row]), cells, picture)
 
-    def prototypes(self, trial: Trial) -> list[ClassPrototypes]:
+    def prototypes(self, fold: Fold) -> list[ClassPrototypes]:
         """The commonest of each class, as many as the page has room for."""
-        labels, counts = trial.estimator.prototype_labels_, trial.estimator.prototype_counts_
+        labels, counts = (
+            fold.predictor.findings[name] for name in ("prototype_labels_", "prototype_counts_")
+        )
         room = _PICTURES if self.paint else _ROWS
         classes = np.unique(labels)[:room]
         each = min(room // len(classes), room if self.paint else _ROWS_OF_A_CLASS)
         groups = []
         for name in classes:
             rows = np.flatnonzero(labels == name).tolist()
-            shown = [(self.voter(trial, row), int(counts[row])) for row in rows[:each]]
+            shown = [(self.stored_row(fold, row), int(counts[row])) for row in rows[:each]]
             groups.append(ClassPrototypes(label(name), len(rows), shown))
         return groups

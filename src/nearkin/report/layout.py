@@ -1,4 +1,4 @@
-"""Lays points out in a plane so that neighbours stay together: t-SNE, with equal ties to the nearest few."""
+"""A small t-SNE, in which each point has equal affiniaffinities to its nearest neighbours."""
 
 from typing import Any
 
@@ -6,23 +6,25 @@ import numpy as np
 from scipy.sparse import coo_array, issparse
 
 _STEPS, _EARLY_STEPS = 250, 80
-_EARLY_PULL, _LATE_PULL = 8.0, 1.5  # a strong pull at first lets clusters form before they spread
+_EARLY_PULL, _LATE_PULL = 8.0, 1.5  # early exaggeration lets clusters form before they spread
 
 
 def lay_out(points: Any, neighbours: np.ndarray) -> np.ndarray:
     """Give (n, 2) places. `neighbours` holds each point's nearest others, or -1 for none."""
     count = len(neighbours)
     owners, ranks = np.nonzero(neighbours >= 0)
-    ties = coo_array((np.ones(len(owners), np.float32), (owners, neighbours[owners, ranks])), (count, count))
-    ties = (ties + ties.T).tocoo()
-    strengths = ties.data / ties.data.sum()
+    affinities = coo_array(
+        (np.ones(len(owners), np.float32), (owners, neighbours[owners, ranks])), (count, count)
+    )
+    affinities = (affinities + affinities.T).tocoo()
+    strengths = affinities.data / affinities.data.sum()
     places, speed = _principal_plane(points), np.zeros((count, 2), np.float32)
     for step in range(_STEPS):
         early = step < _EARLY_STEPS
         pull = _EARLY_PULL if early else _LATE_PULL
-        gaps = places[ties.col] - places[ties.row]
-        gaps *= (pull * strengths / (1 + np.einsum("ij,ij->i", gaps, gaps)))[:, None]
-        pulls = np.column_stack([np.bincount(ties.row, along, count) for along in gaps.T])
+        offsets = places[affinities.col] - places[affinities.row]
+        offsets *= (pull * strengths / (1 + np.einsum("ij,ij->i", offsets, offsets)))[:, None]
+        pulls = np.column_stack([np.bincount(affinities.row, along, count) for along in offsets.T])
         speed = (0.5 if early else 0.85) * speed + (pulls + _repulsion(places)) * (count / pull)
         places += speed
     return places
@@ -38,7 +40,7 @@ def _repulsion(places: np.ndarray) -> np.ndarray:
 
 
 def _principal_plane(points: Any) -> np.ndarray:
-    """A small start along the two widest directions, which keeps the clusters in their true order."""
+    """Start from the first two principal components, scaled down, which keeps the clusters in order."""
     random = np.random.default_rng(0)
     if issparse(points):  # centring would fill them in, and their products have the same widest directions
         points = (points @ points.T).toarray()

@@ -1,17 +1,16 @@
-"""The worst mistakes, beside the training rows that led to them."""
+"""Shows the worst mistakes, beside the training rows that led to them."""
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
+from nearkin.predictors.explaining import explain
 from nearkin.predictors.explanation import Explanation
 from nearkin.report.examples import Example, Showcase
 from nearkin.report.text import cell, label
-from nearkin.report.trials import Outcomes, Trial, sample
+from nearkin.workflows.evaluating.folds import Fold
+from nearkin.workflows.evaluating.outcomes import Outcomes, rank_mistakes
 
-_RANKED = 5000
-_RANKED_AT_A_TIME = 500  # each holds a probability for every class
 _TABLES, _PICTURES = 6, 12
 _NEIGHBOURS = 5
 
@@ -38,21 +37,13 @@ class Mistakes(NamedTuple):
 
 
 def find_worst(outcomes: Outcomes, showcase: Showcase) -> Mistakes:
-    rows = np.flatnonzero(outcomes.true != outcomes.predicted)
-    count, severities = len(rows), np.abs(outcomes.predicted - outcomes.true, dtype=np.float64)
-    if outcomes.classifying:
-        rows = rows[sample(count, _RANKED)]
-        for start in range(0, len(rows), _RANKED_AT_A_TIME):
-            for trial, data, own in outcomes.by_trial(rows[start : start + _RANKED_AT_A_TIME]):
-                chances = trial.estimator.predict_proba(trial.inputs(data))
-                claimed = outcomes.encode(trial.estimator.classes_) == outcomes.predicted[own, None]
-                severities[own] = chances.sum(axis=1, where=claimed)
-    worst = rows[np.argsort(-severities[rows], kind="stable")[: _PICTURES if showcase.paint else _TABLES]]
+    rows, severities, count = rank_mistakes(outcomes)
+    worst = rows[: _PICTURES if showcase.paint else _TABLES]
     found = {}
-    for trial, data, own in outcomes.by_trial(worst):
-        for at, explanation in enumerate(trial.estimator.explain(trial.inputs(data))):
+    for fold, data, own in outcomes.by_fold(worst):
+        for at, explanation in enumerate(explain(fold.predictor, fold.inputs(data))):
             guess = outcomes.predicted[own[at]]
-            neighbours = _neighbours(trial, explanation, showcase)
+            neighbours = _neighbours(fold, explanation, showcase)
             found[own[at]] = Mistake(
                 example=showcase.row(data, at),
                 predicted=label(outcomes.classes[int(guess)]) if outcomes.classifying else cell(guess, 5),
@@ -63,16 +54,16 @@ def find_worst(outcomes: Outcomes, showcase: Showcase) -> Mistakes:
     return Mistakes([found[row] for row in worst], count, len(rows))
 
 
-def _neighbours(trial: Trial, explanation: Explanation, showcase: Showcase) -> list[Neighbour]:
+def _neighbours(fold: Fold, explanation: Explanation, showcase: Showcase) -> list[Neighbour]:
     names = {}
     # A distance on the globe is no sum over columns.
-    if isinstance(trial.train.X, pl.DataFrame) and trial.fitted.predictor.index.metric.name != "haversine":
-        names = dict(zip(explanation.columns, trial.train.X.columns, strict=True))
-    elif trial.train.schema.sparse:
-        names = dict(zip(explanation.columns, trial.train.schema.names_for(explanation.columns), strict=True))
+    if isinstance(fold.train.X, pl.DataFrame) and fold.predictor.index.metric.name != "haversine":
+        names = dict(zip(explanation.columns, fold.train.X.columns, strict=True))
+    elif fold.train.schema.sparse:
+        names = dict(zip(explanation.columns, fold.train.schema.names_for(explanation.columns), strict=True))
     neighbours = []
     for at, row in enumerate(explanation.rows[:_NEIGHBOURS].tolist()):
         far_in = [names[column] for column in explanation.far_in(at)[:1] if names]
         vote = explanation.distances[at], explanation.shares[at]
-        neighbours.append(Neighbour(showcase.voter(trial, row), *vote, far_in))
+        neighbours.append(Neighbour(showcase.stored_row(fold, row), *vote, far_in))
     return neighbours

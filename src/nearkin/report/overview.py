@@ -11,9 +11,10 @@ from nearkin.report.charts import Chart, axis_around
 from nearkin.report.layout import lay_out
 from nearkin.report.pictures import RAMP
 from nearkin.report.text import label, number
-from nearkin.report.trials import Outcomes, Trial, sample
 from nearkin.runtime.threads import one_blas_thread
 from nearkin.search import Index, build_index, stacked
+from nearkin.workflows.evaluating.folds import Fold
+from nearkin.workflows.evaluating.outcomes import Outcomes, sample
 
 _DOTS = 1500  # the layout takes time by their square
 _FEWEST_OF_A_CLASS = 15
@@ -40,9 +41,9 @@ class Overview(NamedTuple):
 
 
 def draw_map(outcomes: Outcomes) -> Overview | None:
-    first, rows = outcomes.trials[0], _test_rows(outcomes)
-    parts, targets = [data for _, data, _ in outcomes.by_trial(rows)], outcomes.true[rows]
-    if len(outcomes.trials) == 1 and len(rows) == len(outcomes) < _DOTS:
+    first, rows = outcomes.folds[0], _test_rows(outcomes)
+    parts, targets = [data for _, data, _ in outcomes.by_fold(rows)], outcomes.true[rows]
+    if len(outcomes.folds) == 1 and len(rows) == len(outcomes) < _DOTS:
         parts.append(first.train.take(sample(len(first.train), _DOTS - len(rows))))
         targets = np.append(targets, outcomes.encode(parts[-1].y))
     if len(targets) < 5:
@@ -87,12 +88,9 @@ def _by_two_columns(parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray
     return Chart(axis_around(x, label(names[0])), axis_around(y, label(names[1])), "Map of the rows"), x, y
 
 
-def _by_neighbours(trial: Trial, parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray]:
-    neighbor_queries = [trial.query(part) for part in parts]
-    points, model = (
-        stacked([query.points(slice(None)) for query in neighbor_queries]),
-        neighbor_queries[0].index,
-    )
+def _by_neighbours(fold: Fold, parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray]:
+    queries = [fold.query(part) for part in parts]
+    points, model = stacked([query.points(slice(None)) for query in queries]), queries[0].index
     if isinstance(model, ImageIndex):
         index: Index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
     else:

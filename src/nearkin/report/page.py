@@ -8,6 +8,7 @@ import jinja2
 
 from nearkin import __version__
 from nearkin.io.errors import counted
+from nearkin.predictors.contents import has_prototypes
 from nearkin.report import text
 from nearkin.report.confusion import tabulate
 from nearkin.report.curve import chart_error_against_k
@@ -16,9 +17,11 @@ from nearkin.report.importances import weigh_columns
 from nearkin.report.mistakes import find_worst
 from nearkin.report.overview import draw_map
 from nearkin.report.residuals import chart_residuals
-from nearkin.report.scores import Score, headline_scores
-from nearkin.report.trials import Outcomes, Trial
+from nearkin.report.scores import Score, score_cards
 from nearkin.runtime.text import printable
+from nearkin.workflows.evaluating.evaluation import Evaluation
+from nearkin.workflows.evaluating.outcomes import Outcomes
+from nearkin.workflows.evaluating.trials import Trial, evaluation_of
 
 _SHOWN_COLUMNS = 10
 
@@ -29,33 +32,68 @@ def render_report(
     notices: Sequence[str] = (),
     scores: Sequence[Score] = (),
 ) -> str:
-    """Write the page for one hold-out, or for the folds of a cross-validation.
+    """Draw the report for estimators that you fitted yourself. `Evaluation.to_html` is the usual way.
 
-    `notices` stand above the scores. `scores` join the page's own, and replace those of the same name.
+    Parameters
+    ----------
+    trials : sequence of Trial
+        One for a hold-out, or one for each fold of a cross-validation.
+    settings : mapping, optional
+        Shown under the title.
+    notices : sequence of str, optional
+        Shown above the scores.
+    scores : sequence of Score, optional
+        These join the page's own, and replace those of the same name.
+
+    Returns
+    -------
+    str
+        The page's HTML.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from nearkin.report import Trial, render_report
+    >>> _ = Path("birds.csv").write_text("wings,kind\\n14.5,wren\\n90,owl\\n16,wren\\n99,owl\\n")
+    >>> birds = nearkin.read("birds.csv", target="kind")
+    >>> train, test = birds.take(np.array([0, 1])), birds.take(np.array([2, 3]))
+    >>> model = nearkin.KNeighborsClassifier(1).fit(train.X, train.y)
+    >>> trial = Trial(model, train, test, model.predict(test.X), lambda data: data.X)
+    >>> "Confusion matrix" in render_report([trial])
+    True
     """
-    outcomes, first = Outcomes(trials), trials[0]
+    return draw_evaluation(evaluation_of(trials, dict(settings or {})), notices, scores)
+
+
+def draw_evaluation(evaluation: Evaluation, notices: Sequence[str], scores: Sequence[Score] = ()) -> str:
+    """Give the HTML of the page. `notices` and `scores` are as in `render_report`."""
+    outcomes, first = Outcomes(evaluation.folds), evaluation.folds[0]
     importances = weigh_columns(outcomes)
     showcase = Showcase(first.train, [bar.column for bar in importances.bars[:_SHOWN_COLUMNS]])
     return _template().render(
         version=__version__,
-        trials=trials,
+        folds=evaluation.folds,
         train=first.train,
         test=first.test,
         tested=len(outcomes),
         classifying=outcomes.classifying,
         classes=len(outcomes.classes),
         unit="image" if showcase.paint else "row",
-        settings={name: text.cell(value, 4) for name, value in (settings or {}).items() if value is not None},
+        settings={
+            name: text.cell(value, 4)
+            for name, value in evaluation.scores["settings"].items()
+            if value is not None
+        },
         notices=list(dict.fromkeys(notices)),
-        scores={score.name: score for score in (*headline_scores(outcomes), *scores)}.values(),
-        confusion=tabulate(outcomes) if outcomes.classifying else None,
+        scores={score.name: score for score in (*score_cards(evaluation.scores), *scores)}.values(),
+        confusion=tabulate(evaluation.scores["confusion"]) if outcomes.classifying else None,
         residuals=None if outcomes.classifying else chart_residuals(outcomes),
         curve=chart_error_against_k(outcomes),
         importances=importances,
         overview=draw_map(outcomes),
         columns=showcase.columns,
         mistakes=find_worst(outcomes, showcase),
-        prototypes=showcase.prototypes(first) if first.fitted.has_prototypes else None,
+        prototypes=showcase.prototypes(first) if has_prototypes(first.predictor) else None,
     )
 
 

@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageColor
 
-from nearkin.report.trials import sample
+from nearkin.workflows.evaluating.outcomes import sample
 
 RAMP = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#f4d81e")  # low to high
 _LARGEST_SIDE = 96

@@ -1,11 +1,11 @@
-"""How far predicted numbers fall from the true ones."""
+"""Draws a regression's predictions against the true values, and a histogram of its residuals."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.report.charts import Chart, axis_around
-from nearkin.report.trials import Outcomes, sample
+from nearkin.workflows.evaluating.outcomes import Outcomes, error_quantiles, sample
 
 _DOTS = 3000
 _BARS = 41  # an odd number, so that one bar is centred on zero
@@ -30,7 +30,7 @@ def chart_residuals(outcomes: Outcomes) -> Residuals:
     scatter.line([axis.low, axis.high], [axis.low, axis.high], "guide")
     scatter.dots(true, predicted, "plain many" if len(rows) > 400 else "plain")
 
-    half, most, reach = np.quantile(np.abs(errors), [0.5, 0.9, _SHOWN_SHARE], method="inverted_cdf")
+    half, most, reach = error_quantiles(outcomes, [0.5, 0.9, _SHOWN_SHARE])
     counts, edges = np.histogram(errors, _BARS, (-(reach or 1), reach or 1))
     histogram = Chart(
         axis_around(edges, "Prediction minus true value"),

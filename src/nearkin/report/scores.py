@@ -1,50 +1,65 @@
-"""The headline figures, each beside what a model that ignores the columns would get."""
+"""Words an evaluation's scores as the cards at the top of the page."""
 
-from typing import NamedTuple
-
-import numpy as np
+import math
+from typing import Any, NamedTuple
 
 from nearkin.io.errors import counted
-from nearkin.learning.assessment import r2
 from nearkin.report.text import label, number, percent
-from nearkin.report.trials import Outcomes
+from nearkin.workflows.evaluating import wording
 
 
 class Score(NamedTuple):
+    """A card at the top of the report.
+
+    Parameters
+    ----------
+    name, value : str
+    note : str, optional
+        A line below the value.
+
+    Examples
+    --------
+    >>> from nearkin.report import Score
+    >>> Score("Cost", "$1,200", "of the mistakes").value
+    '$1,200'
+    """
+
     name: str
     value: str
     note: str = ""
 
 
-def headline_scores(outcomes: Outcomes) -> list[Score]:
-    trained = [outcomes.encode(trial.train.y) for trial in outcomes.trials]
-    guesses = [np.bincount(some).argmax() if outcomes.classifying else some.mean() for some in trained]
-    trivial = np.repeat(guesses, [len(trial.test) for trial in outcomes.trials])
-    return (_class_scores if outcomes.classifying else _value_scores)(outcomes, trivial)
+def score_cards(scores: dict[str, Any]) -> list[Score]:
+    """A card for each score that the evaluation has."""
+    cards = _classification_cards(scores) if "accuracy" in scores else _regression_cards(scores)
+    if wording.duplicates_in_words(scores) and (rest := scores["repeats"]["without"]):
+        note = "on the test rows that are no duplicates of training rows"
+        cards.append(Score(f"{cards[0].name} on new rows", wording.main_score(rest), note))
+    if "scoring" in scores:
+        cards.append(Score(scores["scoring"]["name"], f"{scores['scoring']['value']:.4f}", "the score given"))
+    return cards
 
 
-def _class_scores(outcomes: Outcomes, trivial: np.ndarray) -> list[Score]:
-    true, rows = outcomes.true, len(outcomes)
-    right = true == outcomes.predicted
-    sizes = np.bincount(true)
-    recalls = np.bincount(true, right)[sizes > 0] / sizes[sizes > 0]
-    guess = "the commonest class" if np.ptp(trivial) else f"“{label(outcomes.classes[int(trivial[0])])}”"
-    mistakes = counted(rows - int(right.sum()), "mistake")
-    return [
-        Score("Accuracy", percent(right.mean(), 2), f"{mistakes} in {rows:,}"),
-        Score("Balanced accuracy", percent(recalls.mean(), 2), "with every class counting equally"),
-        Score("Baseline", percent((true == trivial).mean(), 2), f"the accuracy of always answering {guess}"),
+def _classification_cards(scores: dict[str, Any]) -> list[Score]:
+    baseline, interval = scores["baseline"], wording.interval_in_words(scores)
+    guess = "the commonest class" if baseline["class"] is None else f"“{label(baseline['class'])}”"
+    errors = f"{counted(scores['errors'], 'mistake')} in {scores['n_test']:,}"
+    cards = [
+        Score("Accuracy", wording.main_score(scores), errors + f"; {interval}" * bool(interval)),
+        Score("Balanced accuracy", percent(scores["balanced_accuracy"], 2), "the mean recall of the classes"),
+        Score("Baseline", percent(baseline["accuracy"], 2), f"the accuracy of always answering {guess}"),
     ]
+    if "log_loss" in scores:
+        note = f"lower is better; the class sizes alone give {baseline['log_loss']:.3f}"
+        cards.append(Score("Log loss", f"{scores['log_loss']:.3f}", note))
+    return cards
 
 
-def _value_scores(outcomes: Outcomes, trivial: np.ndarray) -> list[Score]:
-    true, predicted = outcomes.true, outcomes.predicted
-    with np.errstate(over="ignore"):
-        rmse, baseline = (np.sqrt(np.mean((guess - true) ** 2)) for guess in (predicted, trivial))
-    error = np.abs(predicted - true).mean()
+def _regression_cards(scores: dict[str, Any]) -> list[Score]:
+    interval = wording.interval_in_words(scores) if math.isfinite(scores["r2"]) else ""
     return [
-        Score("R²", number(r2(true, predicted)), "1 is perfect, and 0 is no better than the average"),
-        Score("Mean error", number(error), "how far off a prediction is on average"),
-        Score("RMSE", number(rmse), "the same, with large errors counting more"),
-        Score("Baseline", number(baseline), "the RMSE of always answering the average"),
+        Score("R²", wording.main_score(scores), interval or "1 is perfect, and 0 is no better than the mean"),
+        Score("Mean absolute error", number(scores["mae"]), "how far off a prediction is on average"),
+        Score("RMSE", number(scores["rmse"]), "root mean squared error, in which large errors count more"),
+        Score("Baseline", number(scores["baseline"]["rmse"]), "the RMSE of always answering the mean"),
     ]

@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from nearkin.cli.options import AsJson, Layout, Roles
-from nearkin.cli.startup import learning_code
+from nearkin.cli import console
+from nearkin.cli.options import AsJson, Layout, Roles, keywords
 
 DataOrModel = Annotated[str, Argument(metavar="DATA|MODEL", help="A data file, or a model file.")]
 
@@ -20,11 +20,16 @@ def run(data: DataOrModel, roles: Roles, layout: Layout, as_json: AsJson = False
     from nearkin.io.sniffing import is_model_file
 
     if is_model_file(data):
-        with learning_code():
-            from nearkin.cli.inspecting_models import inspect_model
+        from nearkin.cli.show_model import show_model
+        from nearkin.workflows.describing import describe_model
+        from nearkin.workflows.model import Model
 
-            inspect_model(data, as_json)
-    else:
-        from nearkin.cli import inspecting_data, loading
+        report = describe_model(Model.load(data))
+        return console.print_json(report) if as_json else show_model(data, report)
+    from nearkin.cli.show_data import show_data
+    from nearkin.workflows import loading, options
+    from nearkin.workflows.profiling import describe_data
 
-        inspecting_data.inspect_data(loading.read(data, roles, layout), as_json)
+    rows = loading.read(data, options.Roles(**keywords(roles)), options.Layout(**keywords(layout)))
+    report = describe_data(rows)
+    return console.print_json(report) if as_json else show_data(rows, report)

@@ -1,10 +1,9 @@
-from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
 
-from nearkin.cli.options import AsJsonLines, Data, Layout, Learning, Roles, TableFile
-from nearkin.cli.startup import learning_code
+from nearkin.cli import console
+from nearkin.cli.options import AsJsonLines, Data, Layout, Learning, Roles, TableFile, keywords
 
 _QUERY = "Find neighbours for this file's rows, not for DATA's own."
 
@@ -25,23 +24,15 @@ def run(
       nearkin neighbors customers.csv -k 3 -o similar.csv
       nearkin neighbors shops.csv --query homes.csv -k 1 --metric haversine
     """
-    from nearkin.cli import loading
     from nearkin.cli.destination import Destination
+    from nearkin.workflows.neighbors import neighbor_tables
+    from nearkin.workflows.presenting import number
 
-    if learning.weights or learning.prototypes:
-        raise ValueError("neighbors holds no vote. Drop --weights and --prototypes.")
     destination = Destination(output, as_json, [data, query, layout.labels])
-    rows = loading.announced(loading.read(data, roles, layout, needs_target=False))
-
-    with learning_code():
-        from nearkin.cli import neighboring
-
-        k = neighboring.count(learning.k, rows, query is not None)
-        layout = replace(layout, labels=None)
-        queries = loading.load_cases([query], None, rows.schema, layout) if query else None
-        tables = neighboring.pairs(neighboring.measure(rows, learning), rows, queries, k)
-        if destination.is_terminal:
-            for table in tables:
-                neighboring.show_pairs(table)
-        else:
-            destination.write(tables)
+    tables = neighbor_tables(data, query, **keywords(roles, learning, layout))
+    if not destination.is_terminal:
+        destination.write(tables)
+        return
+    for table in tables:
+        right = [at for at, dtype in enumerate(table.dtypes) if dtype.is_numeric()]
+        console.table(table.columns, (list(map(number, row)) for row in table.iter_rows()), right)

@@ -3,8 +3,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nearkin.cli.options import AsJsonLines, Device, Layout, ModelFile, TableFile, Threshold, Values
-from nearkin.cli.startup import learning_code
+from nearkin.cli.options import (
+    AsJsonLines,
+    Device,
+    Layout,
+    ModelFile,
+    TableFile,
+    Threshold,
+    Values,
+    check_one_input,
+    keywords,
+)
+from nearkin.cli.progress import counting_rows
+from nearkin.workflows import options
 
 _FILES = "Tables, pictures, folders of pictures, or - for standard input."
 _COVERAGE = "For regression: the share of true values that intervals hold."
@@ -30,28 +41,24 @@ def run(
       nearkin predict digits.nearkin my-seven.png
       cat rows.csv | nearkin predict wine.nearkin - --json
     """
-    from nearkin.cli import loading
+    check_one_input(paths := data or [], values)
+    options.check_share("coverage", coverage, example=0.9)
     from nearkin.cli.destination import Destination
+    from nearkin.cli.show_predictions import has_decimal_commas, show_answer, show_answers
+    from nearkin.workflows import loading, predicting
+    from nearkin.workflows.model import Model
 
-    paths = data or []
-    loading.check_cases(paths, values)
-    if not 0 < coverage < 1:
-        raise ValueError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
     destination = Destination(output, as_json, [model_file, layout.labels, *paths])
-
-    with learning_code():
-        from nearkin.cli import models, predicting
-        from nearkin.cli.progress import counting_rows
-
-        model = models.load_predictor(model_file, device, threshold)
-        batches = loading.load_cases(paths, values, model.schema, layout)
-        batches = chain([first := next(batches)], batches)
-        if values is not None and destination.is_default:
-            answer = predicting.answer_one(model, first, coverage)
-            predicting.show_answer(str(first.target), answer, coverage)
-        elif destination.is_terminal:
-            predicting.show_answers(predicting.predictions(model, batches, coverage))
-        else:
-            answered = predicting.predictions(model, counting_rows("Predicting", batches), coverage)
-            tables = (predicting.beside_input(*pair, typed=destination.keeps_types) for pair in answered)
-            destination.write(tables, semicolons=predicting.has_decimal_commas(first))
+    model = predicting.ready_to_predict(Model.load(model_file), device, threshold)
+    reading = options.Layout(**keywords(layout))
+    later = loading.load_queries(paths, model.schema, reading)
+    first = next(later) if values is None else loading.load_typed_row(values, model.schema, reading)
+    batches = chain([first], later)
+    if values is not None and destination.is_default:
+        show_answer(str(first.target), predicting.answer_one(model, first, coverage), coverage)
+    elif destination.is_terminal:
+        show_answers(predicting.predictions(model, batches, coverage))
+    else:
+        answered = predicting.predictions(model, counting_rows("Predicting", batches), coverage)
+        tables = (predicting.beside_input(*pair, typed=destination.keeps_types) for pair in answered)
+        destination.write(tables, semicolons=has_decimal_commas(first))

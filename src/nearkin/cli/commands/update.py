@@ -3,10 +3,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Layout, ModelFile
-from nearkin.cli.presenting import show_learned
-from nearkin.cli.startup import learning_code
-from nearkin.io.errors import counted, listed
+from nearkin.cli.options import AsJson, Layout, ModelFile, keywords
+from nearkin.io.errors import counted
 from nearkin.io.output import locked
 
 _ROWS = "The rows to add, correct or remove. - is standard input."
@@ -31,33 +29,18 @@ def run(
       nearkin update loans.nearkin withdrawn.csv --remove
       nearkin update loans.nearkin --retune
     """
-    if data is None and (remove or add or ids or not retune):
-        raise ValueError("name a file of rows, or - for standard input. Only --retune works without one.")
-    if add and (remove or ids):
-        raise ValueError("--add matches no rows, so it does not go with --remove or --id.")
+    from nearkin.cli.show_model import show_learned
+    from nearkin.workflows.model import Model
+    from nearkin.workflows.updating.changes import check_update_options
 
-    with locked(model_file), learning_code():
-        from nearkin.cli import models, row_ids, update_files, updating
-
-        model, changes = models.load(model_file), updating.Changes()
-        updating.check_updatable(model, model_file)
-        key = row_ids.choose_key(model.schema, model.ids, model.named_ids, ids)
-        if data and remove:
-            changes = updating.remove(model, update_files.read_removals(model, data, layout, key), key)
-        elif data:
-            rows = update_files.read_additions(model, data, layout)
-            changes = updating.add_or_correct(model, rows, None if add else key)
-        if retune:
-            updating.retune(model)
-        model.save(model_file)
-    if changes.new_classes:
-        console.notice(f"New among the classes: {listed(changes.new_classes)}.")
-    if missed := changes.not_found:
-        console.notice(f"The model lacks {counted(len(missed), 'listed row')}, the first at {missed[0]}.")
-    counts = {name: getattr(changes, name) for name in ("added", "corrected", "removed")}
-    size, summary = model.fitted.size, model.summary()
+    check_update_options(data is not None, remove=remove, add=add, ids=ids or [], retune=retune)
+    with locked(model_file):
+        model = Model.load(model_file)
+        model.update(data, remove=remove, add=add, id=ids, retune=retune, **keywords(layout)).save(model_file)
+    assert model.last_update
+    counts, size, summary = model.last_update.counts(), model.n_train, model.summary()
     if as_json:
-        facts = {**counts, "not_found": len(missed), "n_train": size, "retuned": retune}
+        facts = {**counts, "not_found": len(model.last_update.not_found), "n_train": size, "retuned": retune}
         console.print_json({"model": model_file} | facts | summary)
         return
     for change, count in counts.items():

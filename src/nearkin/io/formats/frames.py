@@ -1,0 +1,110 @@
+"""pandas and Polars frames. A frame is typed as if it had been saved as a Parquet file and read again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.io import limits
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import DataError
+from nearkin.io.matching import Matcher
+from nearkin.io.names import column_names
+from nearkin.io.options import ReadOptions
+from nearkin.io.raw import Places, RawTable
+from nearkin.io.roles import interpret
+from nearkin.io.schema import Schema
+
+_NAME = "the frame"
+
+
+def is_pandas(data: object) -> bool:
+    """Whether this is a pandas frame. It does not import pandas."""
+    return any(it.__name__ == "DataFrame" and it.__module__.startswith("pandas") for it in type(data).__mro__)
+
+
+def read_frame(frame: Any, options: ReadOptions, schema: Schema | None) -> Dataset:
+    """Read a pandas or Polars frame, with the `schema` of the training data if there is one."""
+    try:
+        table = _pandas_table(frame) if is_pandas(frame) else typed_table(frame.get_columns())
+        if not table.cells.height:
+            raise DataError("it has no rows of data.")
+        limits.check_table(*table.cells.shape)
+        table = replace(table, layout={"format": "frame"})
+        if schema:
+            return Matcher(_NAME, schema, options)(table)
+        data = interpret(_NAME, table, options)
+    except DataError as error:
+        raise DataError(f"{_NAME}: {error}") from None
+    return data.labelled() if options.needs_target else data
+
+
+def frame_of_records(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:
+    """Make a frame with a row for each dict. A key that a dict lacks is a missing value."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return pl.DataFrame([_from_objects(str(key), [it.get(key) for it in records]) for key in keys])
+
+
+def typed_table(columns: list[pl.Series], index: Sequence[object] = (), first_row: int = 1) -> RawTable:
+    """Make a table of columns that already have types. `index` names those that hold a pandas index."""
+    names = column_names([cells.name for cells in columns], len(columns))
+    named = dict(zip(names, columns, strict=True))
+    frame = pl.DataFrame([_plain(cells).alias(name) for name, cells in named.items()])
+    return RawTable(
+        frame,
+        Places.counting("row", frame.height, first_row),
+        categories=[name for name, it in named.items() if type(it.dtype) in (pl.Categorical, pl.Enum)],
+        index=[name for name, it in named.items() if it.name in index],
+    )
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Categories as text, and durations and times of day as seconds."""
+    if (kind := type(cells.dtype)) is pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if kind is pl.Time:
+        return cells.cast(pl.Int64) / 1e9
+    return cells.cast(pl.String) if kind in (pl.Categorical, pl.Enum) else cells
+
+
+def _pandas_table(frame: Any) -> RawTable:
+    """Named levels of the index become columns, so that they can serve as ids."""
+    columns = [_from_pandas(str(name), values) for name, values in frame.items()]
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns += [_from_pandas(str(name), frame.index.get_level_values(name).to_series()) for name in levels]
+    return typed_table(columns, list(map(str, levels)))
+
+
+def _from_pandas(name: str, values: Any) -> pl.Series:
+    """Convert one column. Polars' own conversion would need pyarrow."""
+    if values.dtype.name == "category":
+        categories = _from_pandas(name, values.cat.categories.to_series())
+        codes = pl.Series(values.cat.codes.to_numpy(np.int64)).replace(-1, None)
+        cells = categories.gather(codes)
+        return cells.cast(pl.Categorical) if cells.dtype == pl.String else cells
+    if zone := getattr(values.dtype, "tz", None):
+        in_utc = _from_pandas(name, values.dt.tz_convert(None)).dt.replace_time_zone("UTC")
+        return in_utc.dt.convert_time_zone(zone.key) if getattr(zone, "key", None) else in_utc
+    if not isinstance(values.dtype, np.dtype) or values.dtype.kind not in "biufmM":
+        return _from_objects(name, values.astype(object).where(values.notna(), None).tolist())
+    array = values.to_numpy()
+    if array.dtype.kind in "mM":  # Polars has no unit of seconds
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    return pl.Series(name, array, nan_to_null=True)
+
+
+def _from_objects(name: str, values: list[Any]) -> pl.Series:
+    """Values of mixed types become text, which is then typed as the cells of a text file are."""
+    if not (kinds := set(map(type, values)) - {type(None)}) - {str}:
+        return pl.Series(name, values, pl.String)
+    values = [it.item() if isinstance(it, np.number | np.bool_ | np.str_) else it for it in values]
+    # NaN and pandas' NaT differ from themselves.
+    values = [None if type(it).__name__ == "NAType" or (it != it) is True else it for it in values]
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float}:
+        return pl.Series(name, values, pl.Float64)
+    if len(kinds) == 1 and (cells := pl.Series(name, values, strict=False)).dtype != pl.Object:
+        return cells
+    return pl.Series(name, [None if it is None else str(it) for it in values], pl.String)

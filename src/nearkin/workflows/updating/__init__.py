@@ -1,0 +1,1 @@
+"""Incremental updates of a `Model`: adding, correcting and removing training rows."""
