@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 
 import nearkin
-from nearkin.cli import models
+from nearkin.workflows.evaluating import evaluate as evaluating
 
 
 @pytest.fixture
@@ -22,13 +22,13 @@ def tuned(ok):
 @pytest.fixture
 def learned_from(monkeypatch):
     """The training rows and the model of each fit."""
-    fits, fit = [], models.fit
+    fits, fit = [], evaluating.fit_dataset
 
     def recording(train, *options):
         fits.append((train, fit(train, *options)))
         return fits[-1][1]
 
-    monkeypatch.setattr(models, "fit", recording)
+    monkeypatch.setattr(evaluating, "fit_dataset", recording)
     return fits
 
 
@@ -87,7 +87,7 @@ def test_the_scores_are_scikit_learns_and_a_saved_model_gets_the_same(ok, tuned,
     saved = tuned("new.csv", "--model", "model", "--report", "page.html")
     assert saved | {"split": None} == result | {"split": None}
     assert all(text in Path("page.html").read_text("utf-8") for text in ("Log loss", "95% interval", "hides"))
-    assert "Every test row also stands in training" in ok("evaluate", "old.csv", "--model", "model")
+    assert "Every test row is a duplicate of a training row" in ok("evaluate", "old.csv", "--model", "model")
 
 
 @pytest.mark.parametrize("plain", [[], ["--plain"]], ids=["tuned", "plain"])
@@ -255,7 +255,7 @@ def test_repeated_wines_are_counted_and_scored_apart(evaluate, data_folder):
     result = evaluate(data_folder / "wild/winequality-red.csv", *options)
     assert result["accuracy"] == pytest.approx(0.67, abs=0.02)
     assert result["repeats"]["without"]["accuracy"] == pytest.approx(0.58, abs=0.02)
-    assert f"also stand in training: {result['repeats']['rows']} of 1,599" in result["notices"][0]
+    assert f"are duplicates of training rows: {result['repeats']['rows']} of 1,599" in result["notices"][0]
 
 
 def test_hypothyroid_cases_that_accuracy_hides_are_counted(tuned, data_folder):

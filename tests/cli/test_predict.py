@@ -54,7 +54,7 @@ def test_each_format_holds_the_same_rows_in_any_batches(ok, files, pets, monkeyp
     files(long="id,size,legs\n" + "".join(f"{at},{at % 7},3\n" for at in range(3000)))
     whole = pl.read_ndjson(io.StringIO(ok("predict", "model", "long.csv", "--json")))
     monkeypatch.setattr(source, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr("nearkin.cli.inputs._BATCH_PROBABILITIES", 500)
+    monkeypatch.setattr("nearkin.workflows.inputs._BATCH_PROBABILITIES", 500)
     for name in ("out.parquet", "out.jsonl", "out.csv", "out.tsv"):
         ok("predict", "model", "long.csv", "-o", name)
     assert whole["id"].to_list() == list(map(str, range(3000)))

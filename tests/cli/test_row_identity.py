@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin.cli import models
+from nearkin import Model
 from nearkin.persistence import load_predictor, save_predictor
 
 
@@ -23,8 +23,8 @@ def rows_of(frame):
 
 
 def stored_rows():
-    fitted = models.load("model").fitted
-    return Counter(zip(*fitted.rows.T.tolist(), fitted.targets.ravel().tolist(), strict=True))
+    predictor = Model.load("model").predictor
+    return Counter(zip(*predictor.training_rows.T.tolist(), predictor.targets.y().tolist(), strict=True))
 
 
 def with_id(frame, name, ids):

@@ -11,7 +11,6 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import nearkin
-from nearkin.cli import models
 from nearkin.io.output import locked
 
 HEADER = "id,pay,town,class\n"
@@ -167,8 +166,7 @@ def test_a_second_update_waits_and_then_sees_the_first(fit):
     with locked("model"):
         (waiting := threading.Thread(target=second)).start()
         waiting.join(0.2)
-        model = models.load("model")
-        model.estimator.remove(0)
-        model.save("model")
+        estimator = nearkin.load("model")
+        nearkin.save(estimator.remove(0), "model")
     waiting.join()
     assert seen == [29]

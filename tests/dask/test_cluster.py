@@ -305,7 +305,7 @@ def test_the_commands_refusals(client, folder):
     assert "only 318 training rows" in refusal(folder, "--plain", "-k", 319)
     (folder / "part.4.parquet").write_bytes(b"PAR1 and no more")
     assert "damaged" in refusal(folder, "--plain")
-    with socket.socket() as closed, mock.patch("nearkin.cli.evaluating.cluster._PATIENCE", 0.3):
+    with socket.socket() as closed, mock.patch("nearkin.workflows.evaluating.cluster._PATIENCE", 0.3):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "no Dask scheduler answers" in refusal(folder, "--plain", address=address)

@@ -4,7 +4,8 @@ import pytest
 
 import nearkin
 from nearkin.estimators.base import predictor_of
-from nearkin.predictors import inspection
+from nearkin.predictors.contents import number_equal_rows
+from nearkin.predictors.monitoring import RecordingQuery, find_far_rows
 from nearkin.runtime.progress import watching
 
 RANDOM = np.random.default_rng(0)
@@ -12,8 +13,9 @@ X, NEW = RANDOM.integers(-2, 3, (2, 40, 2)) / 2
 y, NEW_Y = RANDOM.choice(["elk", "owl"], (2, 40))
 
 
-def inspected(estimator):
-    return inspection.Fitted(predictor_of(estimator))
+def recording(estimator, queries):
+    predictor = predictor_of(estimator)
+    return predictor, RecordingQuery(predictor, predictor.read(queries))
 
 
 def with_text(rows):
@@ -29,13 +31,15 @@ def with_text(rows):
 )
 def test_rows_share_a_number_where_all_their_values_are_equal(estimator, form):
     new = np.where(NEW == 0, -0.0, NEW)
-    stored, given = inspected(estimator.fit(form(X), y)).number_rows(form(new))
+    stored, given = number_equal_rows(predictor_of(estimator.fit(form(X), y)), form(new))
     np.testing.assert_array_equal(stored[:, None] == given, (X[:, None] == new).all(axis=2))
 
 
 def test_one_search_gives_the_predictions_and_the_probabilities():
     model = nearkin.KNeighborsClassifier(threshold=0.3).fit(X, y)
-    labels, numbers, shares = inspected(model).ask(NEW).classes()
+    predictor, query = recording(model, NEW)
+    answers, (shares,) = predictor.count_votes(query, probabilities=True)
+    labels, numbers = predictor.decode(answers), answers[0]
     assert labels.tolist() == model.predict(NEW).tolist() == model.classes_[numbers.astype(int)].tolist()
     np.testing.assert_array_equal(shares, model.predict_proba(NEW))
 
@@ -53,12 +57,17 @@ def test_one_search_gives_the_predictions_and_the_probabilities():
 def test_one_search_gives_the_answers_and_tells_which_rows_are_far(model, whole_numbers):
     rows, queries = np.random.default_rng(1).normal(size=(2, 600, 2)).round(0 if whole_numbers else 9)
     queries, searched = queries * 2, []
-    fitted, regressing = inspected(model.fit(rows, np.arange(600) % 7)), hasattr(model, "predict_interval")
+    model, regressing = model.fit(rows, np.arange(600) % 7), hasattr(model, "predict_interval")
     expected = model.predict_interval(queries).T if regressing else [model.predict_proba(queries)]
     with watching(searched.append):
-        asked = fitted.ask(queries)
-        answers = asked.intervals(0.9) if regressing else asked.classes()[::2]
-        far = fitted.is_far(asked, 0.5)
+        predictor, query = recording(model, queries)
+        if regressing:
+            (values,), intervals = predictor.predict_intervals(query, 0.9)
+            answers = values, *intervals[:, 0].T
+        else:
+            numbers, (shares,) = predictor.count_votes(query, probabilities=True)
+            answers = predictor.decode(numbers), shares
+        far = find_far_rows(query, 0.5, {})
     assert sum(searched) == len(queries)
     for given, wanted in zip(answers, [model.predict(queries), *expected], strict=True):
         np.testing.assert_allclose(given, wanted, rtol=1e-14)
@@ -67,8 +76,8 @@ def test_one_search_gives_the_answers_and_tells_which_rows_are_far(model, whole_
 
 @pytest.mark.parametrize("count", [1, 4])
 def test_rows_outside_every_radius_are_far_only_beyond_the_limit(count):
-    fitted = inspected(nearkin.RadiusNeighborsRegressor(1).fit(np.arange(20.0)[:, None], np.arange(20)))
-    asked = fitted.ask(np.array([[30], [21], [19.5], [3]])[:count])
+    model = nearkin.RadiusNeighborsRegressor(1).fit(np.arange(20.0)[:, None], np.arange(20))
+    predictor, query = recording(model, np.array([[30], [21], [19.5], [3]])[:count])
     with pytest.warns(UserWarning, match="no neighbors"):
-        np.testing.assert_array_equal(asked.intervals(0.9)[0], [np.nan, np.nan, 19, 3][:count])
-    assert fitted.is_far(asked, 5).tolist() == [True, False, False, False][:count]
+        np.testing.assert_array_equal(predictor.predict(query), [np.nan, np.nan, 19, 3][:count])
+    assert find_far_rows(query, 5, {}).tolist() == [True, False, False, False][:count]

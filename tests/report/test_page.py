@@ -127,7 +127,7 @@ def test_each_page_has_its_sections(pages):
         assert "private" not in page, "the page shows the data's folder"
         assert len(page.encode()) < 200_000
         assert not re.search(r"\bnan\b|\bNone\b", page), name
-    assert "160 rows in 4 rounds" in pages["folds"]
+    assert "160 rows in 4 folds" in pages["folds"]
 
 
 def test_a_given_score_replaces_its_namesake_and_the_page_is_repeatable(trial, blobs):

@@ -23,9 +23,14 @@ from nearkin.report.layout import lay_out
 from nearkin.report.mistakes import find_worst
 from nearkin.report.overview import draw_map
 from nearkin.report.residuals import chart_residuals
-from nearkin.report.scores import headline_scores
-from nearkin.report.trials import Outcomes
+from nearkin.report.scores import score_cards
+from nearkin.workflows.evaluating.outcomes import Outcomes
+from nearkin.workflows.evaluating.trials import evaluation_of
 from tests.oracle import search as oracle
+
+
+def outcomes_of(trials):
+    return Outcomes(evaluation_of(trials, {}).folds)
 
 
 def pixels(picture):
@@ -46,10 +51,10 @@ def slope(trial, table):
 def test_scores_and_confusion_pool_the_folds(folds):
     true = np.concatenate([fold.test.y.to_numpy() for fold in folds])
     predicted = np.concatenate([fold.predicted for fold in folds])
-    scores = {score.name: score.value for score in headline_scores(Outcomes(folds))}
+    scores = {score.name: score.value for score in score_cards(evaluation_of(folds, {}).scores)}
     assert scores["Accuracy"] == f"{metrics.accuracy_score(true, predicted):.2%}"
     assert scores["Balanced accuracy"] == f"{metrics.balanced_accuracy_score(true, predicted):.2%}"
-    confusion = tabulate(Outcomes(folds))
+    confusion = tabulate(evaluation_of(folds, {}).scores["confusion"])
     assert confusion.matrix == metrics.confusion_matrix(true, predicted).tolist()
     precisions, recalls, _, sizes = metrics.precision_recall_fscore_support(true, predicted)
     assert sorted(confusion.results) == list(zip(confusion.names, sizes, recalls, precisions, strict=True))
@@ -57,13 +62,13 @@ def test_scores_and_confusion_pool_the_folds(folds):
 
 def test_the_baseline_is_learned_from_the_training_rows(trial, table):
     data = table({"x": np.arange(8) * 1.5, "y": list("baabbaaa")})
-    baseline = headline_scores(Outcomes([trial(KNeighborsClassifier(1), data)]))[-1]
+    baseline = score_cards(evaluation_of([trial(KNeighborsClassifier(1), data)], {}).scores)[-1]
     assert baseline[1:] == ("0%", "the accuracy of always answering “a”")
 
 
 def test_residuals(slope):
     errors = np.abs(slope.predicted - slope.test.y.to_numpy())
-    residuals, scores = chart_residuals(Outcomes([slope])), headline_scores(Outcomes([slope]))
+    residuals, scores = chart_residuals(outcomes_of([slope])), score_cards(evaluation_of([slope], {}).scores)
     assert (errors <= residuals.half_within).mean() == 0.5
     assert (errors <= residuals.most_within).mean() == 0.9
     assert float(scores[0].value) == pytest.approx(
@@ -73,7 +78,7 @@ def test_residuals(slope):
 
 def test_the_curve_equals_a_refit_for_each_k(trial, blobs):
     fitted = trial(KNeighborsClassifier(5, weights="distance", scale="minmax"), blobs)
-    chart = chart_error_against_k(Outcomes([fitted])).chart
+    chart = chart_error_against_k(outcomes_of([fitted])).chart
     for style, data in (("line tested", fitted.test), ("line left-out", None)):
         [path] = [mark.path for mark in chart.marks if mark.style == style]
         for point in path[1:].split("L")[::5]:
@@ -93,7 +98,7 @@ def test_the_curve_equals_a_refit_for_each_k(trial, blobs):
     ],
 )
 def test_the_telling_column_comes_first(trial, blobs, estimator, method):
-    importances = weigh_columns(Outcomes([trial(estimator, blobs)]))
+    importances = weigh_columns(outcomes_of([trial(estimator, blobs)]))
     assert (importances.method, importances.bars[0].column) == (method, "signal")
     assert importances.bars[1].length < 0.5
 
@@ -102,7 +107,7 @@ def test_a_wide_table_shows_shares_of_the_distance(trial, table):
     values = np.random.default_rng(0).normal(size=(100, 40))
     values[70] *= 1000
     data = table({**{f"c{at}": column for at, column in enumerate(values)}, "y": ["a", "b"] * 20})
-    importances = weigh_columns(Outcomes([trial(KNeighborsClassifier(), data)]))
+    importances = weigh_columns(outcomes_of([trial(KNeighborsClassifier(), data)]))
     assert (importances.method, importances.bars[0].column) == ("distance", "c70")
 
 
@@ -117,13 +122,13 @@ def test_the_layout_keeps_neighbours_together():
 def test_two_columns_are_their_own_map_and_a_rare_class_shows(trial, table):
     x = np.random.default_rng(0).normal(size=(2, 40_000))
     data = table({"lat": x[0], "lon": x[1], "y": ["rare"] * 2 + ["usual"] * 39_998})
-    overview = draw_map(Outcomes([trial(KNeighborsClassifier(), data)]))
+    overview = draw_map(outcomes_of([trial(KNeighborsClassifier(), data)]))
     assert (overview.chart.x.title, overview.chart.y.title) == ("lon", "lat")
     assert [key.name for key in overview.keys] == ["rare", "usual"]
 
 
 def test_mistakes_stand_beside_their_own_folds_neighbours(folds, blobs):
-    mistakes = find_worst(Outcomes(folds), Showcase(blobs, ["signal"]))
+    mistakes = find_worst(outcomes_of(folds), Showcase(blobs, ["signal"]))
     sure = [
         fold.estimator.predict_proba(fold.inputs(fold.test)).max(axis=1)[
             fold.predicted != fold.test.y.to_numpy()
@@ -145,14 +150,14 @@ def test_mistakes_stand_beside_their_own_folds_neighbours(folds, blobs):
 
 
 def test_the_largest_error_comes_first(slope):
-    [worst, *_] = find_worst(Outcomes([slope]), Showcase(slope.train, ["a"])).worst
+    [worst, *_] = find_worst(outcomes_of([slope]), Showcase(slope.train, ["a"])).worst
     assert worst.severity == np.abs(slope.predicted - slope.test.y.to_numpy()).max()
 
 
 @pytest.mark.parametrize("estimator", [KNeighborsClassifier(3), ImageClassifier(3), PrototypeClassifier(2)])
 def test_wrong_images_are_pictured_beside_their_like(trial, bars, estimator):
     fitted = trial(estimator, bars)
-    worst = find_worst(Outcomes([fitted]), Showcase(fitted.train, [])).worst
+    worst = find_worst(outcomes_of([fitted]), Showcase(fitted.train, [])).worst
     assert {mistake.example.place for mistake in worst} == {bars.places[0], bars.places[4]}
     for mistake in worst:
         row = 0 if mistake.example.place == bars.places[0] else 4
@@ -163,7 +168,7 @@ def test_wrong_images_are_pictured_beside_their_like(trial, bars, estimator):
 @pytest.mark.parametrize("options", [{"n_prototypes": 6}, {"method": "condensed"}])
 def test_prototypes_are_shown_by_class_in_the_tables_units(trial, blobs, options):
     fitted = trial(PrototypeClassifier(**options), blobs)
-    model, groups = fitted.estimator, Showcase(blobs, ["signal"]).prototypes(fitted)
+    model, groups = fitted.estimator, Showcase(blobs, ["signal"]).prototypes(outcomes_of([fitted]).folds[0])
     assert [group.name for group in groups] == ["elk", "fox", "owl"]
     for group in groups:
         values = model.prototypes_[model.prototype_labels_ == group.name, 1].astype(float)

@@ -38,7 +38,6 @@ def _in_terminal(command: Callable[..., None]) -> Callable[..., None]:
                 warnings.catch_warnings(),
                 options_as_flags(),
                 reporting_to(TerminalReporter()),
-                announcing_compilation(),
             ):
                 warnings.showwarning = lambda message, *_, **__: console.notice(f"Warning: {message}")
                 for kind in (LeakWarning, ChangedInputWarning):  # the commands tell of these themselves
@@ -59,7 +58,10 @@ def _in_terminal(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _module in (demo, evaluate, fit, predict, update, explain, neighbors, inspect, export):
-    app.command(_module.__name__.rpartition(".")[2])(_in_terminal(with_option_groups(_module.run)))
+    _command = with_option_groups(_module.run)
+    if _module is not inspect:  # which searches nothing, and so need not load Numba
+        _command = announcing_compilation()(_command)
+    app.command(_module.__name__.rpartition(".")[2])(_in_terminal(_command))
 
 
 def _show_version(asked: bool) -> None:

@@ -29,7 +29,7 @@ def stored_images(predictor: Predictor) -> np.ndarray | None:
 def class_sizes(predictor: Predictor, *, weighted: bool) -> np.ndarray:
     """Count the stored rows of each class or, if `weighted`, the training rows that they stand for."""
     targets = predictor.targets
-    numbers = targets.encoded.targets[0].astype(np.intp)
+    numbers = targets.encoded.values[0].astype(np.intp)
     return np.bincount(numbers, _row_weights(predictor) if weighted else None, len(targets.public_classes))
 
 

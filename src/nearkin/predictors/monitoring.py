@@ -7,23 +7,23 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.learning.novelty import far_limit, far_rows
-from nearkin.learning.voting.counting import Ballots
-from nearkin.learning.voting.neighbor_query import Collector, Poll
+from nearkin.learning.voting.counting import NeighborBatch
+from nearkin.learning.voting.neighbor_query import Collector, NeighborQuery
 from nearkin.predictors.contents import has_prototypes, stored_table
 from nearkin.predictors.predictor import Predictor
 from nearkin.tables.columns import Table
-from nearkin.tables.diagnostics.drift import Profile, Watch
+from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 
 _LEAST_IMPORTANCE = 0.1  # as a share of the average column's. The range of a lesser column is not checked
 _MOST_MONITORED_COLUMNS = 500  # a plain model with more has pixels or words, which mean little one by one
 
 
-class RecordingQuery(Poll):
+class RecordingQuery(NeighborQuery):
     """A neighbour query that records each row's distance to its nearest neighbour, during the vote."""
 
     def __init__(self, predictor: Predictor, rows: Any) -> None:
         query = predictor.query(rows)
-        super().__init__(query.index, query.voters, query.queries, query.threads)
+        super().__init__(query.index, query.encoded, query.queries, query.threads)
         self.input_rows, self.nearest_distances = rows, np.full(self.size, np.nan)
 
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
@@ -32,7 +32,7 @@ class RecordingQuery(Poll):
     def within(self, radius: Any, collect: Collector) -> None:
         super().within(radius, partial(self._record, collect))
 
-    def _record(self, collect: Collector, lists: Ballots) -> None:
+    def _record(self, collect: Collector, lists: NeighborBatch) -> None:
         filled = (lists.positions >= 0) & (np.diff(lists.offsets) > 0)
         self.nearest_distances[lists.positions[filled]] = lists.distances[lists.offsets[:-1][filled]]
         collect(lists)
@@ -70,24 +70,24 @@ def find_far_rows(query: RecordingQuery, limit: float, limits: dict[int, tuple[f
     return far
 
 
-class DriftMonitor:
+class DriftTracker:
     """Finds the columns in which batches of rows differ from a predictor's training rows."""
 
     def __init__(self, predictor: Predictor, names: list[str]) -> None:
         profile = _training_profile(predictor, names)
-        self._names, self._watch = names, profile and Watch(profile)
+        self._names, self._monitor = names, profile and DriftMonitor(profile)
 
     def observe(self, rows: Any) -> None:
         """Take in a batch, in the form that `Predictor.read` gives."""
-        if self._watch:
-            self._watch.see(rows if isinstance(rows, Table) else Table(self._names, list(rows.T)))
+        if self._monitor:
+            self._monitor.see(rows if isinstance(rows, Table) else Table(self._names, list(rows.T)))
 
     def drifted_columns(self) -> dict[str, str]:
         """Say what has changed, for each column that has drifted in the rows so far."""
-        return self._watch.changes() if self._watch else {}
+        return self._monitor.changes() if self._monitor else {}
 
 
-def _training_profile(predictor: Predictor, names: list[str]) -> Profile | None:
+def _training_profile(predictor: Predictor, names: list[str]) -> TrainingProfile | None:
     """What is usual in each column. None for images, prototypes, radians, and sparse or very wide rows."""
     encoder: Any = predictor.encoder
     if stored_table(predictor):
@@ -96,4 +96,4 @@ def _training_profile(predictor: Predictor, names: list[str]) -> Profile | None:
         return None
     if issparse(rows := predictor.training_rows) or not 0 < len(names) <= _MOST_MONITORED_COLUMNS:
         return None
-    return Profile(Table(names, list(rows.T)), list(range(len(names))))
+    return TrainingProfile(Table(names, list(rows.T)), list(range(len(names))))

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 
-from nearkin.io.cells.markers import markers_among
 from nearkin.io.names import column_names
 from nearkin.io.schema import Column, Kind, Schema
 from nearkin.predictors.contents import class_sizes, has_prototypes, stored_images, stored_table
 from nearkin.predictors.predictor import Predictor
+from nearkin.tables.parsing.markers import markers_among
 
 if TYPE_CHECKING:
     from nearkin.workflows.model import Model

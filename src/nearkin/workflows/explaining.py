@@ -68,7 +68,7 @@ def pick_row(batches: Iterable[Dataset], row: int | None) -> Dataset:
 
 
 def as_json(model: "Model", explanation: Explanation) -> dict[str, Any]:
-    """The query and its neighbours in plain values. Each neighbour has its place and ids, not its position."""
+    """The query and its neighbours in plain values. Each neighbour is named by its place and ids."""
     content, neighbors = explanation.to_dict(), []
     for neighbor in content["neighbors"]:
         row = neighbor.pop("row")

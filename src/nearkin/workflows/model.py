@@ -170,7 +170,7 @@ class Model:
         return self
 
     def summary(self) -> dict[str, Any]:
-        """Give the `estimator`'s name, its `settings`, those `chosen` in the fit, `importances` and `leaks`."""
+        """Give the `estimator`'s name, its `settings`, those `chosen`, `importances` and `leaks`."""
         return describing.summarise(self)
 
     @property

@@ -11,7 +11,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, option
 from nearkin.io.formats.frames import is_pandas
 from nearkin.predictors.monitoring import (
-    DriftMonitor,
+    DriftTracker,
     RecordingQuery,
     column_limits,
     distance_limit,
@@ -19,7 +19,7 @@ from nearkin.predictors.monitoring import (
 )
 from nearkin.predictors.predictor import Predictor
 from nearkin.runtime.warn import warn
-from nearkin.tables.diagnostics.warnings import ChangedInputWarning, change_notice
+from nearkin.tables.diagnostics.warnings import ChangedInputWarning, drift_notice
 from nearkin.workflows import loading
 from nearkin.workflows.class_options import read_threshold
 from nearkin.workflows.inputs import in_batches, inputs_for, naming_images, unanswerable
@@ -40,7 +40,7 @@ def ready_to_predict(model: "Model", device: str = "cpu", threshold: Any = None)
     """Check that a model predicts one target, and give it on this device and with this threshold."""
     predictor, kind = model.predictor, model.predictor.kind
     changes: dict[str, Any] = {}
-    if len(predictor.targets.encoded.targets) != 1 or predictor.params.metric == "precomputed":
+    if len(predictor.targets.encoded.values) != 1 or predictor.params.metric == "precomputed":
         raise ValueError(
             f"the model is a {kind.name} that does not predict one target from a row's values. "
             "Use it in Python, with nearkin.load."
@@ -108,7 +108,7 @@ def _answered(
     model: "Model", batches: Iterable[Dataset], coverage: float, keeps_empty_rows: bool = False
 ) -> Answered:
     predictor = model.predictor
-    monitor, limits = DriftMonitor(predictor, model.schema.feature_names), column_limits(predictor)
+    monitor, limits = DriftTracker(predictor, model.schema.feature_names), column_limits(predictor)
 
     def answer(batch: Dataset) -> pl.DataFrame:
         with naming_images(batch):
@@ -139,7 +139,7 @@ def _answered(
             UserWarning,
         )
     for change in monitor.drifted_columns().items():
-        notify(change_notice(*change), ChangedInputWarning)
+        notify(drift_notice(*change), ChangedInputWarning)
 
 
 def _classes(predictor: Predictor, query: RecordingQuery) -> dict[str, Any]:

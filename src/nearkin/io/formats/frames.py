@@ -61,8 +61,10 @@ def typed_table(columns: list[pl.Series], index: Sequence[object] = (), first_ro
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """Categories as text, and durations and times of day as seconds."""
-    if (kind := type(cells.dtype)) is pl.Duration:
+    """Categories as text, timestamps in UTC, and durations and times of day as seconds."""
+    if isinstance(dtype := cells.dtype, pl.Datetime) and dtype.time_zone:
+        return cells.to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+    if (kind := type(dtype)) is pl.Duration:
         return cells.dt.total_microseconds() / 1e6
     if kind is pl.Time:
         return cells.cast(pl.Int64) / 1e9
@@ -84,9 +86,8 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
         codes = pl.Series(values.cat.codes.to_numpy(np.int64)).replace(-1, None)
         cells = categories.gather(codes)
         return cells.cast(pl.Categorical) if cells.dtype == pl.String else cells
-    if zone := getattr(values.dtype, "tz", None):
-        in_utc = _from_pandas(name, values.dt.tz_convert(None)).dt.replace_time_zone("UTC")
-        return in_utc.dt.convert_time_zone(zone.key) if getattr(zone, "key", None) else in_utc
+    if getattr(values.dtype, "tz", None):
+        return _from_pandas(name, values.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if not isinstance(values.dtype, np.dtype) or values.dtype.kind not in "biufmM":
         return _from_objects(name, values.astype(object).where(values.notna(), None).tolist())
     array = values.to_numpy()

@@ -11,7 +11,7 @@ import polars as pl
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError
-from nearkin.io.names import column_names
+from nearkin.io.formats.frames import typed_table
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
@@ -36,13 +36,7 @@ def read_parquet(source: Source, options: ReadOptions, schema: Schema | None) ->
                 file.seek(0)
                 scan = pl.scan_parquet(file)
             for start, cells in _batches(scan, source):
-                stored, cells.columns = cells.columns, column_names(cells.columns, cells.width)
-                index = [name for name, own in zip(cells.columns, stored, strict=True) if own in saved_index]
-                categories = [it.name for it in cells if type(it.dtype) in (pl.Categorical, pl.Enum)]
-                places = Places.counting("row", cells.height, start + 1)
-                yield RawTable(
-                    pl.DataFrame(list(map(_plain, cells))), places, categories=categories, index=index
-                )
+                yield typed_table(cells.get_columns(), saved_index, start + 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         if source.is_folder:
             cause = str(error).splitlines()[0]
@@ -72,14 +66,3 @@ def _batches(scan: pl.LazyFrame, source: Source) -> Iterator[tuple[int, pl.DataF
         limits.check_table(rows, width)
         step = max(1, rows)
     yield from ((start, scan.slice(start, step).collect()) for start in range(0, rows, step))
-
-
-def _plain(cells: pl.Series) -> pl.Series:
-    """Categories as text, timestamps in UTC, and durations and times of day as seconds."""
-    if isinstance(dtype := cells.dtype, pl.Datetime) and dtype.time_zone:
-        return cells.to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
-    if (kind := type(dtype)) is pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
-    if kind is pl.Time:
-        return cells.cast(pl.Int64) / 1e9
-    return cells.cast(pl.String) if kind in (pl.Categorical, pl.Enum) else cells

@@ -11,9 +11,9 @@ from scipy.sparse import csr_array
 
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import option
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.predictors import contents
-from nearkin.predictors.monitoring import DriftMonitor
+from nearkin.predictors.monitoring import DriftTracker
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.vote import scorer_for
 from nearkin.workflows.inputs import in_batches, inputs_for, naming_images
@@ -43,7 +43,7 @@ class Fold:
         """The X that the predictor takes for some rows."""
         return self.convert(data) if self.convert else inputs_for(self.predictor, data)
 
-    def query(self, data: Dataset) -> Poll:
+    def query(self, data: Dataset) -> NeighborQuery:
         """Some rows as queries in the model's own space."""
         return self.predictor.query(self.predictor.read(self.inputs(data)))
 
@@ -83,7 +83,7 @@ def run_fold(
             score = _named_score(predictor, predicted, truth, probabilities) if scoring else None
     drift = {}
     if check_drift:
-        monitor = DriftMonitor(predictor, model.schema.feature_names)
+        monitor = DriftTracker(predictor, model.schema.feature_names)
         monitor.observe(predictor.read(X))
         drift = monitor.drifted_columns()
     duplicates = contents.duplicates_of_training_rows(predictor, X)

@@ -87,7 +87,7 @@ def baseline_scores(folds: list[Fold], true: pl.Series) -> dict[str, Any]:
 
 
 def in_context(folds: list[Fold], diagnostics: list[Diagnostics], table: pl.DataFrame) -> dict[str, Any]:
-    """What the main score must be read beside: its interval, the baseline, and the score without duplicates."""
+    """The main score's interval, the baseline, the log loss, and the score without duplicates."""
     true, predicted, groups = table["true"], table["predicted"], _test_groups(folds)
     new = ~np.concatenate([found.duplicates for found in diagnostics])
     result: dict[str, Any] = {"baseline": baseline_scores(folds, true)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.images.index import ImageIndex
 from nearkin.learning.tuning.sweep import Sweep
-from nearkin.learning.voting.neighbor_query import Poll
+from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.workflows.evaluating.folds import Fold
 from nearkin.workflows.evaluating.outcomes import Outcomes, sample
 
@@ -54,7 +54,7 @@ def _largest_k(fold: Fold) -> int:
     return (min(index.shape[0], index.short_list) if isinstance(index, ImageIndex) else index.shape[0]) - 1
 
 
-def _losses(outcomes: Outcomes, fold: Fold, query: Poll, true: np.ndarray, ks: Ks) -> np.ndarray:
+def _losses(outcomes: Outcomes, fold: Fold, query: NeighborQuery, true: np.ndarray, ks: Ks) -> np.ndarray:
     """The loss of each row under each k, from one search."""
     rule = fold.predictor.rule
     answers = Sweep(query, ks[-1], rule.tie_break).answers(ks, (rule.weighting,))[0]

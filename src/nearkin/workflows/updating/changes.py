@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from nearkin.io.cells.categories import respellings, usual_spellings
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, option
 from nearkin.io.raw import Places
@@ -16,6 +15,7 @@ from nearkin.predictors import updates
 from nearkin.predictors.params import TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import join_labels
+from nearkin.tables.parsing.categories import respellings, usual_spellings
 from nearkin.workflows.estimator_choice import spread
 from nearkin.workflows.explaining import row_names
 from nearkin.workflows.inputs import inputs_for
