@@ -1,5 +1,6 @@
 """Shows the progress of long work: a notice when compiling, and a count of rows when searching."""
 
+import os
 import sys
 import threading
 import time
@@ -25,6 +26,19 @@ class TerminalReporter(Reporter):
 
     def progress(self, action: str, rows: int) -> AbstractContextManager[None]:
         return showing_progress(action, rows)
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[None]:
+        """Hide the Rust backtrace that Polars prints before it raises an error on a damaged Parquet file."""
+        if not path.lower().endswith((".parquet", ".parq", ".pq")):
+            yield
+            return
+        with os.fdopen(os.dup(2), "wb") as kept, open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            try:
+                yield
+            finally:
+                os.dup2(kept.fileno(), 2)
 
 
 @contextmanager

@@ -34,7 +34,9 @@ def choose_estimator(train: Dataset, learning: Learning, seed: int) -> Recipe:
     given |= vote_options(train, learning)
     params = Params(n_neighbors=learning.k or "auto", random_state=seed, device=learning.device)
     if not train.schema.image_shape:
-        return _for_task("Auto", train, params._replace(**dict.fromkeys(options, "auto") | given))
+        return _for_task(
+            "Auto", train, params._replace(weights="auto", metric="auto", scale="auto")._replace(**given)
+        )
     if train.task != "classification" or given or learning.device != "cpu":
         return _plain(train, learning)
     from nearkin.images.index import MOST_VOTERS

@@ -19,7 +19,8 @@ _BATCH_PROBABILITIES = 4_000_000
 
 def in_batches(predictor: Predictor, data: Dataset) -> Iterator[Dataset]:
     """Split rows into batches whose class probabilities fit in memory, however many the classes."""
-    step = max(1, _BATCH_PROBABILITIES // len((predictor.targets.classes or [[0]])[0]))
+    classes = predictor.targets.classes
+    step = max(1, _BATCH_PROBABILITIES // (len(classes[0]) if classes else 1))
     for start in range(0, len(data), step):
         yield data if len(data) <= step else data.take(np.arange(start, min(len(data), start + step)))
 

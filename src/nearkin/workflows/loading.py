@@ -18,7 +18,7 @@ from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.totals import without_totals
-from nearkin.workflows.notices import notify
+from nearkin.workflows.notices import notify, reading
 from nearkin.workflows.options import Layout, Roles, given
 
 
@@ -41,7 +41,8 @@ def read(data: Any, *groups: Roles | Layout, **options: Any) -> Dataset:
 
 def _read(data: Any, schema: Schema | None = None, **options: Any) -> Dataset:
     if is_path(data):
-        return reader.read(data, schema=schema, **options)
+        with reading(str(data)):
+            return reader.read(data, schema=schema, **options)
     if isinstance(data, Dataset):
         return _matched(data, schema, options) if schema else _as_read(data, options)
     records = [data] if isinstance(data, Mapping) else data
@@ -53,6 +54,15 @@ def _read(data: Any, schema: Schema | None = None, **options: Any) -> Dataset:
             "For arrays, use an estimator such as nearkin.AutoClassifier."
         )
     return read_frame(data, ReadOptions(**options), schema)
+
+
+def _read_batches(path: Any, **options: Any) -> Iterator[Dataset]:
+    batches = reader.read_batches(path, **options)
+    while True:
+        with reading(str(path)):
+            if (batch := next(batches, None)) is None:
+                return
+        yield batch
 
 
 def _as_read(data: Dataset, options: dict[str, Any]) -> Dataset:
@@ -102,7 +112,7 @@ def load_queries(sources: Iterable[Any], schema: Schema, layout: Layout) -> Iter
     options = {"schema": schema, "needs_target": False, **given(layout)}
     told: set[str] = set()
     for data in sources:
-        for batch in reader.read_batches(data, **options) if is_path(data) else [_read(data, **options)]:
+        for batch in _read_batches(data, **options) if is_path(data) else [_read(data, **options)]:
             tell_notes(batch.name, [note for note in batch.notes if note not in told])
             told.update(batch.notes)
             yield batch

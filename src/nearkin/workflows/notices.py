@@ -20,6 +20,10 @@ class Reporter:
         """A context for searches that will answer `rows` queries in all."""
         return nullcontext()
 
+    def reading(self, path: str) -> AbstractContextManager[None]:
+        """A context in which a file, or a batch of it, is read."""
+        return nullcontext()
+
 
 _PYTHON = Reporter()
 _reporter = ContextVar("reporter", default=_PYTHON)
@@ -43,3 +47,8 @@ def notify(text: str, category: type[Warning] | None = None) -> None:
 def progress(action: str, rows: int) -> AbstractContextManager[None]:
     """See `Reporter.progress`."""
     return _reporter.get().progress(action, rows)
+
+
+def reading(path: str) -> AbstractContextManager[None]:
+    """See `Reporter.reading`."""
+    return _reporter.get().reading(path)

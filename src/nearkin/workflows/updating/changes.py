@@ -162,7 +162,11 @@ def _keeping_vote(
     if "bandwidth" not in predictor.kind.params:
         return change(predictor, rows)
     vote = predictor.vote
-    fixed = {"n_neighbors": vote.k, "weights": vote.weighting.name, "bandwidth": vote.weighting.bandwidth}
+    fixed: dict[str, Any] = {
+        "n_neighbors": vote.k,
+        "weights": vote.weighting.name,
+        "bandwidth": vote.weighting.bandwidth,
+    }
     changed = change(predictor.with_params(predictor.params._replace(**fixed)), rows)
     return changed.with_params(changed.params._replace(**{it: getattr(predictor.params, it) for it in fixed}))
 
