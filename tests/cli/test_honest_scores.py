@@ -176,7 +176,7 @@ def test_predict_names_a_changed_column_once(run, ok, clinic, files, options):
         ("--time patient", "dates or numbers"),
         ("--group ill --target ill", "is the target"),
         ("--group patient --folds 41", "only 40 groups"),
-        ("--group patient --test-first 9", "takes no heed"),
+        ("--group patient --test-first 9", "ignores --group"),
         ("--threshold 20", "a probability"),
         ("--threshold maybe=0.2", "no class of the training rows"),
         ("--class-weight heavy", "balanced, or weights"),
@@ -262,4 +262,4 @@ def test_hypothyroid_cases_that_accuracy_hides_are_counted(tuned, data_folder):
     options = data_folder / "wild/hypothyroid.arff", "--scale", "standard", "-k", 5, "--weights", "uniform"
     result = tuned(*options, "--folds", 2)
     assert (result["accuracy"] > 0.92, result["balanced_accuracy"] < 0.55) == (True, True)
-    assert "of their 291 rows were called 'negative'" in result["notices"][-1]
+    assert "of their 291 rows were predicted as 'negative'" in result["notices"][-1]

@@ -11,6 +11,7 @@ import pytest
 
 from nearkin import Model
 from nearkin.persistence import load_predictor, save_predictor
+from nearkin.persistence.migrations import _origin_1
 
 
 def table(seed, rows=40):
@@ -174,7 +175,7 @@ def test_a_file_that_does_not_list_its_named_ids(fit, update, named):
     fit(with_id(table(0), "loan", range(1, 41)), *["--id", "loan"] * named)
     estimator, origin = load_predictor("model")
     del origin["named_ids"]
-    save_predictor(estimator, origin, "model")
+    save_predictor(estimator, _origin_1(origin), "model")
     assert (update(with_id(table(1, 2), "loan", [5, 3])) is None) == named
 
 

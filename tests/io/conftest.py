@@ -1,6 +1,14 @@
 import pytest
 
 from nearkin import read
+from nearkin.io.errors import options_as_flags
+
+
+@pytest.fixture(autouse=True)
+def _messages_name_flags():
+    """These tests read messages as the command line words them. tests/workflows has the keywords."""
+    with options_as_flags():
+        yield
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def test_options_may_be_python_values(loans):
 def test_a_failed_update_changes_nothing(loans):
     model = nearkin.fit(loans, **PLAIN)
     model.save("before")
-    with pytest.raises(ValueError, match="only guessed to be an id.*id='loan'.*add=True"):
+    with pytest.raises(ValueError, match=r"only guessed to be an id.*id='loan'.*add=True"):
         model.update(loans[:3].with_columns(pl.col("income") + 1))
     with pytest.raises(ValueError, match="Cannot remove all"):
         model.update(loans, remove=True)
@@ -82,7 +82,7 @@ def test_no_message_outside_the_commands_spells_out_a_flag():
         nodes = list(ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
         docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
         texts = [str(it.value) for it in nodes if isinstance(it, ast.Constant) and it not in docstrings]
-        found += [text for text in texts if re.search(r"(?<![\w-])--(?!values)[a-z]", text)]
+        found += [text for text in texts if re.search(r"(?<![\w-])--(?!values|no-$)[a-z]", text)]
     assert not found
 
 

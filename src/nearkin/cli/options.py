@@ -67,12 +67,13 @@ class Layout:
 
     header: bool | None = _layout("--header/--no-header", "Whether the first row names the columns.")
     skip_rows: int | None = _layout("N", "Lines above the header or the data.", min=0)
+    skip_bad_rows: bool | None = _layout("--skip-bad-rows", "Skip rows that do not fit, and list them.")
     separator: str | None = _layout("CHAR", "One character, tab or space.")
     decimal: str | None = _layout("CHAR", "The decimal mark: . or ,")
     dates: Literal["day-first", "month-first"] | None = _layout("ORDER", "day-first or month-first.")
     missing: list[str] | None = _layout("TEXT", "A cell that means no value, such as -999.")
     encoding: str | None = _layout("NAME", "Such as utf-8, cp1250 or gbk.")
-    format: str | None = _layout("NAME", "text, excel, parquet, arff, libsvm, numpy, idx or images.")
+    format: str | None = _layout("NAME", "text, json, excel, parquet, arff, libsvm, numpy, idx or images.")
     sheet: str | None = _layout("NAME", "A spreadsheet's sheet, or an array of a .npz.")
     labels: str | None = _layout("FILE", "The labels of an IDX or NumPy file.")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.errors import DataError, counted, option, shown
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
 from nearkin.tables.parsing.column import Column
@@ -16,12 +16,16 @@ from nearkin.tables.parsing.errors import CellError
 from nearkin.tables.parsing.raw_column import RawColumn
 
 _MOST_LISTED_ROWS = 20
-_REMEDIES = {
-    "value": "Correct it, name it as a missing value with --missing, or use --skip-bad-rows. "
-    "A column of categories is named with --text.",
-    "decimal": "Name the decimal mark with --decimal . or --decimal ,",
-    "dates": "Say --dates day-first or --dates month-first.",
-}
+
+
+def _remedies() -> dict[str, str]:
+    return {
+        "value": f"Correct it, name it as a missing value with {option('missing')}, or use "
+        f"{option('skip_bad_rows', True)}. "
+        f"A column of categories is named with {option('text')}.",
+        "decimal": f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}",
+        "dates": f"Say {option('dates', 'day-first')} or {option('dates', 'month-first')}.",
+    }
 
 
 def raw_columns(table: RawTable) -> dict[str, RawColumn]:
@@ -61,7 +65,7 @@ def convert_columns(
             other, usual = next(iter(others.items()))
             notes.append(
                 f"In {shown(column.name)}, other spellings such as {shown(other)} count as {shown(usual)}. "
-                "--text keeps them apart."
+                f"{option('text')} keeps them apart."
             )
     return values
 
@@ -97,11 +101,11 @@ def _as_data_error(places: Places) -> Iterator[None]:
         column = f"column {shown(error.column)}"
         if error.problem == "type":
             raise DataError(
-                f"{column} is of type {error.value}, {error.cause}. Leave it out with --ignore."
+                f"{column} is of type {error.value}, {error.cause}. Leave it out with {option('ignore')}."
             ) from None
         others = len(error.rows) - 1
         more = f" ({others:,} more like it)" if others and error.problem == "value" else ""
         raise DataError(
             f"{places[error.rows[0]]}: {column} holds {shown(error.value)}, {error.cause}{more}. "
-            + _REMEDIES[error.problem]
+            + _remedies()[error.problem]
         ) from None

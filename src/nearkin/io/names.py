@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.errors import DataError, listed, option_given
 from nearkin.io.options import ColumnRef, ReadOptions
 
 _JOINT = re.compile(r"[\s_]|(?<=[^\W\d])[.-]")
@@ -33,7 +33,7 @@ def name_key(name: str) -> str:
     return _JOINT.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def find_column(names: list[str], reference: ColumnRef, option: str) -> str:
+def find_column(names: list[str], reference: ColumnRef, keyword: str) -> str:
     if isinstance(reference, str):
         if reference in names:
             return reference
@@ -43,17 +43,17 @@ def find_column(names: list[str], reference: ColumnRef, option: str) -> str:
     if str(reference).strip().isdecimal() and 1 <= int(reference) <= len(names):
         return names[int(reference) - 1]
     raise DataError(
-        f"--{option} {shown(reference)} is not a column. Give a position from 1 to {len(names)}, "
+        f"{option_given(keyword, reference)} is not a column. Give a position from 1 to {len(names)}, "
         f"or one of {listed(names, 30)}."
     )
 
 
-def find_columns(names: list[str], references: Sequence[ColumnRef], option: str) -> set[str]:
+def find_columns(names: list[str], references: Sequence[ColumnRef], keyword: str) -> set[str]:
     """A reference that is no name itself may list several, with commas."""
     found = set()
     for reference in references:
         parts = reference.split(",") if isinstance(reference, str) and reference not in names else [reference]
-        found |= {find_column(names, part, option) for part in parts}
+        found |= {find_column(names, part, keyword) for part in parts}
     return found
 
 
@@ -61,4 +61,6 @@ def verbatim_columns(names: list[str], options: ReadOptions) -> set[str]:
     """Those whose cells the options want as they are written."""
     group = () if options.group is None else [options.group]
     given = {"id": options.id, "ignore": options.ignore, "text": options.text, "group": group}
-    return {name for option, references in given.items() for name in find_columns(names, references, option)}
+    return {
+        name for keyword, references in given.items() for name in find_columns(names, references, keyword)
+    }

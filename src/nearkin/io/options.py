@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 
-from nearkin.io.errors import DataError, shown
+from nearkin.io.errors import DataError, option, shown
 
 ColumnRef = str | int
 
@@ -48,7 +48,12 @@ class ReadOptions:
             if isinstance(value := getattr(self, name), str | int):
                 object.__setattr__(self, name, (value,))
         if self.group is not None and self.time is not None:
-            raise DataError("--group and --time each say which rows belong together. Give one of them.")
+            raise DataError(
+                f"{option('group')} and {option('time')} each say which rows belong together. Give one of "
+                "them."
+            )
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
-                raise DataError(f"--{name} must be {' or '.join(map(repr, choices))}, not {shown(value)}.")
+                raise DataError(
+                    f"{option(name)} must be {' or '.join(map(repr, choices))}, not {shown(value)}."
+                )

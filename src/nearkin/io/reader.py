@@ -12,7 +12,7 @@ import polars as pl
 from nearkin.io import limits
 from nearkin.io.conversion import convert_column
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import DataError
+from nearkin.io.errors import DataError, option
 from nearkin.io.formats import read_raw
 from nearkin.io.formats.one_row import typed_row
 from nearkin.io.matching import Matcher
@@ -203,7 +203,8 @@ def _from_images(name: str, images: RawImages, options: ReadOptions, schema: Sch
     shape, notes = images.pixels.shape[1:], list(images.notes)
     if options.ignore or (options.target, options.group, options.time) != (None, None, None):
         raise DataError(
-            "it holds images, which have no columns. Drop --target, --ignore, --group and --time."
+            f"it holds images, which have no columns. Drop {option('target')}, {option('ignore')}, "
+            f"{option('group')} and {option('time')}."
         )
     if schema and schema.image_shape != shape:
         expected = f"images of shape {schema.image_shape}" if schema.image_shape else "a table"

@@ -15,7 +15,7 @@ from nearkin.io.conversion import (
     with_conventions,
 )
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.errors import DataError, listed, option, option_given, shown
 from nearkin.io.names import find_column, find_columns, unnamed
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
@@ -35,7 +35,7 @@ from nearkin.tables.parsing.sentinels import find_sentinel
 from nearkin.tables.task import guess_task
 
 # These have a null of their own, so a class called "N/A" is a class.
-_FORMATS_WITH_NULLS = ("parquet", "json")
+_FORMATS_WITH_NULLS = ("parquet", "frame", "json")
 
 
 class _GivenRoles:
@@ -49,10 +49,15 @@ class _GivenRoles:
         group = None if options.group is None else find_column(names, options.group, "group")
         time = None if options.time is None else find_column(names, options.time, "time")
         if target is not None and target in (group, time):
-            raise DataError(f"{shown(target)} is the target, so --group and --time must name another column.")
+            raise DataError(
+                f"{shown(target)} is the target, so {option('group')} and {option('time')} must name "
+                "another column."
+            )
         self.ignored |= {name for name in (group, time) if name is not None} - self.kept
         if target in self.ignored:
-            raise DataError(f"{shown(target)} is both the target and ignored. Pick another with --target.")
+            raise DataError(
+                f"{shown(target)} is both the target and ignored. Pick another with {option('target')}."
+            )
         self.target, self.group, self.time = target, group, time
         text = find_columns(names, options.text, "text")
         self.index = [name for name in _saved_index(table) if name not in {*self.kept, *self.ignored, target}]
@@ -104,7 +109,8 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     ids = {name: why for name, why in ids.items() if name != target}
     ids = dict.fromkeys(given.index, SAVED_INDEX) | (ids if len(ids) < features else {})
     notes += [
-        f"{shown(name)} is kept out of the distance: {why}. --keep uses it." for name, why in ids.items()
+        f"{shown(name)} is kept out of the distance: {why}. {option('keep')} uses it."
+        for name, why in ids.items()
     ]
 
     roles: dict[str, Role] = dict.fromkeys([*given.ignored, *empty], "ignored")
@@ -125,7 +131,7 @@ def _typed(
     whole, skipped = table, table.malformed_rows()
     while True:
         if skipped.all():
-            raise DataError("every row is bad, so --skip-bad-rows leaves none.")
+            raise DataError(f"every row is bad, so {option('skip_bad_rows', True)} leaves none.")
         if skipped.any():
             note = f"Skipped {describe_bad_rows(whole.places, skipped)}."
             table = whole.take(np.flatnonzero(~skipped)).noting(note)
@@ -194,8 +200,8 @@ def _sentinels(values: dict[str, pl.Series], target: str | None, task: str | Non
 
 def _no_features(names: list[str], target: str | None, index: list[str]) -> DataError:
     beside = [f"the target {shown(target)}"] * (target is not None)
-    beside += [f"the saved index {listed(index)}, which --keep uses"] * bool(index)
-    hint = " If the file has more columns, name their --separator." * (len(names) == 1)
+    beside += [f"the saved index {listed(index)}, which {option('keep')} uses"] * bool(index)
+    hint = f" If the file has more columns, name their {option('separator')}." * (len(names) == 1)
     return DataError(
         f"no column is left to learn from, beside {' and '.join(beside) or listed(names)}.{hint}"
     )
@@ -215,12 +221,14 @@ def _schema(
 def _times(raw: RawColumn, column: Column, places: Places) -> pl.Series:
     if column.kind not in ("number", "date"):
         raise DataError(
-            f"--time {shown(column.name)} must hold dates or numbers, which put the rows in order."
+            f"{option_given('time', column.name)} must hold dates or numbers, which put the rows in order."
         )
     times = convert_column(raw, column, places, [])
     if times.has_nulls():
         place = places[times.is_null().arg_true()[0]]
-        raise DataError(f"{place}: --time {shown(column.name)} has no value. Fill it in, or remove the row.")
+        raise DataError(
+            f"{place}: {option_given('time', column.name)} has no value. Fill it in, or remove the row."
+        )
     return times
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from nearkin.io import limits
-from nearkin.io.errors import DataError, shown
+from nearkin.io.errors import DataError, option, shown
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
@@ -129,11 +129,11 @@ class Source:
                 yield decoder.decode(block, final=self.at_end).replace("\ufeff", "").encode()
             except LookupError as error:
                 raise DataError(
-                    f"{shown(encoding)} is no encoding. Try --encoding utf-8 or cp1252."
+                    f"{shown(encoding)} is no encoding. Try {option('encoding', 'utf-8')} or cp1252."
                 ) from error
             except UnicodeError as error:
                 raise DataError(
-                    f"it is cut off, or is not {self.encoding} text ({error}). Name its --encoding."
+                    f"it is cut off, or is not {self.encoding} text ({error}). Name its {option('encoding')}."
                 ) from error
 
 

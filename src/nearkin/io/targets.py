@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from nearkin.io.errors import DataError, shown
+from nearkin.io.errors import DataError, option, shown
 from nearkin.io.names import name_key
 from nearkin.io.schema import Column
 from nearkin.tables.parsing.infer import text_column
@@ -41,7 +41,7 @@ def guess_target(
             (name for name in reversed(columns) if _could_be_target(columns[name], written[name], ids)), last
         )
         why = "as the last column" + " that is no id, date or constant" * (target != last)
-    notes.append(f"{shown(target)} is taken as the target, {why}. --target picks another.")
+    notes.append(f"{shown(target)} is taken as the target, {why}. {option('target')} picks another.")
     return target
 
 
@@ -56,7 +56,9 @@ def guess_label(
     is_classes = is_codes if values.dtype.is_numeric() else not values.dtype.is_temporal()
     if name in kept or not ((is_classes and name not in ids) or name_key(name) in _TARGET_NAMES):
         return None
-    notes.append(f"{shown(name)} is taken as the target, and kept out of the distance. --keep uses it.")
+    notes.append(
+        f"{shown(name)} is taken as the target, and kept out of the distance. {option('keep')} uses it."
+    )
     return name
 
 
@@ -77,10 +79,10 @@ def read_target(
         if not stated:
             notes.append(
                 f"The task is classification: the target {shown(raw.name)} holds codes such as "
-                f"{shown(written.drop_nulls()[0])}. --task picks the other."
+                f"{shown(written.drop_nulls()[0])}. {option('task')} picks the other."
             )
     elif column.kind == "text" and raw.is_text and not column.keeps_na and (raw.values == "NA").any():
-        notes.append(f"In {shown(raw.name)}, 'NA' counts as missing. --text makes it a class.")
+        notes.append(f"In {shown(raw.name)}, 'NA' counts as missing. {option('text')} makes it a class.")
     task = _task(values, stated, notes)
     values = as_target(values, task)
     if task == "classification" and raw.is_text and column.kind != "text":
@@ -121,17 +123,17 @@ def _are_codes(cells: RawColumn, values: pl.Series, column: Column, stated: str 
 def _task(target: pl.Series, stated: str | None, notes: list[str]) -> str:
     name = shown(target.name)
     if not target.count():
-        raise DataError(f"the target {name} is empty. Fill it in, or pick another with --target.")
+        raise DataError(f"the target {name} is empty. Fill it in, or pick another with {option('target')}.")
     if target.dtype.is_temporal():
-        raise DataError(f"the target {name} holds dates. Pick another with --target.")
+        raise DataError(f"the target {name} holds dates. Pick another with {option('target')}.")
     if stated == "regression" and not target.dtype.is_numeric():
         raise DataError(
             f"regression needs numbers, but the target {name} holds {shown(target.drop_nulls()[0])}. "
-            "Pick another with --target, or drop --task."
+            f"Pick another with {option('target')}, or drop {option('task')}."
         )
     task, doubt = (stated, None) if stated else guess_task(target)
     if doubt:
-        notes.append(f"The task is {task}: the target {doubt}. --task picks the other.")
+        notes.append(f"The task is {task}: the target {doubt}. {option('task')} picks the other.")
     return task
 
 

@@ -25,7 +25,7 @@ class _SumCheck(NamedTuple):
 
 def without_totals(table: RawTable) -> RawTable:
     """Drop a last row of totals. This is for rows to learn from or to score, never for rows to predict on."""
-    if table.cells.height < 3 or table.layout.get("format") not in ("text", "excel", "parquet"):
+    if table.cells.height < 3 or table.layout.get("format") not in ("text", "excel", "parquet", "frame"):
         return table
     if not _ends_in_totals(table):
         return table

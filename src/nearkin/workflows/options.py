@@ -28,6 +28,7 @@ class Layout:
 
     header: bool | None = None
     skip_rows: int | None = None
+    skip_bad_rows: bool | None = None
     separator: str | None = None
     decimal: str | None = None
     dates: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
 
-from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.errors import DataError, listed, option, option_given
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawBatch, RawTable
 from nearkin.io.schema import Schema
@@ -82,9 +82,12 @@ def read_raw(source: Source, options: ReadOptions, schema: Schema | None) -> Ite
         raise DataError("it is a model file. Name a data file here.")
     name = options.format or next(name for name, (_, recognises) in FORMATS.items() if recognises(source))
     if name not in FORMATS:
-        raise DataError(f"--format {shown(name)} is not one of {listed(FORMATS)}.")
+        raise DataError(f"{option_given('format', name)} is not one of {listed(FORMATS)}.")
     if options.labels and name not in ("idx", "numpy"):
-        raise DataError("--labels goes with IDX and NumPy files. For a column of a table, use --target.")
+        raise DataError(
+            f"{option('labels')} goes with IDX and NumPy files. For a column of a table, use "
+            f"{option('target')}."
+        )
     reader, rows = getattr(import_module(f"{__name__}.{FORMATS[name][0]}"), f"read_{name}"), 0
     for batch in reader(source, options, schema):
         if len(batch.places.positions):

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from nearkin.images.depth import white_level_above
 from nearkin.io import limits
-from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.errors import DataError, listed, option, shown
 from nearkin.io.formats.archives import open_zip
 from nearkin.io.names import column_names
 from nearkin.io.options import ReadOptions
@@ -76,7 +76,7 @@ def _sparse_table(arrays: dict[str, np.ndarray], options: ReadOptions) -> RawSpa
 def _target(labels: np.ndarray | None, rows: int) -> pl.Series | None:
     if labels is not None and labels.shape not in ((rows,), (rows, 1)):
         raise DataError(
-            f"it has {rows:,} rows, but its labels have the shape {labels.shape}. Check --labels."
+            f"it has {rows:,} rows, but its labels have the shape {labels.shape}. Check {option('labels')}."
         )
     return None if labels is None else _series("label", labels.ravel())
 
@@ -165,7 +165,7 @@ def _pick_arrays(names: list[str], wanted: str | None) -> tuple[str, str | None]
     if wanted not in names:
         asked = "" if wanted is None else f", not {shown(wanted)}"
         raise DataError(
-            f"it holds the arrays {listed(names)}{asked}. Name the one with the rows with --sheet."
+            f"it holds the arrays {listed(names)}{asked}. Name the one with the rows with {option('sheet')}."
         )
     return wanted, labels.get(wanted)
 
@@ -190,7 +190,7 @@ def _raw(array: np.ndarray, labels: np.ndarray | None, layout: dict[str, str]) -
     if not (array.dtype.names and array.ndim == 1) and not 2 <= array.ndim <= 4:
         raise DataError(
             f"it holds an array of shape {array.shape}, but a table has 2 axes and images have 3 or 4. "
-            "A file of labels goes after --labels."
+            f"A file of labels goes after {option('labels')}."
         )
     target = _target(labels, len(array))
     if array.ndim > 2:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.errors import DataError, counted, option, shown
 from nearkin.io.formats import heading, separators
 from nearkin.io.formats.heading import Row
 from nearkin.io.formats.joined import without_repeated_headers
@@ -73,7 +73,10 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     count = _BLOCKS_AT_ONCE if is_long and source.whole and len(names) <= _WIDE else 1
     for table in without_repeated_headers(_batches(source, splitter, chain([block], blocks), count), top):
         if not (options.encoding or schema or source.encoding.startswith("utf")):
-            guess = f"The encoding {source.encoding} is a guess. If text looks garbled, name the --encoding."
+            guess = (
+                f"The encoding {source.encoding} is a guess. If text looks garbled, name the "
+                f"{option('encoding')}."
+            )
             table = table.noting(guess)
         described = {**layout, "encoding": source.encoding.replace("_", "-")}
         yield replace(
@@ -151,7 +154,8 @@ def _check_is_table(source: Source, options: ReadOptions) -> None:
     ):
         raise DataError(
             "it is in none of the formats that nearkin reads. Save a table as CSV, Excel or Parquet, and a "
-            "picture as PNG or JPEG. If it is delimited text, say --format text, and --encoding if need be."
+            f"picture as PNG or JPEG. If it is delimited text, say {option('format', 'text')}, and "
+            f"{option('encoding')} if need be."
         )
 
 
@@ -196,7 +200,8 @@ def _names(header: Row | None, data: list[Row], separator: str) -> tuple[list[st
         line = next(row.number for row in data if len(row.cells) == width)
         raise DataError(
             f"line {header.number} has {counted(header.filled, 'column name')}, but line {line} has "
-            f"{counted(width, 'field')}. Correct the file, or say --separator or --skip-rows."
+            f"{counted(width, 'field')}. Correct the file, or say {option('separator')} or "
+            f"{option('skip_rows')}."
         )
     return column_names(names, width), lacks_first_name
 
@@ -227,5 +232,5 @@ def _check_no_names_skipped(top: heading.Heading, width: int) -> None:
         raise DataError(
             f"line {row.number} looks like {counted(row.filled, 'column name')}, but the next has "
             f"{counted(width, 'field')}. Numbers with a decimal comma need quotes, or another separator. "
-            "If that line is a title, say --no-header."
+            f"If that line is a title, say {option('header', False)}."
         )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.errors import DataError, listed, shown
+from nearkin.io.errors import DataError, listed, option, option_given, shown
 from nearkin.io.formats import heading
 from nearkin.io.formats.excel_declared import Declarations, unmerged
 from nearkin.io.formats.excel_guard import check_spreadsheet
@@ -59,7 +59,9 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     table.cells.columns = names = column_names(header, table.cells.width)
     layout, notes = top.describe("row")
     if options.sheet is None and len(book.sheet_names) > 1:
-        notes.append(f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. --sheet picks another.")
+        notes.append(
+            f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. {option('sheet')} picks another."
+        )
     table = replace(table, named=bool(top.header), layout={"sheet": sheet, **layout}, notes=notes)
     table = table if schema else EmptyRows().drop(table)
     if cells is not as_dates and schema:  # times that a model has learned as dates stay dates
@@ -108,7 +110,7 @@ def _pick_sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:
     if wanted is not None:
         alike = [name for name in names if name.casefold() == str(wanted).casefold()]
         if not alike:
-            raise DataError(f"--sheet {shown(wanted)} is not one of {listed(names)}.")
+            raise DataError(f"{option_given('sheet', wanted)} is not one of {listed(names)}.")
         names = alike
     if len(names) == 1:
         return names[0]

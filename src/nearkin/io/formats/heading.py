@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from nearkin.io.errors import DataError, shown
+from nearkin.io.errors import DataError, option, shown
 from nearkin.io.names import name_key
 from nearkin.io.options import ReadOptions
 from nearkin.io.schema import Schema
@@ -58,7 +58,10 @@ class Heading:
             return layout, []
         numbers = ", ".join(str(row.number) for row in self.skipped[:8]) + ("..." if self.skipped[8:] else "")
         opening = shown(" ".join(filter(None, self.skipped[0].cells)))
-        note = f"Skipped above the data: {unit} {numbers} ({opening}). --skip-rows says how many to skip."
+        note = (
+            f"Skipped above the data: {unit} {numbers} ({opening}). {option('skip_rows')} says how many to "
+            "skip."
+        )
         return layout, [note]
 
 
@@ -213,7 +216,8 @@ class _Grid:
                 return True
             raise DataError(
                 f"{unit} {row.number} could be column names or data: it has both numbers and "
-                f"{shown(next(cell for cell in cells if not is_value(cell)))}. Say --header or --no-header."
+                f"{shown(next(cell for cell in cells if not is_value(cell)))}. Say {option('header', True)} "
+                f"or {option('header', False)}."
             )
         return self._is_numbered_header(index, values)
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.errors import DataError, counted, listed, shown
+from nearkin.io.errors import DataError, counted, listed, option, shown
 from nearkin.io.names import column_names, name_key
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawTable
@@ -112,7 +112,7 @@ class _Parser:
                 if self._skips_bad_lines:
                     self._at = self._text.find("\n", self._at) + 1 or len(self._text)
                     return None
-                remedy = "Correct it" + ", or use --skip-bad-rows" * (not self._in_array)
+                remedy = "Correct it" + f", or use {option('skip_bad_rows', True)}" * (not self._in_array)
                 raise DataError(
                     f"{place} is cut off, or is not valid JSON ({getattr(error, 'msg', error)}). {remedy}."
                 ) from None

@@ -13,7 +13,7 @@ from nearkin.io import limits
 from nearkin.io.errors import DataError
 from nearkin.io.formats.frames import typed_table
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import Places, RawTable
+from nearkin.io.raw import RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
 

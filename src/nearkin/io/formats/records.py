@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.errors import DataError, counted, shown
+from nearkin.io.errors import DataError, counted, option, shown
 from nearkin.io.formats.trimming import empty_rows
 from nearkin.io.raw import Places, RawTable
 from nearkin.runtime.threads import run_tasks, thread_count
@@ -219,8 +219,8 @@ class Splitter:
         )
         self.malformed[self._line + offset] = (
             f"has {counted(len(cells), 'field')}, but the table has {self._width}: "
-            f"{shown(self._separator.join(cells))}. {cause} Correct the line, name another --separator, or "
-            "use --skip-bad-rows."
+            f"{shown(self._separator.join(cells))}. {cause} Correct the line, name another "
+            f"{option('separator')}, or use {option('skip_bad_rows', True)}."
         )
         return True
 

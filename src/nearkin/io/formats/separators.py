@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
 
-from nearkin.io.errors import DataError, shown
+from nearkin.io.errors import DataError, option, shown
 from nearkin.io.formats.heading import SAMPLE_COLUMNS, SAMPLE_ROWS, Row, is_value, usual_width
 from nearkin.io.formats.records import SPACES, split_lines
 from nearkin.tables.parsing.numbers import looks_like_number
@@ -32,7 +32,7 @@ def parse_separator(text: str) -> str:
     by_name = {name: separator for separator, name in NAMES.items()} | {"\\t": "\t"}
     separator = by_name.get(text.lower(), text)
     if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise DataError(f"--separator must be one character, 'tab' or 'space', not {shown(text)}.")
+        raise DataError(f"{option('separator')} must be one character, 'tab' or 'space', not {shown(text)}.")
     return separator
 
 
