@@ -43,6 +43,28 @@ def test_equals_a_local_regression(axes, step, weighted, peaked):
     np.testing.assert_allclose(vote(asked, rule).answers[0], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_ensemble_takes_the_mean_of_its_members_weights(weighted):
+    random = np.random.default_rng(0)
+    rows, queries, y = random.normal(size=(200, 6)), random.normal(size=(10, 6)), random.normal(size=200)
+    counts = random.integers(3, size=200) / 1.5 if weighted else np.ones(200)
+    expected = []
+    for query in queries:
+        distances = np.abs(rows - query).sum(axis=1)
+        shares = oracle.shares(distances, 20, "exponential", 0.8, counts)
+        inside, members = distances < distances[shares > 0].max(), []
+        for offsets in np.hsplit(3 * (rows[inside] - query), 3):
+            weights = counts[inside] * np.exp(-np.abs(offsets).sum(axis=1) / 0.8)
+            mean, spread = np.average(offsets, 0, weights), np.cov(offsets.T, aweights=weights, ddof=0)
+            factors = 1 - (offsets - mean) @ np.linalg.solve(spread + RIDGE * np.eye(2), mean)
+            members.append(weights / weights.sum() * np.maximum(factors, 0))
+        shares[inside] = shares[inside].sum() * np.mean(members, axis=0)
+        expected.append(np.average(y, weights=shares))
+    asked = NeighborQuery(build_index(rows, MANHATTAN), EncodedTargets(y[None], None, counts), queries)
+    rule = VoteRule(20, Weighting("centred exponential", 0.8, members=3))
+    np.testing.assert_allclose(vote(asked, rule).answers[0], expected, atol=1e-9)
+
+
 def test_follows_a_slope_to_the_edge_of_the_data():
     rows = np.random.default_rng(0).uniform(0, 8, (200, 11))
     asked = NeighborQuery(build_index(rows, MANHATTAN), EncodedTargets(rows.sum(axis=1)[None]), None)

@@ -62,7 +62,8 @@ class AutoClassifier(KNeighborsSearch, Classifier):
     ----------
     classes_ : array of shape (n_classes,)
     feature_importances_ : array of shape (n_features,)
-        How far each column moves the rows' points, as a share of all columns.
+        Permutation importances on held-out rows, as shares that sum to 1. Where no metric is learned, they
+        are the columns' shares of the distance.
     ignored_columns_ : dict
         The reason for each column that was taken for an id.
     leaks_ : dict

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.learning.calibration.intervals import Calibration
 from nearkin.learning.calibration.probabilities import TemperatureScaling
+from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.predictors.predictor import Predictor
 
 _LONGEST_CANVAS = 256
@@ -66,6 +67,11 @@ def _check_targets(predictor: Predictor) -> None:
     _require(not calibration or len(calibration[1].floors) == outputs, "the numbers of targets differ")
     labels = predictor.vote.outlier_labels
     _require(labels is None or len(labels) == len(sizes[0]) > 0, "the outlier labels do not fit the outputs")
+    members = predictor.vote.weighting.members
+    _require(
+        type(members) is int and members > 0 and predictor.index.shape[1] % members == 0,
+        "the ensemble's members do not fit the points",
+    )
     _require(predictor.vote.k or not task or predictor.kind.family == "matrix", "it lacks k")
 
 
@@ -92,8 +98,12 @@ def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
         encoder.ignored.keys() <= set(table.names) and encoder.weight_unit > 0,
         "the table's settings are invalid",
     )
+    folds = [] if encoder.folds is None else [encoder.folds]
+    _require(
+        all(_is_array(it, np.uint8, 1) and it.max() < FOLDS for it in folds), "a row is in no known fold"
+    )
     return (
-        list(map(len, table.columns)),
+        list(map(len, table.columns + folds)),
         [table.shape[1], len(encoder.importances)],
         table.take(slice(_TRIED_ROWS)),
     )
@@ -183,7 +193,7 @@ def _check_encoded_targets(values: Any, class_weights: Any, sample_weights: Any)
 
 def _check_vote(k: Any, weighting: Any, temperature: Any, calibration: Any, **_: Any) -> None:
     _require(k is None or (isinstance(k, int | np.integer) and k > 0), "k is not a whole number above 0")
-    name, bandwidth = weighting
+    name, bandwidth, _members = weighting
     _require(
         isinstance(name, str) and isinstance(bandwidth, Real | None), "the weighting is of the wrong type"
     )
@@ -195,7 +205,7 @@ def _check_vote(k: Any, weighting: Any, temperature: Any, calibration: Any, **_:
     )
 
 
-def _check_learned_space(features: Any, curves: Any, **_: Any) -> None:
+def _check_learned_space(features: Any, curves: Any, fold_curves: Any, **_: Any) -> None:
     knots = 0
     for feature in features:
         knots += len(feature.knots) + (not feature.is_ordered)
@@ -206,6 +216,11 @@ def _check_learned_space(features: Any, curves: Any, **_: Any) -> None:
                 finite and (feature.knots[:-1] <= feature.knots[1:]).all(), "a column's knots do not rise"
             )
     _require(_is_array(curves, np.float64, 2) and len(curves) == knots, "the curves do not fit the columns")
+    _require(
+        fold_curves is None
+        or (_is_array(fold_curves, np.float64, 3) and fold_curves.shape == (FOLDS, *curves.shape)),
+        "the folds' curves do not fit the columns",
+    )
 
 
 def _check_image_settings(side: Any, cells: Any, tone: Any, distortion: Any, **switches: Any) -> None:

@@ -14,6 +14,8 @@ from nearkin.persistence.container import FORMAT
 
 Content = dict[str, Any]
 
+_ONE_MEMBER = {"fold_curves": None, "is_ensemble": False}  # a learned space of format 1
+
 
 def migrate(content: Content, version: int) -> Content:
     for older in range(version, FORMAT):
@@ -75,6 +77,8 @@ def _encoder_1(kind: str, old: Content) -> Record:
     if "_intake" in old:
         return Record("image encoder", fields | {"intake": old["_intake"]})
     if "_input" in old:
+        if (space := old["_input"].fields.get("space")) and space.kind == "learned space":
+            space.fields.update(_ONE_MEMBER)
         names = {"input": "_input", "axes": "_axes", "prototypes": "prototypes_"}
         return Record("prototype encoder", fields | _renamed(old, names))
     if "_masses" in old:
@@ -92,7 +96,9 @@ def _encoder_1(kind: str, old: Content) -> Record:
         "importances": "feature_importances_",
         "weight_unit": "_mass_unit",
     }
-    return Record("table encoder", fields | _renamed(old, names))
+    if old["_space"].kind == "learned space":
+        old["_space"].fields.update(_ONE_MEMBER)
+    return Record("table encoder", fields | _renamed(old, names) | {"folds": None})
 
 
 def _index_1(index: Record) -> Any:
@@ -127,13 +133,15 @@ def _vote_1(old: Content) -> Record:
     k, name, bandwidth = None, "uniform", None
     if "_voters" in old and "radius" not in old:
         k, name, bandwidth = old["n_neighbors_"], old["weights_"], old["bandwidth_"]
+    if calibration := old["_calibration"] if "_targets_2d" in old else old.get("_calibration"):
+        calibration[0].fields["weighting"].fields["members"] = 1
     fields = {
         "k": k,
-        "weighting": Record("weighting", {"name": name, "bandwidth": bandwidth}),
+        "weighting": Record("weighting", {"name": name, "bandwidth": bandwidth, "members": 1}),
         "best_score": old.get("best_score_"),
         "cv_results": old.get("cv_results_"),
         "temperature": temperature,
-        "calibration": old["_calibration"] if "_targets_2d" in old else None,
+        "calibration": calibration,
         "outlier_labels": old.get("outlier_label_"),
     }
     return Record("vote", fields)

@@ -41,10 +41,10 @@ PARTS = {
     "scaling": _part("tables.encoding.scaling.Scaling", "offset spread"),
     "table encoder": _part(
         "predictors.table.TableEncoder",
-        "columns table space scale metric metric_params ignored importances weight_unit",
+        "columns table space scale metric metric_params ignored importances weight_unit folds",
     ),
     "table": _part("tables.columns.Table", "names columns"),
-    "learned space": _part("tables.encoding.spaces.LearnedSpace", "features curves"),
+    "learned space": _part("tables.encoding.spaces.LearnedSpace", "features curves fold_curves is_ensemble"),
     "scaled space": _part("tables.encoding.spaces.ScaledSpace", "features scaling"),
     "feature": _part("tables.encoding.features.Feature", "column aspect knots fill"),
     "image encoder": _part("predictors.images.ImageEncoder", "columns intake"),
@@ -74,7 +74,7 @@ PARTS = {
         "predictors.vote.FittedVote",
         "k weighting best_score cv_results temperature calibration outlier_labels",
     ),
-    "weighting": _part("learning.voting.vote.Weighting", "name bandwidth"),
+    "weighting": _part("learning.voting.vote.Weighting", "name bandwidth members"),
     "rule": _part("learning.voting.vote.VoteRule", "k weighting tie_break radius"),
     "temperature": _part("learning.calibration.probabilities.TemperatureScaling", "power smoothing"),
     "calibration": _part(

@@ -44,6 +44,10 @@ class Encoder(ABC):
     ) -> Iterator[Comparison]:
         """Set each of some queries beside its `neighbors`, which are positions in the index."""
 
+    def left_out_index(self, index: Index, threads: int) -> Index:
+        """The index in which to predict training rows, so that their own targets have no say."""
+        return index
+
     def warn_of_drift(self, rows: Any) -> None:  # noqa: B027
         """Warn where queries are unlike the training rows, if this kind of input can tell."""
 

@@ -18,7 +18,7 @@ def explain(predictor: Predictor, X: Any) -> Explanations:
     query = predictor.query(rows)
     predictions, votes = predictor.predict(query), list_votes(query, predictor.rule)
     comparisons = predictor.encoder.compare(
-        predictor.index,
+        query.index,
         predictor.training_rows if rows is None else rows,
         query.points(slice(None)),
         [each.rows for each in votes],

@@ -51,7 +51,7 @@ def column_limits(predictor: Predictor) -> dict[int, tuple[float, float]]:
     encoder: Any = predictor.encoder
     if (table := stored_table(predictor)) is None or encoder.scale != "learned":
         return {}
-    limits, shares = {}, encoder.importances
+    limits, shares = {}, encoder.distance_shares
     for at, values in enumerate(table.columns):
         if values.dtype.kind in "fiu" and shares[at] * len(shares) >= _LEAST_IMPORTANCE:
             low, high = float(np.nanmin(values)), float(np.nanmax(values))

@@ -94,7 +94,8 @@ class Predictor:
         """Prepare checked rows for a vote. With `rows=None`, `own` may pick some of the training rows."""
         points = self.encode(rows)
         self._require_stored_distances(points, self.rule.k)
-        return NeighborQuery(self.index, self.targets.encoded, points, self.threads, own)
+        index = self.encoder.left_out_index(self.index, self.threads) if rows is None else self.index
+        return NeighborQuery(index, self.targets.encoded, points, self.threads, own)
 
     def ask(self, X: Any) -> NeighborQuery:
         """Check a user's queries, warn if they have drifted, and prepare them for a vote."""
@@ -167,7 +168,8 @@ class Predictor:
     def _calibration(self) -> Calibration:
         if self.vote.calibration and self.vote.calibration[0] == self.rule:
             return self.vote.calibration[1]
-        return calibrate(self.index, self.targets.encoded, self.rule, self.threads, self.targets.groups)
+        index = self.encoder.left_out_index(self.index, self.threads)
+        return calibrate(index, self.targets.encoded, self.rule, self.threads, self.targets.groups)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave caches out. An index is always unpickled on the CPU."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learning.metric_learning.cross_fitting import cross_fit
-from nearkin.learning.metric_learning.curves import embed
+from nearkin.learning.metric_learning.cross_fitting import CrossFitted, cross_fit
+from nearkin.learning.metric_learning.importances import permutation_importances
+from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.learning.tuning.exponential_weights import typical_weight
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.metrics import resolve_metric
@@ -27,7 +28,7 @@ from nearkin.tables.columns import read_targets as targets_with_missing
 from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.leaks import find_leaks
 from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning, drift_notice, leak_notice
-from nearkin.tables.encoding.features import columns_of
+from nearkin.tables.encoding.features import columns_of, knot_positions
 from nearkin.tables.encoding.fitting import (
     draw_sample,
     find_identifiers,
@@ -41,7 +42,9 @@ from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}
 _TYPICAL_ROWS = 200  # training rows that show how far apart rows typically are
-_IMPORTANCE_ROWS = 500  # training rows on which the columns' importances are measured
+_SPREAD_ROWS = 500  # training rows that show how far each column moves the points
+# An ensemble has four times the axes to store and search, so larger tables use the mean of its members.
+_ENSEMBLE_ROWS, _ENSEMBLE_FEATURES = 20_000, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class TableEncoder(UpdatableEncoder):
     ignored: dict[str, str]  # the reason for each column that was taken for an id
     importances: np.ndarray
     weight_unit: float = 1.0  # the sample weight that counts as one neighbour
+    folds: np.ndarray | None = None  # each training row's, where the space has `fold_curves`
 
     @property
     def used_columns(self) -> list[int]:
@@ -66,6 +70,11 @@ class TableEncoder(UpdatableEncoder):
         """The ignored columns whose values are not kept, each with its reason."""
         values = dict(zip(self.table.names, self.table.columns, strict=True))
         return {name: reason for name, reason in self.ignored.items() if is_missing(values[name]).all()}
+
+    @lazy
+    def distance_shares(self) -> np.ndarray:
+        """How far each column moves the points, as a share of all columns."""
+        return _shares(self.space.spreads(_evenly_spaced(self.table, _SPREAD_ROWS)))
 
     @lazy
     def profile(self) -> TrainingProfile:
@@ -92,6 +101,13 @@ class TableEncoder(UpdatableEncoder):
     def encode(self, rows: Table, threads: int) -> np.ndarray:
         return self.space.points(rows)
 
+    def left_out_index(self, index: Index, threads: int) -> Index:
+        space = self.space
+        if not isinstance(space, LearnedSpace) or space.fold_curves is None or self.folds is None:
+            return index
+        positions = knot_positions(space.features, self.table)
+        return cross_fit(positions, space.fold_curves, self.folds, index.metric, threads)
+
     def training_rows(self, index: Index) -> Table:
         return self.table
 
@@ -107,21 +123,27 @@ class TableEncoder(UpdatableEncoder):
     def compare(
         self, index: Index, rows: Table, points: Any, neighbors: list[np.ndarray]
     ) -> Iterator[Comparison]:
-        space, table = self.space, self.table
-        typical = space.parts(table.take(_evenly_spaced(np.arange(table.shape[0]), _TYPICAL_ROWS)))
-
-        def terms(query: np.ndarray, others: np.ndarray) -> np.ndarray:
-            return space.terms(query, others, self.columns.width, self.metric, self.metric_params)
-
-        for cells, query, found in zip(rows.cells(slice(None)), space.parts(rows), neighbors, strict=True):
-            own_terms = terms(query, space.parts(table.take(found)))
-            yield Comparison(
-                table.names, cells, table.cells(found), own_terms, terms(query, typical).mean(axis=0)
+        table, spaces, which = self.table, [self.space], np.zeros(rows.shape[0], int)
+        if isinstance(index, CrossFitted):  # each training row was searched in its fold's space
+            assert isinstance(self.space, LearnedSpace)
+            assert self.folds is not None
+            spaces, which = list(map(self.space.of_fold, range(FOLDS))), self.folds
+        typical = [space.parts(_evenly_spaced(table, _TYPICAL_ROWS)) for space in spaces]
+        queries = [iter(space.parts(rows.take(which == at))) for at, space in enumerate(spaces)]
+        for cells, at, found in zip(rows.cells(slice(None)), which, neighbors, strict=True):
+            query = next(queries[at])
+            terms, usual = (
+                spaces[at].terms(query, others, self.columns.width, self.metric, self.metric_params)
+                for others in (spaces[at].parts(table.take(found)), typical[at])
             )
+            yield Comparison(table.names, cells, table.cells(found), terms, usual.mean(axis=0))
 
     def with_rows(self, predictor: Predictor, rows: Table) -> Predictor:
         columns = list(map(np.concatenate, zip(self.table.columns, rows.columns, strict=True)))
-        encoder = replace(self, table=self.table._replace(columns=columns))
+        folds = self.folds
+        if folds is not None:  # no fold has seen the new rows, so any will do
+            folds = np.append(folds, (np.arange(len(folds), len(columns[0])) % FOLDS).astype(folds.dtype))
+        encoder = replace(self, table=self.table._replace(columns=columns), folds=folds)
         if not isinstance(self.space, LearnedSpace):
             return encoder._rescaled(predictor)
         index = with_rows(
@@ -130,7 +152,9 @@ class TableEncoder(UpdatableEncoder):
         return encoder._installed_in(predictor, index)
 
     def without_rows(self, predictor: Predictor, kept: np.ndarray) -> Predictor:
-        encoder = replace(self, table=self.table.take(kept))
+        encoder = replace(
+            self, table=self.table.take(kept), folds=None if self.folds is None else self.folds[kept]
+        )
         if not isinstance(self.space, LearnedSpace):
             return encoder._rescaled(predictor)
         if (space := confined_to(self.space, encoder.table)) is not self.space:
@@ -200,11 +224,18 @@ def _fit(
     space: LearnedSpace | ScaledSpace
     learning = params.scale == "auto" and params.metric in _LEARNABLE
     if learning and (learned := learn_space(table, used, encoded, sample, random, threads)):
-        space, scale = learned.space, "learned"
-        folds = cross_fit(learned.positions, learned.fold_curves, learned.folds, metric, threads)
-        vote = tune_vote(params, folds, targets, sample, as_learned=metric_name == "manhattan")
-        del folds  # frees its four indexes before the last is built
-        index = build_index(embed(learned.positions, learned.space.curves), metric, threads, params.device)
+        space, scale, folds = learned.space, "learned", learned.folds
+        assert space.fold_curves is not None
+        is_small = encoded.size <= _ENSEMBLE_ROWS and len(space.features) <= _ENSEMBLE_FEATURES
+        left_out = cross_fit(learned.positions, space.fold_curves, folds, metric, threads)
+        vote = tune_vote(
+            params, left_out, targets, sample, metric_name == "manhattan", FOLDS if is_small else 1
+        )
+        del left_out  # frees its four indexes before the last is built
+        owners = np.array([feature.column for feature in space.features])
+        worth = permutation_importances(learned.examples, space.fold_curves, owners, columns.width, random)
+        space = space._replace(is_ensemble=vote.weighting.members > 1)
+        index = build_index(space.points_at(learned.positions), metric, threads, params.device)
     else:
         scale = params.scale
         if scale == "auto":  # too few rows to learn from, or a metric that needs the columns as they are
@@ -212,11 +243,10 @@ def _fit(
         space = scale_space(table, used, encoded, scale)
         index = build_index(space.points(table), metric, threads, params.device)
         vote = tune_vote(params, index, targets, sample, as_learned=False)
+        worth, folds = space.spreads(_evenly_spaced(table.take(sample.rows), _SPREAD_ROWS)), None
 
-    spreads = space.spreads(table.take(_evenly_spaced(sample.rows, _IMPORTANCE_ROWS)))
-    importances = spreads / (spreads.sum() or 1)
     encoder = TableEncoder(
-        columns, table, space, scale, metric_name, metric_params, ignored, importances, weight_unit
+        columns, table, space, scale, metric_name, metric_params, ignored, _shares(worth), weight_unit, folds
     )
     findings = {"leaks_": leaks, "n_copies_": int(encoded.size - 1 - sample.duplicate_ids.max())}
     return Predictor(kind, params, encoder, index, targets, vote, findings)
@@ -289,6 +319,10 @@ def _used_columns(table: Table, ignored: dict[str, str]) -> list[int]:
     return [column for column, name in enumerate(table.names) if name not in ignored]
 
 
-def _evenly_spaced(items: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` of the items, at even steps."""
-    return items[:: -(-len(items) // most)]
+def _evenly_spaced(table: Table, most: int) -> Table:
+    """Pick at most `most` of the rows, at even steps."""
+    return table.take(slice(None, None, -(-table.shape[0] // most)))
+
+
+def _shares(amounts: np.ndarray) -> np.ndarray:
+    return amounts / (amounts.sum() or 1)

@@ -46,7 +46,7 @@ def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:
         return ["No column tells the rows apart."]
     names = {at: printable(table.names[at]) for at in listed}
     width = max(map(len, names.values()))
-    lines = ["Share of the distance:"]
+    lines = ["Importance of the columns:"]
     for at in listed:
         column, bar = table.columns[at], "#" * round(_BAR_WIDTH * shares[at] / shares.max())
         missing = f", {count:,} missing" if (count := is_missing(column).sum()) else ""

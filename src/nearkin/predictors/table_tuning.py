@@ -31,12 +31,13 @@ _SCORED_FOR_CLASSES, _SCORED_FOR_VALUES = 1000, 2000
 
 
 def tune_vote(
-    params: Params, index: Index, targets: Targets, sample: LearningSample, as_learned: bool
+    params: Params, index: Index, targets: Targets, sample: LearningSample, as_learned: bool, members: int = 1
 ) -> FittedVote:
     """Choose k and the weighting, then calibrate the probabilities or the intervals.
 
     `index` is cross-fitted if the metric was learned. `as_learned` says that it has the distance that metric
-    learning optimised, so exponential weights suit it and only their bandwidth needs tuning.
+    learning optimised, so exponential weights suit it and only their bandwidth needs tuning. Centred
+    weights then combine an ensemble of this many `members`.
     """
     encoded, threads, classifying = targets.encoded, thread_count(params.n_jobs), targets.classes is not None
     if not classifying:
@@ -56,7 +57,7 @@ def tune_vote(
         if params.weights == "auto" and sample.groups is None and sample.left_out_together is not None:
             rule = peak_for_duplicates(index, encoded, own, rule, threads)
         if params.weights in ("auto", *CENTRED.values()):
-            rule = with_centred_weights(rule, ks)
+            rule = with_centred_weights(rule, ks, members)
     else:
         weighting = Weighting("exponential" if exponential else params.weights)
         rule, score, results = choose_rule(

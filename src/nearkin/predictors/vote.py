@@ -52,7 +52,7 @@ def plain_vote(params: Params, choose: Callable[[int | None, Weighting | None], 
     """The vote of a plain k-neighbours estimator. `choose` is asked for whichever of the two is None."""
     name = params.weights or "uniform"
     weighting = Weighting(name, params.bandwidth if name == "exponential" else None)
-    if params.n_neighbors == "auto" or name == "auto" or weighting == ("exponential", None):
+    if params.n_neighbors == "auto" or name == "auto" or weighting == Weighting("exponential"):
         return FittedVote.chosen(choose(params.given_k, None if name == "auto" else weighting))
     return FittedVote(params.n_neighbors, weighting)
 

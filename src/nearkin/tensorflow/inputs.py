@@ -10,7 +10,7 @@ from nearkin.estimators.base import predictor_of
 from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.tables.encoding.features import MISSING, VALUE, Feature
 from nearkin.tables.encoding.scaling import Scaling
-from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
+from nearkin.tables.encoding.spaces import LearnedSpace
 from nearkin.tensorflow.graph import as_variable
 
 AUTO = AutoClassifier, AutoRegressor
@@ -49,10 +49,12 @@ class _Learned(tf.Module):
     """The learned metric: a piecewise-linear curve for each feature, with values given at its knots.
 
     A curve's first output is the feature's own axis. Its other outputs are summed over all features.
+    The members of an ensemble lie side by side.
     """
 
-    def __init__(self, features: list[Feature], curves: np.ndarray) -> None:
+    def __init__(self, space: LearnedSpace) -> None:
         super().__init__()
+        features, curves = space.features, space.members.swapaxes(0, 1) / len(space.members)
         lists = [feature.knots if feature.is_ordered else np.array([0.0, 1.0]) for feature in features]
         sizes = np.array([len(knots) for knots in lists])
         # Pad with infinite knots, so that interpolation stops at a feature's last real knot.
@@ -64,7 +66,7 @@ class _Learned(tf.Module):
         )
         self.last_knots = as_variable([knots[-1] for knots in lists], tf.float64)
         self.knot_offsets = as_variable((np.cumsum(sizes) - sizes)[:, None], tf.float64)
-        self.values_per_row = len(features) * curves.shape[1]
+        self.values_per_row = len(features) * curves[0].size
 
     def _knot_positions(self, rows: tf.Tensor) -> tf.Tensor:
         """Each value's fractional index among all features' knots, in shape (n_features, n_rows)."""
@@ -79,8 +81,11 @@ class _Learned(tf.Module):
         low, high = (
             tf.gather(self.curves, tf.minimum(knots + step, self.curves.shape[0] - 1)) for step in (0, 1)
         )
-        heights = low + (positions - tf.floor(positions))[:, :, None] * (high - low)
-        return tf.concat([tf.transpose(heights[:, :, 0]), tf.cumsum(heights[:, :, 1:])[-1]], axis=1)
+        heights = low + (positions - tf.floor(positions))[:, :, None, None] * (high - low)
+        points = tf.concat(
+            [tf.transpose(heights[..., 0], [1, 2, 0]), tf.cumsum(heights[..., 1:])[-1]], axis=2
+        )
+        return tf.concat(tf.unstack(points, self.curves.shape[1], axis=1), axis=1)
 
 
 def convert_encoder(model: Any) -> _Scaled | _Learned:
@@ -106,4 +111,4 @@ def convert_encoder(model: Any) -> _Scaled | _Learned:
         )
     if not space.features:
         raise ValueError("it uses none of its columns.")
-    return {LearnedSpace: _Learned, ScaledSpace: _Scaled}[type(space)](*space)
+    return _Learned(space) if isinstance(space, LearnedSpace) else _Scaled(*space)

@@ -83,7 +83,7 @@ class VoteWeights(tf.Module):
     def __init__(self, rule: VoteRule, sample_weights: np.ndarray | None, max_neighbors: int) -> None:
         super().__init__()
         assert rule.k is not None
-        self.k, (weights, bandwidth), self.max_neighbors = rule.k, rule.weighting, max_neighbors
+        self.k, (weights, bandwidth, self.members), self.max_neighbors = rule.k, rule.weighting, max_neighbors
         if weights not in _WEIGHTINGS:
             named = "a Python function" if callable(weights) else repr(weights)
             raise ValueError(f"its weights are {named}. The graph has {', '.join(_WEIGHTINGS)}.")
@@ -114,16 +114,28 @@ class VoteWeights(tf.Module):
         distance_weights = self.weigh(tf.where(inside, distances, kth), nearest[:, :1], kth, self.bandwidth)
         if self.centred:
             # Fit on the nearest only: a long tie may make the candidates many.
-            weights, rows = (
-                tf.gather(it, order, batch_dims=1) for it in (whole * distance_weights, found.rows)
+            counts, plain, rows = (
+                tf.gather(it, order, batch_dims=1) for it in (whole, distance_weights, found.rows)
             )
-            factors = _centring_factors(tf.gather(points, rows) - queries[: tf.shape(rows)[0], None], weights)
+            offsets = tf.gather(points, rows) - queries[: tf.shape(rows)[0], None]
+            members = tf.split(offsets * self.members, self.members, axis=2)
+            total = tf.reduce_sum(counts * plain, axis=1, keepdims=True)
+            centred = tf.add_n([self._centred(each, counts) for each in members]) * total / self.members
             cells = tf.stack([tf.cumsum(tf.ones_like(order), exclusive=True), order], axis=2)
-            factors = tf.scatter_nd(cells, factors, tf.shape(distances))
-            distance_weights = tf.where(inside, distance_weights * factors, distance_weights)
+            centred = tf.scatter_nd(cells, centred, tf.shape(distances))
+            distance_weights = tf.where(inside, centred, distance_weights)
         return BlockVotes(
             found.rows, shares_of_k * distance_weights, tf.where(voting, tf.minimum(distances, kth), np.inf)
         )
+
+    def _centred(self, offsets: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+        """One member's centred weights, for neighbours that count so many times each."""
+        distances = tf.where(counts > 0, tf.reduce_sum(tf.abs(offsets), axis=2), np.inf)
+        nearest = tf.reduce_min(distances, axis=1, keepdims=True)
+        weights = self.weigh(distances, nearest, tf.constant(np.inf, tf.float64), self.bandwidth)
+        weights = tf.where(counts > 0, weights, 0)
+        weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights * counts, axis=1, keepdims=True))
+        return weights * _centring_factors(offsets, weights * counts)
 
 
 class WeightedMean(tf.Module):

@@ -70,7 +70,7 @@ class CrossFitted(Index):
 
 
 def cross_fit(
-    positions: np.ndarray, fold_curves: list[np.ndarray], folds: np.ndarray, metric: Metric, threads: int
+    positions: np.ndarray, fold_curves: np.ndarray, folds: np.ndarray, metric: Metric, threads: int
 ) -> CrossFitted:
     """Embed the rows with each fold's curves, and index the points."""
     indexes: dict[int, Index] = {}

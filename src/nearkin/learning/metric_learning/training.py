@@ -41,7 +41,7 @@ from nearkin.search import round_up
 from nearkin.simd.networks import LANES
 from nearkin.simd.routine import aligned_empty
 
-FOLDS = 4  # a metric is learned without each fold, for cross-fitting, and the final one is their mean
+FOLDS = 4  # a metric is learned without each fold, for cross-fitting, and the model combines them
 
 # On about a hundred public tables, more steps and neighbours gained little, and these learning rates and
 # penalties lie in the middle of a wide range that does equally well.
@@ -79,7 +79,7 @@ class Examples(NamedTuple):
 
 def learn_curves(
     layout: KnotLayout, examples: Examples, random: np.random.Generator, threads: int
-) -> list[np.ndarray]:
+) -> np.ndarray:
     """Learn curves without each fold in turn. All runs start alike, so their results can be averaged."""
     features, axes = len(layout.ordered), min(_SPARE_AXES + max(examples.classes, 1), _MOST_SHARED_AXES)
     starts = np.zeros((FOLDS, len(layout.steps), 1 + axes))
@@ -106,7 +106,7 @@ def learn_curves(
 
     while running:
         run_tasks(advance, list(running), threads)
-    return curves
+    return np.array(curves)
 
 
 def _target_sums(levels: np.ndarray, count: int, examples: Examples) -> np.ndarray:

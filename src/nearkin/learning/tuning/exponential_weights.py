@@ -68,9 +68,9 @@ def choose_exponential_rule(
     return Choice(best, -losses[best], results_table(list(losses), -np.array(list(losses.values()))))
 
 
-def with_centred_weights(rule: VoteRule, ks: list[int]) -> VoteRule:
+def with_centred_weights(rule: VoteRule, ks: list[int], members: int) -> VoteRule:
     """Switch to local linear weights, and to the next of `ks`: a slope needs more rows than a mean."""
-    weighting = rule.weighting._replace(name=CENTRED[rule.weighting.name])
+    weighting = rule.weighting._replace(name=CENTRED[rule.weighting.name], members=members)
     return rule._replace(k=next((k for k in ks if k > (rule.k or 0)), rule.k), weighting=weighting)
 
 

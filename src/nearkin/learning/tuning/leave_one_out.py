@@ -87,7 +87,7 @@ def choose_rule_by_query(
             "neighbours, so scale the weights up, for example to a mean of 1."
         )
     if most < (k or 1):  # too few rows to leave one out
-        name, bandwidth = weighting or Weighting()
+        name, bandwidth, _ = weighting or Weighting()
         rule = VoteRule(
             k or 1, Weighting(name, bandwidth or 1.0 if name == "exponential" else None), tie_break
         )

@@ -8,6 +8,10 @@ amounts to multiplying each voter's weight by
 
 Negative weights are raised to 0, so that the prediction stays a weighted mean. Rows at the k-th distance keep
 their plain weight, since a tie there may be too long to list.
+
+A point may hold the spaces of an ensemble's members side by side, each divided by their number, so that its
+Manhattan distance is the members' mean distance. That distance picks the voters. Each member then weighs them
+in its own space, and a voter gets the mean of these weights.
 """
 
 from dataclasses import dataclass
@@ -34,14 +38,14 @@ STEPS = 3  # of the conjugate gradient method. More gain little, and each magnif
 SOLVED = 1e-200  # added to divisors, to avoid 0 / 0 in the steps after an exact solution
 _TASK_VALUES = 1 << 17  # a megabyte of points, which stays in a core's cache
 _LANES = 8  # float64 values in a vector
-_SCRATCH_ROWS = 7  # the vectors that `_correct` unpacks
+_SCRATCH_ROWS = 10  # seven vectors for `_correct`, and three for `_weigh`
 
 
 class _Neighborhoods(NamedTuple):
     """Some queries with their neighbours. The last four fields have a row or an entry for each query."""
 
     queries: np.ndarray  # (queries, axes)
-    points: np.ndarray  # (queries, neighbours, axes): a copy, which is overwritten
+    points: np.ndarray  # (queries, neighbours, axes)
     rows: np.ndarray
     distances: np.ndarray
     kth_distances: np.ndarray
@@ -49,7 +53,7 @@ class _Neighborhoods(NamedTuple):
 
 
 def centred_weights(
-    query: NeighborQuery, batch: NeighborBatch, k: float, name: Any, bandwidth: Any
+    query: NeighborQuery, batch: NeighborBatch, k: float, name: Any, bandwidth: Any, members: int
 ) -> np.ndarray:
     """Give the centred weight of each match in a batch whose lists are of equal length."""
     count, sample_weights = len(batch.positions), query.encoded.outputs[0].sample_weights
@@ -59,7 +63,8 @@ def centred_weights(
     complete, width = np.flatnonzero(batch.positions >= 0), min(needed_lengths.max(), rows.shape[1])
     index = query.index.whole if isinstance(query.index, WithoutGroups) else query.index
     routine = compiled(_CovarianceProduct()).address
-    axes = index.axes if isinstance(index, CrossFitted) else index.shape[1]
+    # A cross-fitted query has one member: the one that was learned without it.
+    axes, members = (index.axes, 1) if isinstance(index, CrossFitted) else (index.shape[1], members)
     peaked = bool(name == CENTRED[PEAKED])
 
     def work(span: slice) -> None:
@@ -83,6 +88,7 @@ def centred_weights(
             (bandwidth, peaked),
             routine,
             np.empty((_SCRATCH_ROWS, max(width, axes))),
+            np.empty((width, axes // members)),
         )
         weights[some, :width] = neighborhoods.weights
 
@@ -138,43 +144,81 @@ def _weigh(
     shape: tuple[float, bool],
     multiply: int,
     scratch: np.ndarray,
+    member_points: np.ndarray,
 ) -> None:
-    """Fill in each neighbour's exponential weight, and correct those nearer than the k-th distance."""
+    """Fill in each neighbour's exponential weight, and correct those nearer than the k-th distance.
+
+    `member_points` is scratch space for one member's points.
+    """
     bandwidth, peaked = shape
-    shares, factors = scratch[0], scratch[1]
+    shares, factors, row_weights, member_distances, strengths = (
+        scratch[0], scratch[1], scratch[7], scratch[8], scratch[9]
+    )  # fmt: skip
+    axes = member_points.shape[1]
+    members = neighborhoods.queries.shape[1] // axes
     for query in range(len(neighborhoods.rows)):
-        distances, weights, kth_distance = (
-            neighborhoods.distances[query],
-            neighborhoods.weights[query],
-            neighborhoods.kth_distances[query],
-        )
-        nearest, total, inside = np.inf, 0.0, 0
+        distances, weights = neighborhoods.distances[query], neighborhoods.weights[query]
+        inside = 0
         for rank in range(len(distances)):
-            sample_weight = sample_weights[neighborhoods.rows[query, rank]] if len(sample_weights) else 1.0
-            if sample_weight > 0 and distances[rank] < np.inf:
-                nearest = min(nearest, distances[rank])
-                weights[rank] = exponential_strength(distances[rank], nearest, bandwidth, peaked)
-            if distances[rank] < kth_distance * (1 - TIE_BAND):
-                shares[rank], inside = weights[rank] * sample_weight, rank + 1
-                total += shares[rank]
-        if total > 0:
-            for rank in range(inside):
-                shares[rank], factors[rank] = shares[rank] / total, 1.0
-            _correct(neighborhoods.queries[query], neighborhoods.points[query], inside, multiply, scratch)
-            for rank in range(inside):
-                weights[rank] *= max(factors[rank], 0.0)
-        else:  # all voters tie, and the k-th's weight may have underflowed
+            row_weights[rank] = sample_weights[neighborhoods.rows[query, rank]] if len(sample_weights) else 1
+            if distances[rank] < neighborhoods.kth_distances[query] * (1 - TIE_BAND):
+                inside = rank + 1
+        _decay(distances, row_weights, bandwidth, peaked, weights)
+        total = _weighted_sum(weights, row_weights, inside)
+        if not total > 0:  # all voters tie, and the k-th's weight may have underflowed
             for rank in range(len(weights)):
                 weights[rank] = 1.0
+            continue
+        for rank in range(inside):
+            weights[rank] = 0.0
+        for member in range(members):
+            centre = neighborhoods.queries[query, member * axes : (member + 1) * axes]
+            for rank in range(inside):
+                point, distance = neighborhoods.points[query, rank, member * axes :], 0.0
+                for axis in range(axes):
+                    member_points[rank, axis] = members * point[axis]
+                    distance += abs(point[axis] - centre[axis])
+                member_distances[rank] = members * distance if members > 1 else distances[rank]
+            _decay(member_distances[:inside], row_weights, bandwidth, peaked, strengths)
+            member_total = _weighted_sum(strengths, row_weights, inside)
+            for rank in range(inside):
+                shares[rank], factors[rank] = strengths[rank] * row_weights[rank] / member_total, 1.0
+            _correct(centre, members, member_points, inside, multiply, scratch)
+            for rank in range(inside):
+                weights[rank] += strengths[rank] * max(factors[rank], 0.0) * (total / member_total / members)
 
 
 @subroutine
-def _correct(query: np.ndarray, points: np.ndarray, count: int, multiply: int, scratch: np.ndarray) -> None:
+def _decay(
+    distances: np.ndarray, sample_weights: np.ndarray, bandwidth: float, peaked: bool, out: np.ndarray
+) -> None:
+    """Give each row its exponential weight, relative to that of the nearest row that has a vote."""
+    nearest = np.inf
+    for rank in range(len(distances)):
+        if sample_weights[rank] > 0 and distances[rank] < nearest:
+            nearest = distances[rank]
+    for rank in range(len(distances)):
+        votes = sample_weights[rank] > 0 and distances[rank] < np.inf
+        out[rank] = exponential_strength(distances[rank], nearest, bandwidth, peaked) if votes else 0.0
+
+
+@subroutine
+def _weighted_sum(values: np.ndarray, weights: np.ndarray, count: int) -> float:
+    total = 0.0
+    for at in range(count):
+        total += values[at] * weights[at]
+    return total
+
+
+@subroutine
+def _correct(
+    query: np.ndarray, scale: int, points: np.ndarray, count: int, multiply: int, scratch: np.ndarray
+) -> None:
     """Add (point - mean) . solution to the factors of the first `count` points. See the module's docstring.
 
     The conjugate gradient method builds the solution as a sum of steps. Only its dot products with the points
     are needed, so each step goes straight into the factors. `multiply` is the address of
-    `_CovarianceProduct`.
+    `_CovarianceProduct`. The query is multiplied by `scale`, and the points are overwritten.
     """
     shares, factors, projections = scratch[0], scratch[1], scratch[2]
     mean, residual, direction, product = scratch[3], scratch[4], scratch[5], scratch[6]
@@ -188,7 +232,7 @@ def _correct(query: np.ndarray, points: np.ndarray, count: int, multiply: int, s
         for axis in range(axes):
             points[row, axis] -= mean[axis]
     for axis in range(axes):
-        direction[axis] = residual[axis] = query[axis] - mean[axis]
+        direction[axis] = residual[axis] = scale * query[axis] - mean[axis]
         squared_residual += residual[axis] ** 2
     for _ in range(STEPS):
         call(multiply, points, shares, count, axes, direction, projections, product)

@@ -39,6 +39,7 @@ class Weighting(NamedTuple):
 
     name: str | Callable[[np.ndarray], Any] = "uniform"
     bandwidth: float | None = None  # only the exponential kinds have one
+    members: int = 1  # for centred weights: the spaces that lie side by side in a point. See `local_linear`.
 
 
 class VoteRule(NamedTuple):

@@ -39,12 +39,12 @@ class LearningSample(NamedTuple):
 
 
 class CrossFit(NamedTuple):
-    """The result of metric learning. The curves of `space` are the mean of `fold_curves`."""
+    """The result of metric learning."""
 
     space: LearnedSpace
-    fold_curves: list[np.ndarray]  # each learned without the rows of its fold
     folds: np.ndarray  # for every training row
     positions: np.ndarray  # of every training row, on the curves
+    examples: Examples
 
 
 def find_identifiers(table: Table, named: bool) -> dict[str, str]:
@@ -170,7 +170,9 @@ def learn_space(
     positions = knot_positions(features, table)
     examples = Examples(positions[sample.rows], targets, classes, sample_weights, groups, folds[sample.rows])
     curves = learn_curves(knot_layout(features, examples.positions), examples, random, threads)
-    return CrossFit(LearnedSpace(features, np.mean(curves, axis=0)), curves, folds, positions)
+    return CrossFit(
+        LearnedSpace(features, curves.mean(axis=0), curves), folds.astype(np.uint8), positions, examples
+    )
 
 
 def _assign_folds(sample: LearningSample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:

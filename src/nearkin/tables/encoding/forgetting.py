@@ -16,8 +16,10 @@ _FEWEST_RESIDUALS = 100  # enough for a coverage of 0.99
 def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
     """Move the knots to values that `table` still has. Gives `space` itself if none has to move."""
     features, curves, first = [], [], 0
+    stack = [space.curves, *(() if space.fold_curves is None else space.fold_curves)]
+    side_by_side = np.hstack(stack)
     for feature in space.features:
-        curve, first = space.curves[first : first + feature.size], first + feature.size
+        curve, first = side_by_side[first : first + feature.size], first + feature.size
         if feature.is_ordered:
             feature, curve = _on_known_numbers(feature, curve, table)
         elif feature.aspect == LEVEL:
@@ -26,7 +28,10 @@ def confined_to(space: LearnedSpace, table: Table) -> LearnedSpace:
         curves.append(curve)
     if all(new is old for new, old in zip(features, space.features, strict=True)):
         return space
-    return space._replace(features=features, curves=np.concatenate(curves))
+    mean, *of_folds = map(np.ascontiguousarray, np.hsplit(np.concatenate(curves), len(stack)))
+    return space._replace(
+        features=features, curves=mean, fold_curves=np.array(of_folds) if of_folds else None
+    )
 
 
 def without_traces(

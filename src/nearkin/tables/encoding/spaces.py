@@ -15,24 +15,47 @@ _BLOCK_ROWS = 1 << 16  # rows whose positions are held in memory at a time
 
 
 class LearnedSpace(NamedTuple):
-    """Maps rows to points through learned curves: see `nearkin.learning.metric_learning.curves`."""
+    """Maps rows to points through learned curves: see `nearkin.learning.metric_learning.curves`.
+
+    In an ensemble, a point holds the spaces of all folds side by side, each divided by their number.
+    Otherwise there is one member, the mean of the folds' curves.
+    """
 
     features: list[Feature]
-    curves: np.ndarray  # (knots of all features, 1 + shared axes)
+    curves: np.ndarray  # (knots of all features, 1 + shared axes): the mean of `fold_curves`
+    fold_curves: np.ndarray | None = None  # (folds, knots, 1 + shared axes), each learned without its fold
+    is_ensemble: bool = False
+
+    @property
+    def members(self) -> np.ndarray:
+        """The (members, knots, 1 + shared axes) curves that make the points."""
+        return self.fold_curves if self.is_ensemble and self.fold_curves is not None else self.curves[None]
+
+    def of_fold(self, fold: int) -> "LearnedSpace":
+        """The space that was learned without the rows of a fold."""
+        assert self.fold_curves is not None
+        return LearnedSpace(self.features, self.fold_curves[fold])
 
     def points(self, table: Table) -> np.ndarray:
-        points = np.empty((table.shape[0], len(self.features) + self.curves.shape[1] - 1))
+        points = np.empty(
+            (table.shape[0], len(self.members) * (len(self.features) + self.curves.shape[1] - 1))
+        )
         for span in spans(len(points), _BLOCK_ROWS):
-            points[span] = embed(knot_positions(self.features, table.take(span)), self.curves)
+            points[span] = self.points_at(knot_positions(self.features, table.take(span)))
         return points
 
+    def points_at(self, positions: np.ndarray) -> np.ndarray:
+        """Give the points for (rows, features) positions on the curves, of all features or some."""
+        members = [embed(positions, curves) for curves in self.members]
+        return np.hstack(members) / len(members) if self.is_ensemble else members[0]
+
     def parts(self, table: Table) -> np.ndarray:
-        """What each feature gives to each row's point: (rows, features, 1 + shared axes)."""
+        """What each feature gives to each row's point: (rows, features, members x (1 + shared axes))."""
         positions = knot_positions(self.features, table)
-        return embed(positions.reshape(-1, 1), self.curves).reshape(*positions.shape, -1)
+        return self.points_at(positions.reshape(-1, 1)).reshape(*positions.shape, self.members[:, 0].size)
 
     def spreads(self, table: Table) -> np.ndarray:
-        """Each column's importance: how far it moves the points from their median, on average."""
+        """How far each column moves the points from their median, on average."""
         moves = _mean_deviations(self.parts(table)).sum(axis=1)
         return np.bincount([feature.column for feature in self.features], moves, table.shape[1])
 
@@ -42,10 +65,9 @@ class LearnedSpace(NamedTuple):
         A column's term is negative where it makes up for other columns on the shared axes.
         """
         differences = rows - query
-        shared = differences[:, :, 1:]
-        terms = np.abs(differences[:, :, 0]) + (shared * np.sign(shared.sum(axis=1, keepdims=True))).sum(
-            axis=2
-        )
+        is_own = np.arange(rows.shape[2]) % self.curves.shape[1] == 0
+        signs = np.sign(np.where(is_own, differences, differences.sum(axis=1, keepdims=True)))
+        terms = (differences * signs).sum(axis=2)
         return sum_by_column(terms, [feature.column for feature in self.features], columns)
 
 
