@@ -33,6 +33,27 @@ def test_pandas_keeps_its_index_which_may_be_the_id(loans):
     assert why["query"].tolist() == why["row"].tolist() == rows.index.tolist()
 
 
+def test_an_integer_names_the_pandas_column_with_that_label(loans):
+    frame = pd.DataFrame(loans.select("income", "loan", "rate", "status").rows())
+    model = nearkin.fit(frame, target=3, id=1, plain=True)
+    assert (model.classes.tolist(), model.named_ids) == (["late", "paid"], ["1"])
+    assert list(model.predict(frame).columns[:5]) == [0, 1, 2, 3, "prediction"]
+
+
+def test_pandas_frames_need_no_pyarrow(loans):
+    loans.write_csv("loans.csv")
+    script = """if True:
+        import sys
+        sys.modules["pyarrow"] = None
+        import nearkin, pandas as pd
+        frame = pd.read_csv("loans.csv", parse_dates=["day"], index_col="loan").astype({"home": "category"})
+        assert len(nearkin.fit(frame, "status").predict(frame)) == 120
+        assert len(nearkin.evaluate(frame, "rate", holdout=0.5).predictions) == 60
+    """
+    outcome = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert outcome.returncode == 0, outcome.stderr
+
+
 def test_options_may_be_python_values(loans):
     natural = nearkin.fit(loans, class_weight={"late": 5}, threshold={"late": 0.2}, id=["loan"], **PLAIN)
     written = nearkin.fit(loans, class_weight="late=5", threshold="late=0.2", id="loan", **PLAIN)

@@ -60,7 +60,7 @@ def fit(data: Any, target: str | int | None = None, **options: Any) -> Model:
         options | {"target": target}, Roles, Learning, Sampling, Layout
     )
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
-    model = fit_dataset(train, learning, sampling.seed, _named_ids(train, roles))
+    model = fit_dataset(train, learning, sampling.seed, _named_ids(train, loading.roles_for(data, roles)))
     predictor, labels = model.predictor, index_labels(data, train.places)
     if labels is None or has_prototypes(predictor):
         return model

@@ -26,6 +26,17 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | PathLike)
 
 
+def roles_for(data: Any, roles: Roles) -> Roles:
+    """Where a pandas frame has integer column labels, an integer means the label, and not a position."""
+
+    def by_label(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(by_label, value))
+        return str(value) if isinstance(value, int) and value in data.columns else value
+
+    return Roles(**{name: by_label(it) for name, it in vars(roles).items()}) if is_pandas(data) else roles
+
+
 def read(data: Any, *groups: Roles | Layout, **options: Any) -> Dataset:
     """Read all rows, to learn from, to score or to look at. Empty rows and a row of totals are dropped."""
     rows = _read(data, **given(*groups), **options)
@@ -96,7 +107,7 @@ def _matched(data: Dataset, schema: Schema, options: dict[str, Any]) -> Dataset:
 
 def load_training(data: Any, roles: Roles, layout: Layout) -> Dataset:
     """Read rows to learn from, which must have targets."""
-    return announced(_with_target(read(data, roles, layout)))
+    return announced(_with_target(read(data, roles_for(data, roles), layout)))
 
 
 def load_test(data: Any, schema: Schema, layout: Layout) -> Dataset:

@@ -27,7 +27,7 @@ def neighbor_tables(data: Any, query: Any = None, **options: Any) -> Iterator[pl
     roles, learning, layout = grouped(options, Roles, Learning, Layout)
     if learning.weights or learning.prototypes:
         raise ValueError(f"neighbors holds no vote. Drop {option('weights')} and {option('prototypes')}.")
-    rows = loading.announced(loading.read(data, roles, layout, needs_target=False))
+    rows = loading.announced(loading.read(data, loading.roles_for(data, roles), layout, needs_target=False))
     k = _checked_k(learning.k, rows, query is not None)
     queries = (
         None if query is None else loading.load_queries([query], rows.schema, replace(layout, labels=None))

@@ -1,4 +1,4 @@
-"""Which id a model keeps for its rows, and how far that id can be trusted."""
+"""Which id columns a model keeps, and whether the user named them or they are a guess."""
 
 from typing import NamedTuple
 

@@ -15,7 +15,7 @@ from nearkin.workflows.model import Model
 
 @dataclass(frozen=True)
 class Trial:
-    """One hold-out, or one fold of a cross-validation, for `render_report`, which has an example.
+    """One hold-out, or one fold of a cross-validation, for `render_report`.
 
     Parameters
     ----------
@@ -26,6 +26,17 @@ class Trial:
         A prediction for each row of `test`.
     inputs : callable
         Turns a `Dataset` into the X that the estimator takes.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from nearkin.report import Trial
+    >>> _ = Path("birds.csv").write_text("wings,kind\\n14.5,wren\\n90,owl\\n16,wren\\n99,owl\\n")
+    >>> birds = nearkin.read("birds.csv", target="kind")
+    >>> train, test = birds.take(np.array([0, 1])), birds.take(np.array([2, 3]))
+    >>> model = nearkin.KNeighborsClassifier(1).fit(train.X, train.y)
+    >>> Trial(model, train, test, model.predict(test.X), lambda data: data.X).predicted.tolist()
+    ['wren', 'owl']
     """
 
     estimator: Any
