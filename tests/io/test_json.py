@@ -12,7 +12,7 @@ RECORDS = [
     {"size": at + 0.5, "price": f"${at % 7},000.50", "town": ["Łódź", "Rome"][at % 2], "y": "ab"[at % 2]}
     for at in range(1500)
 ]
-RECORDS[3]["size"] = None
+RECORDS[0]["size"] = None
 
 
 def lines(records, end="\n", **options):
@@ -70,6 +70,7 @@ def test_a_key_that_comes_late_is_still_read(save, monkeypatch):
         (json.dumps(RECORDS[:3])[:-1], "cut off"),
         (json.dumps(RECORDS[:3]) * 2, "text follows"),
         ("[[1, 2], [3, 4]]", "record 1 .*not a record"),
+        ("// exported today\n" + lines(RECORDS[:3]), "line 1 .*not valid JSON"),
         ("[]", "no rows"),
         ('{"a": {"0": 1, "1": 2}, "y": {"0": 1, "1": 0}}', "orient='records'"),
         (json.dumps({"data": RECORDS[:3]}), "one JSON object"),

@@ -106,6 +106,10 @@ def test_a_plausible_value_is_no_sentinel(column, values):
     assert column(values) == values
 
 
+def test_a_unit_does_not_hide_the_separator(load):
+    assert load("weight;pet\n4,5 kg;cat\n21,5 kg;dog\n").X.to_dict(as_series=False) == {"weight": [4.5, 21.5]}
+
+
 def part(start):
     return "".join(f"{at}.5,k{at % 3},{'ab'[at % 2]}\n" for at in range(start, start + 30))
 

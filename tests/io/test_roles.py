@@ -37,7 +37,7 @@ def test_options_override_the_roles(load):
         ({"ignore": [1, 2, 4]}, "no column is left"),
         ({"task": "regression"}, "regression needs numbers"),
         ({"task": "ranking"}, "--task must be"),
-        ({"format": "json"}, "--format 'json'"),
+        ({"format": "xml"}, "--format 'xml'"),
         ({"encoding": "hex"}, "no encoding"),
         ({"separator": "::"}, "one character"),
         ({"labels": "labels.txt"}, "--labels goes with"),

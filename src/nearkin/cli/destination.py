@@ -51,7 +51,9 @@ class Destination:
     def write(self, batches: Iterable[pl.DataFrame], semicolons: bool = False) -> None:
         writer = self._writer
         if writer is writers.write_csv:
-            writer = partial(writers.write_csv, separator=";" if semicolons else ",", marked=bool(self._path))
+            writer = partial(
+                writers.write_csv, separator=";" if semicolons else ",", with_bom=bool(self._path)
+            )
         heights: list[int] = []
 
         def alike() -> Iterator[pl.DataFrame]:

@@ -23,7 +23,8 @@ class Dataset:
         The file's path.
     X : polars.DataFrame, numpy.ndarray or scipy.sparse.csr_array
         The feature columns, or images of shape (n, height, width[, channels]). It is a sparse array, with the
-        columns `schema.feature_names`, where `schema.sparse` is true.
+        columns `schema.feature_names`, where `schema.sparse` is true. Text is String, or Categorical where
+        it could be mistaken for numbers or dates.
     y : polars.Series or None
         The target, if the file has one.
     target, task : str or None

@@ -8,7 +8,23 @@ from nearkin.runtime.text import printable
 
 
 class DataError(ValueError):
-    """A file cannot be read as asked. The message names the place, the cause and the remedy."""
+    """A file or frame cannot be read as asked. It is a `ValueError`.
+
+    Parameters
+    ----------
+    message : str
+        Names the file, the place in it, the cause and the remedy.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("empty.csv").write_text("")
+    >>> try:
+    ...     nearkin.read("empty.csv")
+    ... except nearkin.DataError as error:
+    ...     print(error)
+    empty.csv: the file is empty.
+    """
 
     def __str__(self) -> str:
         return printable(super().__str__())

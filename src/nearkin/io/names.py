@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from nearkin.io.errors import DataError, listed, option_given
 from nearkin.io.options import ColumnRef, ReadOptions
 
-_JOINT = re.compile(r"[\s_]|(?<=[^\W\d])[.-]")
+_WORD_SEPARATOR = re.compile(r"[\s_]|(?<=[^\W\d])[.-]")
 
 
 def unnamed(position: int) -> str:
@@ -15,7 +15,7 @@ def unnamed(position: int) -> str:
 
 
 def column_names(given: Sequence[str], width: int) -> list[str]:
-    """A distinct name for each column, with as many of the given ones as there are."""
+    """A distinct name for each column. One without a given name is called by its position."""
     names: dict[str, None] = {}
     for position in range(width):
         name = (" ".join(given[position].split()) if position < len(given) else "") or unnamed(position)
@@ -29,8 +29,8 @@ def column_names(given: Sequence[str], width: int) -> list[str]:
 
 
 def name_key(name: str) -> str:
-    """Names match whatever their letter case, and whatever joins their words."""
-    return _JOINT.sub("", unicodedata.normalize("NFKC", name)).casefold()
+    """What names are compared by: letter case and the separators between words are ignored."""
+    return _WORD_SEPARATOR.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_column(names: list[str], reference: ColumnRef, keyword: str) -> str:
@@ -49,7 +49,7 @@ def find_column(names: list[str], reference: ColumnRef, keyword: str) -> str:
 
 
 def find_columns(names: list[str], references: Sequence[ColumnRef], keyword: str) -> set[str]:
-    """A reference that is no name itself may list several, with commas."""
+    """A reference that is not itself a name may list several, with commas."""
     found = set()
     for reference in references:
         parts = reference.split(",") if isinstance(reference, str) and reference not in names else [reference]
@@ -58,7 +58,7 @@ def find_columns(names: list[str], references: Sequence[ColumnRef], keyword: str
 
 
 def verbatim_columns(names: list[str], options: ReadOptions) -> set[str]:
-    """Those whose cells the options want as they are written."""
+    """The columns that the options ask to keep exactly as written."""
     group = () if options.group is None else [options.group]
     given = {"id": options.id, "ignore": options.ignore, "text": options.text, "group": group}
     return {

@@ -104,10 +104,10 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
         )
     if empty := [name for name in empty if name not in table.declared]:
         notes.append(f"Left out as empty: {listed(empty)}.")
-    if not (features := len(values) - len(empty)):
+    if not (feature_count := len(values) - len(empty)):
         raise _no_features(list(columns), target, given.index)
     ids = {name: why for name, why in ids.items() if name != target}
-    ids = dict.fromkeys(given.index, SAVED_INDEX) | (ids if len(ids) < features else {})
+    ids = dict.fromkeys(given.index, SAVED_INDEX) | (ids if len(ids) < feature_count else {})
     notes += [
         f"{shown(name)} is kept out of the distance: {why}. {option('keep')} uses it."
         for name, why in ids.items()
@@ -118,7 +118,8 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     if target is not None:
         roles[target] = "target"
     schema = _schema(table, list(columns.values()), roles, task, options)
-    X = pl.DataFrame([values[name] for name in schema.feature_names])
+    features = (values[name] for name in schema.feature_names)
+    X = pl.DataFrame([_kept_as_categories(it) if it.name in given.verbatim else it for it in features])
     data = Dataset(name, X, y, set_aside(table, schema.columns), schema, table.places, table.layout, notes)
     times = None if given.time is None else _times(raw[given.time], columns[given.time], table.places)
     return replace(data, groups=None if given.group is None else table.cells[given.group], times=times)
@@ -154,6 +155,11 @@ def _column_type(table: RawTable, given: _GivenRoles, raw: RawColumn) -> Column:
 def _used(columns: dict[str, Column], given: _GivenRoles) -> list[Column]:
     unused = {*given.ignored, *given.index}
     return [column for name, column in columns.items() if name not in unused]
+
+
+def _kept_as_categories(values: pl.Series) -> pl.Series:
+    """Declare strings such as "1.5" categorical, or an estimator would parse them as numbers."""
+    return values if infer_column(RawColumn(values)).kind == "text" else values.cast(pl.Categorical)
 
 
 def _may_be_id(raw: RawColumn, values: pl.Series) -> bool:

@@ -1,4 +1,4 @@
-"""Tells a model file from a data file by its first bytes."""
+"""Recognise a model file by its first bytes."""
 
 import os
 import re
@@ -8,7 +8,7 @@ MODEL_OPENING = re.compile(rb'.{8}\{"__metadata__":\{"nearkin":', re.DOTALL)
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:
-    """A file that is cut off still counts."""
+    """True for a truncated model file too."""
     if not os.path.isfile(file := os.path.expanduser(path)):
         return False
     with open(file, "rb", buffering=0) as stream:

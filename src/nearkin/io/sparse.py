@@ -18,7 +18,7 @@ from nearkin.io.schema import Column, Schema
 
 
 def from_sparse(name: str, raw: RawSparse, options: ReadOptions, schema: Schema | None) -> Dataset | RawTable:
-    """A data set with a sparse X or, where the features are better held dense, an ordinary table."""
+    """A `Dataset` with a sparse X, or an ordinary table if the features are better held dense."""
     raw = replace(raw, table=replace(raw.table, layout=raw.layout))
     if schema and schema.sparse:
         return _matched(name, raw, options, schema)
@@ -52,7 +52,7 @@ def _unused(raw: RawSparse, known: set[str]) -> list[str]:
 
 
 def _interpreted(name: str, raw: RawSparse, options: ReadOptions) -> Dataset | None:
-    """None where a feature has text or gaps, which a sparse matrix cannot hold."""
+    """None where a feature has text or missing values, which a sparse matrix cannot hold."""
     if np.isin(raw.values.data, pl.Series(options.missing, dtype=pl.String).cast(float, strict=False)).any():
         return None
     # The columns that the options name get their roles as in any table. All others are features.
@@ -66,7 +66,7 @@ def _interpreted(name: str, raw: RawSparse, options: ReadOptions) -> Dataset | N
         for option in ("ignore", "id", "keep", "text")
     }
     named = {*raw.table.cells.columns, raw.table.target, *single.values()}.union(*several.values())
-    # A table needs a feature, so one comes along.
+    # `interpret` needs at least one feature.
     several["keep"] += [it for it in raw.names if it not in named][:1]
     named.update(several["keep"])
     table = _dense(raw, [it for it in raw.names if it in named])
@@ -95,7 +95,7 @@ def _matched(name: str, raw: RawSparse, options: ReadOptions, schema: Schema) ->
     X.resize(X.shape[0], len(schema.features))
     table = _dense(raw, [it.name for it in others if it.name in present])
     data = Matcher(name, replace(schema, columns=others, named=True), options)(table)
-    # In results, a row's place stands for its features.
+    # Results show a row's line number in place of its features.
     cells = pl.DataFrame([pl.Series(raw.places.unit, raw.places.positions), *table.cells])
     notes = [*data.notes, *_unused(raw, {*features, *table.cells.columns})]
     return replace(data, X=X, schema=schema, cells=cells, notes=notes)

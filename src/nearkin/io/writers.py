@@ -21,7 +21,7 @@ _GROUP_CELLS = 500_000
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
-    """Put an apostrophe before a formula, as spreadsheets do themselves."""
+    """Guard against formula injection: put an apostrophe before a formula, as spreadsheets do."""
     if cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
         return cells
     if not (suspect := cells.str.contains(_FORMULA)).any():
@@ -31,30 +31,30 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def write_csv(
-    batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",", marked: bool = False
+    batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",", with_bom: bool = False
 ) -> None:
     """With semicolons, numbers get a decimal comma, as the spreadsheets that want those do.
 
-    `marked` puts UTF-8's mark before a first batch that is not ASCII. Without it, Excel garbles the accents.
+    `with_bom` puts a byte order mark before a first batch that is not ASCII. Excel needs it.
     """
     for number, batch in enumerate(batches):
         cells = pl.DataFrame(
             [_as_text(cells) if cells.dtype == pl.String else cells for cells in _flat(batch)]
         )
-        # Polars words a failed write in its own way, so it writes to memory.
+        # Polars writes to memory, so that a failed write raises a plain OSError.
         text = io.BytesIO()
         if number == 0:
             names = _as_text(pl.Series(batch.columns)).to_frame().transpose()
             names.write_csv(text, include_header=False, separator=separator)
         cells.write_csv(text, include_header=False, separator=separator, decimal_comma=separator == ";")
-        if marked and number == 0 and not text.getvalue().isascii():
+        if with_bom and number == 0 and not text.getvalue().isascii():
             file.write(codecs.BOM_UTF8)
         file.write(text.getbuffer())
         file.flush()
 
 
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:
-    """Parquet's lists, records and bytes have no form in CSV but their text."""
+    """Lists, records and bytes as text, which is all that CSV can hold."""
     odd = batch.select(cs.nested() | cs.binary())
     return batch.with_columns(
         pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
@@ -69,7 +69,7 @@ def write_json_lines(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """The batches wait on the disk, since the file's column types must suit the last one too."""
+    """Spool the batches to disk first, since the file's column types must suit all of them."""
     with tempfile.TemporaryFile() as spool:
         sizes, empty = [], None
         for batch in batches:
@@ -92,7 +92,7 @@ def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 _WRITERS: dict[str, Writer] = {
     **dict.fromkeys(("", ".csv", ".txt"), write_csv),
-    ".tsv": partial(write_csv, separator="\t", marked=True),
+    ".tsv": partial(write_csv, separator="\t", with_bom=True),
     **dict.fromkeys((".jsonl", ".ndjson"), write_json_lines),
     ".parquet": write_parquet,
 }

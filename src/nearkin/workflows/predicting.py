@@ -10,6 +10,7 @@ import polars as pl
 from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, option
 from nearkin.io.formats.frames import is_pandas
+from nearkin.io.schema import Schema
 from nearkin.predictors.monitoring import (
     DriftTracker,
     RecordingQuery,
@@ -99,9 +100,9 @@ def predictions(model: "Model", batches: Iterable[Dataset], coverage: float) -> 
 
 
 def answer_one(model: "Model", case: Dataset, coverage: float) -> dict[str, Any]:
-    """The prediction for one row, by column name."""
+    """The prediction for one row, by column name, for showing as text."""
     [(_, answers)] = _answered(model, [case], coverage)
-    return answers.row(0, named=True)
+    return as_written(answers, model.schema).row(0, named=True)
 
 
 def _answered(
@@ -164,6 +165,18 @@ def _values(predictor: Predictor, query: RecordingQuery, coverage: float) -> dic
     if np.isnan(lower).any():  # where a radius is empty, `predict` also has a warning to give
         values = predictor.predict(query).ravel()
     return {"prediction": values, "lower": lower, "upper": upper}
+
+
+def as_written(answers: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Spell the classes as the training file did, such as TRUE or +1, for output as text."""
+    if not (schema.target and (spellings := schema.target.written_as)):
+        return answers
+    names = {
+        name: PROBABILITY + spellings[label]
+        for name in answers.columns
+        if name.startswith(PROBABILITY) and (label := name.removeprefix(PROBABILITY).lower()) in spellings
+    }
+    return answers.with_columns(schema.labels_as_written(answers["prediction"])).rename(names)
 
 
 def beside_input(data: Dataset, answers: pl.DataFrame, typed: bool) -> pl.DataFrame:

@@ -56,9 +56,13 @@ def run(
     batches = chain([first], later)
     if values is not None and destination.is_default:
         show_answer(str(first.target), predicting.answer_one(model, first, coverage), coverage)
-    elif destination.is_terminal:
-        show_answers(predicting.predictions(model, batches, coverage))
+        return
+    counted = batches if destination.is_terminal else counting_rows("Predicting", batches)
+    answered = predicting.predictions(model, counted, coverage)
+    if not destination.keeps_types:
+        answered = ((rows, predicting.as_written(answers, model.schema)) for rows, answers in answered)
+    if destination.is_terminal:
+        show_answers(answered)
     else:
-        answered = predicting.predictions(model, counting_rows("Predicting", batches), coverage)
         tables = (predicting.beside_input(*pair, typed=destination.keeps_types) for pair in answered)
         destination.write(tables, semicolons=has_decimal_commas(first))

@@ -51,9 +51,9 @@ def _is_parquet(source: Source) -> bool:
 
 
 def _is_json(source: Source) -> bool:
-    # Without its zero bytes, UTF-16 looks like ASCII.
+    # Without its zero bytes, UTF-16 looks like ASCII. A comment above is skipped, so that the error names it.
     head = source.head[:1000].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\x1e")
-    return bool(re.match(rb'\s*(?:\{\s*["}]|\[\s*(?:[\[{]|\]\s*$))', head))
+    return bool(re.match(rb'\s*(?:(?://|#|```).*\s*)*+(?:\{\s*["}]|\[\s*(?:[\[{]|\]\s*$))', head))
 
 
 def _is_pictures(source: Source) -> bool:

@@ -1,4 +1,4 @@
-"""Open a zip, of images, arrays or a spreadsheet's parts, within the limits."""
+"""Open a zip of images, arrays or a spreadsheet's parts, and guard against zip bombs."""
 
 import zipfile
 import zlib
@@ -12,7 +12,7 @@ from nearkin.io.errors import DataError
 
 @contextmanager
 def open_zip(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
-    """Python's reader gives no more of a member than the index claims, so the claims are what is checked."""
+    """Check the sizes that the zip's index claims. Python's reader never returns more than those."""
     size = file.seek(0, 2)
     try:
         with zipfile.ZipFile(file) as archive:

@@ -14,11 +14,11 @@ from nearkin.io.formats.archives import open_zip, read_member
 
 # The library reads some 50 MB a second, so only an endless loop takes this long.
 _SECONDS, _BYTES_A_SECOND = 3, 1 << 20
-# So many times that by the clock: for a busy machine, and for systems that do not count processor time.
-_PATIENCE = 20
-# A cell that does not open with its place, or more texts than a usual file has.
+# Wall time allowed for each second of CPU time: for a busy machine, and for systems with no CPU limit.
+_WALL_TIME_FACTOR = 20
+# A cell tag whose first attribute is not its reference (r="AB12"), or a huge count of shared strings.
 _UNUSUAL = r"<(?:[^/>][^>]*:|:)?c(?:[/>]|\s[^r]|\sr[^=])|uniqueCount=.\d{8}"
-_PLACE = r"""[\s"']r\s*=\s*["']"""
+_REFERENCE = r"""[\s"']r\s*=\s*["']"""
 _NO_TRIAL = (
     "this spreadsheet must first be tried in a second Python process, which could not be started. "
     "Save the table alone as .xlsx or CSV."
@@ -26,9 +26,9 @@ _NO_TRIAL = (
 
 
 def check_spreadsheet(content: bytes) -> None:
-    """A usual .xlsx file is judged by its text, which is quick. Any other is tried in another process."""
+    """A typical .xlsx file is checked by its XML, which is quick. Any other is loaded in a subprocess."""
     if not content.startswith(b"PK"):
-        _try_apart(content, len(content))
+        _try_in_subprocess(content, len(content))
         return
     with open_zip(io.BytesIO(content)) as archive:
         size = sum(member.file_size for member in archive.infolist())
@@ -37,20 +37,20 @@ def check_spreadsheet(content: bytes) -> None:
         texts = (read_member(archive, member).decode("latin-1") for member in archive.infolist())
         usual = is_xlsx and _are_within(pl.Series(list(texts), dtype=pl.String), cells)
     if not usual:
-        _try_apart(content, size)
+        _try_in_subprocess(content, size)
 
 
 def _are_within(parts: pl.Series, cells: int) -> bool:
-    """Whether no part can span more cells, by the most letters and digits in a place such as AB12."""
+    """Whether no part can span more cells, judging by its longest cell reference."""
     for letters in (1, 2, 3):
         digits = len(str(cells // 27**letters))
-        beyond = rf"{_UNUSUAL}|{_PLACE}(?:[A-Za-z]{{{letters + 1}}}|[A-Za-z]*[0-9]{{{digits}}})"
+        beyond = rf"{_UNUSUAL}|{_REFERENCE}(?:[A-Za-z]{{{letters + 1}}}|[A-Za-z]*[0-9]{{{digits}}})"
         if (parts := parts.filter(parts.str.contains(beyond))).is_empty():
             return True
     return False
 
 
-def _try_apart(content: bytes, size: int) -> None:
+def _try_in_subprocess(content: bytes, size: int) -> None:
     if not sys.executable or getattr(sys, "frozen", False):  # a packaged program would start itself again
         raise DataError(_NO_TRIAL)
     memory, seconds = limits.spreadsheet_memory(size), _SECONDS + size // _BYTES_A_SECOND
@@ -58,7 +58,7 @@ def _try_apart(content: bytes, size: int) -> None:
     # A notebook or a hosted function may have added the libraries' folder to its path.
     path = os.pathsep.join(filter(None, map(str, sys.path)))
     environment = {**os.environ, "PYTHONPATH": path, "RUST_BACKTRACE": "0"}
-    wait = _PATIENCE * seconds
+    wait = _WALL_TIME_FACTOR * seconds
     try:
         subprocess.run(command, input=content, capture_output=True, env=environment, timeout=wait, check=True)
     except (subprocess.SubprocessError, OSError) as error:

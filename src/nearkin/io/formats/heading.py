@@ -1,4 +1,4 @@
-"""Where the data starts in a grid that a person laid out: below titles, a header and units."""
+"""Find the header and the first row of data, below any titles and a row of units."""
 
 import unicodedata
 from collections import Counter
@@ -23,7 +23,7 @@ _VALUE_WORDS = ("true", "false", "inf", "-inf", "infinity", "-infinity")
 
 @dataclass(slots=True)
 class Row:
-    """A row that is not blank, by its number in the file."""
+    """A non-blank row, and its line or row number in the file."""
 
     number: int
     cells: list[str]
@@ -39,12 +39,14 @@ class Row:
 
 @dataclass(frozen=True)
 class Heading:
+    """A table's first rows, split into the header, the data, and the titles and units that are skipped."""
+
     header: Row | None
     data: list[Row]
     skipped: list[Row]
 
     def first_number(self, top: int) -> int:
-        """Where the data starts, with any empty rows that open it. `top` is the number of the first row."""
+        """The number of the first data row, counting empty ones. `top` is the number of the first row."""
         if self.header is None:
             return self.data[0].number if self.skipped else top
         last = max([self.header, *self.skipped], key=lambda row: row.number)
@@ -52,7 +54,7 @@ class Heading:
         return min(last.number + "".join(last.cells).count("\n") + 1, self.data[0].number)
 
     def describe(self, unit: str) -> tuple[dict[str, str], list[str]]:
-        """The layout's entry, and the notes."""
+        """Entries for `Dataset.layout` and `Dataset.notes`. `unit` is "line" or "row"."""
         layout = {"header": f"{unit} {self.header.number}" if self.header else "none"}
         if not self.skipped:
             return layout, []
@@ -66,14 +68,14 @@ class Heading:
 
 
 def is_value(cell: str) -> bool:
-    """Whether a cell holds what no column name would: a number, a date or a truth value."""
+    """Whether a cell holds a number, a date or a boolean, as column names seldom do."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell)
     return cell.lower() in _VALUE_WORDS or looks_like_number(cell, with_unit=True) or looks_like_date(cell)
 
 
 def usual_width(rows: list[Row]) -> int:
-    """The commonest number of cells. Of several, the largest, since titles are short."""
+    """The commonest number of cells. The largest wins a tie, since titles are short."""
     counts = Counter([len(row.cells) for row in rows])
     return max(counts, key=lambda width: (counts[width], width))
 
@@ -81,10 +83,10 @@ def usual_width(rows: list[Row]) -> int:
 def find_heading(
     rows: list[Row], unit: str, options: ReadOptions, schema: Schema | None, *, spaced: bool = False
 ) -> Heading:
-    """Split a table's first rows. Where the cells are `spaced`, each word of a title is a cell."""
+    """Split a table's first rows. If spaces separate the cells (`spaced`), each word of a title is a cell."""
     grid, header, from_top = _Grid(rows, spaced), options.header, options.skip_rows is not None
     start = 0 if from_top else grid.first_table_row()
-    # Where the training data had no header, a row of few values is a row to predict on, and no title.
+    # Where the training data had no header, a mostly empty row is data, and not a title.
     while schema and not schema.named and start and grid.may_be_data(rows[start - 1]):
         start -= 1
     known = next((start + at for at, row in enumerate(rows[start:][:3]) if _names_match(row, schema)), None)
@@ -92,15 +94,15 @@ def find_heading(
         names = None
     elif known is not None and not (from_top and known):
         names = known
-    elif from_top or not grid.is_words(rows[start]):
+    elif from_top or not grid.has_only_words(rows[start]):
         names = start if header or grid.is_header(start, unit, default=schema is None) else None
     else:
         names = grid.best_names(start)
     data = start if names is None else names + 1
     if names is not None and not from_top:
         # A row of dashes may be one of missing values, and then it needs its prediction.
-        is_case = schema and rows[data:] and not grid.is_words(rows[data])
-        data = data if is_case else grid.after_units(data)
+        is_data = schema and rows[data:] and not grid.has_only_words(rows[data])
+        data = data if is_data else grid.after_units(data)
     skipped = [row for index, row in enumerate(rows[:data]) if index != names]
     return Heading(None if names is None else rows[names], rows[data:], skipped)
 
@@ -114,15 +116,16 @@ def _names_match(row: Row, schema: Schema | None) -> bool:
 
 
 class _Grid:
+    """The first rows. A column is "typed" if its lower cells are numbers, dates or booleans."""
+
     def __init__(self, rows: list[Row], spaced: bool) -> None:
         self.rows, self.width, self.spaced = rows, usual_width(rows), spaced
         full = [row.cells for row in rows if len(row.cells) == self.width]
         self._columns = list(zip(*full[len(full) // 2 :], strict=True))
         self.used = sum(map(any, self._columns))
-        self._typed: dict[int, bool] = {}  # as they are asked for: one column often settles a question
+        self._typed: dict[int, bool] = {}  # filled on demand
 
     def _is_typed(self, at: int) -> bool:
-        """Whether the column holds numbers, dates or truth values further down."""
         if at not in self._typed:
             present = (cell for cell in reversed(self._columns[at]) if cell.lower() not in MISSING)
             cells = list(islice(present, _JUDGED_CELLS))
@@ -138,15 +141,17 @@ class _Grid:
     def _typed_cells(self, row: Row) -> list[str]:
         return [cell for at, cell in self._present_cells(row) if self._is_typed(at)]
 
-    def is_words(self, row: Row) -> bool:
-        """Whether the row has words, and only words, where numbers belong."""
+    def has_only_words(self, row: Row) -> bool:
+        """Whether the row has words, and nothing else, in the typed columns."""
         cells = self._present_cells(row)
         if any(is_value(cell) and self._is_typed(at) for at, cell in cells):
             return False
         return any(self._is_typed(at) for at, _ in cells)
 
     def may_be_data(self, row: Row) -> bool:
-        return len(row.cells) == self.width and not self.is_words(row) and not row.cells[0].startswith("#")
+        return (
+            len(row.cells) == self.width and not self.has_only_words(row) and not row.cells[0].startswith("#")
+        )
 
     def first_table_row(self) -> int:
         """The first row that is not a title, a comment or a detail of the export."""
@@ -174,30 +179,30 @@ class _Grid:
         below = self.rows[index + 1 : index + 30]
         filled, width = self.rows[index].filled, len(self.rows[index].cells)
         fuller = next((row for row in below if row.filled > filled or len(row.cells) > width), None)
-        return fuller is not None and self.is_words(fuller)
+        return fuller is not None and self.has_only_words(fuller)
 
     def _recurs(self, index: int, at: int) -> bool:
         cell = self.rows[index].cells[at]
         return any(row.cells[at : at + 1] == [cell] for row in self.rows[index + 1 :])
 
     def best_names(self, start: int) -> int:
-        """Of the rows of words above the data, the first that fits and has the most distinct names."""
+        """The header among several rows of words: the first that fits, and has the most distinct names."""
         end = start + 1
-        while end < len(self.rows) - 1 and self.is_words(self.rows[end]):
+        while end < len(self.rows) - 1 and self.has_only_words(self.rows[end]):
             end += 1
 
-        def merit(index: int) -> tuple[bool, int]:
+        def score(index: int) -> tuple[bool, int]:
             cells = self.rows[index].cells
             return not any(cells[self.width :]), len(set(cells) - {""})
 
-        return max(range(start, min(end, start + 30)), key=merit)
+        return max(range(start, min(end, start + 30)), key=score)
 
     def after_units(self, index: int) -> int:
-        """Past a row of units, which has no number, and no category that the rows below have."""
+        """Skip the row at `index` if it gives units: it has no number, and no category of the rows below."""
         if index >= len(self.rows) - 1:
             return index
         row = self.rows[index]
-        if not self.is_words(row) and set(row.cells) - {""} != {"-"}:
+        if not self.has_only_words(row) and set(row.cells) - {""} != {"-"}:
             return index
         if any(cell and self._recurs(index, at) for at, cell in enumerate(row.cells[:SAMPLE_COLUMNS])):
             return index
@@ -205,7 +210,7 @@ class _Grid:
 
     def is_header(self, index: int, unit: str, *, default: bool) -> bool:
         row = self.rows[index]
-        if self.is_words(row):
+        if self.has_only_words(row):
             return True
         if not any(map(self._is_typed, range(min(self.width, SAMPLE_COLUMNS)))):
             return self._is_header_of_text(index, default)
@@ -222,7 +227,7 @@ class _Grid:
         return self._is_numbered_header(index, values)
 
     def _is_header_of_text(self, index: int, default: bool) -> bool:
-        """Names do not come again in their own columns, and categories do."""
+        """A category recurs in its column, and a column's name does not."""
         cells, below = self.rows[index].cells[:SAMPLE_COLUMNS], self.rows[index + 1 :]
         again = sum(self._recurs(index, at) for at, cell in enumerate(cells) if cell)
         repeating = sum(
@@ -239,7 +244,7 @@ class _Grid:
         words = [at for at, cell in enumerate(cells) if cell and not is_value(cell)]
         if any(self._recurs(index, at) for at in words):
             return False
-        # Eight values ascend by chance once in 40,320 rows. Fewer need more to show for it.
+        # Eight values ascend by chance once in 40,320 rows. Fewer need more evidence.
         if len(values) >= 8:
             return True
         if not all(map(str.isdecimal, values)) or len({int(b) - int(a) for a, b in pairwise(values)}) > 1:

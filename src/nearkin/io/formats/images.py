@@ -40,21 +40,21 @@ def read_images(source: Source, options: ReadOptions, schema: Schema | None) -> 
         resized = {name for name, size in sizes.items() if size[:2] != shape[:2]}
         if resized and not wanted:
             notes.append(f"Resized {counted(len(resized), 'image')} to {shape[1]} x {shape[0]} pixels.")
-        scans = resized if wanted else set()
-        values = int(np.prod(shape)) + max((_scan_values(sizes[name]) for name in scans), default=0)
+        kept_whole = resized if wanted else set()
+        values = int(np.prod(shape)) + max((_own_shape_bytes(sizes[name]) for name in kept_whole), default=0)
         step = len(files) if source.whole else max(1, _BATCH_VALUES // values)
         limits.check_pixels(
-            step * int(np.prod(shape)) + source.whole * sum(_scan_values(sizes[n]) for n in scans)
+            step * int(np.prod(shape)) + source.whole * sum(_own_shape_bytes(sizes[n]) for n in kept_whole)
         )
         every = list(files)
         for start in range(0, len(every), step):
             names = every[start : start + step]
             array = _stack({name: files[name] for name in names}, shape, white, may_be_grey=not wanted)
             pictures = None
-            if scans:
+            if kept_whole:
                 pairs = zip(names, array, strict=True)
                 own = (
-                    pixels.in_own_shape(name, files[name](), white) if name in scans else a
+                    pixels.in_own_shape(name, files[name](), white) if name in kept_whole else a
                     for name, a in pairs
                 )
                 pictures = np.fromiter(own, object)
@@ -138,14 +138,14 @@ def _commonest(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
 
 
 def _white_level(files: Files, measures: dict[str, pixels.Measures]) -> int:
-    """That of the bit depth that most pictures have."""
+    """The value of white at the bit depth that most pictures have."""
     deep = [name for name, it in measures.items() if it.is_deep]
     if 2 * len(deep) < len(files):
         return BYTE_WHITE
     return max(BYTE_WHITE, *(pixels.own_white_level(name, files[name]()) for name in deep))
 
 
-def _scan_values(shape: tuple[int, ...]) -> int:
+def _own_shape_bytes(shape: tuple[int, ...]) -> int:
     """At most this many bytes hold a picture in its own shape."""
     return 4 * min(shape[0], pixels.LONGEST_SCAN) * min(shape[1], pixels.LONGEST_SCAN)
 

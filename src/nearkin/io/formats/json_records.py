@@ -176,7 +176,8 @@ def _check_depth(value: list[Any] | Record, place: str, depth: int) -> None:
 
 def _table(parsed: list[Record | None], places: Places) -> RawTable:
     records = [record or {} for record in parsed]
-    keys = list({key: None for record in records for key in record})
+    # The fullest record gives the order, so that a missing value does not move its column to the end.
+    keys = list({key: None for record in [max(records, key=len), *records] for key in record})
     limits.check_table(len(records), len(keys))
     if len(records) * len(keys) > max(1_000_000, 100 * sum(map(len, records))):
         raise DataError(f"its records have {len(keys):,} different keys, and share too few to be a table.")

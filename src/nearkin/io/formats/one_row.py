@@ -12,7 +12,7 @@ from nearkin.io.schema import Schema
 
 
 def typed_row(text: str, schema: Schema) -> RawTable:
-    """Values stand between commas or, if they have decimal commas, between semicolons."""
+    """Values are separated by commas or, if they have decimal commas, by semicolons."""
     if schema.image_shape:
         raise DataError("the model takes images. Name a picture or a folder of them instead.")
     separator = next((mark for mark in "\t;" if mark in "".join(text.split('"')[::2])), ",")

@@ -10,6 +10,7 @@ from nearkin.tables.parsing.markers import clean_values
 from nearkin.tables.parsing.raw_column import RawColumn
 
 _FIRST_CELLS = 10  # among which most columns of fractions prove their decimal point
+_POINT_CURRENCIES = ("$", "£", "¥", "₹")  # written with a decimal point, so $76,571 has thousands
 _ORDERS = {"day-first": dates.DAY_FIRST, "month-first": dates.MONTH_FIRST}
 
 
@@ -23,6 +24,7 @@ class Hints:
     separator: str | None = None  # the name of a text file's separator
     # Whether numeric columns were parsed from text, and so are evidence of a decimal point.
     parsed_from_text: bool = False
+    has_decimal_points: bool = False  # in numeric columns that are not passed on
 
 
 def resolve_conventions(raw: Mapping[str, RawColumn], columns: list[Column], hints: Hints) -> list[Column]:
@@ -76,7 +78,7 @@ def _with_decimals(raw: Mapping[str, RawColumn], columns: list[Column], hints: H
     # A spreadsheet's stored numbers come with a point whatever its owner types, so they prove nothing.
     typed = {column.name: raw[column.name].without_stored() for column in columns}
     proven = _proven_decimals(list(typed.values()))
-    marks = {mark for mark in proven.values() if mark}
+    marks = {mark for mark in proven.values() if mark} | set("." * hints.has_decimal_points)
     common = next(iter(marks)) if len(marks) == 1 else None
     proven = {name: "." for name in typed if raw[name].stored is not None} | proven
     # Locales with a decimal comma separate fields with semicolons, so 1.234 could be either there.
@@ -88,12 +90,13 @@ def _with_decimals(raw: Mapping[str, RawColumn], columns: list[Column], hints: H
             doubtful = None
             if column.decimal is None and cells.non_integer_sample.str.contains(r"\d\.|\.\d").any():
                 decimal, doubtful = ".", "." if point_is_doubtful else None
+            elif column.decimal is None and column.unit in _POINT_CURRENCIES and not point_is_doubtful:
+                decimal = "."
             # The separator contradicts the mark that the training data had.
             if (column.decimal, hints.separator) in ((".", "semicolon"), (",", "comma")):
                 doubtful = "," if column.decimal == "." else "."
             if doubtful:
                 refuse_ambiguous_marks(cells, cells.values.str.contains(rf"\d[{doubtful}]\d"))
-        # With no evidence either way, "1,234" takes the training data's mark.
         resolved.append(replace(column, decimal=decimal) if decimal else column)
     return resolved
 

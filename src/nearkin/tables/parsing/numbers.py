@@ -32,7 +32,7 @@ _ANY_NUMBER = re.compile(
 )
 # Letters straight after an integer do not count, since column names such as "1st" and "3D" have them too.
 _NUMBER_AND_UNIT = re.compile(
-    rf"[+-]?{_DIGITS}(?: |(?<=[.,]\d)|(?<=[.,]\d\d)|(?=[^ -~]|[%$]))[^\d\s.,]\S{{0,7}}"
+    rf"[+-]?{_DIGITS}(?: |(?<=[.,]\d)|(?<=[.,]\d\d)|(?=[^ -~]|[%$]))[^\d\s.,;|][^\s,;|]{{0,7}}"
 )
 _SURE_POINT = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)  # unlike that of 1.234
 _SMALL_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}", re.ASCII)
