@@ -3,6 +3,7 @@ import pytest
 
 from nearkin.images.features import Settings, describe
 from nearkin.images.index import ImageIndex
+from tests.search.rules import COMBINATIONS, allowed_by, check_index, draw_rules
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.integers(256, size=(40, 8, 8, 1), dtype=np.uint8)[RNG.integers(40, size=70)]  # with copies
@@ -16,14 +17,15 @@ def index(request):
     return index
 
 
-def naive_distances(index, query):
+def naive_distances(index, query, eligible=True):
     """To every row: infinite unless it is a copy of one of the ten images with the nearest summaries."""
     summaries, asked = (
         describe(each, index.settings).summaries.astype(int) for each in (IMAGES, query[None])
     )
     rough = np.square(summaries - asked).sum(axis=1)
     squared = sum(part.sum(axis=(1, 2)) for part in index.difference_maps(query, np.arange(len(IMAGES))))
-    return np.where(rough <= np.unique(rough)[9], np.sqrt(squared), np.inf)
+    listed = np.isin(rough, np.unique(rough[np.broadcast_to(eligible, rough.shape)])[:10])
+    return np.where(listed, np.sqrt(squared), np.inf)
 
 
 @pytest.mark.parametrize("k", [1, 4, 70])
@@ -34,6 +36,14 @@ def test_nearest_rows_are_the_short_list_in_order(index, k):
         order = np.argsort(naive, kind="stable")[:k]
         np.testing.assert_allclose(distances, naive[order])
         np.testing.assert_array_equal(rows, np.where(naive[order] < np.inf, order, -1))
+
+
+def test_a_filtered_short_list_holds_only_eligible_images(index):
+    for names in COMBINATIONS:
+        rules = draw_rules(np.random.default_rng(len(names)), names, 70, 5)
+        allowed = allowed_by(rules, 70, 5)
+        matrix = np.array([naive_distances(index, *pair) for pair in zip(QUERIES, allowed, strict=True)])
+        check_index(index, QUERIES.reshape(5, -1), matrix, rules, 4, radius=1e9)
 
 
 def test_a_radius_holds_every_duplicate(index):

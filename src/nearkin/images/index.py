@@ -11,6 +11,8 @@ from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import build_index, find_duplicates
+from nearkin.search.eligibility import Eligibility, for_queries
+from nearkin.search.eligible_members import Groups, nearest_members
 from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of, ragged_range
 
 SHORT_LIST = 64
@@ -36,8 +38,11 @@ class ImageIndex(Index):
 
     Rows that miss a query's shortlist are at an infinite distance from it. Duplicates form one of `groups`,
     and take one entry of the list, so the order of the rows never decides which get on it. `hubness` has a
-    factor on the squared distances to each distinct image.
+    factor on the squared distances to each distinct image. In a filtered search, a list holds only images
+    that have an eligible row.
     """
+
+    _subset_cost = None
 
     def __init__(
         self,
@@ -52,6 +57,7 @@ class ImageIndex(Index):
         firsts, self.groups = find_duplicates(images, ordered=True)
         self._members, self._group_sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
         self._starts = np.cumsum(self._group_sizes) - self._group_sizes
+        self._rows_by_image = Groups(self._members, offsets_of(self._group_sizes))
         self._features = describe(images[firsts], settings, threads)
         self._engine = index_summaries(self._features.summaries, threads)
         self.hubness = np.ones(len(firsts)) if hubness is None else hubness
@@ -120,19 +126,23 @@ class ImageIndex(Index):
     def _describe(self, queries: np.ndarray, threads: int) -> Features:
         return describe(queries.reshape(-1, *self.images.shape[1:]), self.settings, threads)
 
-    def _short_lists(self, queries: np.ndarray, threads: int) -> Neighbors:
+    def _short_lists(
+        self, queries: np.ndarray, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         """The distinct images on each query's list, by their final distance."""
         features = self._describe(queries, threads)
         length = min(self.short_list, len(self.hubness))
-        squared_errors, groups = self._engine.nearest(features.summaries, length, threads)
+        keys = eligibility and eligibility.grouped(*self._rows_by_image)
+        squared_errors, groups = self._engine.nearest(features.summaries, length, threads, keys)
         costs = (
-            distortions(features.gradients, self._features.gradients, groups, threads)
+            distortions(features.gradients, self._features.gradients, groups.clip(0), threads)
             if self.settings.distortion
             else 0
         )
         squared = (
             self.settings.blend(squared_errors / features.summaries.shape[1], costs) * self.hubness[groups]
         )
+        squared[groups < 0] = np.inf
         order = np.argsort(squared, axis=1)
         return Neighbors(*(np.take_along_axis(part, order, axis=1) for part in (np.sqrt(squared), groups)))
 
@@ -140,32 +150,40 @@ class ImageIndex(Index):
         """Replace each distinct image by the first `counts` of its duplicates' rows."""
         rows = self._members[ragged_range(self._starts[lists.rows].ravel(), counts.ravel())]
         found = Matches(offsets_of(counts.sum(axis=1)), np.repeat(lists.distances, counts.ravel()), rows)
-        if (np.diff(lists.distances) == 0).any():
+        if (lists.distances[:, 1:] == lists.distances[:, :-1]).any():
             return found._replace(rows=rows[np.lexsort((rows, found.distances, found.owners()))])
         return found
 
-    def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
-        nearest = Neighbors(np.full((len(queries), k), np.inf), np.full((len(queries), k), -1))
+    def _nearest(
+        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
+        found = Neighbors.empty(len(queries), k)
         for span in spans(len(queries), _BATCH_QUERIES):
-            lists = self._short_lists(queries[span], threads)
-            counts = np.minimum(self._group_sizes[lists.rows], k)
-            # Keep the distinct images up to the one that reaches k rows, and any that tie with it.
-            filling = np.cumsum(counts, axis=1) - counts < k
-            last = np.where(filling, lists.distances, 0).max(axis=1, keepdims=True)
-            found = self._expand(lists, counts * (lists.distances <= last))
-            owners = found.owners()
-            ranks = np.arange(len(owners)) - found.offsets[owners]
-            kept = ranks < k
-            slots = span.start + owners[kept], ranks[kept]
-            nearest.distances[slots], nearest.rows[slots] = found.distances[kept], found.rows[kept]
-        return nearest
+            keys = for_queries(eligibility, span)
+            near = self._short_lists(queries[span], threads, keys).filled()
+            found.distances[span], found.rows[span] = nearest_members(near, self._rows_by_image, keys, k)
+        return found
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:
+        self._visit_eligible(queries, radii, visit, threads, None)
+
+    def _visit_eligible(
+        self,
+        queries: np.ndarray,
+        radii: np.ndarray,
+        visit: Visitor,
+        threads: int,
+        eligibility: Eligibility | None,
+    ) -> None:
         longest = np.sort(self._group_sizes)[-self.short_list :].sum()
         for span in spans(len(queries), int(np.clip(_BATCH_MATCHES // longest, 1, _BATCH_QUERIES))):
-            lists = self._short_lists(queries[span], threads)
-            counts = self._group_sizes[lists.rows] * (lists.distances <= radii[span, None])
-            visit(np.arange(span.start, span.stop), self._expand(lists, counts))
+            keys = for_queries(eligibility, span)
+            lists = self._short_lists(queries[span], threads, keys)
+            inside = (lists.distances <= radii[span, None]) & (lists.rows >= 0)
+            found = self._expand(lists, self._group_sizes[lists.rows] * inside)
+            visit(
+                np.arange(span.start, span.stop), found.eligible(keys.rows, keys.queries) if keys else found
+            )
 
 
 def learn_index(

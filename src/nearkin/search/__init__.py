@@ -1,6 +1,7 @@
 """Exact nearest-neighbour search. Start at `index.py`, which states what every index answers."""
 
 from nearkin.search.duplicates import find_duplicates
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.engine.kd_order import kd_order
 from nearkin.search.engine.rows import BLOCK_VALUES, round_up, scattered
 from nearkin.search.index import (
@@ -24,6 +25,7 @@ __all__ = [
     "BLOCK_VALUES",
     "EXACT_INTEGERS",
     "TIE_BAND",
+    "Eligibility",
     "Index",
     "Matches",
     "Neighbors",

@@ -2,6 +2,8 @@
 
 An index answers two questions exactly: which k rows are nearest to a query, and which rows lie within a
 radius of it. Leave-one-out searches and tallies are derived from those here. The indexes are in `indexes/`.
+
+With an `Eligibility`, a search gives what it would give on each query's eligible rows alone.
 """
 
 from abc import ABC, abstractmethod
@@ -13,11 +15,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.metrics import Metric
+from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search.eligibility import Eligibility, for_queries, keys_allow
+from nearkin.search.subsets import Part, SubsetCost, split_search
 from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
 _DENSE_BLOCK_VALUES = 1 << 21  # bounds temporary arrays
+_SMALL_PART = 1 << 14  # rows and queries. Parts with fewer are searched side by side, each on one thread.
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
@@ -49,6 +55,17 @@ class Neighbors(NamedTuple):
     def empty(cls, queries: int, k: int) -> "Neighbors":
         return cls(np.empty((queries, k)), np.empty((queries, k), np.int64))
 
+    @classmethod
+    def unfilled(cls, queries: int, k: int) -> "Neighbors":
+        """A place that no row fills holds row -1, at an infinite distance."""
+        return cls(np.full((queries, k), np.inf), np.full((queries, k), -1))
+
+    def filled(self) -> "Matches":
+        """The places that hold a row."""
+        offsets = np.arange(0, self.rows.size + 1, self.rows.shape[1])
+        found = Matches(offsets, self.distances.ravel(), self.rows.ravel())
+        return found if found.rows.min(initial=0) >= 0 else found.keep(found.rows >= 0)
+
 
 class Matches(NamedTuple):
     """A list of rows for each query, as in a CSR matrix, sorted by (distance, row)."""
@@ -71,6 +88,11 @@ class Matches(NamedTuple):
         """The matches that a mask selects."""
         return Matches(offsets_of(wanted)[self.offsets], self.distances[wanted], self.rows[wanted])
 
+    def eligible(self, row_keys: np.ndarray, query_keys: np.ndarray) -> "Matches":
+        """The matches that the keys of an `Eligibility` allow."""
+        asking = query_keys.repeat(np.diff(self.offsets), axis=0)
+        return self.keep(keys_allow(row_keys.take(self.rows, axis=0), asking))
+
 
 class Tally(NamedTuple):
     """Sums of per-row values (a *payload*) around each query, as (queries, payload columns) arrays.
@@ -86,11 +108,13 @@ class Tally(NamedTuple):
 def merge(parts: Sequence[Neighbors]) -> tuple[Neighbors, np.ndarray]:
     """Join lists whose rows are numbered as in the whole table, and sort them by (distance, row).
 
-    Also returns the order that sorts the concatenated lists. Undefined distances sort last.
+    Also returns the order that sorts the concatenated lists. Undefined distances sort last,
+    but for the places that are unfilled.
     """
     distances, rows = (np.concatenate(field, axis=1) for field in zip(*parts, strict=True))
     keys = np.empty(distances.shape, np.complex128)  # complex numbers sort by both parts in one pass
     keys.real, keys.imag = distances, rows
+    keys[rows < 0] = complex(np.nan, np.nan)
     order = np.argsort(keys, axis=1, kind="stable")
     return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)), order
 
@@ -102,6 +126,8 @@ Visitor = Callable[[np.ndarray, Matches], None]
 class Index(ABC):
     """Exact search in rows that never change. A subclass implements `_nearest` and `_visit`."""
 
+    _subset_cost: SubsetCost | None = SubsetCost()  # None if `_subset` cannot be used
+
     def __init__(self, rows: Any, metric: Metric) -> None:
         self.rows = rows
         self.metric = metric
@@ -111,31 +137,53 @@ class Index(ABC):
         """Pickle only the rows and the metric. All else holds memory addresses, and is quick to rebuild."""
         return import_module("nearkin.search").build_index, (self.rows, self.metric)
 
-    def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
+    def nearest(
+        self, queries: Any, k: int, threads: int = 1, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         """Find each query's k nearest rows."""
         if not 1 <= k <= self.shape[0]:
             raise ValueError(f"Cannot find {k} neighbours among {self.shape[0]} training rows.")
         queries = self._accept(queries)
-        if not is_sparse(queries):
-            return self._nearest(queries, k, threads)
-        parts = [self._nearest(part, k, threads) for _, part in self._parts(queries)]
-        return Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
+        if not eligibility:
+            return self._nearest_in_batches(queries, k, threads, None)
+        found = Neighbors.unfilled(queries.shape[0], k)
 
-    def nearest_others(self, k: int, threads: int = 1, own: np.ndarray | None = None) -> Neighbors:
+        def search(part: Part, threads: int) -> None:
+            if part.rows is not None and not len(part.rows):
+                advance(len(part.queries))
+                return
+            index, some, keys = self._restricted(part, queries, eligibility)
+            width = min(k, index.shape[0])
+            distances, rows = index._nearest_in_batches(some, width, threads, keys)
+            found.distances[part.queries, :width] = distances
+            found.rows[part.queries, :width] = rows if part.rows is None else np.append(part.rows, -1)[rows]
+
+        self._for_each_part(search, eligibility, threads)
+        return found
+
+    def nearest_others(
+        self, k: int, threads: int = 1, own: np.ndarray | None = None, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         """Leave-one-out: find the k nearest other rows of the training rows `own` (by default, of all)."""
         queries = self.rows if own is None else self.rows[own]
         own = np.arange(self.shape[0]) if own is None else own
-        found = self.nearest(queries, k + 1, threads)
+        found = self.nearest(queries, k + 1, threads, eligibility)
         flat = [part.reshape(-1) for part in found]
         for span in spans(len(own), _DENSE_BLOCK_VALUES // (8 * k + 8) + 1):  # in place, to save a copy
             others = found.rows[span] != own[span, None]
-            others[others.all(axis=1), k] = False  # k + 1 duplicates came before the row itself
+            others[others.all(axis=1), k] = False  # the row itself is not on its list
             for part, values in zip(found, flat, strict=True):
                 values[span.start * k : span.stop * k] = part[span][others]
         return Neighbors(*(values[: len(own) * k].reshape(-1, k) for values in flat))
 
     def visit_within(
-        self, queries: Any, radii: Any, visit: Visitor, threads: int = 1, own: np.ndarray | None = None
+        self,
+        queries: Any,
+        radii: Any,
+        visit: Visitor,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Eligibility | None = None,
     ) -> None:
         """Hand `visit` the rows at most `radii` from the queries, in bounded batches, from any thread.
 
@@ -146,17 +194,42 @@ class Index(ABC):
             raise ValueError(f"The radius must be one number, or one for each of {queries.shape[0]} queries.")
         radii = np.full(queries.shape[0], radii, dtype=np.float64)
 
-        def visit_others(first: int, indices: np.ndarray, found: Matches) -> None:
-            indices = indices + first
+        def visit_others(indices: np.ndarray, found: Matches) -> None:
             visit(indices, found if own is None else found.keep(found.rows != own[indices][found.owners()]))
 
-        for first, part in self._parts(queries):
-            self._visit(part, radii[first : first + part.shape[0]], partial(visit_others, first), threads)
+        if not eligibility:
+            self._visit_in_batches(queries, radii, visit_others, threads, None)
+            return
 
-    def within(self, queries: Any, radii: Any, threads: int = 1, own: np.ndarray | None = None) -> Matches:
+        def search(part: Part, threads: int) -> None:
+            def renumber(indices: np.ndarray, found: Matches) -> None:
+                rows = found.rows if part.rows is None else part.rows[found.rows]
+                visit_others(part.queries[indices], found._replace(rows=rows))
+
+            if part.rows is not None and not len(part.rows):
+                visit(part.queries, Neighbors.unfilled(len(part.queries), 1).filled())
+                return
+            index, some, keys = self._restricted(part, queries, eligibility)
+            index._visit_in_batches(some, radii[part.queries], renumber, threads, keys)
+
+        self._for_each_part(search, eligibility, threads)
+
+    def within(
+        self,
+        queries: Any,
+        radii: Any,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Eligibility | None = None,
+    ) -> Matches:
         """Find the rows at most `radii` (one for all, or one each) from the queries."""
         batches: list[tuple[np.ndarray, Matches]] = []
-        self.visit_within(queries, radii, lambda *batch: batches.append(batch), threads, own)
+
+        def keep_batch(indices: np.ndarray, found: Matches) -> None:
+            batches.append((indices, found))
+            advance(len(indices))
+
+        self.visit_within(queries, radii, keep_batch, threads, own, eligibility)
         offsets = np.zeros(queries.shape[0] + 1, np.int64)
         for indices, found in batches:
             offsets[indices + 1] = np.diff(found.offsets)
@@ -172,7 +245,13 @@ class Index(ABC):
         return whole
 
     def tally(
-        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+        self,
+        queries: Any,
+        radii: np.ndarray,
+        payload: Any,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Eligibility | None = None,
     ) -> Tally:
         """Sum `payload`, a float64 array or CSR matrix of a line for each training row, around each query."""
         from scipy.sparse import csr_array, issparse
@@ -186,14 +265,81 @@ class Index(ABC):
                 summed = csr_array((np.ones(len(part.rows)), part.rows, part.offsets), shape) @ payload
                 total[indices] = summed.toarray() if issparse(summed) else summed
 
-        self.visit_within(queries, radii * (1 + TIE_BAND), add, threads, own)
+        self.visit_within(queries, radii * (1 + TIE_BAND), add, threads, own, eligibility)
         return sums
 
     def _accept(self, queries: Any) -> Any:
         """Check queries, and bring them into the form that `_nearest` and `_visit` take."""
         return accept_queries(queries, self.rows, self.metric)
 
-    def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
+    def _subset(self, rows: np.ndarray) -> "Index":
+        """A temporary index of some of the rows."""
+        return import_module("nearkin.search").build_index(self.rows[rows], self.metric, copy=False)
+
+    def _for_each_part(
+        self, search: Callable[[Part, int], None], eligibility: Eligibility, threads: int
+    ) -> None:
+        """Call `search` with each part of a filtered search, and the threads that it may use."""
+        if not len(eligibility.queries):
+            return
+        if not self._subset_cost or eligibility.offsets is not None:
+            search(Part(np.arange(len(eligibility.queries)), None), threads)
+            return
+        small = []
+        for part in split_search(eligibility, self._subset_cost):
+            if part.rows is None or len(part.rows) + len(part.queries) > _SMALL_PART:
+                search(part, threads)
+            else:
+                small.append(part)
+        together = 1 if callable(self.metric.name) else max(1, min(threads, len(small)))
+        run_tasks(lambda part: search(part, threads // together), small, together)
+
+    def _restricted(
+        self, part: Part, queries: Any, eligibility: Eligibility
+    ) -> tuple["Index", Any, Eligibility | None]:
+        """The index, the queries and the keys of a part. It has no keys if all its pairs are eligible."""
+        index, keys = self, eligibility
+        if len(part.queries) < queries.shape[0]:
+            queries, keys = queries[part.queries], keys._replace(queries=keys.queries[part.queries])
+        if part.rows is not None:
+            index, keys = self._subset(part.rows), keys._replace(rows=keys.rows.take(part.rows, axis=0))
+        return index, queries, None if keys.allows_all() else keys
+
+    def _nearest_in_batches(
+        self, queries: Any, k: int, threads: int, eligibility: Eligibility | None
+    ) -> Neighbors:
+        if not is_sparse(queries):
+            return self._nearest(queries, k, threads, *([eligibility] if eligibility else []))
+        found = [
+            self._nearest(batch, k, threads, for_queries(eligibility, slice(first, first + batch.shape[0])))
+            for first, batch in self._batches(queries)
+        ]
+        return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _visit_in_batches(
+        self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int, eligibility: Eligibility | None
+    ) -> None:
+        def visit_from(first: int, indices: np.ndarray, found: Matches) -> None:
+            visit(indices + first, found)
+
+        for first, batch in self._batches(queries):
+            span = slice(first, first + batch.shape[0])
+            if keys := for_queries(eligibility, span):
+                self._visit_eligible(batch, radii[span], partial(visit_from, first), threads, keys)
+            else:
+                self._visit(batch, radii[span], partial(visit_from, first), threads)
+
+    def _visit_eligible(
+        self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int, eligibility: Eligibility
+    ) -> None:
+        """Whether a row is within a radius does not depend on the other rows, so the rules can come last."""
+
+        def keep_eligible(indices: np.ndarray, found: Matches) -> None:
+            visit(indices, found.eligible(eligibility.rows, eligibility.queries[indices]))
+
+        self._visit(queries, radii, keep_eligible, threads)
+
+    def _batches(self, queries: Any) -> Iterator[tuple[int, Any]]:
         """Yield batches of queries with their first indices. Sparse queries become dense for dense rows."""
         if not is_sparse(queries) or is_sparse(self.rows):
             yield 0, queries
@@ -202,8 +348,10 @@ class Index(ABC):
             yield span.start, queries[span].toarray()
 
     @abstractmethod
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        """`nearest` for queries that have been checked."""
+    def _nearest(
+        self, queries: Any, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
+        """`nearest` for queries that have been checked. It tests the rows that it meets for eligibility."""
 
     @abstractmethod
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:

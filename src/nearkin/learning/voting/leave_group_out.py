@@ -74,7 +74,13 @@ class WithoutGroups(Index):
         return pending[~np.isin(groups, large)]
 
     def visit_within(
-        self, queries: Any, radii: Any, visit: Visitor, threads: int = 1, own: np.ndarray | None = None
+        self,
+        queries: Any,
+        radii: Any,
+        visit: Visitor,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Any = None,
     ) -> None:
         def visit_outsiders(positions: np.ndarray, found: Matches) -> None:
             if own is not None:

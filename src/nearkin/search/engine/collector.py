@@ -16,6 +16,9 @@ A strategy's kernel calls, for each query:
 A candidate is stored as its row number, or as ~row if its point was clipped. The score of a clipped point is
 only a lower bound, so it never lowers a threshold. A *key* is the bits of an exact distance as an int64,
 which sort as the distance does. A threshold of -inf marks a query as abandoned.
+
+In a filtered search, `add_hits` and `verify` drop the rows that are not eligible. So a strategy must take a
+threshold only from the collector, and a query may end with fewer than k rows.
 """
 
 import math
@@ -24,10 +27,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.jit import inlined, subroutine
+from nearkin.search.eligibility import is_eligible
 from nearkin.search.engine.rows import round_up
 from nearkin.search.engine.sorting import WORK_LINES, about_kth_score, comes_first, sort_pairs
 from nearkin.search.index import Neighbors
-from nearkin.simd.intrinsics import LANES, address_of, call, double_from_bits, keep_up_to, take_hits
+from nearkin.simd.intrinsics import (
+    LANES,
+    address_of,
+    call,
+    double_from_bits,
+    keep_up_to,
+    lowest_bit,
+    take_hits,
+)
 from nearkin.simd.routine import address, aligned_empty
 from nearkin.simd.tile import MOST_LANES
 
@@ -52,6 +64,7 @@ STATE = np.dtype(
         ("root", "f4"),
         ("constant", "f4"),
         ("spent", "f8"),  # nanoseconds on hits and verification, to compare with the budget
+        ("rule", "i8"),  # the address that `is_eligible` takes, or 0 if every row is eligible
     ],
     align=True,
 )
@@ -130,8 +143,11 @@ def most_candidates(k: int) -> int:
     return 3 * k + 400
 
 
-def new_states(count: int, radii: np.ndarray | None) -> np.ndarray:
+def new_states(count: int, radii: np.ndarray | None, rules: np.ndarray | None) -> np.ndarray:
+    """The caller must keep `rules` alive."""
     states = _FRESH_STATE.repeat(count)
+    if rules is not None:
+        states["rule"] = address(rules) + rules.strides[0] * np.arange(count)
     if radii is not None:
         states["worst_key"] = (radii + 0.0).view(np.int64)  # the sum turns -0.0 into 0.0
     return states
@@ -240,6 +256,26 @@ def start_query(pool: CandidatePool, rank: int, query: int) -> None:
         best[at] = np.inf
 
 
+@subroutine
+def _eligible_hits(rule: int, rows: np.ndarray, mask: int) -> int:
+    kept = 0
+    while mask:
+        lane = lowest_bit(mask)
+        mask &= mask - 1
+        row = rows[np.uint64(lane)]
+        kept |= int(is_eligible(rule, max(row, ~row))) << lane
+    return kept
+
+
+@subroutine
+def _keep_eligible(rule: int, rows: np.ndarray, count: int) -> int:
+    kept = np.uint64(0)
+    for at in range(count):
+        rows[kept] = row = rows[at]
+        kept += np.uint64(is_eligible(rule, row))
+    return np.int64(kept)
+
+
 @inlined
 def add_hits(
     pool: CandidatePool, rank: int, query: int, scores: np.ndarray, rows: np.ndarray, mask: int, lanes: int
@@ -250,6 +286,10 @@ def add_hits(
     caller must check at the end: see `restore_proven_threshold`.
     """
     state, buffer = pool.states[query], np.uint64(query & pool.buffer_mask)
+    if state.rule:
+        mask = _eligible_hits(state.rule, rows, mask)
+        if not mask:
+            return False
     offset = 4 * (np.int64(buffer) * pool.scores.shape[1] + state.waiting)
     new_scores, new_rows = address_of(pool.scores) + offset, address_of(pool.rows) + offset
     best, size = pool.best[buffer], pool.best.shape[1]
@@ -321,6 +361,10 @@ def verify(verifier: Verifier, results: ResultBuffers, states: np.ndarray, query
     Every row that a search returns passes through here.
     """
     state, work, k = states[query], verifier.work, results.k
+    if state.rule:
+        count = _keep_eligible(state.rule, work[1], count)
+        if not count:
+            return
     values = verifier.queries + query * verifier.query_bytes
     call(verifier.routine, verifier.table, values, verifier.statistics[query], work[1], count, work[0])
     # Move the rows that are near enough to the front, and note whether they are already sorted.

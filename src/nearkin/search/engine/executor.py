@@ -44,7 +44,7 @@ def execute(job: Job, planner: PlanMaker, threads: int) -> None:
 def _run(job: Job, plan: SearchPlan, pending: np.ndarray, threads: int) -> np.ndarray:
     """Search the queries whose indices are `pending`. Returns the indices of those that were abandoned."""
     searcher, cost, budget, _ = plan
-    if job.k and len(pending) <= _FEW_QUERIES and cost >= 2 * _SHORTEST_PART:
+    if job.k and not job.eligibility and len(pending) <= _FEW_QUERIES and cost >= 2 * _SHORTEST_PART:
         parts = searcher.parts(min(threads, int(cost / _SHORTEST_PART)), job.k)
         if len(parts) > 1:
             return job.search(SplitSearcher(parts), pending, budget)

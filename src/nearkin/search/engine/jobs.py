@@ -13,6 +13,7 @@ import numpy as np
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.engine.collector import ResultBuffers
 from nearkin.search.engine.sorting import WORK_LINES, sort_pairs
 from nearkin.search.engine.strategy import Searcher, Task
@@ -22,6 +23,8 @@ MOST_MATCHES = 1 << 19  # in one batch of a radius search, unless a single query
 
 
 class Job(ABC):
+    eligibility: Eligibility | None = None
+
     def __init__(self, queries: Any, metric: CompiledMetric, k: int) -> None:
         """k is 0 in a radius search."""
         self.queries, self.metric, self.k = queries, metric, k
@@ -45,12 +48,14 @@ class Job(ABC):
 class NearestJob(Job):
     """Searchers write each query's k nearest rows straight into `found`."""
 
-    def __init__(self, queries: Any, metric: CompiledMetric, k: int) -> None:
+    def __init__(self, queries: Any, metric: CompiledMetric, k: int, eligibility: Eligibility | None) -> None:
         super().__init__(queries, metric, k)
-        self.found = Neighbors.empty(queries.shape[0], k)
+        self.eligibility = eligibility
+        self.found = (Neighbors.unfilled if eligibility else Neighbors.empty)(queries.shape[0], k)
 
     def search(self, searcher: Searcher, indices: np.ndarray, budget: float) -> np.ndarray:
-        task = Task(*self._take(indices), ResultBuffers.for_nearest(self.found, indices), None, budget)
+        rules = self.eligibility.rules(indices) if self.eligibility else None
+        task = Task(*self._take(indices), ResultBuffers.for_nearest(self.found, indices), None, budget, rules)
         abandoned = indices[searcher.search(task).abandoned]
         advance(len(indices) - len(abandoned))
         return abandoned

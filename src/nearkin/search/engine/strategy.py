@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.runtime.threads import lazy
-from nearkin.search.engine.collector import HIT_COST, ResultBuffers, Verifier, new_verifier
+from nearkin.search.engine.collector import HIT_COST, ResultBuffers, Verifier, new_states, new_verifier
 from nearkin.search.engine.rows import BLOCK_VALUES, TrainingRows
 from nearkin.simd.isa import InstructionSet
 
@@ -39,6 +39,11 @@ class Task(NamedTuple):
     results: ResultBuffers
     radii: np.ndarray | None  # None in a search for the k nearest
     budget: float  # what one query may spend on hits and their verification before it is abandoned
+    rules: np.ndarray | None = None  # in a filtered search, as `Eligibility.rules` gives them
+
+    def new_states(self) -> np.ndarray:
+        """The collector's state of each query."""
+        return new_states(self.queries.shape[0], self.radii, self.rules)
 
 
 class Outcome(NamedTuple):

@@ -11,6 +11,7 @@ import torch
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import allowed_cores, spans
+from nearkin.search.eligibility import Eligibility, keys_allow
 from nearkin.search.gpu.distances import DevicePoints, FoundRows, Limits, as_points
 from nearkin.search.gpu.shard import WORK_ITEMS, DeviceSearch, DeviceShard, bytes_per_row
 from nearkin.search.gpu.transfer import download, readable, to_host, upload, upload_checked
@@ -70,28 +71,38 @@ class Engine:
             accept_queries(np.broadcast_to(0, queries.shape), np.empty((0, self.width)), self.metric)
         return queries
 
-    def nearest(self, queries: Any, k: int) -> Neighbors:
+    def nearest(self, queries: Any, k: int, eligibility: Eligibility | None) -> Neighbors:
         found = Neighbors.empty(len(queries), k)
         for batch in spans(len(queries), self._batch_size(k)):
             with self._locked_device():
-                distances, rows = self._nearest(self._points(queries, batch), k)
+                keys = (eligibility.rows, eligibility.queries[batch]) if eligibility else ()
+                on_device = [upload(part, self.device) for part in keys]
+                distances, rows = self._nearest(self._points(queries, batch), k, on_device)
                 download(distances, found.distances[batch])
                 download(rows, found.rows[batch])
             advance(len(rows))
         return found
 
-    def _nearest(self, queries: DevicePoints, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """Search in stages. After each, a query's k-th nearest row so far becomes its limit."""
+    def _nearest(
+        self, queries: DevicePoints, k: int, keys: list[torch.Tensor]
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Search in stages. After each, a query's k-th nearest row so far becomes its limit.
+
+        In a filtered search, `keys` holds those of the rows and those of the queries.
+        """
         distances = queries.factors.new_full((len(queries.factors), k), torch.inf)
         rows = torch.full_like(distances, _ANY_ROW, dtype=torch.int64)
         search = DeviceSearch(queries, Limits(distances[:, -1].clone(), rows[:, -1].clone()))
         for shard in self._shards():
             for found_rows in _search_in_stages(shard, search, k):
+                if keys:
+                    allowed = keys_allow(keys[0][found_rows.rows], keys[1][found_rows.queries, None])
+                    found_rows.distances.masked_fill_(~allowed, torch.inf)
                 _merge(distances, rows, found_rows)
                 search.limits.distances.copy_(distances[:, -1])
                 search.limits.rows.copy_(rows[:, -1])
             del shard  # frees its memory before the next one is uploaded
-        return distances, rows
+        return distances, rows.masked_fill_(distances == torch.inf, -1)
 
     def visit(self, queries: Any, radii: np.ndarray, visit: Visitor) -> None:
         """Pass the rows within each query's radius to `visit`, in batches that fit in memory."""

@@ -11,7 +11,9 @@ from scipy.sparse import csr_array, issparse
 from nearkin.metrics import CompiledMetric
 from nearkin.runtime.threads import lazy
 from nearkin.search.duplicates import find_duplicates, has_many_duplicates
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.index import Index, Neighbors, Tally, Visitor
+from nearkin.search.subsets import SubsetCost
 
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import Engine
@@ -22,6 +24,7 @@ _MIN_COMPUTE_CAPABILITY = (8, 0)
 
 class GpuIndex(Index):
     metric: CompiledMetric
+    _subset_cost = SubsetCost(fixed_rows=1 << 12)  # every index and search launches dozens of kernels
 
     def __init__(self, rows: Any, metric: CompiledMetric) -> None:
         self.metric = metric
@@ -33,11 +36,17 @@ class GpuIndex(Index):
         return self._engine.host_rows()
 
     def tally(
-        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+        self,
+        queries: Any,
+        radii: np.ndarray,
+        payload: Any,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Eligibility | None = None,
     ) -> Tally:
         """Sum the payload of duplicate rows first, so a query costs the same however many of them tie."""
-        if self._deduplicated is None:
-            return super().tally(queries, radii, payload, threads, own)
+        if eligibility or self._deduplicated is None:
+            return super().tally(queries, radii, payload, threads, own, eligibility)
         distinct, groups = self._deduplicated
         tally = functools.partial(Index.tally, distinct, queries, radii)
         membership = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
@@ -60,8 +69,13 @@ class GpuIndex(Index):
     def _accept(self, queries: Any) -> Any:
         return self._engine.accept(queries)
 
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        return self._engine.nearest(queries, k)
+    def _subset(self, rows: np.ndarray) -> Index:
+        return GpuIndex(self.rows[rows], self.metric)
+
+    def _nearest(
+        self, queries: Any, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
+        return self._engine.nearest(queries, k, eligibility)
 
     def _visit(self, queries: Any, radii: np.ndarray, visit: Visitor, threads: int) -> None:
         self._engine.visit(queries, radii, visit)

@@ -11,7 +11,9 @@ import numpy as np
 from nearkin.metrics import ForeignMetric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
+from nearkin.search.eligibility import Eligibility, keys_allow
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
+from nearkin.search.subsets import SubsetCost
 from nearkin.search.values import is_sparse
 
 BLOCK_DISTANCES = 1 << 17  # they stay in the L2 cache
@@ -24,15 +26,22 @@ class BlockIndex(Index):
     If a sparse block stores fewer than k for a query, its list is filled with row -1 at infinite distance.
     """
 
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        found = Neighbors(np.full((queries.shape[0], k), np.inf), np.full((queries.shape[0], k), -1))
+    def _nearest(
+        self, queries: Any, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
+        found = Neighbors.unfilled(queries.shape[0], k)
 
         def search(span: slice) -> None:
             block = self._distances(queries[span])
             if is_sparse(block):
                 near = _matches(block, np.ones(block.nnz, bool))
-            else:  # undefined distances sort last
-                near = _matches(block, ~(block > np.partition(block, k - 1)[:, k - 1 : k]))
+                if eligibility:
+                    near = near.eligible(eligibility.rows, eligibility.queries[span])
+            elif eligibility:
+                allowed = keys_allow(eligibility.rows, eligibility.queries[span, None])
+                near = _matches(block, allowed & _up_to_kth(np.where(allowed, block, np.nan), k))
+            else:
+                near = _matches(block, _up_to_kth(block, k))
             owners = near.owners()
             ranks = np.arange(len(owners)) - near.offsets[owners]
             first = ranks < k
@@ -67,6 +76,7 @@ class ForeignIndex(BlockIndex):
     """For a metric that SciPy or a user's function computes."""
 
     metric: ForeignMetric
+    _subset_cost = SubsetCost(pairs_per_row=2, fixed_rows=64)  # its distances are slow
 
     def _distances(self, queries: Any) -> np.ndarray:
         return self.metric.pairwise(queries, self.rows)
@@ -75,6 +85,11 @@ class ForeignIndex(BlockIndex):
         """A user's function may not be safe on several threads, and would hold the GIL anyway."""
         size, threads = (_BLOCK_CALLS, 1) if callable(self.metric.name) else (4 * BLOCK_DISTANCES, threads)
         return spans(queries.shape[0], max(1, size // self.shape[0])), threads
+
+
+def _up_to_kth(block: np.ndarray, k: int) -> np.ndarray:
+    """Mark the distances that do not exceed the k-th of their query. Undefined distances sort last."""
+    return ~(block > np.partition(block, k - 1)[:, k - 1 : k])
 
 
 def _matches(block: Any, wanted: np.ndarray) -> Matches:

@@ -10,7 +10,10 @@ import numpy as np
 
 from nearkin.runtime.jit import kernel
 from nearkin.runtime.progress import advance, unreported
+from nearkin.runtime.threads import lazy
 from nearkin.search.duplicates import find_duplicates, sort_into_groups
+from nearkin.search.eligibility import Eligibility
+from nearkin.search.eligible_members import Groups, nearest_members
 from nearkin.search.engine.jobs import MOST_MATCHES, batches_within
 from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
 from nearkin.search.indexes.dense import DenseIndex
@@ -32,8 +35,12 @@ class DeduplicatedIndex(MetricIndex):
         self.distinct = DenseIndex(rows, metric, np.sort(firsts), threads)
         self.distinct_count = len(firsts)
 
-    def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
+    def _nearest(
+        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         """Search each distinct query once, and copy its result to its duplicates."""
+        if eligibility:
+            return self._nearest_eligible(queries, k, threads, eligibility)
         if len(queries) < _FEWEST_GROUPED_QUERIES:
             return self._nearest_by_groups(queries, k, threads)
         firsts, groups = find_duplicates(queries)
@@ -59,6 +66,30 @@ class DeduplicatedIndex(MetricIndex):
         self._expand_nearest(groups, indices, found)
         return found
 
+    def _nearest_eligible(
+        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility
+    ) -> Neighbors:
+        """The k nearest groups that have an eligible row hold the answer, unless another ties with them."""
+        asked = min(k + 1, self.distinct_count)
+        near = self.distinct._nearest(queries, asked, threads, eligibility.grouped(*self._groups))
+        found = nearest_members(near.filled(), self._groups, eligibility, k)
+        tied = np.flatnonzero((found.distances[:, -1] == near.distances[:, -1]) & (near.rows[:, -1] >= 0))
+
+        def expand_ties(positions: np.ndarray, groups: Matches) -> None:
+            some = tied[positions]
+            keys = eligibility._replace(queries=eligibility.queries[some])
+            found.distances[some], found.rows[some] = nearest_members(groups, self._groups, keys, k)
+
+        self.distinct._visit(queries[tied], found.distances[tied, -1], expand_ties, threads)
+        return found
+
+    @lazy
+    def _groups(self) -> Groups:
+        """A group for every row, which is empty unless that row is the first of its duplicates."""
+        return Groups(
+            self.members[ragged_range(self.starts, self.sizes)].astype(np.int64), offsets_of(self.sizes)
+        )
+
     def _expand_nearest(self, groups: Neighbors, indices: np.ndarray, found: Neighbors) -> None:
         work = np.empty((2, groups.rows.shape[1]), np.int64)
         _merge_groups(groups, self.members, self.starts, self.sizes, indices, found, work)
@@ -81,8 +112,7 @@ class DeduplicatedIndex(MetricIndex):
 
         if own is not None and not self._are_at_zero(queries, own):
             return super()._tally(queries, radii, payload, threads, own)
-        offsets = offsets_of(self.sizes)
-        groups = (np.ones(len(self.rows)), self.members[ragged_range(self.starts, self.sizes)], offsets)
+        groups = (np.ones(len(self.rows)), *self._groups)
         sums = self.distinct._tally(
             queries, radii, csr_array(groups, (len(self.rows),) * 2) @ payload, threads, None
         )

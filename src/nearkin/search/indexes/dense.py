@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearkin.metrics import CompiledMetric
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.engine.executor import execute
 from nearkin.search.engine.jobs import NearestJob, RadiusJob
 from nearkin.search.engine.planner import ForcedPlanner, Planner
@@ -40,8 +41,10 @@ class DenseIndex(MetricIndex):
             ForcedPlanner(direct, strategy(training, isa), threads) if strategy else Planner(direct, FILTERS)
         )
 
-    def _nearest(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
-        job = NearestJob(queries, self.metric, k)
+    def _nearest(
+        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
+        job = NearestJob(queries, self.metric, k, eligibility)
         execute(job, self.planner, threads)
         return job.found
 

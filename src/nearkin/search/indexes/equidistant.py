@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.progress import advance
+from nearkin.search.eligibility import Eligibility, for_queries
+from nearkin.search.eligible_members import Groups, nearest_members
 from nearkin.search.index import TIE_BAND, Index, Neighbors, Tally, Visitor, take_off
 from nearkin.search.values import is_sparse
 
@@ -17,27 +19,49 @@ _DISTANCE = 1.0  # from an equidistant query to any row
 class MetricIndex(Index):
     """An index whose distances are simply its metric's, so that the metric can name equidistant queries."""
 
-    def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
+    def nearest(
+        self, queries: Any, k: int, threads: int = 1, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         tied = self.metric.equidistant(queries)
         if tied is None:
-            return super().nearest(queries, k, threads)
+            return super().nearest(queries, k, threads, eligibility)
         queries, found = self._accept(queries), Neighbors.empty(len(tied), k)
-        found.distances[~tied], found.rows[~tied] = super().nearest(_take(queries, ~tied), k, threads)
-        found.distances[tied], found.rows[tied] = _DISTANCE, np.arange(k)
+        others = _take(queries, ~tied), k, threads, for_queries(eligibility, ~tied)
+        found.distances[~tied], found.rows[~tied] = super().nearest(*others)
+        if keys := for_queries(eligibility, tied):
+            all_rows = Groups(np.arange(self.shape[0]), np.array([0, self.shape[0]]))
+            near = Neighbors(np.full((tied.sum(), 1), _DISTANCE), np.zeros((tied.sum(), 1), np.int64))
+            found.distances[tied], found.rows[tied] = nearest_members(near.filled(), all_rows, keys, k)
+        else:
+            found.distances[tied], found.rows[tied] = _DISTANCE, np.arange(k)
         advance(int(tied.sum()))
         return found
 
     def visit_within(
-        self, queries: Any, radii: Any, visit: Visitor, threads: int = 1, own: np.ndarray | None = None
+        self,
+        queries: Any,
+        radii: Any,
+        visit: Visitor,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Eligibility | None = None,
     ) -> None:
         tied = self.metric.equidistant(queries)
         if tied is not None and np.size(radii) in (1, len(tied)):
             radii = np.where(tied & (np.ravel(radii) < _DISTANCE), 0.0, np.ravel(radii))  # just as empty
-        super().visit_within(queries, radii, visit, threads, own)
+        super().visit_within(queries, radii, visit, threads, own, eligibility)
 
     def tally(
-        self, queries: Any, radii: np.ndarray, payload: Any, threads: int = 1, own: np.ndarray | None = None
+        self,
+        queries: Any,
+        radii: np.ndarray,
+        payload: Any,
+        threads: int = 1,
+        own: np.ndarray | None = None,
+        eligibility: Eligibility | None = None,
     ) -> Tally:
+        if eligibility:  # the shortcuts below take sums over all rows
+            return super().tally(queries, radii, payload, threads, own, eligibility)
         tied = self.metric.equidistant(queries)
         if tied is None:
             return self._tally(queries, radii, payload, threads, own)

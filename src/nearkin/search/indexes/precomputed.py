@@ -18,6 +18,8 @@ class _Precomputed(Metric):
 class PrecomputedIndex(BlockIndex):
     """A query is its row of distances to the training rows."""
 
+    _subset_cost = None
+
     def __init__(self, distances: Any) -> None:
         _check_values(distances)
         if distances.shape[0] != distances.shape[1]:
@@ -29,7 +31,7 @@ class PrecomputedIndex(BlockIndex):
     def __reduce__(self) -> tuple[Any, ...]:
         return PrecomputedIndex, (self.rows,)
 
-    def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
+    def _batches(self, queries: Any) -> Iterator[tuple[int, Any]]:
         yield 0, queries  # a graph must stay sparse, or its missing distances would read as 0
 
     def _accept(self, queries: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.progress import unreported
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.index import Index, Matches, Neighbors, Tally, Visitor, merge
 from nearkin.search.indexes.build import build_index
 from nearkin.search.indexes.deduplicated import DeduplicatedIndex
@@ -73,6 +74,8 @@ def stacked(tables: Sequence[Any]) -> Any:
 class SegmentedIndex(MetricIndex):
     """The rows of several indexes, one after another. They are merged once searches would repay that."""
 
+    _subset_cost = None  # each segment makes its own subsets
+
     def __init__(self, segments: Sequence[Index], device: str) -> None:
         self.segments, self._device, self.metric = tuple(segments), device, segments[0].metric
         self.shape = sum(segment.shape[0] for segment in segments), segments[0].shape[1]
@@ -86,11 +89,14 @@ class SegmentedIndex(MetricIndex):
         segments = self.segments
         return stacked([it.rows for it in segments]) if len(segments) > 1 else segments[0].rows
 
-    def nearest(self, queries: Any, k: int, threads: int = 1) -> Neighbors:
+    def nearest(
+        self, queries: Any, k: int, threads: int = 1, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         segments = self._segments_to_search(queries, k, threads)
         if len(segments) == 1:
-            return segments[0].nearest(queries, k, threads)
-        return Index.nearest(self, queries, k, threads)  # each segment sets its equidistant queries aside
+            return segments[0].nearest(queries, k, threads, eligibility)
+        # Each segment sets its equidistant queries aside.
+        return Index.nearest(self, queries, k, threads, eligibility)
 
     def _tally(
         self, queries: Any, radii: np.ndarray, payload: Any, threads: int, own: np.ndarray | None
@@ -105,23 +111,31 @@ class SegmentedIndex(MetricIndex):
     def _accept(self, queries: Any) -> Any:
         return queries if hasattr(queries, "shape") else np.asarray(queries)  # each segment checks them
 
-    def _parts(self, queries: Any) -> Iterator[tuple[int, Any]]:
+    def _batches(self, queries: Any) -> Iterator[tuple[int, Any]]:
         yield 0, queries.tocsr() if is_sparse(queries) else queries
 
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
-        (first, _), *later = _with_starts(self.segments)
-        found = first.nearest(queries, min(k, first.shape[0]), threads)
+    def _nearest(
+        self, queries: Any, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
+        def search(segment: Index, start: int) -> Neighbors:
+            count = segment.shape[0]
+            keys = eligibility and eligibility._replace(rows=eligibility.rows[start : start + count])
+            distances, rows = segment.nearest(queries, min(k, count), threads, keys)
+            return Neighbors(distances, np.add(rows, start, out=rows, where=rows >= 0) if start else rows)
+
+        first, *later = _with_starts(self.segments)
+        found = search(*first)
         for segment, start in later:
             with unreported():
-                distances, rows = segment.nearest(queries, min(k, segment.shape[0]), threads)
+                distances, rows = search(segment, start)
             if found.rows.shape[1] < k:
-                merged, _ = merge([found, Neighbors(distances, rows + start)])
+                merged, _ = merge([found, Neighbors(distances, rows)])
                 found = Neighbors(*(field[:, :k].copy() for field in merged))
                 continue
             changed = np.flatnonzero(~(distances[:, 0] >= found.distances[:, -1]))
             if len(changed):
                 lists = Neighbors(found.distances[changed], found.rows[changed])
-                merged, _ = merge([lists, Neighbors(distances[changed], rows[changed] + start)])
+                merged, _ = merge([lists, Neighbors(distances[changed], rows[changed])])
                 found.distances[changed], found.rows[changed] = (field[:, :k] for field in merged)
         return found
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.jit import kernel
-from nearkin.search.engine.collector import ResultBuffers, Verifier, new_states, verify
+from nearkin.search.engine.collector import ResultBuffers, Verifier, verify
 from nearkin.search.engine.rows import BLOCK_VALUES, TrainingRows
 from nearkin.search.engine.strategy import DenseSearcher, Outcome, Precision, Searcher, Strategy, Task
 from nearkin.simd.intrinsics import LANES
@@ -47,7 +47,7 @@ class DirectSearcher(DenseSearcher):
         self._rows = subset, training.count, max(LANES, BLOCK_VALUES // training.rows[0].nbytes)
 
     def search(self, task: Task) -> Outcome:
-        states = new_states(len(task.queries), task.radii)
+        states = task.new_states()
         if task.radii is None:
             states["worst_key"] = _ANY_KEY
         # Numba takes plain tuples sooner than named ones, which shows in the latency of a single query.

@@ -19,7 +19,6 @@ from nearkin.search.engine.collector import (
     Verifier,
     add_hits,
     new_pool,
-    new_states,
     new_verifier,
     prune,
     start_query,
@@ -94,7 +93,7 @@ class InvertedSearcher(Searcher):
         columns, values = queries.indices.astype(np.int64), queries.data.astype(np.float64)
         described = SparseMeasure.describe_queries(points.starts, columns, values)
         verifier = new_verifier(self._measure, self._table, 0.0, described, task.statistics, task.results.k)
-        states = new_states(len(described), task.radii)
+        states = task.new_states()
         # A score errs by this share of |row|^p + |query|^p, and |row| <= |query| + their distance.
         rounding = 8 * (self._most_entries + np.diff(points.starts).max() + 8) * np.finfo(float).eps
         states["quantization_error"] = (3 * rounding * points.sizes) ** (1 / self._bounds.degree)

@@ -27,7 +27,6 @@ from nearkin.search.engine.collector import (
     from_degree,
     most_candidates,
     new_pool,
-    new_states,
     prune,
     restore_proven_threshold,
     start_query,
@@ -181,7 +180,7 @@ class ScanSearcher(DenseSearcher):
     is_shuffled = True
 
     def search(self, task: Task) -> Outcome:
-        states = new_states(len(task.queries), task.radii)
+        states = task.new_states()
         tile = self.tile if len(states) > 2 else replace(self.tile, queries=1)
         query_codes, quantized, rescoring = self._pack_queries(task, tile)
         quantized.note_errors(states)

@@ -22,7 +22,6 @@ from nearkin.search.engine.collector import (
     Verifier,
     add_hits,
     new_pool,
-    new_states,
     prune,
     start_query,
 )
@@ -190,7 +189,7 @@ class TreeSearcher(DenseSearcher):
 
     def search_counting(self, task: Task) -> tuple[Outcome, int]:
         """Also returns the number of nodes and leaves visited."""
-        states = new_states(len(task.queries), task.radii)
+        states = task.new_states()
         points = self.training.queries_to_quantize(task.queries, task.statistics)
         query_codes, quantized = pack_queries(self.tile, self.quantizer, points)
         quantized.note_errors(states)

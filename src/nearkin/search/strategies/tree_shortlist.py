@@ -14,7 +14,6 @@ from nearkin.search.engine.collector import (
     ErrorBounds,
     ResultBuffers,
     Verifier,
-    new_states,
     slack_below,
     threshold_for_key,
     verify,
@@ -83,7 +82,7 @@ class ShortlistSearcher(DenseSearcher):
 
     def search(self, task: Task) -> Outcome:
         training, tree, results = self.training, self._tree, task.results
-        states = new_states(len(task.queries), None)
+        states = task.new_states()
         quantized = tree.quantizer.quantize(training.queries_to_quantize(task.queries, task.statistics))
         quantized.note_errors(states)
         packets = _Packets(
@@ -97,7 +96,8 @@ class ShortlistSearcher(DenseSearcher):
         _search(self._descent, packets, tree.bounds, self.verifier_for(task), results, states, unproven)
         if len(again := unproven.nonzero()[0]):
             results = results._replace(query_indices=results.query_indices[again])
-            alone = Task(task.queries[again], task.statistics[again], results, None, task.budget)
+            rules = None if task.rules is None else task.rules[again]
+            alone = Task(task.queries[again], task.statistics[again], results, None, task.budget, rules)
             counts[again], unproven[again] = tree.search(alone)
         return Outcome(counts, unproven)
 
@@ -156,7 +156,9 @@ def _search(
                     verifier.work[1, entry - start] = max(row, ~row)
                 verify(verifier, results, states, query, stop - start)
                 start, threshold = stop, threshold_for_key(bounds, slack, states[query].worst_key)
-                while stop < length and float_from_bits(shortlists[stop, lane] & ~NUMBER_MASK) <= threshold:
+                missing = results.k - states[query].found  # for rows that were not eligible
+                end = min(length, stop + missing) if missing else length
+                while stop < end and float_from_bits(shortlists[stop, lane] & ~NUMBER_MASK) <= threshold:
                     stop += 1
             unproven[query] = stop == length < rows
             deepest, failures = max(deepest, stop), failures + unproven[query]

@@ -1,0 +1,107 @@
+"""Which training rows each query may have as neighbours: the rules of a filtered search, as whole numbers.
+
+Rows and queries have three *keys* each. A row is eligible for a query if their SAME keys are equal, their
+DIFFERENT keys differ, and the row's BEFORE key is the lower.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.runtime.jit import inlined
+from nearkin.simd.loads import int32_at, int64_at
+from nearkin.simd.routine import address
+
+SAME, DIFFERENT, BEFORE = range(3)
+# The keys of a missing value, which is the same as nothing, and before nothing. Codes of values start at 1.
+MISSING_IN_ROW = -1, -1, 2**31 - 1
+MISSING_IN_QUERY = 0, 0, 0
+_UNRESTRICTED_ROW, _UNRESTRICTED_QUERY = (1, -1, 0), (1, 0, 1)
+
+
+class Eligibility(NamedTuple):
+    """The keys, as C-ordered int32 arrays of three columns.
+
+    With `offsets`, row r stands for a group of duplicates, whose keys are rows[offsets[r]:offsets[r + 1]].
+    It is eligible if any of them is.
+    """
+
+    rows: np.ndarray
+    queries: np.ndarray
+    offsets: np.ndarray | None = None
+
+    @classmethod
+    def unrestricted(cls, rows: int, queries: int) -> "Eligibility":
+        """Keys that allow every pair, for the caller to overwrite."""
+        return cls(
+            np.tile(np.array(_UNRESTRICTED_ROW, np.int32), (rows, 1)),
+            np.tile(np.array(_UNRESTRICTED_QUERY, np.int32), (queries, 1)),
+        )
+
+    @classmethod
+    def other_groups(cls, groups: np.ndarray, own: np.ndarray) -> "Eligibility":
+        """Leave-one-group-out for the rows `own`. `groups` gives every row a whole number from 0 up."""
+        keys = cls.unrestricted(len(groups), len(own))
+        keys.rows[:, DIFFERENT], keys.queries[:, DIFFERENT] = groups + 1, groups[own] + 1
+        return keys
+
+    def grouped(self, members: np.ndarray, offsets: np.ndarray) -> "Eligibility":
+        """The rules for groups of rows, where group g is members[offsets[g]:offsets[g + 1]]."""
+        if self.offsets is not None:
+            sizes = np.diff(self.offsets)[members]
+            ends = np.concatenate(([0], np.cumsum(sizes)))
+            members = np.arange(ends[-1]) + np.repeat(self.offsets[members] - ends[:-1], sizes)
+            offsets = ends[offsets]
+        return Eligibility(self.rows.take(members, axis=0), self.queries, offsets.astype(np.int64))
+
+    def allows_all(self) -> bool:
+        rows, queries = self.rows.T, self.queries.T
+        return bool(
+            (rows[SAME] == queries[SAME, 0]).all()
+            and (queries[SAME] == queries[SAME, 0]).all()
+            and rows[BEFORE].max() < queries[BEFORE].min()
+            and not (queries[DIFFERENT].any() and np.isin(queries[DIFFERENT], rows[DIFFERENT]).any())
+        )
+
+    def rules(self, indices: np.ndarray) -> np.ndarray:
+        """A *rule* for each of some queries, as `is_eligible` reads it. It points into this object."""
+        rules = np.empty((len(indices), 5), np.int64)
+        rules[:, :3] = self.queries.take(indices, axis=0)
+        rules[:, 3:] = address(self.rows), 0 if self.offsets is None else address(self.offsets)
+        return rules
+
+
+def for_queries(eligibility: Eligibility | None, indices: Any) -> Eligibility | None:
+    """The rules of some of the queries, if there are rules."""
+    return eligibility and eligibility._replace(queries=eligibility.queries[indices])
+
+
+def keys_allow(rows: Any, queries: Any) -> Any:
+    """Whether rows are eligible for queries. Their keys, as arrays or tensors, broadcast."""
+    return (
+        (rows[..., SAME] == queries[..., SAME])
+        & (rows[..., DIFFERENT] != queries[..., DIFFERENT])
+        & (rows[..., BEFORE] < queries[..., BEFORE])
+    )
+
+
+@inlined
+def _keys_allow_at(rule: int, line: int) -> bool:
+    keys = int64_at(rule, 3) + 12 * line
+    return (
+        (int32_at(keys, SAME) == int64_at(rule, SAME))
+        & (int32_at(keys, DIFFERENT) != int64_at(rule, DIFFERENT))
+        & (int32_at(keys, BEFORE) < int64_at(rule, BEFORE))
+    )
+
+
+@inlined
+def is_eligible(rule: int, row: int) -> bool:
+    """`keys_allow` for kernels. `rule` is the address of one line of `Eligibility.rules`."""
+    offsets = int64_at(rule, 4)
+    if not offsets:
+        return _keys_allow_at(rule, row)
+    for line in range(int64_at(offsets, row), int64_at(offsets, row + 1)):
+        if _keys_allow_at(rule, line):
+            return True
+    return False
