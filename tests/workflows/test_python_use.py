@@ -157,6 +157,14 @@ def test_a_forged_parameter_is_refused(loans, name, value):
         nearkin.Model.load("model")
 
 
+def test_forged_ids_are_refused(loans):
+    model = nearkin.fit(loans, **PLAIN)
+    model.ids = {"loan": np.arange(120)}
+    model.save("model")
+    with pytest.raises(nearkin.DataError, match="ids are not text"):
+        nearkin.Model.load("model")
+
+
 def test_the_commands_import_neither_scikit_learn_nor_pandas(loans):
     loans.write_csv("loans.csv")
     script = """if True:

@@ -90,6 +90,10 @@ def _checked_origin(origin: dict[str, Any], size: int) -> dict[str, Any]:
     if any(cells.shape != (size,) for cells in per_row):
         raise ValueError("the numbers of rows and of their names differ")
     schema = Schema.from_dict(origin["schema"])
+    words = [[it.name, it.unit, *it.spellings, *it.kept_markers] for it in schema.columns]
+    texts = [schema.missing, *words, *(cells.tolist() for cells in ids.values())]
+    if any(set(map(type, some)) - {str, type(None)} for some in texts):
+        raise ValueError("its names, categories or ids are not text")
     if not set(origin["named_ids"]) <= set(ids) <= {column.name for column in schema.columns}:
         raise ValueError("its ids are not among its columns")
     if not isinstance(origin["far_limit"], Real | None) or not isinstance(origin["options"], dict):
