@@ -61,6 +61,8 @@ def _all_sums(table: RawTable) -> bool:
 def _is_word(cell: object) -> bool:
     if not isinstance(cell, str):
         return False
+    if not re.search(r"\d", cell):
+        return True
     return not numbers.split_unit(pl.Series([cell.strip(PADDING)]))[0].str.contains(numbers.ANY_PATTERN)[0]
 
 

@@ -8,7 +8,6 @@ import polars as pl
 from nearkin.io.errors import DataError
 from nearkin.io.formats.heading import Heading, Row, is_value
 from nearkin.io.raw import RawTable, join_batches
-from nearkin.tables.parsing.markers import PADDING
 
 _MOST_TITLES = 10  # rows above a repeated header
 
@@ -47,7 +46,9 @@ def _repeats(table: RawTable, header: Row) -> list[int]:
     first = table.cells.to_series(0 if header.cells[0] and len(header.cells) >= table.cells.width else 1)
     if first.dtype != pl.String:
         return []
-    candidates = first.str.strip_chars(PADDING).is_in(names).arg_true()
+    candidates = (first.is_in(names) | first.str.starts_with(f"{names[0]} ")).arg_true()
+    if candidates.is_empty():
+        return []
     repeats = []
     for row, cells in zip(candidates, table.cells[candidates].cast(pl.String).iter_rows(), strict=True):
         if (found := list(filter(None, Row.trimmed(row, cells).cells))) == names:

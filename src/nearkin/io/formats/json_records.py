@@ -25,7 +25,9 @@ _NESTED = {dict, list}
 
 def read_json(source: Source, options: ReadOptions, schema: Schema | None) -> Iterator[RawTable]:
     parser = _Parser(source.utf8_blocks(options.encoding), skips_bad_lines=options.skip_bad_rows)
-    batches = (_table(records, Places(parser.unit, np.array(at))) for records, at in parser.batches())
+    batches: Iterator[RawTable] = (
+        _table(records, Places(parser.unit, np.array(at))) for records, at in parser.batches()
+    )
     if source.whole:
         batches = _joined(batches)
     names: list[str] = []

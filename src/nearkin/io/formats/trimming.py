@@ -12,9 +12,14 @@ from nearkin.tables.parsing.markers import PADDING
 def empty_rows(table: RawTable) -> np.ndarray:
     """Mark the rows that hold nothing but spaces."""
     empty = np.zeros(table.cells.height, bool)
+    first = table.cells.to_series(0)
+    # No space sorts between "!" and DEL, and finding the extremes is far quicker than trimming.
+    low, high = (str(first.min()), str(first.max())) if first.dtype == pl.String else ("!", "!")
+    if not first.has_nulls() and low >= "!" and high < "\x7f":
+        return empty
     rows = pl.int_range(table.cells.height, eager=True)
     for cells in table.cells:
-        left = cells if len(rows) == len(cells) else cells.gather(rows)
+        left = cells.gather(rows)
         is_text = left.dtype == pl.String
         rows = rows.filter(left.str.strip_chars(PADDING).fill_null("") == "" if is_text else left.is_null())
         if rows.is_empty():

@@ -160,10 +160,10 @@ def _to_dates(raw: RawColumn, column: Column) -> pl.Series:
         values = clean_values(raw.values)
         cause = f"which is not a date of the declared form {form}"
         return _require_parsed(raw, values, dates.parse_declared(values, form), cause)
-    values = raw.values.str.strip_chars(PADDING)
-    parsed = dates.parse(values, form)
-    if parsed.null_count() > values.null_count():
-        _require_parsed(raw, clean_values(values), parsed, f"which is not a date{_ORDER_NAMES.get(form, '')}")
+    parsed = dates.parse(values := raw.values.str.strip_chars(PADDING), form)
+    if len(rest := _unparsed_rows(raw, parsed)):
+        cause = f"which is not a date{_ORDER_NAMES.get(form, '')}"
+        _require_parsed(raw.take(rest), clean_values(values[rest]), parsed[rest], cause)
     return parsed
 
 

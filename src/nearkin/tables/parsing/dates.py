@@ -51,7 +51,12 @@ def parse_declared(values: pl.Series, pattern: str) -> pl.Series:
 
 def best_orders(values: pl.Series) -> list[str]:
     """The orders that parse the most values. There are two where day and month could be swapped."""
-    parsed = {order: parse(values, order).count() for order in _ORDERS}
+    possible = [
+        order for order, day in _ORDERS.items() if values.str.contains(rf"^(?:{day})(?:[T ]|$)").any()
+    ]
+    if len(possible) == 1:
+        return possible
+    parsed = {order: parse(values, order).count() if order in possible else 0 for order in _ORDERS}
     best = [order for order in _ORDERS if parsed[order] == max(parsed.values())]
     # Nobody writes the month first with dots.
     if DAY_FIRST in best and values.str.contains(r"^\d\d?\.").any():
@@ -64,8 +69,8 @@ def parse(values: pl.Series, order: str) -> pl.Series:
     parsed, used = pl.Series(values.name, dtype=pl.Datetime("us")).clear(len(values)), set[str | None]([None])
     has_times = False
     # Most columns have one pattern, so the first value's is applied before any other is looked for.
-    for examples in (1, len(values)):
-        rest = values.filter(parsed.is_null()).drop_nulls().head(examples)
+    for is_first in (True, False):
+        rest = values.drop_nulls().head(1) if is_first else values.filter(parsed.is_null()).drop_nulls()
         shapes = rest.str.replace_many(_DIGITS, ["0"] * len(_DIGITS)).unique()
         for pattern in {_strptime_pattern(shape, order) for shape in shapes} - used:
             assert pattern

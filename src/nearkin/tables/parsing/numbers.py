@@ -10,9 +10,10 @@ import polars as pl
 MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "T": 12, "万": 4, "亿": 8}
 
 _CURRENCY = r"[A-Z]{0,2}[$¢-¥₠-⃀฿]"
-# Any short word or symbol: kg, m2, km/h, °C, sq. ft., 元. The only digit allowed is a final exponent.
-_UNIT = r"/?[\p{L}\p{Sc}\p{So}%‰][^\d\s]{0,11}(?: [^\d\s]{1,4})?[23]?"
-_DIGITS = r"[.,]?\d(?:[\d.,' ]*\d)?"
+# Any word or symbol: kg, m2, km/h, °C, sq. ft., 元. The only digit allowed is a final exponent. Unicode
+# classes such as \p{L} are avoided, since Polars would take milliseconds to compile them at each call.
+_UNIT = r"/?(?:[A-Za-z%$]|[^\x00-\x7f])[^0-9 ]*(?: [a-z.]{1,4})?[23]?"
+_DIGITS = r"[.,]?[0-9](?:[0-9.,' ]*[0-9])?"
 _THOUSANDS = {".": "[, ']", ",": "[. ']"}  # the separators that go with each decimal mark
 
 
@@ -71,7 +72,7 @@ def split_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
         .str.replace(r"^(.*\d)-$", "-${1}")
     )
     # The exponent comes first, so that the "e3" of 1e3 is no unit.
-    form = rf"^([+-]?)(?:({_CURRENCY}) ?)?([+-]?{_DIGITS}[.,]?(?:[eE][+-]?\d+)?) ?({_UNIT})?$"
+    form = rf"^([+-]?)(?:({_CURRENCY}) ?)?([+-]?{_DIGITS}[.,]?(?:[eE][+-]?[0-9]+)?) ?({_UNIT})?$"
     sign, currency, digits, suffix = values.str.extract_groups(form).struct.unnest()
     return (sign + digits).fill_null(values).alias(values.name), currency, suffix
 
