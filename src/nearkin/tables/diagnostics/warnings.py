@@ -2,15 +2,48 @@
 
 
 class LeakWarning(UserWarning):
-    """A single column nearly gives away the target."""
+    """A single column nearly gives away the target.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import polars as pl
+    >>> X = pl.DataFrame({"age": np.arange(90) % 7, "alive": ["yes", "no"] * 45})
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = nearkin.AutoClassifier().fit(X, [1, 0] * 45)
+    >>> str(caught[0].message)[:49]
+    "Column 'alive' alone nearly gives away the target"
+    """
 
 
 class ChangedInputWarning(UserWarning):
-    """Drift: queries differ from the training rows in a column's missing values, range or categories."""
+    """Drift: queries differ from the training rows in a column's missing values, range or categories.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import polars as pl
+    >>> X = pl.DataFrame({"metres": np.linspace(1, 2, 50)})
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = nearkin.AutoRegressor().fit(X, np.arange(50)).predict(X * 100)
+    >>> str(caught[0].message)[:37]
+    "Column 'metres' is unlike in training"
+    """
 
 
 class IgnoredColumnWarning(UserWarning):
-    """A column was taken for an id, and plays no part in the distance."""
+    """A column was taken for an id, and plays no part in the distance.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import polars as pl
+    >>> X = pl.DataFrame({"id": range(20), "size": [1.5, 9.5] * 10})
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = nearkin.AutoClassifier().fit(X, ["owl", "elk"] * 10)
+    >>> str(caught[0].message)[:23]
+    "Column 'id' is left out"
+    """
 
 
 def leak_notice(column: str) -> str:
