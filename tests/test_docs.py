@@ -16,7 +16,7 @@ from nearkin.cli.app import app
 from tests.stand_ins import write_stand_ins
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # A command or a block of Python with one of these words needs a GPU, a cluster or TensorFlow, and is not run.
 NEEDS_AN_EXTRA = re.compile(r"cuda|dask|--scheduler|tensorflow")
