@@ -26,6 +26,7 @@ from nearkin.simd.networks import (
 )
 
 INFINITY_BITS = 0x7F800000  # of a float32. Scores are never negative, so their bits sort as they do.
+MOST_POSITIONS = 1 << 13  # `lane_minima` keeps a position in the low bits of its score
 _FEW_HITS = 7  # up to this many are inserted faster one by one than through a sorting network
 
 
@@ -138,6 +139,13 @@ def take_hits(
     return count
 
 
+@_intrinsic(types.int64)
+def list_bits(code: Code, mask: Value, first: Value, out: Value) -> Value:
+    """Write `first` plus the position of each set bit, and return their number. `out` needs 32 places."""
+    positions = code.spill(code.lane_numbers(2 * LANES) + first.to(I32))
+    return _copy_chosen(code, [positions], [out], mask, code.constant(2 * LANES))
+
+
 def _passing(scores: Value, lanes: int, at: Value | int, count: Value, threshold: Value) -> Value:
     code = scores.code
     passing = (code.load(scores, F32, lanes, at) <= threshold) & (
@@ -175,6 +183,19 @@ def take_smallest(code: Code, keys: Value, threshold: Value) -> Value:
         code.store(keys, old.equals(smallest).select(old.like(2**31 - 1), old))  # a NaN's bits
         lane.set(smallest.to(I64) & (LANES - 1))
     return lane.get()
+
+
+@_intrinsic(types.none)
+def lane_minima(code: Code, scores: Value, count: Value, positions: Value) -> None:
+    """Find the lowest score in each lane, and write their LANES positions, lowest score first.
+
+    `count` is a multiple of LANES, up to MOST_POSITIONS. Scores within 0.1% of each other may count as equal.
+    """
+    lowest = Variable(code.constant(2**31 - 1, I32, LANES))
+    with code.loop(count, LANES) as at:
+        keys = code.load(scores, I32, LANES, at) & -MOST_POSITIONS | at.to(I32)
+        lowest.set(lowest.get().minimum(keys))
+    code.store(positions, sort_lanes(lowest.get() | code.lane_numbers(LANES)) & (MOST_POSITIONS - 1))
 
 
 @_intrinsic(types.none)

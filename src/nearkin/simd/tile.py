@@ -206,7 +206,7 @@ class Tile:
         arithmetic = self.arithmetic
         vectors = range(0, self.panel_rows, arithmetic.lanes)
         head_bytes, step_bytes = self.panel_rows * arithmetic.starts, self.panel_rows * arithmetic.row_word
-        query_words = [words + steps * (query * arithmetic.query_word) for query in range(self.queries)]
+        query_words = self.query_addresses(code, words, steps)
         panel = panels + number * (steps * step_bytes + head_bytes)
         starts = [arithmetic.start(code, panel + first * arithmetic.starts) for first in vectors]
         running = [[Variable(start) for start in starts] for _ in query_words]
@@ -218,6 +218,42 @@ class Tile:
                 for variable, row in zip(variables, rows, strict=True):
                     variable.set(arithmetic.add(variable.get(), row, query))
         return [[total.get() for total in variables] for variables in running]
+
+    def query_addresses(self, code: Code, words: Value, steps: Value) -> list[Value]:
+        return [words + steps * (query * self.arithmetic.query_word) for query in range(self.queries)]
+
+
+@dataclass(frozen=True)
+class GatherTile(Tile):
+    """A tile for queries that lie anywhere in memory: `words` holds the address of each."""
+
+    def query_addresses(self, code: Code, words: Value, steps: Value) -> list[Value]:
+        return [code.load(words, I64, at=query) for query in range(self.queries)]
+
+
+@dataclass(frozen=True)
+class AllScores:
+    """Runs a tile with no threshold, and writes a line of scores for each of its queries."""
+
+    tile: Tile
+
+    def write(
+        self,
+        code: Code,
+        panels: Value,
+        panel_count: Value,
+        steps: Value,
+        words: Value,
+        offsets: Value,
+        scores: Value,
+    ) -> None:
+        tile, arithmetic = self.tile, self.tile.arithmetic
+        with code.loop(panel_count) as number:
+            for query, totals in enumerate(tile.totals(code, panels, number, steps, words)):
+                offset, first = code.load(offsets, I32, at=query), panel_count * query + number
+                for vector, total in enumerate(totals):
+                    at = first * tile.panel_rows + vector * arithmetic.lanes
+                    code.store(scores, arithmetic.scores(total, offset), at)
 
 
 @dataclass(frozen=True)

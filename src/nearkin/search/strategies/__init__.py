@@ -4,6 +4,7 @@
 """
 
 from nearkin.search.engine.strategy import Strategy
+from nearkin.search.strategies.cells import ByteCells, ShortCells
 from nearkin.search.strategies.row_scan import RowScan
 from nearkin.search.strategies.scan import ByteScan, FloatScan, ShortScan
 from nearkin.search.strategies.sketch import SketchScan
@@ -18,4 +19,6 @@ FILTERS: tuple[type[Strategy], ...] = (
     ByteScan,
     ShortScan,
     SketchScan,
+    ByteCells,
+    ShortCells,
 )

@@ -55,7 +55,7 @@ _PART_ROWS = 256  # for each neighbour, in one thread's part of the rows, since 
 _GUESS_CONFIDENCE = 9.0  # -log of a bound on the chance of a wrong guess; about 1 query in 20,000 is retried
 
 
-class _CodeScan(Strategy):
+class CodeScan(Strategy):
     """The cost of a scan on codes of `dtype`."""
 
     dtype: np.dtype
@@ -72,24 +72,28 @@ class _CodeScan(Strategy):
         )
 
     def cost(self, k: int, queries: int) -> float:
-        scanning = self.training.count * (0.025 + self.float_cost / self.speedup * self.training.width)
-        return FILTER_CALL_COST + 0.025 * self.nbytes + queries * (scanning + self._cost_of_hits(k))
+        scanning = self.training.count * self.pair_cost
+        return FILTER_CALL_COST + 0.025 * self.nbytes + queries * (scanning + self.cost_of_hits(k))
 
-    def _cost_of_hits(self, k: int) -> float:
+    @lazy
+    def pair_cost(self) -> float:
+        return 0.025 + self.float_cost / self.speedup * self.training.width
+
+    def cost_of_hits(self, k: int) -> float:
         return self.collecting_cost(k, math.log2(2 * self.training.count / k))
 
     def build(self, threads: int) -> Searcher:
         return CodeScanSearcher(self.training, self.isa, self.dtype, threads)
 
 
-class FloatScan(_CodeScan):
+class FloatScan(CodeScan):
     """Its error is relative to the distance, so it copes with mixed scales. It takes any norm."""
 
     precision, dtype = Precision.FLOAT32, SINGLE
     fixed_build_cost, value_build_cost = 50_000, 0.7
 
 
-class ShortScan(_CodeScan):
+class ShortScan(CodeScan):
     """For Euclidean points with heavy tails or thousands of columns, where bytes are too coarse."""
 
     precision, dtype = Precision.SHORTS, SHORTS
@@ -100,7 +104,7 @@ class ShortScan(_CodeScan):
         return bool(training.space and training.space.norm.p == 2 and training.width <= _WIDEST_INTEGER_CODE)
 
 
-class ByteScan(_CodeScan):
+class ByteScan(CodeScan):
     """The quickest scan, for Euclidean and Manhattan points, and for packed bits."""
 
     precision, dtype = Precision.BYTES, BYTES
@@ -117,7 +121,7 @@ class ByteScan(_CodeScan):
             space and (space.packed or (space.norm.p in (1, 2) and training.width <= _WIDEST_INTEGER_CODE))
         )
 
-    def _cost_of_hits(self, k: int) -> float:
+    def cost_of_hits(self, k: int) -> float:
         training = self.training
         cost = self.collecting_cost(k, 1.5 * math.log2(2 * training.count / k))
         if training.width <= 128 or self._has_few_values:

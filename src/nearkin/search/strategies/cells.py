@@ -1,0 +1,377 @@
+"""A scan that skips most rows: they are partitioned into k-means cells, and a proven bound rules cells out.
+
+This is an inverted file (Sivic and Zisserman, 2003) made exact. A query scans its *home* cell, whose centre
+is nearest, and a few more near ones. The rows found there give it a threshold. It then scans every other cell
+that the bound in `engine/partition.py` does not place beyond that threshold. In each of these three *rounds*,
+the queries that want a cell share the tiles that scan it.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.metrics import Points
+from nearkin.runtime.jit import inlined, kernel
+from nearkin.runtime.threads import lazy, run_tasks, spans
+from nearkin.search.engine.collector import (
+    CandidatePool,
+    ResultBuffers,
+    Verifier,
+    add_hits,
+    new_pool,
+    prune,
+    start_query,
+)
+from nearkin.search.engine.panels import Panels, QueryCodes, code_width, pack_queries, pack_rows
+from nearkin.search.engine.partition import Centres, Scorer, invert_slopes, score_centres
+from nearkin.search.engine.quantizer import Quantized, Quantizer
+from nearkin.search.engine.rows import TrainingRows, blocks, round_up
+from nearkin.search.engine.strategy import (
+    FILTER_CALL_COST,
+    DenseSearcher,
+    Outcome,
+    Precision,
+    Searcher,
+    Strategy,
+    Task,
+)
+from nearkin.search.index import Neighbors, offsets_of, ragged_range
+from nearkin.search.strategies.scan import ByteScan, CodeScan, ShortScan, scan_tile
+from nearkin.simd.intrinsics import (
+    LANES,
+    MOST_POSITIONS,
+    address_of,
+    call,
+    lane_minima,
+    list_bits,
+    mask_up_to,
+)
+from nearkin.simd.isa import InstructionSet
+from nearkin.simd.routine import compiled
+from nearkin.simd.tile import HIT, MOST_LANES, GatherTile
+
+_CELL_ROWS = 250
+_SAMPLE_ROWS = 32  # for each cell, on which k-means runs
+_TRIAL_ROWS = 8  # for each cell of a trial
+_FIXED_BUILD_COST = 2e8  # also keeps the trial, and loading the kernels, out of short searches
+_WIDEST = 4096  # a wider 16-bit centre could be rounded out of the ball in which scores fit int32
+_LONGEST_RUN = 8  # of panels in one call of a tile
+_TASK_QUERIES = 2048  # for a small k. Fewer would leave tiles part empty, and more would overflow the cache.
+_WORD = 32  # bits
+
+
+class ByteCells(Strategy):
+    """Cells of 8-bit codes. A trial measures the share of rows that a query scans, and so the cost."""
+
+    full_scan: type[CodeScan] = ByteScan
+    precision, slow_to_build = Precision.BYTES, True
+
+    def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
+        super().__init__(training, isa)
+        self._scan = scan = self.full_scan(training, isa)
+        self._tried_shares: dict[int, float] = {}  # by the bit length of k
+        self.nbytes = 1.25 * scan.nbytes + 4 * self.cell_count**2
+        self.build_cost = (
+            _FIXED_BUILD_COST + 5 * scan.build_cost + 3 * training.count * self.cell_count * scan.pair_cost
+        )
+
+    @classmethod
+    def applies(cls, training: TrainingRows) -> bool:
+        space = training.space
+        return bool(space and not space.packed and space.norm.p == 2 and training.width <= _WIDEST)
+
+    @lazy
+    def cell_count(self) -> int:
+        """Scoring the centres must stay cheap beside the scan, and the margins small beside the rows."""
+        rows, width = self.training.count, self.training.width
+        count = min(rows / _CELL_ROWS, math.sqrt(rows * min(16, width / 2)), MOST_POSITIONS)
+        return max(1, int(count) // MOST_LANES) * MOST_LANES
+
+    def cost(self, k: int, queries: int) -> float:
+        rows, scan = self.training.count, self._scan
+        share = self._tried_shares.get(k.bit_length(), min(1.0, math.sqrt(2000 / rows)))
+        pairs = (
+            1.25 * share * rows + 5 * self.cell_count
+        )  # with the padding of panels, and three passes on centres
+        reading = 0.03 * scan.nbytes * min(1.0, share * queries)
+        return (
+            2 * FILTER_CALL_COST + reading + queries * (500 + pairs * scan.pair_cost + scan.cost_of_hits(k))
+        )
+
+    def needs_trial(self, k: int) -> bool:
+        return k.bit_length() not in self._tried_shares
+
+    def run_trial(self, queries: np.ndarray, k: int, rival_cost: float) -> None:
+        """Search a sample, in half as many cells. On varied data, this came near the true share."""
+        cells = round_up(self.cell_count // 2, MOST_LANES)
+        sample = self.training.sample(_TRIAL_ROWS * cells)
+        searcher = CellSearcher(sample, self.isa, self._scan.dtype, cells, 1)
+        self._tried_shares[k.bit_length()] = searcher.scanned_share(queries, min(k // 8 + 2, sample.count))
+
+    def build(self, threads: int) -> Searcher:
+        return CellSearcher(self.training, self.isa, self._scan.dtype, self.cell_count, threads)
+
+
+class ShortCells(ByteCells):
+    """Cells of 16-bit codes, for points that bytes cannot tell apart."""
+
+    full_scan, precision = ShortScan, Precision.SHORTS
+
+    def serves(self, precision: int) -> bool:
+        """It is built only for queries that an 8-bit strategy has abandoned."""
+        return super().serves(precision) if self.searcher else precision == self.precision
+
+
+class Cells(NamedTuple):
+    """The rows, packed cell by cell. Each cell starts a new panel."""
+
+    panels: Panels
+    first_panels: np.ndarray
+    sizes: np.ndarray
+    margins: np.ndarray  # [a, b] is the margin of cell b against centre a
+    centres: QueryCodes
+
+
+class Visits(NamedTuple):
+    """A task's scratch space for choosing cells."""
+
+    scorer: Scorer
+    home_scorer: Scorer  # for one centre at a time
+    nearest: np.ndarray  # (queries, LANES): near cells, home first
+    wanted: np.ndarray  # (words, cells): a bit for each query that has to scan the cell in this round
+
+
+class Batch(NamedTuple):
+    """The queries that share one call of a `GatherTile`."""
+
+    routine: int
+    single_routine: int  # of a tile for one query
+    waiting: np.ndarray  # all the queries that want the current cell
+    addresses: np.ndarray
+    offsets: np.ndarray
+    thresholds: np.ndarray
+    hits: np.ndarray
+
+
+class CellSearcher(DenseSearcher):
+    def __init__(
+        self, training: TrainingRows, isa: InstructionSet, dtype: np.dtype, count: int, threads: int
+    ) -> None:
+        super().__init__(training)
+        self.quantizer = Quantizer.for_rows(training, dtype)
+        self.tile = tile = scan_tile(isa, self.quantizer.space.norm, dtype)
+        sample = self._quantize_rows(training.scattered(_SAMPLE_ROWS * count)).codes
+        self.centres = Centres.fit(tile, self.quantizer, sample, count, threads)
+
+        ids = training.scattered(training.count)  # so that no cell is in the order of a sorted table
+        homes = self._homes(training.rows, ids, threads)
+        ids, sizes = ids[np.argsort(homes, kind="stable")], np.bincount(homes, minlength=count)
+        margins = self._fit_margins(ids, sizes, threads)
+
+        first_panels = offsets_of(-(-sizes // tile.panel_rows))
+        slots = np.full(first_panels[-1] * tile.panel_rows, ids[0], np.int32)
+        slots[ragged_range(first_panels[:-1] * tile.panel_rows, sizes)] = ids
+        panels, row_error = pack_rows(
+            tile, self.quantizer, slots, lambda span: self._quantize_rows(slots[span]), threads
+        )
+        self.cells = Cells(panels, first_panels, sizes, margins, self.centres.as_queries)
+        self.bounds = self.quantizer.bounds(row_error)
+
+    def most_queries(self, k: int) -> int:
+        return max(48, min(super().most_queries(k), _TASK_QUERIES * 200 // (k + 184)))
+
+    def arrange(self, queries: np.ndarray, indices: np.ndarray, threads: int) -> np.ndarray:
+        """Queries with nearby homes want the same cells, so they fill the tiles."""
+        if len(indices) <= MOST_LANES:
+            return indices
+        return indices[np.argsort(self._homes(queries, indices, threads), kind="stable")]
+
+    def search(self, task: Task) -> Outcome:
+        return self.search_counting(task)[0]
+
+    def scanned_share(self, queries: np.ndarray, k: int) -> float:
+        """The share of the rows that a search for the k nearest scans."""
+        results = ResultBuffers.for_nearest(Neighbors.empty(len(queries), k), np.arange(len(queries)))
+        task = Task(queries, self.training.metric.row_statistics(queries), results, None, math.inf)
+        return self.search_counting(task)[1] / len(queries) / self.training.count
+
+    def search_counting(self, task: Task) -> tuple[Outcome, int]:
+        """Also returns the number of pairs of a query and a row that were scored."""
+        count, single = len(task.queries), replace(self.tile, queries=1)
+        tile = self.tile if count > 2 else single
+        points = self.training.queries_to_quantize(task.queries, task.statistics)
+        query_codes, quantized = pack_queries(tile, self.quantizer, points)
+        states = task.new_states()
+        quantized.note_errors(states)
+        pool = new_pool(states, self.bounds, task.results.k, task.budget)
+        visits = Visits(
+            self.centres.scorer(tile),
+            self.centres.scorer(single),
+            np.empty((count, LANES), np.int32),
+            # The spare columns spread the lines over the sets of the cache.
+            np.zeros((-(-count // _WORD), len(self.cells.sizes) + LANES), np.uint32),
+        )
+        batch = Batch(
+            *(
+                compiled(GatherTile(it.arithmetic, it.queries, it.panel_rows)).address
+                for it in (tile, single)
+            ),
+            np.empty(count + _WORD, np.int32),
+            *(np.zeros(tile.queries, dtype) for dtype in (np.int64, np.int32, np.float32)),
+            np.empty(_LONGEST_RUN * tile.queries + 1, HIT),
+        )
+        pairs = _search(self.cells, query_codes, visits, batch, pool, self.verifier_for(task), task.results)
+        return Outcome(states["found"], pool.abandoned()), pairs
+
+    def _quantize(self, points: Points, count: int) -> Quantized:
+        codes = np.zeros((count, code_width(self.tile, self.quantizer)), self.quantizer.dtype)
+        return self.quantizer.quantize(points, codes)
+
+    def _quantize_rows(self, ids: np.ndarray) -> Quantized:
+        return self._quantize(self.training.points_to_quantize(ids), len(ids))
+
+    def _homes(self, rows: np.ndarray, indices: np.ndarray, threads: int) -> np.ndarray:
+        """The home cell of each of rows[indices]."""
+        training, homes = self.training, np.empty(len(indices), np.int16)
+
+        def assign(span: slice) -> None:
+            block = rows.take(indices[span], axis=0)
+            points = training.queries_to_quantize(block, training.metric.row_statistics(block))
+            homes[span] = self.centres.nearest(self._quantize(points, len(block)).codes)
+
+        run_tasks(assign, blocks(len(indices), rows.shape[1]), threads)
+        return homes
+
+    def _fit_margins(self, ids: np.ndarray, sizes: np.ndarray, threads: int) -> np.ndarray:
+        """`ids` are sorted by cell. An empty cell's margins are infinite."""
+        count, starts = len(sizes), offsets_of(sizes)
+        margins, cells = np.empty((count, count), np.float32), np.arange(count, dtype=np.int16).repeat(sizes)
+
+        def fit(some: slice) -> None:
+            least = np.full((some.stop - some.start, count), np.inf, np.float32)
+            members = slice(starts[some.start], starts[some.stop])
+            for span in blocks(members.stop - members.start, self.training.width):
+                codes = self._quantize_rows(ids[members][span]).codes
+                self.centres.lower_margins(codes, cells[members][span], some.start, least)
+            margins[:, some] = least.T
+
+        run_tasks(fit, spans(count, 32), threads)
+        return margins
+
+
+@inlined
+def _want(visits: Visits, query: int, cells: np.ndarray) -> None:
+    """Set a query's bit for some cells."""
+    for cell in cells:
+        visits.wanted[query // _WORD, np.uint64(cell)] |= 1 << query % _WORD
+
+
+@inlined
+def _want_the_rest(cells: Cells, queries: QueryCodes, visits: Visits, pool: CandidatePool) -> None:
+    """Each query wants the cells that it has not scanned, and that may hold a row within its threshold."""
+    home, inverse_slopes = -1, visits.home_scorer.scores[0]
+    for query in range(len(pool.states)):
+        scores = visits.scorer.scores[score_centres(visits.scorer, queries, query)]
+        if visits.nearest[query, 0] != home:
+            home = visits.nearest[query, 0]
+            score_centres(visits.home_scorer, cells.centres, home)
+            invert_slopes(inverse_slopes)
+        own, margins = scores[home], cells.margins[home]
+        for cell in visits.nearest[query]:
+            scores[cell] = np.nan
+        # NaN fails every comparison. It is also the reach of an abandoned query.
+        reach = np.float32(np.sqrt(pool.thresholds[query] + pool.bounds.score_error) * pool.bounds.stretch)
+        wanted, bit = visits.wanted[query // _WORD], np.uint32(1 << query % _WORD)
+        for cell in range(len(scores)):
+            bound = (scores[cell] - own + margins[cell]) * inverse_slopes[cell]
+            wanted[cell] |= bit if bound <= reach else np.uint32(0)
+
+
+@inlined
+def _take_waiting(wanted: np.ndarray, cell: int, waiting: np.ndarray) -> int:
+    """List the queries that want a cell, and clear their bits. Returns their number."""
+    count = 0
+    for word in range(len(wanted)):
+        if wanted[word, cell]:
+            count += list_bits(wanted[word, cell], _WORD * word, address_of(waiting) + 4 * count)
+            wanted[word, cell] = 0
+    return count
+
+
+@inlined
+def _scan_cell(
+    cells: Cells,
+    cell: int,
+    waiting: np.ndarray,
+    queries: QueryCodes,
+    batch: Batch,
+    pool: CandidatePool,
+    verifier: Verifier,
+    results: ResultBuffers,
+) -> None:
+    """Score the `waiting` queries against the rows of a cell, and collect the hits."""
+    panels, k, stop = cells.panels, results.k, cells.first_panels[cell + 1]
+    last_slot = cells.first_panels[cell] * panels.panel_rows + cells.sizes[cell]
+    for start in range(cells.first_panels[cell], stop, _LONGEST_RUN):
+        first = 0
+        while first < len(waiting):
+            alone = len(waiting) - first <= 2
+            routine, size = (batch.single_routine, 1) if alone else (batch.routine, len(batch.offsets))
+            for line in range(size):
+                query = np.uint64(waiting[np.uint64(min(first + line, len(waiting) - 1))])
+                batch.addresses[line] = address_of(queries.words[query])
+                batch.offsets[line] = queries.offsets[query]
+                batch.thresholds[line] = pool.thresholds[query] if first + line < len(waiting) else -np.inf
+            hit_count = call(
+                routine,
+                panels.data[start],
+                min(_LONGEST_RUN, stop - start),
+                panels.steps,
+                batch.addresses,
+                batch.offsets,
+                batch.thresholds,
+                batch.hits,
+            )
+            for number in range(hit_count):
+                hit = batch.hits[number]
+                asking, first_slot = waiting[first + hit.query], (start + hit.panel) * panels.panel_rows
+                filled = min(panels.panel_rows, last_slot - first_slot)
+                mask = mask_up_to(hit.scores, filled, pool.thresholds[asking])
+                if mask and add_hits(
+                    pool, k, asking, hit.scores, panels.ids[first_slot:], mask, panels.panel_rows
+                ):
+                    prune(pool, verifier, results, asking, k, False)
+            first += size
+
+
+@kernel
+def _search(
+    cells: Cells,
+    queries: QueryCodes,
+    visits: Visits,
+    batch: Batch,
+    pool: CandidatePool,
+    verifier: Verifier,
+    results: ResultBuffers,
+) -> int:
+    count, pairs = len(pool.states), 0
+    for query in range(count):
+        start_query(pool, results.k, query)
+        scores = visits.scorer.scores[score_centres(visits.scorer, queries, query)]
+        lane_minima(scores, len(scores), visits.nearest[query])
+    for round_number in range(3):
+        if round_number == 2:
+            _want_the_rest(cells, queries, visits, pool)
+        else:
+            for query in range(count):
+                _want(visits, query, visits.nearest[query, round_number : LANES if round_number else 1])
+        for cell in range(len(cells.sizes)):
+            waiting = batch.waiting[: _take_waiting(visits.wanted, cell, batch.waiting)]
+            _scan_cell(cells, cell, waiting, queries, batch, pool, verifier, results)
+            pairs += len(waiting) * cells.sizes[cell]
+        for query in range(count if round_number else 0):  # exact distances give the tightest threshold
+            if pool.thresholds[query] >= 0:
+                prune(pool, verifier, results, query, results.k, True)
+    return pairs
