@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nearkin.tables.diagnostics.warnings import ChangedInputWarning as ChangedInputWarning
     from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning as IgnoredColumnWarning
     from nearkin.tables.diagnostics.warnings import LeakWarning as LeakWarning
+    from nearkin.tables.diagnostics.warnings import WildTargetWarning as WildTargetWarning
     from nearkin.workflows.evaluating.evaluate import evaluate as evaluate
     from nearkin.workflows.evaluating.evaluation import Evaluation as Evaluation
     from nearkin.workflows.fitting import fit as fit
@@ -60,6 +61,7 @@ _HOMES: dict[str, str] = {
     "ChangedInputWarning": "tables.diagnostics.warnings",
     "IgnoredColumnWarning": "tables.diagnostics.warnings",
     "LeakWarning": "tables.diagnostics.warnings",
+    "WildTargetWarning": "tables.diagnostics.warnings",
     "DataError": "io.errors",
 }
 

@@ -16,6 +16,7 @@ from nearkin.metrics import resolve_metric
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
+from nearkin.predictors.table_summary import wild_target_notices
 from nearkin.predictors.table_tuning import tune_vote
 from nearkin.predictors.targets import Targets, read_targets
 from nearkin.predictors.validation import Columns, read_sample_weight
@@ -27,7 +28,13 @@ from nearkin.tables.columns import Table, has_names, is_missing, read_like, read
 from nearkin.tables.columns import read_targets as targets_with_missing
 from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.leaks import find_leaks
-from nearkin.tables.diagnostics.warnings import ChangedInputWarning, LeakWarning, drift_notice, leak_notice
+from nearkin.tables.diagnostics.warnings import (
+    ChangedInputWarning,
+    LeakWarning,
+    WildTargetWarning,
+    drift_notice,
+    leak_notice,
+)
 from nearkin.tables.encoding.features import columns_of, knot_positions
 from nearkin.tables.encoding.fitting import (
     draw_sample,
@@ -192,6 +199,8 @@ def fit_table(kind: Kind, params: Params, data: TrainingData) -> Predictor:
     table = read_table(data.X)
     columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if has_names(data.X) else None)
     fitted = _fit(kind, params, columns, table, read_targets(kind, params, data, table.shape[0]), {})
+    for notice in wild_target_notices(fitted.targets):
+        warn(notice, WildTargetWarning)
     return replace(fitted, findings=fitted.findings | {"n_unlabelled_": unlabelled})
 
 

@@ -4,10 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from nearkin.learning.robust import wild_rows
 from nearkin.predictors.predictor import Predictor
+from nearkin.predictors.row_labels import take_labels
+from nearkin.predictors.targets import Targets
 from nearkin.runtime.text import printable
 from nearkin.tables.columns import Table, is_missing, kind_of
-from nearkin.tables.diagnostics.warnings import leak_notice
+from nearkin.tables.diagnostics.warnings import leak_notice, wild_target_notice
 
 _LISTED_COLUMNS, _BAR_WIDTH = 20, 20
 _LEAST_LISTED_SHARE = 0.005
@@ -34,8 +37,18 @@ def summarise(predictor: Predictor) -> str:
         )
     lines += [f"Ignored {name!r}: {reason}." for name, reason in model.ignored_columns_.items()]
     lines += map(leak_notice, model.leaks_)
+    lines += wild_target_notices(predictor.targets)
     lines += _importances(model.feature_importances_, table, len(model.ignored_columns_))
     return "\n".join(map(printable, lines))
+
+
+def wild_target_notices(targets: Targets) -> list[str]:
+    """A notice, if any, that names the rows by their labels in a pandas frame, or else their positions."""
+    values = targets.encoded.values[0]
+    if targets.classes is not None or not len(rows := wild_rows(values, targets.sample_weights)):
+        return []
+    labels = rows if targets.row_labels is None else take_labels(targets.row_labels, rows)
+    return [wild_target_notice([f"row {label!r}" for label in labels.tolist()], values[rows].tolist())]
 
 
 def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:

@@ -4,10 +4,12 @@ import numpy as np
 
 from nearkin.learning.calibration.intervals import calibrate, require_squarable
 from nearkin.learning.calibration.probabilities import fit_temperature
+from nearkin.learning.robust import winsorised
 from nearkin.learning.tuning.exponential_weights import (
     candidate_ks,
     choose_exponential_rule,
     peak_for_duplicates,
+    rule_for_lone_rows,
     typical_weight,
     with_centred_weights,
 )
@@ -15,6 +17,7 @@ from nearkin.learning.tuning.leave_one_out import choose_rule, scored_rows
 from nearkin.learning.tuning.scoring import Scorer
 from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.counting import PEAKED
+from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.local_linear import CENTRED
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import Weighting
@@ -42,16 +45,21 @@ def tune_vote(
     encoded, threads, classifying = targets.encoded, thread_count(params.n_jobs), targets.classes is not None
     if not classifying:
         require_squarable(encoded.values)
+        if params.scoring is None:  # one wild target would decide every choice
+            clipped = winsorised(encoded.values, encoded.values[0, sample.rows])
+            encoded = EncodedTargets(clipped, None, encoded.sample_weights)
     fewest = _SCORED_FOR_CLASSES if classifying else _SCORED_FOR_VALUES
     own, weights = scored_rows(encoded, Scorer(), max(sample.distinct_rows // 10, fewest))
     left_out = NeighborQuery(index, encoded, None, threads, own, sample.left_out_together)
     distinct_rows, sweep = len(np.unique(sample.duplicate_ids[own])), None
 
     exponential = isinstance(params.weights, str) and params.weights in _EXPONENTIAL
-    tunes_bandwidth = as_learned and (exponential or params.weights == "auto") and params.scoring is None
-    if tunes_bandwidth and (
-        ks := candidate_ks(left_out, params.given_k, typical_weight(sample.sample_weights))
-    ):
+    tunes_bandwidth = (exponential or params.weights == "auto") and params.scoring is None
+    ks = candidate_ks(left_out, params.given_k, typical_weight(sample.sample_weights))
+    mostly_lone = 2 * sample.lone_rows > sample.distinct_rows
+    if tunes_bandwidth and ks and mostly_lone:
+        rule, score, results = rule_for_lone_rows(left_out, ks, params.tie_break)
+    elif tunes_bandwidth and ks and as_learned:
         sweep = Sweep(left_out, ks[-1], params.tie_break)
         rule, score, results = choose_exponential_rule(sweep, ks, weights, distinct_rows)
         if params.weights == "auto" and sample.groups is None and sample.left_out_together is not None:
@@ -74,9 +82,11 @@ def tune_vote(
         rule = rule._replace(weighting=rule.weighting._replace(name=params.weights))
 
     vote, k = FittedVote(rule.k, rule.weighting, score, results), rule.k or 1
-    if np.isnan(score):  # too few rows to leave one out
+    if np.isnan(score) or mostly_lone:  # left-out rows say nothing about new ones
         return vote
     if not classifying:
-        return vote._replace(calibration=(rule, calibrate(index, encoded, rule, threads, left_out.groups)))
+        return vote._replace(
+            calibration=(rule, calibrate(index, targets.encoded, rule, threads, left_out.groups))
+        )
     shares = (sweep or Sweep(left_out, k, params.tie_break)).class_shares(k, rule.weighting)
     return vote._replace(temperature=fit_temperature(shares, weights, distinct_rows))

@@ -1,5 +1,6 @@
 """`fit`: from data and options to a `Model`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from nearkin.io.raw import Places
 from nearkin.predictors.contents import has_prototypes
 from nearkin.predictors.fitting import fit_predictor
 from nearkin.predictors.params import KINDS, TrainingData
+from nearkin.tables.diagnostics.warnings import WildTargetWarning
 from nearkin.workflows import loading, splitting
 from nearkin.workflows.estimator_choice import Recipe, choose_estimator
 from nearkin.workflows.inputs import inputs_for, training_inputs
@@ -89,7 +91,9 @@ def fit_recipe(recipe: Recipe, train: Dataset, named_ids: Sequence[str] = ()) ->
     kind, file = KINDS[recipe.name], Path(train.name).name
     groups = splitting.group_numbers(train) if kind.task and kind.family in ("matrix", "table") else None
     X, y = training_inputs(kind, recipe.params, train), None if train.y is None else train.y.to_numpy()
-    predictor = fit_predictor(recipe.name, recipe.params, TrainingData(X, y, groups=groups))
+    with warnings.catch_warnings():  # loading has named such rows, by their places in the file
+        warnings.simplefilter("ignore", WildTargetWarning)
+        predictor = fit_predictor(recipe.name, recipe.params, TrainingData(X, y, groups=groups))
     if not has_prototypes(predictor):
         named = [column.name for column in train.schema.columns if column.name in named_ids]
         ids, grouping = ids_to_keep(train, named), None if groups is None else Grouping.of(train)

@@ -35,6 +35,7 @@ from nearkin.learning.metric_learning.routines import (
     point_width,
     step_routines,
 )
+from nearkin.learning.metric_learning.screening import initial_weights
 from nearkin.learning.metric_learning.steps import BLOCKS, Batches, Parameters, Workspace, take_steps
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import round_up
@@ -83,7 +84,7 @@ def learn_curves(
     """Learn curves without each fold in turn. All runs start alike, so their results can be averaged."""
     features, axes = len(layout.ordered), min(_SPARE_AXES + max(examples.classes, 1), _MOST_SHARED_AXES)
     starts = np.zeros((FOLDS, len(layout.steps), 1 + axes))
-    starts[:, :, 1:] = random.normal(size=(len(layout.steps), axes)) * _INITIAL_SHARED / math.sqrt(features)
+    starts[:, :, 1:] = random.normal(size=(len(layout.steps), axes)) * _INITIAL_SHARED
     spurious = np.zeros(features)
     for feature in np.flatnonzero(~layout.ordered):
         knots = slice(*layout.first_knots[feature : feature + 2])
@@ -143,8 +144,13 @@ def _train_fold(
         counters=np.array([random.integers(2**62), 0]),
     )
     workspace.query_data[ERROR] = 0.5  # a first guess, for targets with a variance of 1
+    # A straight and a squared term tell up to three levels apart. One more knot stands for unseen ones.
+    testable = layout.ordered | (np.diff(layout.first_knots) <= 4)
+    weights = initial_weights(
+        batches.positions[: len(rows)], testable, batches.row_data[: len(rows), TARGET], examples.classes > 0
+    )
     params = _parameters(
-        layout, start, spurious, lanes, row_loss=QUERIES * BLOCKS / (GRADIENT_UNIT * len(rows))
+        layout, start, weights, spurious, lanes, row_loss=QUERIES * BLOCKS / (GRADIENT_UNIT * len(rows))
     )
     learning_rates = _learning_rates(len(rows))
     for span in spans(len(learning_rates), 1 + _TASK_CELLS // (neighbours * width)):
@@ -181,9 +187,14 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
 
 
 def _parameters(
-    layout: KnotLayout, start: np.ndarray, spurious: np.ndarray, lanes: int, row_loss: float
+    layout: KnotLayout,
+    start: np.ndarray,
+    weights: np.ndarray,
+    spurious: np.ndarray,
+    lanes: int,
+    row_loss: float,
 ) -> Parameters:
-    """Set up the parameters from their `start`, with their penalties and learning rates.
+    """Set up the parameters from their `start` and the features' `weights`, with their penalties and rates.
 
     `row_loss` is the weight of one training row's loss in the gradient of a step.
     """
@@ -193,11 +204,13 @@ def _parameters(
     table = flat[:, :size].reshape(len(flat), -1, lanes)
     log_weights = flat[:, size : size + features + 1]
     table[VALUE, :-1, :columns], table[ANCHOR, :-1, 0] = start, start[:, 0]
-    log_weights[VALUE, -1] = math.log(_INITIAL_OWN / math.sqrt(features))
+    effective_features = np.square(weights).sum()
+    table[VALUE, :, 1:] /= math.sqrt(effective_features)
+    log_weights[VALUE] = np.log([*weights, _INITIAL_OWN / math.sqrt(effective_features)])
     table[PENALTY, :, 0], table[PENALTY, :, 1:] = _OWN_PENALTY * row_loss, _SHARED_PENALTY * row_loss
     log_weights[RATE], table[RATE, :, 0] = 1, _OWN_RATE
     # All features add up on the shared axes, so each moves more slowly there if they are many.
-    table[RATE, :, 1:] = _SHARED_RATE * math.sqrt(16 / max(features, 16))
+    table[RATE, :, 1:] = _SHARED_RATE * math.sqrt(16 / max(effective_features, 16))
     # Freeze the one step of a binary feature, which would act as a second weight without the penalties.
     is_binary = layout.ordered & (np.diff(layout.first_knots) == 2)
     table[RATE, layout.first_knots[1:][is_binary] - 1, 0] = 0

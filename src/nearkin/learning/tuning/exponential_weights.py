@@ -68,6 +68,17 @@ def choose_exponential_rule(
     return Choice(best, -losses[best], results_table(list(losses), -np.array(list(losses.values()))))
 
 
+def rule_for_lone_rows(left_out: NeighborQuery, ks: list[int], tie_break: str) -> Choice:
+    """Give a rule for classes of one row, which leave-one-out can never get right, and so cannot score.
+
+    It does show how wrong classes lie: towards the nearest, they thin out as exp(distance / s), where s is
+    the mean gap between the nearest two. So a bandwidth of s makes each share roughly a probability.
+    """
+    bandwidth = Sweep(left_out, ks[0], tie_break).spacing(2) / math.log(2)  # the mean, from the median
+    rule = VoteRule(ks[-1], Weighting("exponential", bandwidth), tie_break)
+    return Choice(rule, math.nan, results_table([], np.empty(0)))
+
+
 def with_centred_weights(rule: VoteRule, ks: list[int], members: int) -> VoteRule:
     """Switch to local linear weights, and to the next of `ks`: a slope needs more rows than a mean."""
     weighting = rule.weighting._replace(name=CENTRED[rule.weighting.name], members=members)

@@ -1,5 +1,7 @@
 """The warnings that a table's own content can cause."""
 
+_NAMED_ROWS = 5
+
 
 class LeakWarning(UserWarning):
     """A single column nearly gives away the target.
@@ -44,6 +46,19 @@ class IgnoredColumnWarning(UserWarning):
     >>> str(caught[0].message)[:23]
     "Column 'id' is left out"
     """
+
+
+class WildTargetWarning(UserWarning):
+    """A few targets lie so far from all others that they may be errors."""
+
+
+def wild_target_notice(places: list[str], values: list[float]) -> str:
+    named = [f"{value:g} in {place}" for place, value in zip(places, values, strict=True)]
+    rest = f", and {len(named) - _NAMED_ROWS:,} more" if len(named) > _NAMED_ROWS else ""
+    return (
+        f"Far from all other targets: {', '.join(named[:_NAMED_ROWS])}{rest}. An error there spoils the "
+        "predictions of similar rows: correct or remove it."
+    )
 
 
 def leak_notice(column: str) -> str:

@@ -18,8 +18,7 @@ from nearkin.tables.encoding.scaling import refuse_inexact_integers
 VALUE, MISSING, LEVEL = "value", "missing", "level"
 _CYCLES = ("time of day", "day of week", "day of year")
 PIECES = 12  # straight pieces in a number's curve
-_FEW_LEVELS, _MOST_LEVELS = 32, 1000  # each level has parameters, and every training step updates them all
-_FEWEST_OF_A_LEVEL = 3  # where levels are many, a rarer one counts as unseen
+_FEW_LEVELS, _FEWEST_OF_A_LEVEL = 32, 3  # where levels are many, a rarer one counts as unseen
 _DAY = 86_400
 _SMALLEST = 1e-290  # smaller numbers count as 0, since interpolating between them would overflow
 
@@ -98,7 +97,7 @@ def plain_features(table: Table, columns: list[int]) -> list[Feature]:
 def _level_feature(column: np.ndarray, at: int) -> Feature:
     counts = Counter(column.tolist())
     fewest = 1 if len(counts) <= _FEW_LEVELS else _FEWEST_OF_A_LEVEL
-    levels = [level for level, count in counts.most_common(_MOST_LEVELS) if count >= fewest]
+    levels = [level for level, count in counts.most_common() if count >= fewest]
     return Feature(at, LEVEL, np.array(levels or [None], object))
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learning.metric_learning.training import FOLDS, Examples, learn_curves
+from nearkin.learning.robust import winsorised
 from nearkin.learning.splits import group_folds
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.runtime.warn import warn
@@ -29,6 +30,7 @@ class LearningSample(NamedTuple):
     rows: np.ndarray
     sample_weights: np.ndarray  # of `rows`, each summed over its duplicates
     distinct_rows: int  # the number with a sample weight above 0, in the sample or not
+    lone_rows: int  # those of them that are the only row of their class
 
     @property
     def left_out_together(self) -> np.ndarray | None:
@@ -110,13 +112,17 @@ def draw_sample(
         np.unique(duplicate_ids, return_index=True)[1],
     )
     chosen = np.flatnonzero(sample_weights)
-    distinct_rows = len(chosen)
+    distinct_rows, lone_rows = len(chosen), 0
+    if encoded.class_weights is not None:
+        lone_rows = int((np.bincount(encoded.values[0, firsts[chosen]].astype(np.intp)) == 1).sum())
     if groups is not None:
         groups = _ungroup_single_group_classes(groups[firsts[duplicate_ids]], duplicate_ids, encoded)
         groups = groups if np.ptp(groups[firsts[chosen]]) else None
     if len(chosen) > _MOST_EXAMPLES:
         chosen = np.sort(random.choice(chosen, _MOST_EXAMPLES, replace=False))
-    return LearningSample(duplicate_ids, groups, firsts[chosen], sample_weights[chosen], distinct_rows)
+    return LearningSample(
+        duplicate_ids, groups, firsts[chosen], sample_weights[chosen], distinct_rows, lone_rows
+    )
 
 
 def _ungroup_single_group_classes(
@@ -153,10 +159,15 @@ def learn_space(
     """Learn the metric, or give None where there is too little to learn from."""
     rows, targets = table.take(sample.rows), encoded.values[0, sample.rows]
     features = find_features(rows, columns)
-    if not features or len(targets) < _FEWEST_EXAMPLES or targets.min() == targets.max():
+    if (
+        not features
+        or sample.distinct_rows - sample.lone_rows < _FEWEST_EXAMPLES
+        or targets.min() == targets.max()
+    ):
         return None
     sample_weights, classes = sample.sample_weights, 0
     if encoded.class_weights is None:
+        targets = winsorised(targets, targets)
         targets = targets / np.abs(targets).max()
         targets = (targets - targets.mean()) / targets.std()
     else:
