@@ -1,4 +1,4 @@
-"""Canberra, Bray-Curtis and nan_euclidean. No norm bounds their ratios, so they have no filter."""
+"""Canberra, Bray-Curtis and nan_euclidean. No norm bounds their ratios, so they have no `Space`."""
 
 from typing import Any
 
@@ -83,7 +83,9 @@ class NanEuclidean(CompiledMetric):
     def cost(self, width: int) -> float:
         return 3 * super().cost(width)
 
+    def is_known(self, values: np.ndarray) -> np.ndarray:
+        return (values == values) & (values != float(self.constants[0]))
+
     def column_terms(self, queries: np.ndarray, rows: np.ndarray, unit: Any) -> np.ndarray:
-        missing = float(self.constants[0])
-        known = (rows == rows) & (rows != missing) & (queries == queries) & (queries != missing)
+        known = self.is_known(rows) & self.is_known(queries)
         return np.where(known, super().column_terms(queries, rows, unit), 0.0)
