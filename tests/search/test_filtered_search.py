@@ -9,10 +9,11 @@ from nearkin.runtime.progress import watching
 from nearkin.search import PrecomputedIndex, build_index
 from nearkin.search.indexes.deduplicated import DeduplicatedIndex
 from nearkin.search.indexes.segmented import SegmentedIndex
+from nearkin.search.strategies.missing_values import MissingValueScan
 from nearkin.search.subsets import SubsetCost, split_search
 from tests.oracle import search as oracle
 from tests.search.cases import draw
-from tests.search.forced import STRATEGIES, forced_index
+from tests.search.forced import STRATEGIES, NarrowSketchScan, forced_index
 from tests.search.rules import (
     COMBINATIONS,
     allowed_by,
@@ -41,18 +42,22 @@ def distances_of(index, queries):
 
 
 @pytest.mark.parametrize("kind", ["normal", "mass ties", "heavy tails"])
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", [*STRATEGIES, MissingValueScan])
 def test_every_strategy_skips_ineligible_rows(strategy, kind):
-    rows, queries = draw(kind, ROWS, QUERIES, 16 if "Sketch" in strategy.__name__ else 5)
-    metric = "nan_euclidean" if "Missing" in strategy.__name__ else "euclidean"
+    rows, queries = draw(kind, ROWS, QUERIES, 16 if strategy is NarrowSketchScan else 5)
+    metric = "nan_euclidean" if strategy is MissingValueScan else "euclidean"
     index = forced_index(strategy, rows, metric)
     index._subset_cost = None  # a subset would have a planner of its own
     check_all_rules(index, queries, distances_of(index, queries), 0)
 
 
-@pytest.mark.parametrize("cost", [None, EAGER], ids=["whole", "subsets"])
+@pytest.mark.parametrize(
+    ("cost", "lists"),
+    [(None, False), (EAGER, False), (SubsetCost(), True)],
+    ids=["whole", "subsets", "lists"],
+)
 @pytest.mark.parametrize("form", ["dense", "sparse", "sparse queries", "duplicates", "scipy", "segments"])
-def test_every_index_honours_every_rule(form, cost):
+def test_every_index_honours_every_rule(form, cost, lists):
     rows, queries = draw("mass ties", ROWS, QUERIES, 3 if form == "duplicates" else 8)
     matrix, metric = oracle.distance_matrix(queries, rows, "manhattan"), resolve_metric("manhattan")
     if form == "scipy":
@@ -62,7 +67,7 @@ def test_every_index_honours_every_rule(form, cost):
         )
     index = build_index(csr_array(rows) if form == "sparse" else rows, metric)
     assert isinstance(index, DeduplicatedIndex) == (form == "duplicates")
-    index._subset_cost = cost
+    index._subset_cost, index._measures_lists = cost, index._measures_lists and lists
     if form == "segments":
         index = SegmentedIndex([build_index(part, metric) for part in np.split(rows, [10, 500])], "cpu")
         index._merging_cost = np.inf
@@ -83,15 +88,18 @@ def test_precomputed_distances():
         )
 
 
+@pytest.mark.parametrize("cost", [None, SubsetCost()], ids=["whole", "lists"])
 @pytest.mark.parametrize("segments", [1, 3])
 @pytest.mark.parametrize("metric", ["cosine", "braycurtis"])
-def test_zero_rows_which_tie_or_have_no_distance(metric, segments):
+def test_zero_rows_which_tie_or_have_no_distance(metric, segments, cost):
     rows, queries = map(np.abs, draw("zero rows", 150, 40, 4))
     index = build_index(rows, resolve_metric(metric))
     matrix = distances_of(index, queries)
     if segments > 1:
         index = SegmentedIndex([build_index(part, index.metric) for part in np.split(rows, segments)], "cpu")
         index._merging_cost = np.inf
+    for segment in getattr(index, "segments", [index]):
+        segment._subset_cost = cost
     check_all_rules(index, queries, matrix, 3)
 
 
@@ -104,7 +112,7 @@ def test_parts_hold_each_query_once_with_all_its_rows(names):
             list(split_search(eligibility_of(rules, ROWS, 300), EAGER)),
         )
         assert sorted(np.concatenate([part.queries for part in parts])) == list(range(300))
-        for queries, rows in parts:
+        for queries, rows, _ in parts:
             assert rows is None or allowed[np.ix_(queries, rows)].sum() == allowed[queries].sum()
 
 

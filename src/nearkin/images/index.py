@@ -11,7 +11,7 @@ from nearkin.metrics import Metric, resolve_metric
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search import build_index, find_duplicates
-from nearkin.search.eligibility import Eligibility, for_queries
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.eligible_members import Groups, nearest_members
 from nearkin.search.index import Index, Matches, Neighbors, Visitor, offsets_of, ragged_range
 
@@ -159,7 +159,7 @@ class ImageIndex(Index):
     ) -> Neighbors:
         found = Neighbors.empty(len(queries), k)
         for span in spans(len(queries), _BATCH_QUERIES):
-            keys = for_queries(eligibility, span)
+            keys = eligibility and eligibility.of(span)
             near = self._short_lists(queries[span], threads, keys).filled()
             found.distances[span], found.rows[span] = nearest_members(near, self._rows_by_image, keys, k)
         return found
@@ -177,7 +177,7 @@ class ImageIndex(Index):
     ) -> None:
         longest = np.sort(self._group_sizes)[-self.short_list :].sum()
         for span in spans(len(queries), int(np.clip(_BATCH_MATCHES // longest, 1, _BATCH_QUERIES))):
-            keys = for_queries(eligibility, span)
+            keys = eligibility and eligibility.of(span)
             lists = self._short_lists(queries[span], threads, keys)
             inside = (lists.distances <= radii[span, None]) & (lists.rows >= 0)
             found = self._expand(lists, self._group_sizes[lists.rows] * inside)

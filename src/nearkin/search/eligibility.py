@@ -19,6 +19,17 @@ MISSING_IN_QUERY = 0, 0, 0
 _UNRESTRICTED_ROW, _UNRESTRICTED_QUERY = (1, -1, 0), (1, 0, 1)
 
 
+class RowLists(NamedTuple):
+    """The eligible rows of query q are all among rows[starts[q]:stops[q]]."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+    def of(self, queries: Any) -> "RowLists":
+        return RowLists(self.rows, self.starts[queries], self.stops[queries])
+
+
 class Eligibility(NamedTuple):
     """The keys, as C-ordered int32 arrays of three columns.
 
@@ -29,6 +40,7 @@ class Eligibility(NamedTuple):
     rows: np.ndarray
     queries: np.ndarray
     offsets: np.ndarray | None = None
+    lists: RowLists | None = None  # where they are short, an index may just measure these rows
 
     @classmethod
     def unrestricted(cls, rows: int, queries: int) -> "Eligibility":
@@ -44,6 +56,10 @@ class Eligibility(NamedTuple):
         keys = cls.unrestricted(len(groups), len(own))
         keys.rows[:, DIFFERENT], keys.queries[:, DIFFERENT] = groups + 1, groups[own] + 1
         return keys
+
+    def of(self, queries: Any) -> "Eligibility":
+        """The rules of some of the queries."""
+        return self._replace(queries=self.queries[queries], lists=self.lists and self.lists.of(queries))
 
     def grouped(self, members: np.ndarray, offsets: np.ndarray) -> "Eligibility":
         """The rules for groups of rows, where group g is members[offsets[g]:offsets[g + 1]]."""
@@ -69,11 +85,6 @@ class Eligibility(NamedTuple):
         rules[:, :3] = self.queries.take(indices, axis=0)
         rules[:, 3:] = address(self.rows), 0 if self.offsets is None else address(self.offsets)
         return rules
-
-
-def for_queries(eligibility: Eligibility | None, indices: Any) -> Eligibility | None:
-    """The rules of some of the queries, if there are rules."""
-    return eligibility and eligibility._replace(queries=eligibility.queries[indices])
 
 
 def keys_allow(rows: Any, queries: Any) -> Any:

@@ -17,7 +17,7 @@ import numpy as np
 from nearkin.metrics import Metric
 from nearkin.runtime.progress import advance
 from nearkin.runtime.threads import run_tasks, spans
-from nearkin.search.eligibility import Eligibility, for_queries, keys_allow
+from nearkin.search.eligibility import Eligibility, keys_allow
 from nearkin.search.subsets import Part, SubsetCost, split_search
 from nearkin.search.values import accept_queries, is_sparse
 
@@ -127,6 +127,7 @@ class Index(ABC):
     """Exact search in rows that never change. A subclass implements `_nearest` and `_visit`."""
 
     _subset_cost: SubsetCost | None = SubsetCost()  # None if `_subset` cannot be used
+    _measures_lists = False  # whether `_nearest` makes use of `Eligibility.lists`
 
     def __init__(self, rows: Any, metric: Metric) -> None:
         self.rows = rows
@@ -158,7 +159,7 @@ class Index(ABC):
             found.distances[part.queries, :width] = distances
             found.rows[part.queries, :width] = rows if part.rows is None else np.append(part.rows, -1)[rows]
 
-        self._for_each_part(search, eligibility, threads)
+        self._for_each_part(search, eligibility, threads, self._measures_lists)
         return found
 
     def nearest_others(
@@ -277,7 +278,7 @@ class Index(ABC):
         return import_module("nearkin.search").build_index(self.rows[rows], self.metric, copy=False)
 
     def _for_each_part(
-        self, search: Callable[[Part, int], None], eligibility: Eligibility, threads: int
+        self, search: Callable[[Part, int], None], eligibility: Eligibility, threads: int, lists: bool = False
     ) -> None:
         """Call `search` with each part of a filtered search, and the threads that it may use."""
         if not len(eligibility.queries):
@@ -286,7 +287,7 @@ class Index(ABC):
             search(Part(np.arange(len(eligibility.queries)), None), threads)
             return
         small = []
-        for part in split_search(eligibility, self._subset_cost):
+        for part in split_search(eligibility, self._subset_cost, lists):
             if part.rows is None or len(part.rows) + len(part.queries) > _SMALL_PART:
                 search(part, threads)
             else:
@@ -300,7 +301,9 @@ class Index(ABC):
         """The index, the queries and the keys of a part. It has no keys if all its pairs are eligible."""
         index, keys = self, eligibility
         if len(part.queries) < queries.shape[0]:
-            queries, keys = queries[part.queries], keys._replace(queries=keys.queries[part.queries])
+            queries, keys = queries[part.queries], keys.of(part.queries)
+        if part.lists:
+            return index, queries, keys._replace(lists=part.lists)
         if part.rows is not None:
             index, keys = self._subset(part.rows), keys._replace(rows=keys.rows.take(part.rows, axis=0))
         return index, queries, None if keys.allows_all() else keys
@@ -311,7 +314,9 @@ class Index(ABC):
         if not is_sparse(queries):
             return self._nearest(queries, k, threads, *([eligibility] if eligibility else []))
         found = [
-            self._nearest(batch, k, threads, for_queries(eligibility, slice(first, first + batch.shape[0])))
+            self._nearest(
+                batch, k, threads, eligibility and eligibility.of(slice(first, first + batch.shape[0]))
+            )
             for first, batch in self._batches(queries)
         ]
         return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
@@ -324,7 +329,7 @@ class Index(ABC):
 
         for first, batch in self._batches(queries):
             span = slice(first, first + batch.shape[0])
-            if keys := for_queries(eligibility, span):
+            if keys := eligibility and eligibility.of(span):
                 self._visit_eligible(batch, radii[span], partial(visit_from, first), threads, keys)
             else:
                 self._visit(batch, radii[span], partial(visit_from, first), threads)

@@ -1,7 +1,8 @@
 """Splits a filtered search into parts, each of which needs only a subset of the training rows.
 
 Any index can test rows for eligibility as it meets them, but that is slow where most rows fail. So queries
-with much the same eligible rows share a temporary index of those rows. No split changes an answer.
+with much the same eligible rows share a temporary index of those rows, or if they are very few, each query
+lists its own. No split changes an answer.
 """
 
 from collections.abc import Iterator
@@ -9,15 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.eligibility import BEFORE, DIFFERENT, SAME, Eligibility
+from nearkin.search.eligibility import BEFORE, DIFFERENT, SAME, Eligibility, RowLists
 
 _HITS, _HIT_PAIRS = 100, 30  # about how many hits a query has, and what one costs in scanned pairs
-_LEVELS = 64
+_DISTANCE_PAIRS = 60  # what an exact distance costs
+_LEVELS = 64  # more than the halvings of any range
 
 
 class Part(NamedTuple):
     queries: np.ndarray
     rows: np.ndarray | None  # ascending. They include all that are eligible for the queries. None means all.
+    lists: RowLists | None = None
 
 
 class SubsetCost(NamedTuple):
@@ -26,45 +29,64 @@ class SubsetCost(NamedTuple):
     pairs_per_row: float = 400  # as much as scanning this many (query, row) pairs
     fixed_rows: int = 512  # and whatever its size, as much as this many rows
 
-    def is_repaid(self, queries: Any, dropped: Any, kept: Any) -> Any:
-        """Whether to index the `kept` rows, to spare some queries the `dropped` ones."""
-        hit_rate = np.minimum(0.5, _HITS / (kept + 1))  # the fewer are eligible, the more others come near
-        return dropped * (1 + _HIT_PAIRS * hit_rate) * queries > self.pairs_per_row * (kept + self.fixed_rows)
+    def of(self, rows: Any) -> Any:
+        return self.pairs_per_row * (rows + self.fixed_rows)
 
 
-def split_search(eligibility: Eligibility, cost: SubsetCost) -> Iterator[Part]:
-    """Put each query in one part."""
-    total, rest = len(eligibility.rows), []
-    for queries, rows in _by_range(eligibility, cost.fixed_rows):
-        if not len(rows) or cost.is_repaid(len(queries), total - len(rows), len(rows)):
+def _skipping_cost(queries: Any, ineligible: Any, eligible: Any) -> Any:
+    """Of scanning ineligible rows. The fewer are eligible, the more of the others become hits."""
+    return queries * (1 + _HIT_PAIRS * np.minimum(0.5, _HITS / (eligible + 1))) * ineligible
+
+
+def split_search(eligibility: Eligibility, cost: SubsetCost, use_lists: bool = False) -> Iterator[Part]:
+    """Put each query in one part. Each batch of similar queries is searched in the cheapest of three ways."""
+    lists, batches = _batches(eligibility, cost.fixed_rows)
+    listed, rest = [], []
+    for queries in batches:
+        _, starts, stops = lists.of(queries)
+        pairs = (stops - starts).sum()
+        rows = lists.rows[starts.min() : stops.max() if pairs else 0]
+        indexing = cost.of(len(rows))
+        skipping = _skipping_cost(len(queries), len(eligibility.rows) - len(rows), len(rows))
+        filtering = min(indexing, skipping) + len(queries) * (len(rows) + _HITS * _HIT_PAIRS)
+        if not pairs:
+            yield Part(queries, rows)
+        elif use_lists and pairs * _DISTANCE_PAIRS < filtering:
+            listed.append(queries)
+        elif indexing < skipping:
             yield from _without_large_groups(eligibility, Part(queries, np.sort(rows)), cost)
         else:
             rest.append(queries)
+    if listed:
+        queries = np.sort(np.concatenate(listed))
+        yield Part(queries, None, lists.of(queries))
     if rest:
         yield from _without_large_groups(eligibility, Part(np.sort(np.concatenate(rest)), None), cost)
 
 
-def _by_range(eligibility: Eligibility, few_rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield queries with the rows that their SAME and BEFORE keys allow.
+def _batches(eligibility: Eligibility, few_rows: int) -> tuple[RowLists, list[np.ndarray]]:
+    """List the rows that the SAME and BEFORE keys allow, and batch the queries with similar lists.
 
-    With the rows sorted by those keys, each query has one range. Ranges go together if they start at the same
-    row and are within a factor of two in length, or if they lie in small groups that are adjacent.
+    With the rows sorted by those keys, each query's list is one range. Ranges are similar if they start at
+    the same row and are within a factor of two in length, or if they lie in small groups that are adjacent.
     """
     rows, queries = eligibility.rows.T, eligibility.queries.T
     ids = np.flatnonzero(np.isin(rows[SAME], queries[SAME]) & (rows[BEFORE] < queries[BEFORE].max()))
     groups = rows[SAME][ids].astype(np.int64)
     keys = groups << 32 | rows[BEFORE][ids]
-    order = np.argsort(keys, kind="stable")
+    order = np.argsort(keys)
     group_sizes = np.bincount(groups, minlength=queries[SAME].max() + 1)
     sizes, starts = group_sizes[queries[SAME]], (np.cumsum(group_sizes) - group_sizes)[queries[SAME]]
-    stops = keys[order].searchsorted(queries[SAME].astype(np.int64) << 32 | queries[BEFORE])
+    limits = queries[SAME].astype(np.int64) << 32 | queries[BEFORE]
+    ascending, stops = np.argsort(limits), np.empty_like(starts)
+    stops[ascending] = keys[order].searchsorted(limits[ascending])  # much quicker in order
 
     halvings = np.frexp(sizes // np.maximum(stops - starts, few_rows))[1]
     labels = np.where(sizes < few_rows, starts - starts % few_rows, starts) * _LEVELS + halvings
     labels[starts == stops] = -1
-    by_label, ids = np.argsort(labels, kind="stable"), ids[order]
-    for some in np.split(by_label, np.flatnonzero(np.diff(labels[by_label])) + 1):
-        yield some, ids[:0] if labels[some[0]] < 0 else ids[starts[some].min() : stops[some].max()]
+    by_label = np.argsort(labels)
+    batches = [np.sort(some) for some in np.split(by_label, np.flatnonzero(np.diff(labels[by_label])) + 1)]
+    return RowLists(ids[order], starts, stops), batches
 
 
 def _without_large_groups(eligibility: Eligibility, part: Part, cost: SubsetCost) -> Iterator[Part]:
@@ -77,7 +99,7 @@ def _without_large_groups(eligibility: Eligibility, part: Part, cost: SubsetCost
     row_keys = eligibility.rows[rows, DIFFERENT]
     (groups, asking), ascending = np.unique(query_keys, return_counts=True), np.sort(row_keys)
     sizes = ascending.searchsorted(groups, "right") - ascending.searchsorted(groups)
-    large = groups[cost.is_repaid(asking, sizes, len(rows) - sizes)]
+    large = groups[_skipping_cost(asking, sizes, len(rows) - sizes) > cost.of(len(rows) - sizes)]
     for group in large:
         yield Part(part.queries[query_keys == group], rows[row_keys != group])
     if len(large) < len(groups):

@@ -44,6 +44,7 @@ from nearkin.simd.routine import address, aligned_empty
 from nearkin.simd.tile import MOST_LANES
 
 HIT_COST = 6.0  # nanoseconds
+ANY_KEY = 2**63 - 1  # above the key of NaN, so that undefined distances can fill a list too
 _SPARE = MOST_LANES + LANES  # room for one more panel of hits, which are written in whole vectors
 _LARGEST_SURE_SCORE = 1e37  # a higher float32 score may have saturated
 _MOST_KEPT_SORTED = 64  # with a larger k, selecting now and then is cheaper than inserting every hit

@@ -26,6 +26,8 @@ _SEARCH_COST = 4000  # a second search costs about as much as fetching this many
 class DeduplicatedIndex(MetricIndex):
     """A group is named by its first row. Its rows are members[starts[first]:][:sizes[first]]."""
 
+    _measures_lists = True
+
     def __init__(self, rows: np.ndarray, metric: Any, threads: int) -> None:
         super().__init__(rows, metric)
         self.members, starts = sort_into_groups(rows)
@@ -39,6 +41,8 @@ class DeduplicatedIndex(MetricIndex):
         self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
     ) -> Neighbors:
         """Search each distinct query once, and copy its result to its duplicates."""
+        if eligibility and eligibility.lists:  # they may name any row, and not only a distinct one
+            return self.distinct._nearest(queries, k, threads, eligibility)
         if eligibility:
             return self._nearest_eligible(queries, k, threads, eligibility)
         if len(queries) < _FEWEST_GROUPED_QUERIES:
@@ -77,7 +81,7 @@ class DeduplicatedIndex(MetricIndex):
 
         def expand_ties(positions: np.ndarray, groups: Matches) -> None:
             some = tied[positions]
-            keys = eligibility._replace(queries=eligibility.queries[some])
+            keys = eligibility.of(some)
             found.distances[some], found.rows[some] = nearest_members(groups, self._groups, keys, k)
 
         self.distinct._visit(queries[tied], found.distances[tied, -1], expand_ties, threads)

@@ -13,6 +13,7 @@ from nearkin.search.index import Neighbors, Visitor
 from nearkin.search.indexes.equidistant import MetricIndex
 from nearkin.search.strategies import FILTERS
 from nearkin.search.strategies.direct import Direct
+from nearkin.search.strategies.listed import ListSearcher
 from nearkin.simd.isa import InstructionSet, chosen
 
 
@@ -23,6 +24,7 @@ class DenseIndex(MetricIndex):
     """
 
     metric: CompiledMetric
+    _measures_lists = True
 
     def __init__(
         self,
@@ -45,7 +47,8 @@ class DenseIndex(MetricIndex):
         self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
     ) -> Neighbors:
         job = NearestJob(queries, self.metric, k, eligibility)
-        execute(job, self.planner, threads)
+        lists = eligibility and eligibility.lists
+        execute(job, ListSearcher(self.planner.direct.training, lists) if lists else self.planner, threads)
         return job.found
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:

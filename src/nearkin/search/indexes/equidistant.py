@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.progress import advance
-from nearkin.search.eligibility import Eligibility, for_queries
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.eligible_members import Groups, nearest_members
 from nearkin.search.index import TIE_BAND, Index, Neighbors, Tally, Visitor, take_off
 from nearkin.search.values import is_sparse
@@ -26,9 +26,9 @@ class MetricIndex(Index):
         if tied is None:
             return super().nearest(queries, k, threads, eligibility)
         queries, found = self._accept(queries), Neighbors.empty(len(tied), k)
-        others = _take(queries, ~tied), k, threads, for_queries(eligibility, ~tied)
+        others = _take(queries, ~tied), k, threads, eligibility and eligibility.of(~tied)
         found.distances[~tied], found.rows[~tied] = super().nearest(*others)
-        if keys := for_queries(eligibility, tied):
+        if keys := eligibility and eligibility.of(tied):
             all_rows = Groups(np.arange(self.shape[0]), np.array([0, self.shape[0]]))
             near = Neighbors(np.full((tied.sum(), 1), _DISTANCE), np.zeros((tied.sum(), 1), np.int64))
             found.distances[tied], found.rows[tied] = nearest_members(near.filled(), all_rows, keys, k)

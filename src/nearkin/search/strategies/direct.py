@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.jit import kernel
-from nearkin.search.engine.collector import ResultBuffers, Verifier, verify
+from nearkin.search.engine.collector import ANY_KEY, ResultBuffers, Verifier, verify
 from nearkin.search.engine.rows import BLOCK_VALUES, TrainingRows
 from nearkin.search.engine.strategy import DenseSearcher, Outcome, Precision, Searcher, Strategy, Task
 from nearkin.simd.intrinsics import LANES
@@ -17,7 +17,6 @@ from nearkin.simd.isa import InstructionSet
 
 _CACHED_BYTES = 8 << 20  # larger tables are read from main memory
 _ALL_ROWS = np.empty(0, np.int32)
-_ANY_KEY = 2**63 - 1  # above the key of NaN, so that undefined distances can fill a list too
 
 
 class Direct(Strategy):
@@ -49,7 +48,7 @@ class DirectSearcher(DenseSearcher):
     def search(self, task: Task) -> Outcome:
         states = task.new_states()
         if task.radii is None:
-            states["worst_key"] = _ANY_KEY
+            states["worst_key"] = ANY_KEY
         # Numba takes plain tuples sooner than named ones, which shows in the latency of a single query.
         _measure_all(tuple(self.verifier_for(task)), tuple(task.results), states, *self._rows)
         return Outcome(states["found"], np.zeros(len(states), bool))

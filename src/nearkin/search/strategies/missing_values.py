@@ -55,7 +55,9 @@ class MissingValueSearcher(ScanSearcher):
             score_error=bounds.score_error * training.width, stretch=bounds.stretch * (1 + _SCALING_ERROR)
         )
         arithmetic = SharedSums(RoughSum(_SPACE.norm), isa.vector_bits, SINGLE)
-        self.tile = MissingValueTile(arithmetic, isa.tile_queries, max(1, isa.tile_vectors // 2) * arithmetic.lanes)
+        self.tile = MissingValueTile(
+            arithmetic, isa.tile_queries, max(1, isa.tile_vectors // 2) * arithmetic.lanes
+        )
         ids = training.scattered(training.count)
         self.panels, _ = pack_rows(
             self.tile, self.quantizer, ids, lambda span: self._quantize(training.rows[ids[span]], 1), threads
