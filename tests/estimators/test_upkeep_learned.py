@@ -56,7 +56,9 @@ def test_added_rows_vote_under_the_same_metric(classifier):
 def test_removing_an_outlier_leaves_the_other_distances(classifier):
     before = classifier.kneighbors(PEOPLE[1:20], 150)
     distances, rows = classifier.remove(0).kneighbors(PEOPLE[1:20], 149)
-    assert_allclose(distances, before[0][before[1] > 0].reshape(19, 149), atol=1e-9)
+    expected, complete = before[0][before[1] > 0].reshape(19, 149), PEOPLE["pay"][1:20].notna()
+    assert_allclose(distances[complete], expected[complete], atol=1e-9)
+    assert_allclose(distances, expected, atol=1e-5)  # a row with an unknown value is placed on a fine grid
     assert_array_equal(rows[:, 0], np.arange(19))
 
 

@@ -107,3 +107,13 @@ def test_added_and_removed_rows_are_exported(assert_agrees, table):
     model.partial_fit(rows[100:110], target[100:110])
     model.remove([0, 105])
     assert_agrees(model, queries, traced=True)
+
+
+@pytest.mark.parametrize("metric", ["auto", "euclidean"])
+def test_rows_with_unknown_values_agree(assert_agrees, table, metric):
+    """Rounded columns make long ties. A missing value in the first column is learned, and not unknown."""
+    rows, target, queries = table
+    random, weights = np.random.default_rng(0), np.arange(600) % 3
+    queries = np.where(random.random((30, 7)) < 0.3, np.nan, queries[:30])
+    assert_agrees(AutoClassifier(metric=metric).fit(rows.round(), target > 0), queries.round())
+    assert_agrees(AutoRegressor(metric=metric).fit(rows, target, sample_weight=weights), queries)

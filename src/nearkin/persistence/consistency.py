@@ -102,6 +102,8 @@ def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     _require(
         all(_is_array(it, np.uint8, 1) and it.max() < FOLDS for it in folds), "a row is in no known fold"
     )
+    unknown = encoder.unknown_columns or []
+    _require(all(type(at) is int and 0 <= at < table.shape[1] for at in unknown), "a column is not listed")
     return (
         list(map(len, table.columns + folds)),
         [table.shape[1], len(encoder.importances)],

@@ -98,7 +98,7 @@ def _encoder_1(kind: str, old: Content) -> Record:
     }
     if old["_space"].kind == "learned space":
         old["_space"].fields.update(_ONE_MEMBER)
-    return Record("table encoder", fields | _renamed(old, names) | {"folds": None})
+    return Record("table encoder", fields | _renamed(old, names) | {"folds": None, "unknown_columns": None})
 
 
 def _index_1(index: Record) -> Any:

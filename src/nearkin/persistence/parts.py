@@ -41,7 +41,8 @@ PARTS = {
     "scaling": _part("tables.encoding.scaling.Scaling", "offset spread"),
     "table encoder": _part(
         "predictors.table.TableEncoder",
-        "columns table space scale metric metric_params ignored importances weight_unit folds",
+        "columns table space scale metric metric_params ignored importances weight_unit "
+        "folds unknown_columns",
     ),
     "table": _part("tables.columns.Table", "names columns"),
     "learned space": _part("tables.encoding.spaces.LearnedSpace", "features curves fold_curves is_ensemble"),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nearkin.learning.calibration.intervals import Estimates
 from nearkin.predictors.validation import Columns
 from nearkin.search import Index
 
@@ -47,6 +48,20 @@ class Encoder(ABC):
     def left_out_index(self, index: Index, threads: int) -> Index:
         """The index in which to predict training rows, so that their own targets have no say."""
         return index
+
+    def search_for(self, index: Index, rows: Any, threads: int) -> tuple[Index, Any]:
+        """The index to search for some rows, and the rows as its queries."""
+        return index, self.encode(rows, threads)
+
+    def soften(  # noqa: B027
+        self, predictor: "Predictor", rows: Any, shares: np.ndarray, probabilities: np.ndarray
+    ) -> None:
+        """Soften, in place, the probabilities of rows that are unlike those they were calibrated on."""
+
+    def widen(  # noqa: B027
+        self, predictor: "Predictor", rows: Any, estimates: Estimates, intervals: np.ndarray, coverage: float
+    ) -> None:
+        """Widen, in place, the intervals of rows that are unlike those they were calibrated on."""
 
     def warn_of_drift(self, rows: Any) -> None:  # noqa: B027
         """Warn where queries are unlike the training rows, if this kind of input can tell."""

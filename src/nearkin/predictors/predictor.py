@@ -82,20 +82,26 @@ class Predictor:
     def encode(self, rows: Any) -> Any:
         return None if rows is None else self.encoder.encode(rows, self.threads)
 
+    def _search_for(self, rows: Any) -> tuple[Index, Any]:
+        return (self.index, None) if rows is None else self.encoder.search_for(self.index, rows, self.threads)
+
     def nearest(self, rows: Any, k: int) -> Neighbors:
         """Find the k nearest training rows of each of some checked rows."""
-        points = self.encode(rows)
+        index, points = self._search_for(rows)
         self._require_stored_distances(points, k)
         if points is None:
-            return self.index.nearest_others(k, self.threads)
-        return self.index.nearest(points, k, self.threads)
+            return index.nearest_others(k, self.threads)
+        return index.nearest(points, k, self.threads)
 
     def query(self, rows: Any, own: np.ndarray | None = None) -> NeighborQuery:
         """Prepare checked rows for a vote. With `rows=None`, `own` may pick some of the training rows."""
-        points = self.encode(rows)
+        index, points = self._search_for(rows)
         self._require_stored_distances(points, self.rule.k)
-        index = self.encoder.left_out_index(self.index, self.threads) if rows is None else self.index
-        return NeighborQuery(index, self.targets.encoded, points, self.threads, own)
+        if rows is None:
+            index = self.encoder.left_out_index(index, self.threads)
+        query = NeighborQuery(index, self.targets.encoded, points, self.threads, own)
+        query.input_rows = rows
+        return query
 
     def ask(self, X: Any) -> NeighborQuery:
         """Check a user's queries, warn if they have drifted, and prepare them for a vote."""
@@ -115,7 +121,10 @@ class Predictor:
         if self.kind.by_radius:
             self._treat_outliers(result, probabilities)
         if self.vote.temperature and (probabilities or threshold is not None):
-            result.probabilities[0] = self.vote.temperature.apply(result.probabilities[0])
+            shares = result.probabilities[0]
+            result.probabilities[0] = self.vote.temperature.apply(shares)
+            if query.input_rows is not None:
+                self.encoder.soften(self, query.input_rows, shares, result.probabilities[0])
         if threshold is not None:
             result.answers[0] = decide(result.probabilities[0], *threshold_classes(threshold, self.targets))
         return result
@@ -162,10 +171,13 @@ class Predictor:
     def predict_intervals(self, query: NeighborQuery, coverage: float) -> tuple[np.ndarray, np.ndarray]:
         """Give (outputs, queries) predictions and (queries, outputs, 2) conformal bounds, from one search."""
         estimates = estimate(query, self.rule)
-        return estimates.predictions, bounds(estimates, self._calibration, coverage)
+        intervals = bounds(estimates, self.calibration, coverage)
+        if query.input_rows is not None:
+            self.encoder.widen(self, query.input_rows, estimates, intervals, coverage)
+        return estimates.predictions, intervals
 
     @lazy
-    def _calibration(self) -> Calibration:
+    def calibration(self) -> Calibration:
         if self.vote.calibration and self.vote.calibration[0] == self.rule:
             return self.vote.calibration[1]
         index = self.encoder.left_out_index(self.index, self.threads)

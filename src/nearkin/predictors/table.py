@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.learning.calibration.intervals import Estimates
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted, cross_fit
 from nearkin.learning.metric_learning.importances import permutation_importances
+from nearkin.learning.metric_learning.subspaces import UNKNOWN, SubspaceIndex
 from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.learning.tuning.exponential_weights import typical_weight
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.metrics import resolve_metric
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
+from nearkin.predictors.missing_values import MissingValues
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.table_summary import wild_target_notices
@@ -44,6 +47,7 @@ from nearkin.tables.encoding.fitting import (
     without_unused_values,
 )
 from nearkin.tables.encoding.forgetting import confined_to, without_traces
+from nearkin.tables.encoding.missingness import unknown_if_missing
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
@@ -67,6 +71,9 @@ class TableEncoder(UpdatableEncoder):
     importances: np.ndarray
     weight_unit: float = 1.0  # the sample weight that counts as one neighbour
     folds: np.ndarray | None = None  # each training row's, where the space has `fold_curves`
+    # The columns in which a query's missing value is unknown. None for a scaled space or a model of format 1:
+    # those fill in the median, and never widen an interval.
+    unknown_columns: list[int] | None = None
 
     @property
     def used_columns(self) -> list[int]:
@@ -86,6 +93,13 @@ class TableEncoder(UpdatableEncoder):
     @lazy
     def profile(self) -> TrainingProfile:
         return TrainingProfile(self.table, columns_of(self.space.features))
+
+    @lazy
+    def missing_values(self) -> MissingValues | None:
+        if self.unknown_columns is None or not isinstance(self.space, LearnedSpace):
+            return None
+        metric = resolve_metric(self.metric, self.metric_params)
+        return MissingValues(self.space, self.table, self.unknown_columns, metric)
 
     def drift(self, rows: Table | None) -> dict[str, str]:
         """Say how some rows differ from the training rows, for each column in which they do."""
@@ -115,6 +129,23 @@ class TableEncoder(UpdatableEncoder):
         positions = knot_positions(space.features, self.table)
         return cross_fit(positions, space.fold_curves, self.folds, index.metric, threads)
 
+    def search_for(self, index: Index, rows: Table, threads: int) -> tuple[Index, Any]:
+        if self.missing_values:
+            return self.missing_values.search_for(index, rows)
+        return super().search_for(index, rows, threads)
+
+    def soften(
+        self, predictor: Predictor, rows: Table, shares: np.ndarray, probabilities: np.ndarray
+    ) -> None:
+        if self.missing_values:
+            self.missing_values.soften(predictor, rows, shares, probabilities)
+
+    def widen(
+        self, predictor: Predictor, rows: Table, estimates: Estimates, intervals: np.ndarray, coverage: float
+    ) -> None:
+        if self.missing_values:
+            self.missing_values.widen(predictor, rows, estimates, intervals, coverage)
+
     def training_rows(self, index: Index) -> Table:
         return self.table
 
@@ -137,10 +168,14 @@ class TableEncoder(UpdatableEncoder):
             spaces, which = list(map(self.space.of_fold, range(FOLDS))), self.folds
         typical = [space.parts(_evenly_spaced(table, _TYPICAL_ROWS)) for space in spaces]
         queries = [iter(space.parts(rows.take(which == at))) for at, space in enumerate(spaces)]
-        for cells, at, found in zip(rows.cells(slice(None)), which, neighbors, strict=True):
+        # An unknown value adds nothing to a distance.
+        unknown = (points == UNKNOWN)[..., None] if isinstance(index, SubspaceIndex) else [False] * len(which)
+        for cells, at, lacks, found in zip(rows.cells(slice(None)), which, unknown, neighbors, strict=True):
             query = next(queries[at])
             terms, usual = (
-                spaces[at].terms(query, others, self.columns.width, self.metric, self.metric_params)
+                spaces[at].terms(
+                    query, np.where(lacks, query, others), self.columns.width, self.metric, self.metric_params
+                )
                 for others in (spaces[at].parts(table.take(found)), typical[at])
             )
             yield Comparison(table.names, cells, table.cells(found), terms, usual.mean(axis=0))
@@ -231,9 +266,11 @@ def _fit(
     metric_params = ({"p": 2, "w": None} if metric_name == "minkowski" else {}) | (params.metric_params or {})
     metric = resolve_metric(metric_name, metric_params)
     space: LearnedSpace | ScaledSpace
+    unknown = None
     learning = params.scale == "auto" and params.metric in _LEARNABLE
     if learning and (learned := learn_space(table, used, encoded, sample, random, threads)):
         space, scale, folds = learned.space, "learned", learned.folds
+        unknown = unknown_if_missing(table, columns_of(space.features), sample.rows, encoded)
         assert space.fold_curves is not None
         is_small = encoded.size <= _ENSEMBLE_ROWS and len(space.features) <= _ENSEMBLE_FEATURES
         left_out = cross_fit(learned.positions, space.fold_curves, folds, metric, threads)
@@ -255,7 +292,17 @@ def _fit(
         worth, folds = space.spreads(_evenly_spaced(table.take(sample.rows), _SPREAD_ROWS)), None
 
     encoder = TableEncoder(
-        columns, table, space, scale, metric_name, metric_params, ignored, _shares(worth), weight_unit, folds
+        columns,
+        table,
+        space,
+        scale,
+        metric_name,
+        metric_params,
+        ignored,
+        _shares(worth),
+        weight_unit,
+        folds,
+        unknown,
     )
     findings = {"leaks_": leaks, "n_copies_": int(encoded.size - 1 - sample.duplicate_ids.max())}
     return Predictor(kind, params, encoder, index, targets, vote, findings)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.estimators.base import predictor_of
+from nearkin.tables.diagnostics.warnings import ChangedInputWarning
 from nearkin.tensorflow.inputs import AUTO
 
 _ROWS = 32
@@ -18,6 +19,7 @@ def require_agreement(model: Any, graph: Any) -> None:
     results = {name: tensor.numpy() for name, tensor in graph.predict(rows).items()}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
+        warnings.filterwarnings("ignore", category=ChangedInputWarning)
         predictions = model.predict(rows)
         probabilities = model.predict_proba(rows) if graph.classifying else []
     if not graph.classifying:
@@ -49,4 +51,6 @@ def _voting_rows(model: Any) -> np.ndarray:
         return predictor.training_rows[positions].astype(np.float64)
     unused = np.full(len(positions), np.nan)
     columns = predictor.training_rows.take(positions).columns
-    return np.column_stack([each.astype(float) if each.dtype.kind in "biuf" else unused for each in columns])
+    rows = np.column_stack([each.astype(float) if each.dtype.kind in "biuf" else unused for each in columns])
+    # Two more rows each lack every other column.
+    return np.vstack([rows, np.where(np.arange(len(columns)) % 2 == [[0], [1]], np.nan, rows[0])])

@@ -47,9 +47,7 @@ class Distance(tf.Module):
         """For each i, the distance from prepared query `query_indices[i]` to training row `rows[i]`."""
 
         def measure(query_indices: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-            return self._measure(
-                self.weight_columns(self.prepared_rows(rows) - tf.gather(queries, query_indices)), assumptions
-            )
+            return self.between(self.prepared_rows(rows), tf.gather(queries, query_indices), assumptions)
 
         if assumptions is not None:
             return measure(query_indices, rows)
@@ -57,6 +55,9 @@ class Distance(tf.Module):
         return in_blocks(
             lambda span: measure(query_indices[span], rows[span]), tf.size(rows), self.block, item, 4
         )
+
+    def between(self, points: tf.Tensor, queries: tf.Tensor, assumptions: Assumptions) -> tf.Tensor:
+        return self._measure(self.weight_columns(points - queries), assumptions)
 
     def prepared_rows(self, rows: Any) -> tf.Tensor:
         return tf.cast(tf.gather(self.rows, rows), tf.float64)

@@ -68,7 +68,7 @@ class _Learned(tf.Module):
         self.knot_offsets = as_variable((np.cumsum(sizes) - sizes)[:, None], tf.float64)
         self.values_per_row = len(features) * curves[0].size
 
-    def _knot_positions(self, rows: tf.Tensor) -> tf.Tensor:
+    def knot_positions(self, rows: tf.Tensor) -> tf.Tensor:
         """Each value's fractional index among all features' knots, in shape (n_features, n_rows)."""
         numbers = tf.transpose(tf.clip_by_value(self.numbers(rows), self.knots[:, 0], self.last_knots))
         segments = tf.searchsorted(self.knots, numbers, side="right") - 1
@@ -76,16 +76,16 @@ class _Learned(tf.Module):
         return 1 / (high - low) * (numbers - low) + tf.cast(segments, tf.float64) + self.knot_offsets
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
-        positions = self._knot_positions(rows)
-        knots = tf.cast(positions, tf.int32)
-        low, high = (
-            tf.gather(self.curves, tf.minimum(knots + step, self.curves.shape[0] - 1)) for step in (0, 1)
-        )
-        heights = low + (positions - tf.floor(positions))[:, :, None, None] * (high - low)
-        points = tf.concat(
-            [tf.transpose(heights[..., 0], [1, 2, 0]), tf.cumsum(heights[..., 1:])[-1]], axis=2
-        )
-        return tf.concat(tf.unstack(points, self.curves.shape[1], axis=1), axis=1)
+        return embed(self.knot_positions(rows), self.curves)
+
+
+def embed(positions: tf.Tensor, curves: tf.Variable) -> tf.Tensor:
+    """The points at (n_features, n_rows) positions, on curves of shape (n_knots, n_members, n_outputs)."""
+    knots = tf.cast(positions, tf.int32)
+    low, high = (tf.gather(curves, tf.minimum(knots + step, curves.shape[0] - 1)) for step in (0, 1))
+    heights = low + (positions - tf.floor(positions))[:, :, None, None] * (high - low)
+    points = tf.concat([tf.transpose(heights[..., 0], [1, 2, 0]), tf.cumsum(heights[..., 1:])[-1]], axis=2)
+    return tf.concat(tf.unstack(points, curves.shape[1], axis=1), axis=1)
 
 
 def convert_encoder(model: Any) -> _Scaled | _Learned:

@@ -14,8 +14,11 @@ from nearkin.tensorflow.agreement import require_agreement
 from nearkin.tensorflow.distances import convert_metric
 from nearkin.tensorflow.graph import Assumptions, as_variable, either, in_blocks, table
 from nearkin.tensorflow.inputs import convert_encoder
-from nearkin.tensorflow.search import BLOCK_PAIRS, SearchModule, smallest
+from nearkin.tensorflow.missing_values import SubspaceModule
+from nearkin.tensorflow.search import BLOCK_PAIRS, CandidateRows, SearchModule, smallest
 from nearkin.tensorflow.vote import ClassVote, Decision, VoteWeights, WeightedMean
+
+_DEVICE = "/CPU:0"  # a GPU adds in no fixed order, and may multiply with 10 bits
 
 
 class PredictorModule(tf.Module):
@@ -31,6 +34,8 @@ class PredictorModule(tf.Module):
         assert rule.k  # a radius model is refused above
         encoded.require_enough_weight(rule.k)
         self.search = SearchModule(measure(rows, index.metric), rule.k, encoded.sample_weights)
+        missing = getattr(fitted.encoder, "missing_values", None)
+        self.subspace = SubspaceModule(fitted, missing, self.inputs) if missing and missing.columns else None
         self.weigh_votes = VoteWeights(rule, encoded.sample_weights, self.search.max_neighbors)
         self.classifying = encoded.class_weights is not None
         self.flat = not targets.is_2d
@@ -66,26 +71,58 @@ class PredictorModule(tf.Module):
         rows, assumptions = tf.ensure_shape(rows, [None, self.columns.shape[0]]), list[tf.Tensor]()
         size = min(self.block, self.search.first_block)
         first = self._answer(rows[:size], assumptions)
+        if self.subspace is not None:
+            assumptions.append(~tf.reduce_any(self.subspace.unknown(rows[:size])))
         is_valid = functools.reduce(tf.logical_and, assumptions)
         item = {name: tf.TensorSpec(part.shape[1:], part.dtype) for name, part in first.items()}
 
         def general_path() -> dict[str, tf.Tensor]:
             done = tf.where(is_valid, size, 0)
             left = rows[done:]
-            rest = in_blocks(lambda span: self._answer(left[span], None), tf.shape(left)[0], self.block, item)
+            rest = in_blocks(lambda span: self._answer_some(left[span]), tf.shape(left)[0], self.block, item)
             return {name: tf.concat([part[:done], rest[name]], axis=0) for name, part in first.items()}
 
         return either(is_valid & (tf.size(rows, tf.int64) <= size * rows.shape[1]), first, general_path)
 
+    def _answer_some(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Answer the rows before the first with an unknown value, or that row if it leads."""
+        if self.subspace is None:
+            return self._answer(rows, None)
+        lacking = tf.reduce_any(self.subspace.unknown(rows), axis=1)
+        complete = tf.math.count_nonzero(tf.cumsum(tf.cast(lacking, tf.int32)) == 0, dtype=tf.int32)
+        return tf.cond(
+            complete > 0, lambda: self._answer(rows[:complete], None), lambda: self._answer_lacking(rows[:1])
+        )
+
+    def _answer_lacking(self, row: tf.Tensor) -> dict[str, tf.Tensor]:
+        assert self.subspace is not None
+        with tf.device(_DEVICE):
+            query, points = self.subspace.points(row)
+            distances = self.search.distance.between(points, query, None)
+            found = CandidateRows(distances[None], tf.range(self.subspace.size, dtype=tf.int64)[None])
+        return self._vote(found, query, points, None, self.subspace.temperature(row))
+
     def _answer(self, rows: tf.Tensor, assumptions: Assumptions) -> dict[str, tf.Tensor]:
-        with tf.device("/CPU:0"):  # a GPU adds in no fixed order, and may multiply with 10 bits
+        with tf.device(_DEVICE):
             found = self.search(queries := self.inputs(rows), assumptions)
+        return self._vote(found, queries, self.search.distance.rows, assumptions)
+
+    def _vote(
+        self,
+        found: CandidateRows,
+        queries: tf.Tensor,
+        points: Any,
+        assumptions: Assumptions,
+        temperature: tf.Tensor | None = None,
+    ) -> dict[str, tf.Tensor]:
+        with tf.device(_DEVICE):
             distances, order = smallest(found.distances, self.search.listed)
-            votes = self.weigh_votes(found, distances, order, queries, self.search.distance.rows)
+            votes = self.weigh_votes(found, distances, order, queries, points)
             answers = [aggregate(votes, assumptions) for aggregate in self.aggregators]
         results = {"neighbors": tf.gather(found.rows, order, batch_dims=1), "distances": distances}
         for output, labels in enumerate(self.labels):
-            winners, results[self.key("probabilities", output)] = self.decide(*answers[output])
+            winners, shares = answers[output]
+            winners, results[self.key("probabilities", output)] = self.decide(winners, shares, temperature)
             answers[output] = tf.gather(labels, winners)
         return results | {"predictions": answers[0] if self.flat else tf.stack(answers, axis=1)}
 

@@ -187,9 +187,12 @@ class Decision(tf.Module):
         self.sought = None if sought is None else as_variable(sought[0])
         self.threshold = None if sought is None else as_variable(sought[1] * (1 - TIE_BAND), tf.float64)
 
-    def __call__(self, winners: tf.Tensor, probabilities: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        if self.tempering is not None:
-            raised, smoothing = probabilities ** self.tempering[0], self.tempering[1]
+    def __call__(
+        self, winners: tf.Tensor, probabilities: tf.Tensor, temperature: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """`temperature` is a power and a smoothing to use in place of the model's own."""
+        if (temperature := self.tempering if temperature is None else temperature) is not None:
+            raised, smoothing = probabilities ** temperature[0], temperature[1]
             probabilities = raised * ((1 - smoothing) / tf.reduce_sum(raised, axis=1, keepdims=True))
             probabilities += smoothing / tf.cast(tf.shape(probabilities)[1], tf.float64)
         if self.sought is not None:

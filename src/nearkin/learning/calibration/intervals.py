@@ -5,6 +5,7 @@ quantile of residual / spread over leave-one-out predictions of the training row
 """
 
 import copy
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -39,10 +40,15 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    index: Index, encoded: EncodedTargets, rule: VoteRule, threads: int = 1, groups: np.ndarray | None = None
+    index: Index,
+    encoded: EncodedTargets,
+    rule: VoteRule,
+    threads: int = 1,
+    groups: np.ndarray | None = None,
+    most: float = math.inf,
 ) -> Calibration:
-    """Calibrate by leave-one-out, on all training rows or a large sample."""
-    own, weights = sample_rows(encoded)
+    """Calibrate by leave-one-out, on all training rows or a large sample, of at `most` so many."""
+    own, weights = sample_rows(encoded, most)
     estimates = estimate(NeighborQuery(index, encoded, None, threads, own, groups), rule)
     answered = ~np.isnan(estimates.predictions).any(axis=0)
     if not answered.any():

@@ -3,6 +3,7 @@
 Otherwise a row's own target would have shaped its neighbours, and leave-one-out scores would be too good.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,20 @@ from nearkin.search.index import Index, Matches, Neighbors, Visitor
 _MANY_ROWS = 50_000  # above this, folds are searched one by one, so that Ctrl-C takes effect promptly
 
 
-class CrossFitted(Index):
+class PerQuerySpaces(Index):
+    """An index in which the rows' points depend on the query."""
+
+    axes: int
+
+    @abstractmethod
+    def points_around(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points of some queries, and of their (queries, matches) rows, in each query's space."""
+
+    def _accept(self, queries: Any) -> Any:
+        return queries
+
+
+class CrossFitted(PerQuerySpaces):
     """One index of all rows for each fold. A query is a row number, and goes to the index of its fold."""
 
     def __init__(self, indexes: list[Index], folds: np.ndarray) -> None:
@@ -30,15 +44,11 @@ class CrossFitted(Index):
         """The points of all rows, in the space where this one is a query."""
         return self._points[self._folds[row]]
 
-    def points_around(self, own: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points of the queries `own`, and of their (queries, matches) rows, in each query's space."""
-        queries, points = np.empty((len(own), self.axes)), np.empty((*rows.shape, self.axes))
-        for positions, index, own_points in self._by_fold(own[:, None]):
-            queries[positions], points[positions] = own_points, index.rows.take(rows[positions], axis=0)
-        return queries, points
-
-    def _accept(self, queries: Any) -> Any:
-        return queries
+    def points_around(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own, points = np.empty((len(queries), self.axes)), np.empty((*rows.shape, self.axes))
+        for positions, index, own_points in self._by_fold(queries):
+            own[positions], points[positions] = own_points, index.rows.take(rows[positions], axis=0)
+        return own, points
 
     def _by_fold(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, Index, np.ndarray]]:
         """Yield for each fold the positions of its queries, its index, and those queries' points."""

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learning.metric_learning.cross_fitting import CrossFitted
+from nearkin.learning.metric_learning.cross_fitting import CrossFitted, PerQuerySpaces
 from nearkin.learning.voting.counting import PEAKED, NeighborBatch, exponential_strength, measure_lists
 from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.learning.voting.neighbor_query import NeighborQuery
@@ -63,15 +63,16 @@ def centred_weights(
     complete, width = np.flatnonzero(batch.positions >= 0), min(needed_lengths.max(), rows.shape[1])
     index = query.index.whole if isinstance(query.index, WithoutGroups) else query.index
     routine = compiled(_CovarianceProduct()).address
-    # A cross-fitted query has one member: the one that was learned without it.
-    axes, members = (index.axes, 1) if isinstance(index, CrossFitted) else (index.shape[1], members)
+    axes = index.axes if isinstance(index, PerQuerySpaces) else index.shape[1]
+    if isinstance(index, CrossFitted):  # whose query has one member: the one that was learned without it
+        members = 1
     peaked = bool(name == CENTRED[PEAKED])
 
     def work(span: slice) -> None:
         some = complete[span]
         queries, neighbors = query.points(batch.positions[some]), rows[some, :width]
-        if isinstance(index, CrossFitted):
-            queries, points = index.points_around(queries[:, 0], neighbors)
+        if isinstance(index, PerQuerySpaces):
+            queries, points = index.points_around(queries, neighbors)
         else:
             points = take_rows(index, neighbors.ravel()).reshape(*neighbors.shape, -1)
         neighborhoods = _Neighborhoods(

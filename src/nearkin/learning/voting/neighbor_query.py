@@ -29,6 +29,8 @@ class NeighborQuery:
     none votes on itself. With `groups`, no row of its own group does either.
     """
 
+    input_rows: Any = None  # the queries in their own units, where a predictor was given any
+
     def __init__(
         self,
         index: Index,
