@@ -22,7 +22,7 @@ NOON = dt.datetime(2024, 3, 1, 12)
         (pd.Categorical([7, None]), "text", ["7", None]),
         (["1.5", " "], "number", [1.5, None]),
         (["4", "?", "N/A"], "number", [4, None, None]),
-        (["NA", "none"], "text", ["NA", "none"]),
+        (["NA", "none"], "text", [None, "none"]),
         (["02139", "10001"], "text", ["02139", "10001"]),
         ([1.0, True, "many"], "text", ["1", "True", "many"]),
         ([1, "many"], "text", ["1", "many"]),

@@ -153,11 +153,23 @@ def _are_weights(value: Any) -> bool:
     return _is_array(value, np.float64, 1) and 0 <= value.min() <= value.max() < np.inf
 
 
-def _check_table(names: Any, columns: Any) -> None:
+def _check_table(names: Any, columns: Any, formats: Any) -> None:
     named = all(isinstance(name, str) for name in names)
     _require(named and len(names) == len(columns) > 0, "the columns do not fit their names")
     for column in columns:
         _require(_is_column(column), "a column is of no known type")
+    is_text = {name: column.dtype.kind == "O" for name, column in zip(names, columns, strict=True)}
+    _require(
+        all(is_text[it.name] == (it.kind == "text") for it in formats), "a format does not fit its column"
+    )
+
+
+def _check_column_format(
+    kind: Any, decimal: Any, unit: Any, spellings: Any, sentinel: Any, **rest: Any
+) -> None:
+    known = kind in ("number", "text", "boolean", "date") and decimal in (None, ".", ",")
+    texts = all(isinstance(text, str) for text in [unit, rest["date_format"] or "", *spellings])
+    _require(known and texts and isinstance(sentinel, float | None), "a column's format is unknown")
 
 
 def _is_column(values: Any) -> bool:
@@ -255,6 +267,7 @@ _CHECKS: dict[str, Any] = {
     "learned space": _check_learned_space,
     "scaling": _check_scaling,
     "table": _check_table,
+    "column format": _check_column_format,
     "vote": _check_vote,
     "temperature": _check_temperature,
     "encoded targets": _check_encoded_targets,

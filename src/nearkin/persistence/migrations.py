@@ -74,6 +74,8 @@ def _encoder_1(kind: str, old: Content) -> Record:
     fields = {"columns": Record("columns", columns)}
     if intake := old.get("_intake") or ("_input" in old and old["_input"].fields.get("intake")):
         intake.fields["white_level"] = None
+    if table := old.get("_table") or ("_input" in old and old["_input"].fields.get("heading")):
+        table.fields["formats"] = ()
     if "_intake" in old:
         return Record("image encoder", fields | {"intake": old["_intake"]})
     if "_input" in old:

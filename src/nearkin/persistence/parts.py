@@ -44,7 +44,11 @@ PARTS = {
         "columns table space scale metric metric_params ignored importances weight_unit "
         "folds unknown_columns",
     ),
-    "table": _part("tables.columns.Table", "names columns"),
+    "table": _part("tables.columns.Table", "names columns formats"),
+    "column format": _part(
+        "tables.parsing.column.Column",
+        "name kind decimal unit notation sentinel date_format keeps_na spellings",
+    ),
     "learned space": _part("tables.encoding.spaces.LearnedSpace", "features curves fold_curves is_ensemble"),
     "scaled space": _part("tables.encoding.spaces.ScaledSpace", "features scaling"),
     "feature": _part("tables.encoding.features.Feature", "column aspect knots fill"),

@@ -27,7 +27,7 @@ from nearkin.predictors.vote import with_feasible_k
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import Index, build_index, with_rows, without_rows
-from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table
+from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table, without_sentinel
 from nearkin.tables.columns import read_targets as targets_with_missing
 from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.leaks import find_leaks
@@ -195,7 +195,9 @@ class TableEncoder(UpdatableEncoder):
 
     def without_rows(self, predictor: Predictor, kept: np.ndarray) -> Predictor:
         encoder = replace(
-            self, table=self.table.take(kept), folds=None if self.folds is None else self.folds[kept]
+            self,
+            table=self.table.take(kept).without_absent_categories(),
+            folds=None if self.folds is None else self.folds[kept],
         )
         if not isinstance(self.space, LearnedSpace):
             return encoder._rescaled(predictor)
@@ -230,6 +232,8 @@ def fit_table(kind: Kind, params: Params, data: TrainingData) -> Predictor:
             "class_weight must be above 0, or a row amid that class gets no vote. To take a class out, "
             f"drop its rows, or give them a sample_weight of 0. Got {params.class_weight}."
         )
+    if kind.task == "regression" and data.y is not None:
+        data = data._replace(y=without_sentinel(data.y))
     data, unlabelled = fill_unlabelled(data)
     table = read_table(data.X)
     columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if has_names(data.X) else None)

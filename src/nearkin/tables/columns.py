@@ -1,47 +1,60 @@
 """Reads any data frame or array as a `Table` of typed NumPy columns: numbers, dates or text."""
 
 import functools
-import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import date, time, timedelta
-from itertools import filterfalse, islice
 from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin.runtime.warn import warn
 from nearkin.search.values import EXACT_INTEGERS
 from nearkin.tables.encoding.scaling import refuse_inexact_integers
+from nearkin.tables.parsing.column import Column
+from nearkin.tables.parsing.errors import CellError
+from nearkin.tables.parsing.sentinels import find_sentinel
 
 NUMBER, DATE, TEXT = "number", "date", "text"
 _DATETIME = "datetime64[us]"
-_MISSING_MARKERS = {
-    "",
-    "?",
-    "-",
-    "na",
-    "n/a",
-    "null",
-    "none",
-}  # among numbers or dates that are written as text
-_GUESSED_CELLS = 1000  # enough to tell codes from numbers
-_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_REMEDIES = {
+    "value": "Correct it, or make it a missing value. For categories, use a categorical type.",
+    "decimal": "Convert the column to numbers, or read the file with nearkin.read and its option decimal.",
+    "dates": "Convert the column to dates, or read the file with nearkin.read and its option dates.",
+}
 
 
 class Table(NamedTuple):
-    """Columns of numbers (NaN if missing), dates (NaT) or text (None)."""
+    """Columns of numbers (NaN if missing), dates (NaT) or text (None).
+
+    In training data, `formats` says how the values of some columns were written, so that queries are parsed
+    the same way. Text without an entry is taken as it is.
+    """
 
     names: list[str]
     columns: list[np.ndarray]
+    formats: tuple[Column, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.columns[0]), len(self.columns)
 
     def take(self, rows: Any) -> "Table":
-        return Table(self.names, [column[rows] for column in self.columns])
+        return Table(self.names, [column[rows] for column in self.columns], self.formats)
+
+    def without_absent_categories(self) -> "Table":
+        """With only those categories in `formats` that the rows have. The others may be private."""
+        cells = dict(zip(self.names, self.columns, strict=True))
+        formats = [
+            replace(it, spellings=sorted(set(it.spellings).intersection(cells[it.name])))
+            if it.spellings
+            else it
+            for it in self.formats
+        ]
+        return self._replace(formats=tuple(formats))
 
     def emptied(self, names: Sequence[str]) -> "Table":
         """With every value of these columns missing."""
@@ -49,7 +62,7 @@ class Table(NamedTuple):
             _empty_column(len(column), kind_of(column)) if name in names else column
             for name, column in zip(self.names, self.columns, strict=True)
         ]
-        return Table(self.names, columns)
+        return Table(self.names, columns, tuple(it for it in self.formats if it.name not in names))
 
     def cells(self, rows: Any) -> np.ndarray:
         """Some rows as a 2-d array of Python's own values."""
@@ -80,15 +93,60 @@ def _labels(frame: Any) -> list[Any]:
 def read_table(X: Any) -> Table:
     """Copy training data into a `Table`, and decide the kind of each column."""
     names, columns, categories = _split(X)
-    typed = []
+    parsed = _parse_text_columns(dict(zip(names, columns, strict=True)), categories, is_frame(X))
+    typed, formats = [], []
     for name, column in zip(names, columns, strict=True):
-        kind = TEXT if name in categories else _guess_kind(column, is_frame(X))
-        typed.append(np.array(_convert(column, kind, name)))
-        if column.dtype.kind == "O" and kind == NUMBER and (np.abs(typed[-1]) >= EXACT_INTEGERS).any():
+        if name in parsed:
+            described, values = parsed[name]
+        else:
+            kind = TEXT if name in categories else _kind_of_values(column)
+            described, values = None, np.array(_convert(column, kind, name))
+        if column.dtype.kind == "O" and values.dtype.kind == "f" and (np.abs(values) >= EXACT_INTEGERS).any():
             # Integers with missing values have just become floats, so rounding cannot be detected later.
             whole = [int(value) for value in column if isinstance(value, Integral)]
             refuse_inexact_integers(name, min(whole, default=0), max(whole, default=0))
-    return Table(names, typed)
+        if (sentinel := find_sentinel(values)) is not None:
+            warn(f"In column {name!r}, {sentinel:g} is taken for a missing value.")
+            described = replace(described or Column(name, "number", decimal="."), sentinel=sentinel)
+            values = np.where(values == sentinel, np.nan, values)
+        typed.append(values)
+        formats += [described] if described else []
+    return Table(names, typed, tuple(formats))
+
+
+def _parse_text_columns(
+    columns: dict[str, np.ndarray], categories: set[str], is_frame: bool
+) -> dict[str, tuple[Column, np.ndarray]]:
+    """The description and the values of each column that has strings, and is not declared categorical."""
+    texts = {
+        name: _convert(column, TEXT, name)
+        for name, column in columns.items()
+        if name not in categories and _has_strings(column)
+    }
+    if not texts:
+        return {}
+    from nearkin.tables.parsing.text_columns import parse_training  # Polars is slow to import
+
+    floats = (column[np.isfinite(column)] for column in columns.values() if column.dtype.kind == "f")
+    has_fractions = any((column % 1).any() for column in floats)
+    try:
+        parsed = parse_training(
+            texts, is_frame=is_frame, is_typed=len(texts) < len(columns), has_fractions=has_fractions
+        )
+    except CellError as error:
+        raise ValueError(
+            f"Column {error.column!r} holds {error.value!r} at position {error.rows[0]}, {error.cause}. "
+            + _REMEDIES[error.problem]
+        ) from None
+    for name, (_, values) in parsed.items():
+        if is_missing(values).all():  # later rows may bring values of any kind
+            parsed[name] = Column(name), _empty_column(len(values), TEXT)
+    return parsed
+
+
+def _has_strings(column: np.ndarray) -> bool:
+    code = column.dtype.kind
+    return code in "UT" or (code == "O" and any(isinstance(value, str) for value in column))
 
 
 def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner: str) -> Table:
@@ -112,16 +170,47 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
                 "as input."
             )
 
+    formats = {described.name: described for described in training.formats}
+
     def convert(at: int) -> np.ndarray:
         column, kind, name = columns[at], kind_of(training.columns[at]), training.names[at]
         try:
-            return _convert(column, kind, name)
+            # Unused text is only shown, and is best shown as it was given.
+            described = formats.get(name) if kind != TEXT or at in needed else None
+            return _convert_like(column, kind, name, described)
         except ValueError:
             if at in needed:
                 raise
             return _empty_column(len(column), kind)
 
     return Table(training.names, list(map(convert, range(len(columns)))))
+
+
+def _convert_like(column: np.ndarray, kind: str, name: str, described: Column | None) -> np.ndarray:
+    """Convert a column of queries to the `kind` of the training column, whose format is `described`."""
+    if kind == TEXT:
+        values = _convert(column, TEXT, name)
+        # Known categories need no parsing, which keeps the prediction of a single row fast.
+        is_clean = described is None or set(values.tolist()).difference(described.spellings) <= {None}
+    elif is_clean := not _has_strings(column):
+        values = _convert(column, kind, name)
+    else:
+        values = _convert(column, TEXT, name)
+    if not is_clean:
+        from nearkin.tables.parsing.text_columns import parse_like  # Polars is slow to import
+
+        try:
+            values = parse_like(
+                values, described or Column(name, "date" if kind == DATE else "number", decimal=".")
+            )
+        except CellError as error:
+            raise ValueError(
+                f"Column {name!r} should hold {kind}s, as it did in training. At position {error.rows[0]} it "
+                f"holds {error.value!r}, {error.cause}."
+            ) from None
+    elif described and described.sentinel is not None:
+        values = np.where(values == described.sentinel, np.nan, values)
+    return values
 
 
 def read_targets(y: Any) -> np.ndarray:
@@ -132,6 +221,15 @@ def read_targets(y: Any) -> np.ndarray:
     if plain.dtype.kind == "U" and (plain == "nan").any():
         return np.array(y, object)
     return plain
+
+
+def without_sentinel(y: Any) -> Any:
+    """A regression target, with NaN in place of a sentinel such as -999."""
+    values = np.asarray(y)
+    if (sentinel := find_sentinel(values.ravel())) is None:
+        return y
+    warn(f"In the target, {sentinel:g} is taken for a missing value.")
+    return np.where(values == sentinel, np.nan, values)
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -152,10 +250,6 @@ def _for_each(function: Callable[[Any], Any], column: np.ndarray, dtype: type) -
 def _is_missing_value(value: Any) -> bool:
     same = value == value  # False for NaN and NaT, and neither true nor false for pandas' NA
     return value is None or not (same is True or same is np.True_)
-
-
-def _is_blank(value: Any) -> bool:
-    return value.strip().lower() in _MISSING_MARKERS if isinstance(value, str) else _is_missing_value(value)
 
 
 def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.ndarray], set[str]]:
@@ -203,28 +297,19 @@ def _is_nested(value: Any) -> bool:
     return isinstance(value, list | dict | np.ndarray)
 
 
-def _guess_kind(column: np.ndarray, typed: bool) -> str:
-    """Decide a column's kind. Text that holds only numbers or only ISO dates counts as such.
-
-    In a `typed` frame, text of digits alone stays text, since it is a code such as a postcode.
-    """
-    if column.dtype.kind not in "OUT":
+def _kind_of_values(column: np.ndarray) -> str:
+    """The kind of a column without strings. Objects that are not all numbers or all dates become text."""
+    if column.dtype.kind != "O":
         return kind_of(column)
-    first = next((row for row, value in enumerate(column) if not _is_blank(value)), None)
+    first = next((value for value in column if not _is_missing_value(value)), None)
     if first is None:
         return TEXT
-    kind = DATE if _is_date(column[first]) else NUMBER
+    kind = DATE if _is_date(first) else NUMBER
     try:
-        _convert(column[first : first + 1], kind, "")  # most text fails at once
-        converted = _convert(column, kind, "")
+        _convert(column, kind, "")
     except ValueError:
         return TEXT
-    sample = list(islice(filterfalse(_is_missing_value, column), _GUESSED_CELLS))
-    if typed and all(isinstance(value, str) and value.isdigit() for value in sample):
-        return TEXT
-    if any(isinstance(value, str) and "_" in value for value in sample):  # Python reads "1_2" as 12
-        return TEXT
-    return TEXT if is_missing(converted).all() else kind
+    return kind
 
 
 def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
@@ -236,7 +321,7 @@ def _convert(column: np.ndarray, kind: str, name: str) -> np.ndarray:
         return _for_each(_as_text, column, object)
     if kind == NUMBER and code == "m":
         return column / np.timedelta64(1, "s")
-    known = ~(_for_each(_is_blank, column, bool) if code in "OUT" else is_missing(column))
+    known = ~is_missing(column)
     converted = _empty_column(len(column), kind)
     try:
         if known.any():
@@ -258,8 +343,6 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
 
 
 def _is_date(value: Any) -> bool:
-    if isinstance(value, str):
-        return bool(_ISO_DATE.match(value))
     return isinstance(value, date | np.datetime64) or hasattr(value, "start_time")  # one of pandas' periods
 
 
@@ -268,9 +351,9 @@ def _as_dates(values: np.ndarray) -> np.ndarray:
         return values.astype(_DATETIME)
     dates = []
     for value in values.tolist():
-        if not _is_date(value):  # NumPy would read 20240301 as microseconds, or its text as a year
-            raise ValueError(f"{value!r} is no date, nor written like 2024-03-01")
-        dates.append(value.strip() if isinstance(value, str) else getattr(value, "start_time", value))
+        if not _is_date(value):  # NumPy would read 20240301 as microseconds
+            raise ValueError(f"{value!r} is not a date")
+        dates.append(getattr(value, "start_time", value))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*timezone")  # it converts to UTC, as it should
         return np.array(dates, _DATETIME)

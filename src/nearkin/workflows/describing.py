@@ -104,6 +104,10 @@ def implied_schema(predictor: Predictor) -> Schema:
     table = stored_table(predictor)
     samples = table.columns if table else attributes.get("prototypes_", np.zeros((1, width))).T
     columns = [_column(name, values) for name, values in zip(names, samples, strict=True)]
+    if heading := table or getattr(getattr(encoder, "input", None), "heading", None):
+        for written in heading.formats:  # such as a unit, or the order of day and month
+            at = heading.names.index(written.name)
+            columns[at] = replace(written, name=names[at])
     columns += [replace(label, name=target, role="target")] * bool(task)
     return Schema(columns, task, named=bool(given), sparse=issparse(predictor.index.rows))
 

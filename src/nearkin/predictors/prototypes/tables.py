@@ -71,7 +71,7 @@ def learn_table_input(
     threads: int,
 ) -> TableInput:
     """Encode some columns: by a `learned` metric where the rows allow one, or else standardised."""
-    heading = table.take([])
+    heading = table.take([]).without_absent_categories()
     if learned:
         sample = draw_sample(table, columns, encoded, None, random)
         if fit := learn_space(table, columns, encoded, sample, random, threads):
