@@ -84,12 +84,20 @@ def test_a_removed_row_leaves_no_value_or_name(tmp_path, classifier, kind):
         assert np.isfinite(model.predict_interval(PEOPLE)).all()
 
 
-def test_a_level_that_only_another_spelling_keeps(classifier):
+def test_a_level_that_only_another_spelling_keeps():
+    # The values of a categorical column are stored as they are written.
+    classifier = AutoClassifier().fit(PEOPLE[:150].astype({"town": "category"}), GRADES[:150])
     shouted = PEOPLE[150:151].assign(town="LLANFAIRPWLL")
     point = classifier._predictor.encode(classifier._predictor.read(shouted))
     classifier.partial_fit(shouted, ["low"]).remove(0)
     assert b"Llanfairpwll" not in pickle.dumps(classifier)
     assert_allclose(classifier._predictor.index.rows[-1:], point, atol=1e-9)
+
+
+def test_an_added_row_takes_its_category_s_usual_spelling(classifier):
+    classifier.partial_fit(PEOPLE[150:151].assign(town="LLANFAIRPWLL"), ["low"])
+    assert b"LLANFAIRPWLL" not in pickle.dumps(classifier)
+    assert b"Llanfairpwll" not in pickle.dumps(classifier.remove([0, 150]))
 
 
 def test_one_row_may_be_all_that_is_left(classifier):
