@@ -80,7 +80,9 @@ def main():
     print("| Rule |", *(f"{name}, ms | Ratio |" for name in sets))
     print("|---|" + "--:|--:|" * len(sets))
     for name in columns[0]:
-        print(f"| {name} |", *(f"{it[name] * 1e3:,.0f} | {it[name] / it['unfiltered']:.2f} |" for it in columns))
+        print(
+            f"| {name} |", *(f"{it[name] * 1e3:,.0f} | {it[name] / it['unfiltered']:.2f} |" for it in columns)
+        )
 
     rows = glosses()
     queries, half = rows[:2000], rng.random(len(rows)) < 0.5

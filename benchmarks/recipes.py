@@ -16,7 +16,11 @@ def compare_scanpy(X, made):
     own = made["sc"].AnnData(X)
     made["sc"].pp.neighbors(own, n_neighbors=15, use_rep="X", transformer="sklearn")
     ours, theirs = (cells.obsp["connectivities"] > 0 for cells in (made["cells"], own))
-    return "share of the edges that both graphs have", ours.multiply(theirs).sum() / (ours + theirs).sum(), 0.99
+    return (
+        "share of the edges that both graphs have",
+        ours.multiply(theirs).sum() / (ours + theirs).sum(),
+        0.99,
+    )
 
 
 def compare_umap(X, made):
@@ -37,8 +41,15 @@ def compare_hdbscan(X, made):
 def main():
     X = make_blobs(1500, 10, centers=6, random_state=0)[0].astype(np.float32)
     X[:10] = X[10:20]  # duplicates are at distance 0, which a sparse graph can lose
-    recipes = dict(re.findall(r"^\*\*(\w+)\*\*.*?```py\n(.*?)```", PAGE.read_text(), re.DOTALL | re.MULTILINE))
-    checks = {"scanpy": compare_scanpy, "UMAP": compare_umap, "DBSCAN": compare_dbscan, "HDBSCAN": compare_hdbscan}
+    recipes = dict(
+        re.findall(r"^\*\*(\w+)\*\*.*?```python\n(.*?)```", PAGE.read_text(), re.DOTALL | re.MULTILINE)
+    )
+    checks = {
+        "scanpy": compare_scanpy,
+        "UMAP": compare_umap,
+        "DBSCAN": compare_dbscan,
+        "HDBSCAN": compare_hdbscan,
+    }
     print("| Recipe | Beside the library's own search | |\n|---|---|--:|")
     for name, compare in checks.items():
         exec(recipes[name], made := {"X": X})

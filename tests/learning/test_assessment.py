@@ -5,9 +5,8 @@ from scipy.stats import binomtest
 from nearkin.learning import assessment, splits
 from nearkin.learning.calibration.probabilities import ClassShares, decide, fit_temperature
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted
-from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.metrics import resolve_metric
-from nearkin.search import build_index
+from nearkin.search import Eligibility, build_index
 
 
 @pytest.mark.parametrize("right", [0, 37, 50])
@@ -57,7 +56,7 @@ def test_a_large_group_is_left_out_whole():
     spaces, own = [points * [1, 1 + fold] for fold in range(3)], np.arange(0, 1300, 7)
     crossed = CrossFitted([build_index(space, metric) for space in spaces], groups)
     for index, homes in [(crossed, groups), (build_index(points, metric), groups * 0)]:
-        found = WithoutGroups(index, groups).nearest_others(5, own=own)
+        found = index.nearest_others(5, own=own, eligibility=Eligibility.other_groups(groups, own))
         for row, listed in zip(own, found.rows, strict=True):
             distances = np.abs(spaces[homes[row]] - spaces[homes[row]][row]).sum(axis=1)
             assert (

@@ -1,4 +1,4 @@
-"""Indexes held to one strategy, whatever the planner would pick. Every registered filter is among them."""
+"""Indexes held to one strategy, whatever the planner would pick. Every filter of norms is among them."""
 
 from nearkin.metrics import resolve_metric
 from nearkin.search import accept_rows
@@ -6,6 +6,7 @@ from nearkin.search.engine.rows import TrainingRows
 from nearkin.search.indexes.dense import DenseIndex
 from nearkin.search.strategies import FILTERS
 from nearkin.search.strategies.direct import Direct
+from nearkin.search.strategies.missing_values import MissingValueScan
 from nearkin.search.strategies.scan import ByteScan
 from nearkin.search.strategies.sketch import SketchScan
 from nearkin.search.strategies.tree import KdTree
@@ -27,7 +28,12 @@ class NarrowSketchScan(SketchScan):
         return ByteScan.applies(training) and not training.space.packed and training.width >= 16
 
 
-_STAND_INS = {KdTreeWithShortlists: [KdTree, AlwaysShortlists], SketchScan: [NarrowSketchScan]}
+# The scan for missing values takes one metric only, and is tested in test_missing_values.py.
+_STAND_INS = {
+    MissingValueScan: [],
+    KdTreeWithShortlists: [KdTree, AlwaysShortlists],
+    SketchScan: [NarrowSketchScan],
+}
 TESTED_FILTERS = [tested for strategy in FILTERS for tested in _STAND_INS.get(strategy, [strategy])]
 STRATEGIES = [Direct, *TESTED_FILTERS]
 

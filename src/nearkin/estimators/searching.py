@@ -87,14 +87,7 @@ class KNeighborsSearch(KNeighborsMixin):
         eligibility = read_rules(predictor.size, count, where, same, different, before)
         limit = None if max_distance is None else checked_max_distance(max_distance)
         with progress_bar(count or predictor.size) if verbose else nullcontext():
-            if not eligibility:
-                found = predictor.nearest(rows, int(k))
-            elif rows is None:
-                found = predictor.index.nearest_others(int(k), predictor.threads, None, eligibility)
-            else:
-                found = predictor.index.nearest(
-                    predictor.encode(rows), int(k), predictor.threads, eligibility
-                )
+            found = predictor.nearest(rows, int(k), eligibility)
         if limit is not None:
             drop_beyond(found, limit)
         return tuple(found) if return_distance else found.rows

@@ -15,7 +15,7 @@ from nearkin.predictors.targets import Targets
 from nearkin.predictors.vote import FittedVote, threshold_classes, vote_rule
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
-from nearkin.search import Index, Neighbors, PrecomputedIndex, build_index, require_stored
+from nearkin.search import Eligibility, Index, Neighbors, PrecomputedIndex, build_index, require_stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +85,13 @@ class Predictor:
     def _search_for(self, rows: Any) -> tuple[Index, Any]:
         return (self.index, None) if rows is None else self.encoder.search_for(self.index, rows, self.threads)
 
-    def nearest(self, rows: Any, k: int) -> Neighbors:
+    def nearest(self, rows: Any, k: int, eligibility: Eligibility | None = None) -> Neighbors:
         """Find the k nearest training rows of each of some checked rows."""
         index, points = self._search_for(rows)
         self._require_stored_distances(points, k)
         if points is None:
-            return index.nearest_others(k, self.threads)
-        return index.nearest(points, k, self.threads)
+            return index.nearest_others(k, self.threads, None, eligibility)
+        return index.nearest(points, k, self.threads, eligibility)
 
     def query(self, rows: Any, own: np.ndarray | None = None) -> NeighborQuery:
         """Prepare checked rows for a vote. With `rows=None`, `own` may pick some of the training rows."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.jit import inlined
-from nearkin.simd.loads import int32_at, int64_at
+from nearkin.simd.intrinsics import int32_at, int64_at
 from nearkin.simd.routine import address
 
 SAME, DIFFERENT, BEFORE = range(3)

@@ -312,7 +312,7 @@ class Index(ABC):
         self, queries: Any, k: int, threads: int, eligibility: Eligibility | None
     ) -> Neighbors:
         if not is_sparse(queries):
-            return self._nearest(queries, k, threads, *([eligibility] if eligibility else []))
+            return self._nearest(queries, k, threads, eligibility)
         found = [
             self._nearest(
                 batch, k, threads, eligibility and eligibility.of(slice(first, first + batch.shape[0]))

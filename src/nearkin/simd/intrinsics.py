@@ -73,6 +73,16 @@ def address_of(code: Code, array: Value) -> Value:
     return array
 
 
+@_intrinsic(types.int32)
+def int32_at(code: Code, address: Value, index: Value) -> Value:
+    return code.load(address, I32, at=index)
+
+
+@_intrinsic(types.int64)
+def int64_at(code: Code, address: Value, index: Value) -> Value:
+    return code.load(address, I64, at=index)
+
+
 @_intrinsic(types.none)
 def prefetch(code: Code, address: Value) -> None:
     code.prefetch(address)

@@ -12,7 +12,7 @@ import numpy as np
 from nearkin.learning.metric_learning.curves import embed
 from nearkin.metrics import Metric
 from nearkin.runtime.threads import run_tasks
-from nearkin.search import build_index
+from nearkin.search import Eligibility, build_index
 from nearkin.search.index import Index, Matches, Neighbors, Visitor
 
 _MANY_ROWS = 50_000  # above this, folds are searched one by one, so that Ctrl-C takes effect promptly
@@ -22,6 +22,7 @@ class PerQuerySpaces(Index):
     """An index in which the rows' points depend on the query."""
 
     axes: int
+    _subset_cost = None  # the index of each space makes its own subsets
 
     @abstractmethod
     def points_around(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,10 +41,6 @@ class CrossFitted(PerQuerySpaces):
         self._points = [index.rows for index in indexes]
         self.axes = indexes[0].shape[1]
 
-    def points_for(self, row: int) -> np.ndarray:
-        """The points of all rows, in the space where this one is a query."""
-        return self._points[self._folds[row]]
-
     def points_around(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own, points = np.empty((len(queries), self.axes)), np.empty((*rows.shape, self.axes))
         for positions, index, own_points in self._by_fold(queries):
@@ -57,12 +54,15 @@ class CrossFitted(PerQuerySpaces):
             if len(positions):
                 yield positions, index, self._points[fold][queries[positions, 0]]
 
-    def _nearest(self, queries: Any, k: int, threads: int) -> Neighbors:
+    def _nearest(
+        self, queries: Any, k: int, threads: int, eligibility: Eligibility | None = None
+    ) -> Neighbors:
         found = Neighbors.empty(len(queries), k)
 
         def search(fold: tuple[np.ndarray, Index, np.ndarray]) -> None:
             positions, index, points = fold
-            found.distances[positions], found.rows[positions] = index.nearest(points, k, fold_threads)
+            rules = eligibility and eligibility.of(positions)
+            found.distances[positions], found.rows[positions] = index.nearest(points, k, fold_threads, rules)
 
         # An index plans its search on one thread, so it pays to search small ones in parallel.
         parallel_folds = threads if self.shape[0] < _MANY_ROWS else 1

@@ -66,8 +66,6 @@ class SubspaceIndex(PerQuerySpaces):
     `place` gives the points of complete queries.
     """
 
-    _subset_cost = None
-
     def __init__(self, full: Index, place: Callable[[np.ndarray], np.ndarray], subspaces: Subspaces) -> None:
         self.shape, self.metric, self.axes = full.shape, full.metric, full.shape[1]
         self._full, self._place, self._subspaces = full, place, subspaces

@@ -21,7 +21,6 @@ import numpy as np
 
 from nearkin.learning.metric_learning.cross_fitting import CrossFitted, PerQuerySpaces
 from nearkin.learning.voting.counting import PEAKED, NeighborBatch, exponential_strength, measure_lists
-from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.runtime.threads import run_tasks, spans
@@ -61,7 +60,7 @@ def centred_weights(
     kth_distances, needed_lengths, weights = np.empty(count), np.empty(count, np.int64), np.zeros(rows.shape)
     measure_lists(distances, rows, sample_weights, float(k), kth_distances, needed_lengths)
     complete, width = np.flatnonzero(batch.positions >= 0), min(needed_lengths.max(), rows.shape[1])
-    index = query.index.whole if isinstance(query.index, WithoutGroups) else query.index
+    index = query.index
     routine = compiled(_CovarianceProduct()).address
     axes = index.axes if isinstance(index, PerQuerySpaces) else index.shape[1]
     if isinstance(index, CrossFitted):  # whose query has one member: the one that was learned without it

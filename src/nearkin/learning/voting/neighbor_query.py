@@ -8,10 +8,9 @@ import numpy as np
 
 from nearkin.learning.voting.counting import NeighborBatch, measure_lists
 from nearkin.learning.voting.encoded_targets import EncodedTargets
-from nearkin.learning.voting.leave_group_out import WithoutGroups
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
-from nearkin.search import find_duplicates, take_rows
+from nearkin.search import Eligibility, find_duplicates, take_rows
 from nearkin.search.index import Index, Matches, Neighbors, take_off
 
 Collector = Callable[[NeighborBatch], object]  # is called with each batch of results
@@ -40,7 +39,7 @@ class NeighborQuery:
         own: np.ndarray | None = None,
         groups: np.ndarray | None = None,
     ) -> None:
-        self.index = index if groups is None else WithoutGroups(index, groups)
+        self.index = index
         self.encoded, self.queries, self.threads, self.groups = encoded, queries, threads, groups
         self.own = np.arange(encoded.size) if queries is None and own is None else own
         self.size = queries.shape[0] if self.own is None else len(self.own)
@@ -56,7 +55,8 @@ class NeighborQuery:
         def visit(positions: np.ndarray, found: Matches) -> None:
             collect(NeighborBatch(positions, *found, NO_TIE_SUMS))
 
-        self.index.visit_within(self.points(slice(None)), radius, visit, self.threads, self.own)
+        points, eligibility = self.points(slice(None)), self._other_groups(self.own)
+        self.index.visit_within(points, radius, visit, self.threads, self.own, eligibility)
 
     def nearest(self, k: int, collect: Collector, list_ties: bool = False) -> None:
         """Pass `collect` the k nearest rows by sample weight, with their ties, in batches of bounded size.
@@ -80,6 +80,9 @@ class NeighborQuery:
             if self.own is None:  # raise it again with the bad row's number among all queries, not in a batch
                 self.index.nearest(self.queries, 1, self.threads)
             raise
+
+    def _other_groups(self, own: np.ndarray | None) -> Eligibility | None:
+        return None if self.groups is None or own is None else Eligibility.other_groups(self.groups, own)
 
     def _fetch_in_batches(
         self, positions: np.ndarray, k: int, width: int, wide: int, collect: Collector
@@ -120,7 +123,8 @@ class NeighborQuery:
 
     def _search(self, positions: np.ndarray, width: int) -> Neighbors:
         if self.own is not None:
-            return self.index.nearest_others(width, self.threads, self.own[positions])
+            own = self.own[positions]
+            return self.index.nearest_others(width, self.threads, own, self._other_groups(own))
         if len(positions) == self.size:
             return self.index.nearest(self.queries, width, self.threads)
         consecutive = positions[-1] - positions[0] + 1 == len(positions)
@@ -155,7 +159,12 @@ class NeighborQuery:
             rest = np.flatnonzero(~shared)
             left_out = None if own is None else own[rest]
             tie_sums[rest] = index.tally(
-                queries[rest], kth_distances[rest], payload, self.threads, left_out
+                queries[rest],
+                kth_distances[rest],
+                payload,
+                self.threads,
+                left_out,
+                self._other_groups(left_out),
             ).band
         return tie_sums
 
