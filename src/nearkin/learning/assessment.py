@@ -7,6 +7,9 @@ from scipy.special import stdtrit
 
 _QUANTILE = 0.975  # for a two-sided interval of 95%
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn
+# The interval of R² allows for a row that is this many times rarer than the most extreme test row. With 7,
+# simulated log-normal targets are covered 90 to 99 times in 100.
+_RARER = 7
 
 
 def accuracy_interval(right: np.ndarray, groups: np.ndarray | None = None) -> list[float]:
@@ -31,21 +34,55 @@ def r2(true: np.ndarray, predicted: np.ndarray) -> float:
     """The coefficient of determination, or NaN if the true values are all equal."""
     if not np.ptp(true):
         return math.nan
-    errors, deviations = _squares(true, predicted)
-    return float(1 - errors.mean() / deviations.mean())
+    errors, deviations = _residuals(true, predicted)
+    return float(1 - np.mean(errors**2) / np.mean(deviations**2))
 
 
 def r2_interval(true: np.ndarray, predicted: np.ndarray, groups: np.ndarray | None = None) -> list[float]:
-    """A confidence interval for R², by the delta method on the logarithm of 1 - R²."""
+    """A confidence interval for R², by the jackknife on the logarithm of 1 - R², over rows or `groups`."""
     score = r2(true, predicted)
     if math.isnan(score) or (groups is not None and not np.ptp(groups)):
         return [math.nan, math.nan]
     if score == 1:
         return [score, score]
-    errors, deviations = _squares(true, predicted)
-    units = np.arange(len(true)) if groups is None else groups
-    error, critical = _standard_error(errors / errors.mean() - deviations / deviations.mean(), units)
-    return [1 - (1 - score) * math.exp(side * critical * error) for side in (1, -1)]
+    errors, deviations = _residuals(true, predicted)
+    units = np.arange(len(true)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    with np.errstate(all="ignore"):
+        factor = np.exp(_jackknife_margin(errors, deviations, units))
+        low, high = 1 - (1 - score) * factor, 1 - (1 - score) / factor
+    if not math.isfinite(low):
+        return [math.nan, math.nan]
+    return [min(float(low), _r2_with_rarer_row(errors, deviations)), float(high)]
+
+
+def _jackknife_margin(errors: np.ndarray, deviations: np.ndarray, units: np.ndarray) -> float:
+    """Half the width of the interval of log(1 - R²). It is NaN if one unit holds all of the variance."""
+    # Each of these is a sum over all units but one.
+    rows, squared_errors, sums, squares = (
+        values.sum() - np.bincount(units, values)
+        for values in (np.ones(len(units)), errors**2, deviations, deviations**2)
+    )
+    # Where one unit holds all of the error, the others count as almost perfect.
+    squared_errors = np.maximum(squared_errors, errors @ errors / len(units) ** 2)
+    estimates = np.log(squared_errors / (squares - sums**2 / rows))
+    spreads, count = (estimates - estimates.mean()) ** 2, len(estimates)
+    # Satterthwaite's degrees of freedom are few where a few units make most of the variance.
+    freedom = min(count - 1, 2 * spreads.sum() ** 2 / (spreads @ spreads))
+    return float(stdtrit(freedom, _QUANTILE) * np.sqrt(spreads.sum() * (count - 1) / count))
+
+
+def _r2_with_rarer_row(errors: np.ndarray, deviations: np.ndarray) -> float:
+    """R² with one more row, which is more extreme than any test row but gets the same prediction.
+
+    Such rows decide the R² of a long-tailed target, and most test sets lack them. The row's size follows
+    from Hill's estimate of the tail.
+    """
+    extreme = np.argsort(-np.abs(deviations))[: math.isqrt(len(deviations)) + 1]
+    sizes = np.abs(deviations[extreme])
+    tail = min(1.0, np.log(sizes[:-1] / sizes[-1]).mean()) if sizes[-1] else 1.0
+    deviation = deviations[extreme[0]] * _RARER**tail
+    error = errors[extreme[0]] + deviation - deviations[extreme[0]]
+    return float(1 - (errors @ errors + error**2) / (deviations @ deviations + deviation**2))
 
 
 def log_loss(probabilities: np.ndarray) -> float:
@@ -53,10 +90,10 @@ def log_loss(probabilities: np.ndarray) -> float:
     return float(0 - np.log(np.maximum(probabilities, _LEAST_PROBABILITY)).mean())
 
 
-def _squares(true: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's squared error, and its squared deviation from the mean, in a common unit."""
-    unit = np.ptp(true)  # keeps the squares of huge values finite
-    return ((true - predicted) / unit) ** 2, ((true - true.mean()) / unit) ** 2
+def _residuals(true: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's error, and its deviation from the mean, in a unit that keeps their squares finite."""
+    unit = np.ptp(true)
+    return (true - predicted) / unit, (true - true.mean()) / unit
 
 
 def _standard_error(deviations: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
