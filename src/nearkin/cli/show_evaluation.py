@@ -9,10 +9,12 @@ from nearkin.runtime.text import printable
 from nearkin.tables.diagnostics.warnings import leak_notice
 from nearkin.workflows.evaluating.evaluation import Evaluation
 from nearkin.workflows.evaluating.wording import (
+    cases,
     duplicates_in_words,
     interval_in_words,
     main_score,
     split_in_words,
+    with_interval,
 )
 from nearkin.workflows.presenting import number
 
@@ -48,6 +50,12 @@ def _show_result(result: dict[str, Any], cautions: list[str]) -> None:
     else:
         errors = f"RMSE {number(result['rmse'])}, mean absolute error {number(result['mae'])}"
         say(f"R2 {main_score(result)}{interval}, {errors}", "bold")
+    usual, *others = cases(result)
+    if others:
+        say(f"  {usual.applies}")
+    for case in others:
+        say(f"{'Accuracy' if classifying else 'R2'} {case.name} {with_interval(case.scores)}", "bold")
+        say(f"  {case.applies}")
     for text in cautions:
         say(text, "bold yellow")
     _show_other_scores(result, classifying)
@@ -60,6 +68,11 @@ def _show_other_scores(result: dict[str, Any], classifying: bool) -> None:
     if classifying:
         loss = f", log loss {result['log_loss']:.3f}" if "log_loss" in result else ""
         say(f"Balanced accuracy {result['balanced_accuracy']:.2%}{loss}")
+    if "roc_auc" in result:
+        say(
+            f"ROC AUC {result['roc_auc']:.3f}. For the class {shown(result['positive_class'])}: average "
+            f"precision {result['average_precision']:.3f}, F1 {result['f1']:.3f}"
+        )
     if "scoring" in result:
         say(f"{result['scoring']['name']} {result['scoring']['value']:.4f}")
     if baseline and classifying:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,11 @@ class Chart:
         path = "".join(f"M{point}h0" for point in dict.fromkeys(self._points(x, y)))
         self.marks.append(Mark(f"dots {style}", path, colour))
 
-    def line(self, x: Sequence[float] | np.ndarray, y: Sequence[float] | np.ndarray, style: str) -> None:
-        self.marks.append(Mark(f"line {style}", "M" + "L".join(self._points(x, y))))
+    def line(
+        self, x: Sequence[float] | np.ndarray, y: Sequence[float] | np.ndarray, style: str, colour: str = ""
+    ) -> None:
+        points = (point for point, _ in groupby(self._points(x, y)))
+        self.marks.append(Mark(f"line {style}", "M" + "L".join(points), colour))
 
     def bars(self, edges: np.ndarray, heights: np.ndarray) -> None:
         sides, tops = self.x.place(edges), 100 - self.y.place(heights)
@@ -76,6 +80,10 @@ def _short(value: float, step: float) -> str:
         if max(size, 1e4) <= abs(value) < size * 1000 or (size <= abs(value) < 1e4 <= step * 2):
             return f"{value / size:.{digits}g}{suffix}"
     return f"{value + 0.0:.{max(digits, 4)}g}"
+
+
+def as_percent(tick: float, _step: float) -> str:
+    return f"{100 * tick:.4g}%"
 
 
 def axis_around(

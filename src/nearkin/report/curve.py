@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.report.charts import Axis, Chart, axis_around
+from nearkin.report.charts import Axis, Chart, as_percent, axis_around
 from nearkin.workflows.evaluating.outcomes import Outcomes
 from nearkin.workflows.evaluating.validation_curve import validation_curve
 
@@ -29,7 +29,7 @@ def _draw(ks: np.ndarray, lines: dict[str, np.ndarray], used: list[int], classif
     ticks = [(math.log(k), str(k)) for k in marked if k <= ks[-1]]
     across = Axis(-0.03 * end, 1.03 * end, "Neighbours that vote (k)", ticks)
     if classifying:
-        up = axis_around(np.append(errors, 0.01), "Error rate", True, lambda tick, _: f"{100 * tick:.4g}%")
+        up = axis_around(np.append(errors, 0.01), "Error rate", True, as_percent)
     else:
         up = axis_around(errors, "Mean absolute error", from_zero=True)
     chart = Chart(across, up, "Error against the number of neighbours")

@@ -1,4 +1,4 @@
-"""A small t-SNE, in which each point has equal affiniaffinities to its nearest neighbours."""
+"""A small t-SNE, in which each point has equal affinities to its nearest neighbours."""
 
 from typing import Any
 

@@ -8,6 +8,7 @@ import polars as pl
 from nearkin.images.index import ImageIndex
 from nearkin.io.dataset import Dataset
 from nearkin.report.charts import Chart, axis_around
+from nearkin.report.colours import COLOURED_CLASSES, OTHER_CLASSES, colour_at, coloured_classes
 from nearkin.report.layout import lay_out
 from nearkin.report.pictures import RAMP
 from nearkin.report.text import label, number
@@ -19,22 +20,16 @@ from nearkin.workflows.evaluating.outcomes import Outcomes, sample
 _DOTS = 1500  # the layout takes time by their square
 _FEWEST_OF_A_CLASS = 15
 _NEIGHBOURS = 20  # that pull on each dot
-_NAMED_CLASSES = 30
-_COLOURS = (
-    *("#2f7ed8", "#f08c1b", "#2ca66f", "#dc4a54", "#9168d6"),
-    *("#9c6b4a", "#e87fc4", "#1fb8c9", "#b3b322", "#5b6b8c"),
-)
-_OTHERS = "#a9afb8"
 
 
-class Key(NamedTuple):
+class LegendEntry(NamedTuple):
     name: str
     colour: str
 
 
 class Overview(NamedTuple):
     chart: Chart
-    keys: list[Key]
+    keys: list[LegendEntry]
     tested: int
     trained: int
     ringed: bool
@@ -60,14 +55,14 @@ def draw_map(outcomes: Outcomes) -> Overview | None:
             if (drawn := (groups == group) & (wrong == ringed)).any():
                 chart.dots(x[drawn], y[drawn], f"group-{group} {size}", keys[group].colour)
     if outcomes.classifying and len(keys) > 5:
-        _name_clusters(chart, x, y, groups, keys[:_NAMED_CLASSES])
+        _name_clusters(chart, x, y, groups, [it for it in keys if it.colour != OTHER_CLASSES])
     return Overview(chart, keys, len(rows), len(targets) - len(rows), bool(wrong.any()))
 
 
 def _test_rows(outcomes: Outcomes) -> np.ndarray:
     """A sample in which rare classes still show."""
     rows = [sample(len(outcomes), _DOTS)]
-    if outcomes.classifying and len(outcomes.classes) <= _NAMED_CLASSES:
+    if outcomes.classifying and len(outcomes.classes) <= COLOURED_CLASSES:
         for each in range(len(outcomes.classes)):
             members = np.flatnonzero(outcomes.true == each)
             if np.isin(rows[0], members).sum() < _FEWEST_OF_A_CLASS:
@@ -102,24 +97,17 @@ def _by_neighbours(fold: Fold, parts: list[Dataset]) -> tuple[Chart, np.ndarray,
     return Chart(across, up, "Map of the rows"), x, y
 
 
-def _classes(outcomes: Outcomes, targets: np.ndarray) -> tuple[list[Key], np.ndarray]:
-    """The largest classes get a colour each, and the others share one."""
-    present, sizes = np.unique(targets, return_counts=True)
-    named = np.sort(present[np.argsort(-sizes, kind="stable")[:_NAMED_CLASSES]])
-    keys = [Key(label(name), _colour(at)) for at, name in enumerate(outcomes.classes[named])]
-    if len(present) > len(named):
-        keys.append(Key("other classes", _OTHERS))
-    return keys, np.where(np.isin(targets, named), np.searchsorted(named, targets), len(named))
+def _classes(outcomes: Outcomes, targets: np.ndarray) -> tuple[list[LegendEntry], np.ndarray]:
+    coloured = coloured_classes(outcomes)
+    named = np.intersect1d(coloured, targets)
+    colours = map(colour_at, np.searchsorted(coloured, named))
+    keys = list(map(LegendEntry, map(label, outcomes.classes[named]), colours))
+    if not (is_named := np.isin(targets, named)).all():
+        keys.append(LegendEntry("other classes", OTHER_CLASSES))
+    return keys, np.where(is_named, np.searchsorted(named, targets), len(named))
 
 
-def _colour(position: int) -> str:
-    if position < len(_COLOURS):
-        return _COLOURS[position]
-    golden_angle = 137.5  # each hue falls in the widest gap that the earlier ones leave
-    return f"hsl({position * golden_angle % 360:.0f} 60% {68 if position % 2 else 38}%)"
-
-
-def _ranges(targets: np.ndarray) -> tuple[list[Key], np.ndarray]:
+def _ranges(targets: np.ndarray) -> tuple[list[LegendEntry], np.ndarray]:
     """Ranges of the target that hold about as many rows each."""
     cuts = np.quantile(targets, np.arange(1, len(RAMP)) / len(RAMP))
     present, groups = np.unique(np.searchsorted(cuts, targets), return_inverse=True)
@@ -127,11 +115,13 @@ def _ranges(targets: np.ndarray) -> tuple[list[Key], np.ndarray]:
     keys = []
     for group, colour in enumerate(colours):
         ends = number(targets[groups == group].min()), number(targets[groups == group].max())
-        keys.append(Key(" to ".join(dict.fromkeys(ends)), RAMP[colour]))
+        keys.append(LegendEntry(" to ".join(dict.fromkeys(ends)), RAMP[colour]))
     return keys, groups
 
 
-def _name_clusters(chart: Chart, x: np.ndarray, y: np.ndarray, groups: np.ndarray, keys: list[Key]) -> None:
+def _name_clusters(
+    chart: Chart, x: np.ndarray, y: np.ndarray, groups: np.ndarray, keys: list[LegendEntry]
+) -> None:
     """Write each short name where its class is densest, unless another stands there."""
     places = np.column_stack([chart.x.place(x), chart.y.place(y)])
     taken: list[tuple[np.ndarray, np.ndarray]] = []

@@ -10,6 +10,7 @@ from nearkin import __version__
 from nearkin.io.errors import counted
 from nearkin.predictors.contents import has_prototypes
 from nearkin.report import text
+from nearkin.report.colours import OTHER_CLASSES, class_colours
 from nearkin.report.confusion import tabulate
 from nearkin.report.curve import chart_error_against_k
 from nearkin.report.examples import Showcase
@@ -18,10 +19,12 @@ from nearkin.report.mistakes import find_worst
 from nearkin.report.overview import draw_map
 from nearkin.report.residuals import chart_residuals
 from nearkin.report.scores import Score, score_cards
+from nearkin.report.two_classes import chart_two_classes
 from nearkin.runtime.text import printable
 from nearkin.workflows.evaluating.evaluation import Evaluation
 from nearkin.workflows.evaluating.outcomes import Outcomes
 from nearkin.workflows.evaluating.trials import Trial, evaluation_of
+from nearkin.workflows.evaluating.wording import cases
 
 _SHOWN_COLUMNS = 10
 
@@ -70,7 +73,8 @@ def draw_evaluation(evaluation: Evaluation, notices: Sequence[str], scores: Sequ
     outcomes, first = Outcomes(evaluation.folds), evaluation.folds[0]
     importances = weigh_columns(outcomes)
     showcase = Showcase(first.train, [bar.column for bar in importances.bars[:_SHOWN_COLUMNS]])
-    return _template().render(
+    colours, two_classes = class_colours(outcomes), evaluation.two_classes
+    return _template(colours).render(
         version=__version__,
         folds=evaluation.folds,
         train=first.train,
@@ -86,7 +90,9 @@ def draw_evaluation(evaluation: Evaluation, notices: Sequence[str], scores: Sequ
         },
         notices=list(dict.fromkeys(notices)),
         scores={score.name: score for score in (*score_cards(evaluation.scores), *scores)}.values(),
+        main_scores=len(cases(evaluation.scores)),
         confusion=tabulate(evaluation.scores["confusion"]) if outcomes.classifying else None,
+        two_classes=chart_two_classes(two_classes, colours) if two_classes else None,
         residuals=None if outcomes.classifying else chart_residuals(outcomes),
         curve=chart_error_against_k(outcomes),
         importances=importances,
@@ -97,7 +103,7 @@ def draw_evaluation(evaluation: Evaluation, notices: Sequence[str], scores: Sequ
     )
 
 
-def _template() -> jinja2.Template:
+def _template(colours: dict[str, str]) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nearkin.report"),
         autoescape=True,
@@ -108,4 +114,5 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(label=text.label, number=text.number, percent=text.percent, counted=counted)
     environment.filters["file_name"] = lambda path: PurePath(path).name  # a page is shared: show no folders
+    environment.filters["colour"] = lambda name: colours.get(name, OTHER_CLASSES) if colours else ""
     return environment.get_template("page.html")

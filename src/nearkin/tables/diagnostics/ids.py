@@ -29,14 +29,21 @@ MOST_INDEX_LEVELS = 3  # more unnamed columns than this are a header with missin
 SAVED_INDEX = "it is a saved index"
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
+    """The words of a column's name, in lower case."""
     return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def is_named_as_id(name: str) -> bool:
     """True for "id", "Patient ID", "userId", "id_client" and the like, but not for "amount_paid"."""
-    words = _words(name)
+    words = words_of(name)
     return any(map(_ID_WORD.fullmatch, words[:1] + words[-1:])) or " ".join(words) in _ID_NAMES
+
+
+def names_an_entity(name: str) -> bool:
+    """True for "patient", "Subject no" and "customer_name", but not for "patient_age"."""
+    words = words_of(name)
+    return bool(words and re.fullmatch(_ENTITY, words[0])) and all(map(_COUNTER_WORD.fullmatch, words))
 
 
 def index_names(names: list[str]) -> list[str]:
@@ -51,7 +58,7 @@ def only_numbers_rows(ids: pl.Series) -> bool:
 
     Another file may give the same values to other rows. The values may be numbers, or the text of them.
     """
-    name = " ".join(_words(ids.name))
+    name = " ".join(words_of(ids.name))
     if _INDEX_NAME.fullmatch(ids.name) or name in _ROW_NUMBER_NAMES or re.fullmatch(r"index|level 0", name):
         return True
     are_numbers = ids.cast(pl.String).str.contains(r"^\s*(?:-?\d+(?:[.,]0*)?)?\s*$").all()
@@ -62,7 +69,7 @@ def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     """Why this column is taken for an id, or None if it is not. `first` says that it opens its table."""
     if _INDEX_NAME.fullmatch(values.name):
         return SAVED_INDEX
-    words = _words(values.name)
+    words = words_of(values.name)
     named, counter = is_named_as_id(values.name), " ".join(words) in _COUNTER_NAMES
     if not (first or named or counter or values.dtype == pl.String):
         return None

@@ -9,7 +9,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, option, shown
 from nearkin.tables.diagnostics.warnings import drift_notice, leak_notice
 from nearkin.workflows.evaluating.folds import Fold, class_numbers, of_one_type
-from nearkin.workflows.evaluating.wording import duplicates_in_words
+from nearkin.workflows.evaluating.wording import duplicates_in_words, other_split_in_words
 from nearkin.workflows.row_groups import as_numbers, times_in
 from nearkin.workflows.splitting import numbered
 
@@ -21,6 +21,7 @@ _DOMINANT, _MISSED, _FEWEST_MISSED = 0.8, 0.25, 5
 def about_scores(result: dict[str, Any]) -> list[str]:
     """The notices that follow from the scores alone."""
     found = [*map(leak_notice, result["leaks"]), duplicates_in_words(result)]
+    found += map(other_split_in_words, result["other_splits"])
     found += [drift_notice(*change) for change in result["changed_columns"].items()]
     if result["task"] == "classification":
         found.append(_hidden_rare_classes(result))

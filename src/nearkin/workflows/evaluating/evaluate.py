@@ -1,5 +1,6 @@
 """`evaluate`: split the rows, fit on some, predict the others, and gather the scores."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike, fspath
 from typing import Any
@@ -13,6 +14,9 @@ from nearkin.workflows import loading, splitting
 from nearkin.workflows.evaluating import cautions, scores
 from nearkin.workflows.evaluating.evaluation import Evaluation
 from nearkin.workflows.evaluating.folds import Diagnostics, Fold, pooled_predictions, run_fold
+from nearkin.workflows.evaluating.other_splits import other_splits
+from nearkin.workflows.evaluating.related_rows import find_suspects
+from nearkin.workflows.evaluating.two_classes import TwoClasses
 from nearkin.workflows.fitting import fit_dataset
 from nearkin.workflows.model import Model
 from nearkin.workflows.options import Layout, Learning, Roles, Sampling, Testing, grouped
@@ -30,7 +34,8 @@ def evaluate(
     """Learn from some rows, and score the predictions on others, as `nearkin evaluate` does.
 
     Small tables are cross-validated, and larger data gets a hold-out. Every choice is made from the training
-    rows alone.
+    rows alone. Where a repeating id or a date carries much of the score, the result also has the score on
+    unseen groups or on the latest rows.
 
     Parameters
     ----------
@@ -109,22 +114,30 @@ def _fit_and_test(
         layout = replace(layout, labels=testing.test_labels, sheet=testing.test_sheet or layout.sheet)
         test = loading.load_test(testing.test, rows.schema, layout)
     splits = splitting.make_splits(rows, test, testing, sampling)
+    suspects = find_suspects(rows) if test is None else None
     del rows, test  # the splits hold copies
     check_drift = splits.description["method"] in ("test file", "in order")  # a random split cannot drift
     runs = [
         run_fold(fit_dataset(train, learning, sampling.seed), train, test, check_drift)
         for train, test in splits.pairs
     ]
-    return _gather(runs, splits.description)
+    others = (
+        other_splits(suspects, [fold for fold, _ in runs], testing, learning, sampling) if suspects else []
+    )
+    return _gather(runs, splits.description, others)
 
 
-def _gather(runs: list[tuple[Fold, Diagnostics]], split: dict[str, Any]) -> Evaluation:
+def _gather(
+    runs: list[tuple[Fold, Diagnostics]], split: dict[str, Any], others: Sequence[dict[str, Any]] = ()
+) -> Evaluation:
     """Pool the folds' test rows. The settings are the first fold's."""
     folds, diagnostics = [fold for fold, _ in runs], [found for _, found in runs]
     summaries, table = [fold.model.summary() for fold in folds], pooled_predictions(folds)
     n_train = round(np.mean([fold.model.n_train for fold in folds]))
     result = scores.basic_result(folds[0].model.schema, summaries[0], n_train, table) | {"split": split}
-    result |= scores.in_context(folds, diagnostics, table)
+    result |= scores.in_context(folds, diagnostics, table) | {"other_splits": list(others)}
+    if two_classes := TwoClasses.of(folds, table):
+        result |= two_classes.scores()
     result["leaks"] = list(dict.fromkeys(name for summary in summaries for name in summary["leaks"]))
     result["changed_columns"] = diagnostics[0].drift
-    return Evaluation(result, table, folds, cautions.about_split(folds, result))
+    return Evaluation(result, table, folds, cautions.about_split(folds, result), two_classes)

@@ -7,11 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.io.errors import option, options_as_flags
+from nearkin.io.errors import option, options_as_flags, shown
 from nearkin.io.output import check_page, replacing
 from nearkin.workflows import presenting
 from nearkin.workflows.evaluating import cautions, wording
 from nearkin.workflows.evaluating.folds import Fold
+from nearkin.workflows.evaluating.two_classes import TwoClasses
 from nearkin.workflows.notices import notify
 
 
@@ -43,6 +44,7 @@ class Evaluation:
     table: pl.DataFrame  # the `prediction_table`, fold by fold
     folds: list[Fold] = field(default_factory=list)  # none on a cluster, whose workers keep the rows
     split_notices: list[str] = field(default_factory=list)
+    two_classes: TwoClasses | None = None
     lists_rows: bool = False  # whether `to_dict` has the predictions
     pandas_index: Any = None  # of the frame that the test rows came from
     inputs: list[str] = field(default_factory=list)  # the files that a report must not replace
@@ -100,13 +102,17 @@ class Evaluation:
         scores = self.scores
         title = f"{scores['task'].capitalize()} of {scores['target']}. {wording.split_in_words(scores)}."
         name = "accuracy" if "accuracy" in scores else "R2"
-        interval = wording.interval_in_words(scores)
-        facts = {name: wording.main_score(scores) + f" ({interval})" * bool(interval)}
+        facts = {
+            f"{name} {case.name}".strip(): f"{wording.with_interval(case.scores)} {case.applies}".strip()
+            for case in wording.cases(scores)
+        }
         for key in ("balanced_accuracy", "log_loss", "rmse", "mae"):
             if key in scores:
                 facts[key] = f"{scores[key]:.2%}" if "accuracy" in key else presenting.number(scores[key])
+        for key in ("roc_auc", "average_precision", "f1") if self.two_classes else ():
+            facts[key] = f"{scores[key]:.3f}" + f" for {shown(scores['positive_class'])}" * (key != "roc_auc")
         if "scoring" in scores:
-            facts[scores["scoring"]["name"]] = presenting.number(scores["scoring"]["value"])
+            facts[f"scoring {scores['scoring']['name']}"] = presenting.number(scores["scoring"]["value"])
         if "baseline" in scores:
             facts[f"baseline {name}"] = wording.main_score(scores["baseline"])
         return (

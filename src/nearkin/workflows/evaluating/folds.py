@@ -30,6 +30,7 @@ class Fold:
     test: Dataset
     predicted: np.ndarray
     convert: Callable[[Dataset], Any] | None = None  # replaces `inputs_for`, for an estimator of the user's
+    probabilities: np.ndarray | None = None  # of each class for each test row, with two classes at most
 
     @property
     def predictor(self) -> Predictor:
@@ -65,13 +66,14 @@ def run_fold(
     assert test.y is not None
     predictor, X = model.predictor, inputs_for(model.predictor, test)
     scoring = isinstance(predictor.params.scoring, str)
+    two_classes = model.schema.task == "classification" and len(model.classes) <= 2
     with progress("Predicting", len(test)), naming_images(test):
         if model.schema.task == "classification":
             truth, sizes = (
                 class_numbers(test.y, model.classes),
                 contents.class_sizes(predictor, weighted=True),
             )
-            predicted, numbers, shares, own = _classify(predictor, test, X, truth, keep_shares=scoring)
+            predicted, numbers, shares, own = _classify(predictor, test, X, truth, scoring or two_classes)
             probabilities, known = np.where(truth < 0, 0, [own, sizes[truth] / sizes.sum()]), truth >= 0
             score = _named_score(predictor, numbers[known], truth[known], shares[known]) if scoring else None
         else:
@@ -87,7 +89,8 @@ def run_fold(
         monitor.observe(predictor.read(X))
         drift = monitor.drifted_columns()
     duplicates = contents.duplicates_of_training_rows(predictor, X)
-    return Fold(model, train, test, predicted), Diagnostics(probabilities, duplicates, drift, score)
+    fold = Fold(model, train, test, predicted, probabilities=shares if two_classes else None)
+    return fold, Diagnostics(probabilities, duplicates, drift, score)
 
 
 def _classify(

@@ -86,22 +86,31 @@ def baseline_scores(folds: list[Fold], true: pl.Series) -> dict[str, Any]:
     return {"class": guessed[0] if guessed.n_unique() == 1 else None, "accuracy": accuracy}
 
 
+def main_score(folds: list[Fold], table: pl.DataFrame) -> dict[str, Any]:
+    """The `accuracy` or `r2` of the folds' `prediction_table`, and its `interval`."""
+    groups = _test_groups(folds)
+    if folds[0].model.schema.task == "regression":
+        truth, guesses = table["true"].to_numpy().astype(np.float64), table["predicted"].to_numpy()
+        return {
+            "r2": assessment.r2(truth, guesses),
+            "interval": assessment.r2_interval(truth, guesses, groups),
+        }
+    right = (table["true"] == table["predicted"]).to_numpy()
+    return {"accuracy": float(right.mean()), "interval": assessment.accuracy_interval(right, groups)}
+
+
 def in_context(folds: list[Fold], diagnostics: list[Diagnostics], table: pl.DataFrame) -> dict[str, Any]:
     """The main score's interval, the baseline, the log loss, and the score without duplicates."""
-    true, predicted, groups = table["true"], table["predicted"], _test_groups(folds)
+    true, predicted = table["true"], table["predicted"]
     new = ~np.concatenate([found.duplicates for found in diagnostics])
-    result: dict[str, Any] = {"baseline": baseline_scores(folds, true)}
+    result = {"baseline": baseline_scores(folds, true), "interval": main_score(folds, table)["interval"]}
     if folds[0].model.schema.task == "regression":
-        truth = true.to_numpy().astype(np.float64)
-        result["interval"] = assessment.r2_interval(truth, predicted.to_numpy(), groups)
         on_new_rows = regression_scores(true.filter(new), predicted.filter(new)) if new.any() else None
     else:
-        right = (true == predicted).to_numpy()
         probabilities, priors = np.hstack([found.probabilities for found in diagnostics])
-        result["interval"] = assessment.accuracy_interval(right, groups)
         result["log_loss"] = assessment.log_loss(probabilities)
         result["baseline"]["log_loss"] = assessment.log_loss(priors)
-        on_new_rows = {"accuracy": float(right[new].mean())} if new.any() else None
+        on_new_rows = {"accuracy": float((true == predicted).to_numpy()[new].mean())} if new.any() else None
     result["repeats"] = {"rows": int((~new).sum()), "without": on_new_rows}
     if diagnostics[0].scoring is not None:
         value = np.average([it.scoring or 0.0 for it in diagnostics], weights=[len(it.test) for it in folds])

@@ -1,11 +1,41 @@
 """Phrases for an evaluation's scores, which the terminal, the report and `repr` share."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from nearkin.io.errors import counted
+from nearkin.io.errors import counted, option_given, shown
 
 _FEW_DUPLICATES = 0.01  # of the test rows. Fewer are in the JSON alone
+
+
+class Case(NamedTuple):
+    """One of the main scores, and when it is the one to expect."""
+
+    name: str
+    applies: str
+    scores: dict[str, Any]
+
+
+def cases(result: dict[str, Any]) -> list[Case]:
+    """The usual score, and those of `other_splits`. A score that stands alone needs no words."""
+    found, conditions = [], []
+    for other in result.get("other_splits", []):
+        column = shown(other["column"])
+        if other["method"] == "group":
+            conditions.append(f"have a {column} that training has seen")
+            found.append(Case("on unseen groups", f"if new rows have a new {column}", other))
+        else:
+            conditions.append(f"lie within the training rows' range of {column}")
+            found.append(Case("on the latest rows", f"if new rows have a later {column}", other))
+    return [Case("", "if new rows " + " and ".join(conditions) if found else "", result), *found]
+
+
+def other_split_in_words(other: dict[str, Any]) -> str:
+    rows = "new groups" if other["method"] == "group" else "later rows"
+    return (
+        f"Much of the first score rests on rows that are related by {shown(other['column'])}. To learn and "
+        f"test for {rows}, say {option_given(other['method'], other['column'])}."
+    )
 
 
 def split_in_words(result: dict[str, Any]) -> str:
@@ -29,8 +59,13 @@ def main_score(scores: dict[str, Any]) -> str:
 
 def interval_in_words(result: dict[str, Any]) -> str:
     low, high = result.get("interval", (math.nan, math.nan))
-    form = ".1%" if "accuracy" in result else ".3f"
+    form = ".1%" if "accuracy" in result else "z.3f"
     return f"95% interval {low:{form}} to {high:{form}}" if math.isfinite(low) else ""
+
+
+def with_interval(scores: dict[str, Any]) -> str:
+    interval = interval_in_words(scores)
+    return main_score(scores) + f" ({interval})" * bool(interval)
 
 
 def duplicates_in_words(result: dict[str, Any]) -> str | None:
