@@ -1,5 +1,6 @@
 """Write a file whole or not at all, and never over an input or another writer's work."""
 
+import errno
 import glob
 import os
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 _NAME_CHARACTERS = 50  # of an output's name in its hidden files' names, which must fit in 255 bytes
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)  # as on some NFS and Lustre mounts
 _held_locks: ContextVar[frozenset[Path]] = ContextVar("held_locks", default=frozenset())
 
 
@@ -43,12 +45,13 @@ def drafting(path: str | PathLike[str]) -> Iterator[Path]:
     A writer that was killed leaves its draft, which may hold private rows. That is deleted first.
     """
     target = _resolved(path)
-    draft = _hidden(target, "part")
-    with locked(path), _blaming(path, draft):
-        # Release 0.1.0 put eight random characters in a draft's name.
-        pattern = f".{glob.escape(target.name[:_NAME_CHARACTERS])}.{'[0-9a-z_]' * 8}.part"
-        for stale in [draft, *target.parent.glob(pattern)]:
-            _delete(stale)
+    # Where there are no locks, a shared name would let one writer publish another's unfinished draft.
+    draft = _hidden(target, f"{os.urandom(4).hex()}.part")
+    with locked(path, required=False), _blaming(path, draft):
+        # Release 0.1.0 put no checksum in a draft's name.
+        for start in (_hidden(target, "").name, f".{target.name[:_NAME_CHARACTERS]}."):
+            for stale in target.parent.glob(f"{glob.escape(start)}{'[0-9a-z_]' * 8}.part"):
+                _delete(stale)
         try:
             yield draft
         finally:
@@ -57,30 +60,46 @@ def drafting(path: str | PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: str | PathLike[str]) -> Iterator[None]:
+def locked(path: str | PathLike[str], *, required: bool = True) -> Iterator[None]:
     """Wait until no other thread or process writes `path`, which need not exist. The holder may lock again.
 
-    The lock is on a hidden file beside it, since the output itself is replaced by each write.
+    The lock is on a hidden file beside it, since the output itself is replaced by each write. A file system
+    without locks is refused if one is `required`.
     """
-    from filelock import lock_descriptor
-
     lock = _hidden(_resolved(path), "lock")
     if lock in _held_locks.get():
         yield
         return
     while True:
         with _blaming(path, lock), lock.open("ab") as file:
-            lock_descriptor(file.fileno())
-            if not _is_at(lock, file):  # the last holder deleted it while this one waited
+            is_locked = _lock(file)
+            if is_locked and not _is_at(lock, file):  # the last holder deleted it while this one waited
                 continue
             token = _held_locks.set(_held_locks.get() | {lock})
             try:
+                if required and not is_locked:
+                    raise ValueError(
+                        f"{fspath(path)} is on a file system without locks, where two changes at once could "
+                        "undo each other. Change a copy on a local disk."
+                    )
                 yield
             finally:
                 _held_locks.reset(token)
                 with suppress(OSError):  # Windows deletes no open file
                     lock.unlink()
             return
+
+
+def _lock(file: IO[bytes]) -> bool:
+    """Wait for the file's lock. False if its file system has none."""
+    from filelock import lock_descriptor
+
+    try:
+        return lock_descriptor(file.fileno())
+    except OSError as error:
+        if error.errno in _NO_LOCKS:
+            return False
+        raise
 
 
 def _resolved(path: str | PathLike[str]) -> Path:
