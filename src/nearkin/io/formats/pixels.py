@@ -4,12 +4,12 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
 
 from nearkin.images import deep_pixels
 from nearkin.images.depth import BYTE_WHITE, FULL_WHITE, guess_white_level, rescaled
@@ -20,6 +20,8 @@ from nearkin.io.errors import DataError
 LONGEST_SCAN = 800
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
+_SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101  # a TIFF tag, and its bits for a picture that is no page
+_CHECKED_FRAMES = 16
 _PNG_METADATA = re.compile(rb"eXIf|exif\0|XML:com\.adobe\.xmp")
 
 
@@ -125,6 +127,8 @@ def _opened(name: str, content: bytes) -> Iterator[ImageFile.ImageFile]:
                     f"{name} has signed or 32-bit pixels, among which no value means white. "
                     "Save it with 8 or 16 bits, or save the images as one NumPy array."
                 )
+            if _has_more_pages(image):
+                raise DataError(f"{name} has several pages, but a file is one image. Save each page apart.")
             yield image
     except DataError:
         raise
@@ -132,6 +136,19 @@ def _opened(name: str, content: bytes) -> Iterator[ImageFile.ImageFile]:
         raise too_large from error
     except (OSError, SyntaxError, ValueError) as error:
         raise DataError(f"{name} is cut off, damaged or no image. Replace or remove it.") from error
+
+
+def _has_more_pages(image: ImageFile.ImageFile) -> bool:
+    if not (isinstance(image, TiffImagePlugin.TiffImageFile) and image.is_animated):
+        return False
+    # Pillow raises TypeError and KeyError for a frame that it cannot read, which leaves the first usable.
+    with suppress(EOFError, TypeError, KeyError):
+        for frame in range(1, _CHECKED_FRAMES):
+            image.seek(frame)
+            if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _PREVIEW_OR_MASK:
+                return True
+    image.seek(0)
+    return False
 
 
 def _bitmap(name: str, content: bytes) -> np.ndarray:
