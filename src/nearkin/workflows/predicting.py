@@ -120,16 +120,14 @@ def _answered(
         far = find_far_rows(query, far_limit_of(model), limits)
         return pl.DataFrame({**columns, "far": far}, nan_to_null=True)
 
-    answers, empty_rows, first = None, 0, ""
+    empty_rows, first = 0, ""
     for batch in (part for whole in batches for part in in_batches(predictor, whole)):
         empty = unanswerable(predictor, batch) & keeps_empty_rows
-        # With no answer yet to take the columns from, a batch of empty rows is refused.
-        if not empty.any() or (answers is None and empty.all()):
-            yield batch, (answers := answer(batch))
+        if not empty.any():
+            yield batch, answer(batch)
             continue
         first, empty_rows = first or batch.places[empty.argmax()], empty_rows + int(empty.sum())
-        answers = answers if empty.all() else answer(batch.take(np.flatnonzero(~empty)))
-        assert answers is not None
+        answers = _no_answer(model) if empty.all() else answer(batch.take(np.flatnonzero(~empty)))
         yield (
             batch,
             answers.select(pl.all().gather(pl.Series(np.cumsum(~empty) - 1).set(pl.Series(empty), None))),
@@ -143,12 +141,25 @@ def _answered(
         notify(drift_notice(*change), ChangedInputWarning)
 
 
+def _no_answer(model: "Model") -> pl.DataFrame:
+    """One row of nulls, in the columns and types of the model's answers."""
+    classes, zero = model.classes, np.zeros(1)
+    columns = dict.fromkeys(["prediction", "lower", "upper"], zero)
+    if classes is not None:
+        columns = _class_columns(classes, classes[:1], zero, np.zeros((1, len(classes))))
+    return pl.DataFrame({**columns, "far": [False]}).clear(1)
+
+
 def _classes(predictor: Predictor, query: RecordingQuery) -> dict[str, Any]:
     answers, (shares,) = predictor.count_votes(query, probabilities=True)
     labels, numbers, classes = predictor.decode(answers), answers[0], predictor.targets.public_classes
     # With a threshold, the answer need not be the likeliest class. A radius classifier may have no answer.
     own = shares[np.arange(len(shares)), np.nan_to_num(numbers).astype(np.intp)]
     best = np.where(np.isnan(numbers), shares.max(axis=1), own)
+    return _class_columns(classes, labels, best, shares)
+
+
+def _class_columns(classes: Any, labels: np.ndarray, best: np.ndarray, shares: np.ndarray) -> dict[str, Any]:
     columns = {"prediction": pl.Series(labels.tolist(), strict=False), "confidence": best}
     if len(classes) <= _MOST_PROBABILITIES:
         columns |= {f"{PROBABILITY}{label}": shares[:, at] for at, label in enumerate(classes.tolist())}

@@ -49,6 +49,9 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
         return
     limits.check_table(0, heading.usual_width(rows))
     top = heading.find_heading(rows, "line", options, schema, spaced=separator == SPACES)
+    if schema and not top.data and any(map(str.strip, lines[rows[-1].number + 1 - first_line :])):
+        # The first rows have no values, and still need their predictions.
+        top = replace(top, data=[Row(rows[-1].number + 1, [""] * len(rows[-1].cells))])
     if not (data := top.data):
         raise DataError(f"it has column names on line {rows[-1].number}, but no rows of data.")
     names, lacks_first_name = _names(top.header, data, separator)
@@ -128,7 +131,8 @@ def _batches(source: Source, splitter: Splitter, blocks: Iterator[bytes], count:
         if source.ends_in_mid_line:
             _check_last_cell(held)
         if held.cells.width == 1:  # Blank lines at the end of a file are no rows.
-            held = held.take(slice(np.flatnonzero(~empty_rows(held)).max(initial=-1) + 1))
+            is_written = ~empty_rows(held) | (held.places.positions == splitter.last_quoted_empty)
+            held = held.take(slice(np.flatnonzero(is_written).max(initial=-1) + 1))
         yield held.noting(*splitter.notes)
 
 

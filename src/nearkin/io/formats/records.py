@@ -76,6 +76,7 @@ class Splitter:
         # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
         self._header = separator.join(f'"{at}"' for at in range(len(types))).encode() + b"\n"
         self.malformed: dict[int, str] = {}
+        self.last_quoted_empty = 0  # the last line that is "", as pandas writes a gap in a single column
         self._rest, self._met_empty = b"", False
         self._comments, self._first_comment = 0, ""
 
@@ -120,6 +121,8 @@ class Splitter:
     def _empty_rows(self, block: bytes, table: RawTable, first_line: int) -> list[int]:
         offsets = table.places.positions[empty_rows(table)].tolist()
         lines, separator = block.split(b"\n") if offsets else [], self._separator.strip(" ").encode() or b'"'
+        if quoted := [first_line + at for at in offsets if b'"' in lines[at]]:
+            self.last_quoted_empty = quoted[-1]
         return [first_line + at for at in offsets if self._width == 1 or separator in lines[at]]
 
     def _attempt(self, block: bytes) -> _Attempt:
