@@ -56,6 +56,9 @@ def save(model: "Model", path: str | PathLike[str]) -> None:
 
 def _without_unused_spellings(model: "Model", column: Column) -> Column:
     """A class or category whose rows were all removed must leave no trace in the file."""
+    if column.written_as:
+        classes = {str(label).lower() for label in model.classes.tolist()}
+        column = replace(column, written_as={k: v for k, v in column.written_as.items() if k in classes})
     if not column.spellings:
         return column
     if column.role == "target":

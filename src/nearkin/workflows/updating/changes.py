@@ -15,6 +15,7 @@ from nearkin.predictors import updates
 from nearkin.predictors.params import TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import join_labels
+from nearkin.predictors.vote import with_feasible_k
 from nearkin.tables.parsing.categories import respellings, usual_spellings
 from nearkin.workflows.estimator_choice import spread
 from nearkin.workflows.explaining import row_names
@@ -103,6 +104,12 @@ def _remove_matching(model: "Model", data: Dataset, key: Key) -> tuple["Model", 
     if not gone.any():
         how = listed(key.names) if matches_by_id(model, key) else "values"
         raise ValueError(f"no training row has the {how} of a row of {data.name}, so nothing was removed.")
+    k, left = model.predictor.params.given_k, int((~gone).sum())
+    if k and 0 < left < k and model.predictor.targets.sample_weights is None:
+        raise ValueError(
+            f"the model votes with {k} neighbours, but only {counted(left, 'row')} would be left, so nothing "
+            f"was removed. Fit it anew with a smaller {option('k')}."
+        )
     not_found = [data.places[row] for row in np.flatnonzero(~found)]
     return _without_rows(model, gone), Changes(removed=int(gone.sum()), not_found=not_found)
 
@@ -168,7 +175,9 @@ def _keeping_vote(
         "bandwidth": vote.weighting.bandwidth,
     }
     changed = change(predictor.with_params(predictor.params._replace(**fixed)), rows)
-    return changed.with_params(changed.params._replace(**{it: getattr(predictor.params, it) for it in fixed}))
+    params = changed.params._replace(**{it: getattr(predictor.params, it) for it in fixed})
+    vote = with_feasible_k(changed.vote, params, changed.targets) if vote.k else changed.vote
+    return replace(changed.with_params(params), vote=vote)
 
 
 def _with_new_spellings(data: Dataset) -> Dataset:

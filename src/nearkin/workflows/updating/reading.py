@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import DataError, option
+from nearkin.io.errors import DataError, option, shown
 from nearkin.io.matching import UNUSED_COLUMNS, Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
@@ -60,8 +60,20 @@ def read_removals(model: "Model", source: Any, layout: Layout, key: Key) -> Data
                 raise
     if data is None:
         data = loading.read(source, layout, schema=model.schema)
+    elif layout.header is None and _opens_with_zero(model, data, key):
+        raise DataError(
+            f"{data.name}: {data.places[0]} could be the id 0, or the name that pandas gives a column. Say "
+            f"{option('header', False)} if it is an id, or else write {shown(key.names[0])} in its place."
+        )
     loading.tell_notes(data.name, data.notes)
     return data
+
+
+def _opens_with_zero(model: "Model", data: Dataset, key: Key) -> bool:
+    """Whether a bare list of ids starts with 0, and the model has a row with that id."""
+    if data.layout.get("header") != "none" or data.cells is None or data.cells.width > 1:
+        return False
+    return data.cells.height > 1 and data.cells.item(0, 0) == "0" and "0" in model.ids[key.names[0]]
 
 
 def _read_by_ids(model: "Model", source: Any, layout: Layout, key: Key) -> Dataset:

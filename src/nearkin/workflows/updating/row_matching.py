@@ -80,13 +80,22 @@ def rows_to_remove(model: "Model", data: Dataset, key: Key) -> Match:
             _refuse_other_ids(model, data.take(np.flatnonzero(~match.given)), key)
         return match
     match = _match_by_value(model, data, with_targets=not data.schema.image_shape)
-    if key.names and match.stored.sum() > match.given.sum():
+    if match.stored.sum() > match.given.sum() and _had_row_names(model):
+        remedy = f"A fit with {option('id')} keeps the column that tells them apart."
+        if key.names:
+            remedy = f"If it numbers them as the training file did, say {_id_option(key)}."
         raise ValueError(
             f"{data.name}: {match.stored.sum():,} training rows have the values of its "
-            f"{counted(int(match.given.sum()), 'row')}, so it is unclear which to remove. If it numbers them "
-            f"as the training file did, say {_id_option(key)}."
+            f"{counted(int(match.given.sum()), 'row')}, so it is unclear which to remove. {remedy}"
         )
     return match
+
+
+def _had_row_names(model: "Model") -> bool:
+    """Whether the training data told rows of equal values apart, even by a column that was not kept."""
+    labels = model.predictor.targets.row_labels
+    has_index = isinstance(labels, np.ndarray) and labels.dtype.kind not in "iu"
+    return has_index or any(column.role == "id" for column in model.schema.columns)
 
 
 def matches_by_id(model: "Model", key: Key) -> bool:
@@ -127,8 +136,12 @@ def _match_by_id(model: "Model", data: Dataset, key: Key, ids: _Ids, remedy: str
 
 
 def _counts_other_rows(model: "Model", data: Dataset, given: list[RowId]) -> bool:
-    """Whether the ids run 1, 2, 3... (or from 0) over rows that are mostly not those of the model."""
-    counting = any(given == [(str(first + row),) for row in range(len(given))] for first in (0, 1))
+    """Whether the ids count from 0 or 1 over rows that are mostly not those of the model.
+
+    The file may have been sorted, or have lost a tenth of its rows, after they were numbered.
+    """
+    most = len(given) + len(given) // 10
+    counting = any(set(given) <= {(str(first + row),) for row in range(most)} for first in (0, 1))
     return counting and _match_by_value(model, data, with_targets=False).given.mean() < 0.5
 
 
