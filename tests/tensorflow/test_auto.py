@@ -35,6 +35,15 @@ def test_a_learned_classifier_agrees(assert_agrees, table, classes):
     assert_agrees(model, np.vstack([queries, np.full((1, 7), -np.inf)]), traced=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*taken for a missing value")
+def test_a_sentinel_agrees(assert_agrees, table):
+    rows, target, queries = table
+    rows, queries = (
+        np.column_stack([np.nan_to_num(it[:, 0], nan=-999), it[:, 1:]]) for it in (rows, queries)
+    )
+    assert_agrees(AutoRegressor(scale="standard").fit(rows, target), queries)
+
+
 def test_a_threshold_agrees(assert_agrees, table):
     rows, target, queries = table
     model = AutoClassifier(scale="standard", threshold=0.3).fit(rows, np.searchsorted([1, 2], target))

@@ -58,6 +58,7 @@ class PredictorModule(tf.Module):
         centred = self.search.max_neighbors * index.shape[1] * self.weigh_votes.centred
         widest = max(width, self.inputs.values_per_row, centred)
         self.block = max(1, min(self.search.block, BLOCK_PAIRS // widest))
+        self.sentinels = _sentinels(getattr(fitted.encoder, "table", None))
         batch = tf.TensorSpec([None, width], tf.float64, "rows")
         self.predict = tf.function(self._predict, input_signature=[batch], autograph=False)
         self.describe = tf.function(self._describe, input_signature=[], autograph=False)
@@ -69,6 +70,8 @@ class PredictorModule(tf.Module):
     def _predict(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
         """Try the fast path on the first block, and use the general path for whatever that leaves."""
         rows, assumptions = tf.ensure_shape(rows, [None, self.columns.shape[0]]), list[tf.Tensor]()
+        if self.sentinels is not None:
+            rows = tf.where(rows == self.sentinels, tf.constant(np.nan, tf.float64), rows)
         size = min(self.block, self.search.first_block)
         first = self._answer(rows[:size], assumptions)
         if self.subspace is not None:
@@ -129,6 +132,12 @@ class PredictorModule(tf.Module):
     def key(self, name: str, output: int) -> str:
         """The name of a result, numbered if there are several outputs."""
         return name if self.flat else f"{name}_{output}"
+
+
+def _sentinels(training: Any) -> tf.Variable | None:
+    """Each column's number for a missing value, such as -999, or NaN. None if no column has one."""
+    found = {it.name: it.sentinel for it in training.formats if it.sentinel} if training else {}
+    return as_variable([found.get(name, np.nan) for name in training.names], tf.float64) if found else None
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
