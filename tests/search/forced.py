@@ -8,7 +8,7 @@ from nearkin.search.strategies import FILTERS
 from nearkin.search.strategies.direct import Direct
 from nearkin.search.strategies.missing_values import MissingValueScan
 from nearkin.search.strategies.scan import ByteScan
-from nearkin.search.strategies.sketch import SketchScan
+from nearkin.search.strategies.sketch import LongSketchScan, SketchScan
 from nearkin.search.strategies.tree import KdTree
 from nearkin.search.strategies.tree_shortlist import KdTreeWithShortlists
 
@@ -28,11 +28,18 @@ class NarrowSketchScan(SketchScan):
         return ByteScan.applies(training) and not training.space.packed and training.width >= 16
 
 
+class NarrowLongSketchScan(LongSketchScan):
+    @classmethod
+    def applies(cls, training):
+        return NarrowSketchScan.applies(training) and training.space.norm.p == 2
+
+
 # The scan for missing values takes one metric only, and is tested in test_missing_values.py.
 _STAND_INS = {
     MissingValueScan: [],
     KdTreeWithShortlists: [KdTree, AlwaysShortlists],
     SketchScan: [NarrowSketchScan],
+    LongSketchScan: [NarrowLongSketchScan],
 }
 TESTED_FILTERS = [tested for strategy in FILTERS for tested in _STAND_INS.get(strategy, [strategy])]
 STRATEGIES = [Direct, *TESTED_FILTERS]

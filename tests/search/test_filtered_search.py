@@ -10,10 +10,11 @@ from nearkin.search import PrecomputedIndex, build_index
 from nearkin.search.indexes.deduplicated import DeduplicatedIndex
 from nearkin.search.indexes.segmented import SegmentedIndex
 from nearkin.search.strategies.missing_values import MissingValueScan
+from nearkin.search.strategies.sketch import SketchScan
 from nearkin.search.subsets import SubsetCost, split_search
 from tests.oracle import search as oracle
 from tests.search.cases import draw
-from tests.search.forced import STRATEGIES, NarrowSketchScan, forced_index
+from tests.search.forced import STRATEGIES, forced_index
 from tests.search.rules import (
     COMBINATIONS,
     allowed_by,
@@ -44,7 +45,7 @@ def distances_of(index, queries):
 @pytest.mark.parametrize("kind", ["normal", "mass ties", "heavy tails"])
 @pytest.mark.parametrize("strategy", [*STRATEGIES, MissingValueScan])
 def test_every_strategy_skips_ineligible_rows(strategy, kind):
-    rows, queries = draw(kind, ROWS, QUERIES, 16 if strategy is NarrowSketchScan else 5)
+    rows, queries = draw(kind, ROWS, QUERIES, 16 if issubclass(strategy, SketchScan) else 5)
     metric = "nan_euclidean" if strategy is MissingValueScan else "euclidean"
     index = forced_index(strategy, rows, metric)
     index._subset_cost = None  # a subset would have a planner of its own

@@ -11,6 +11,7 @@ from nearkin.search.engine.split import SplitSearcher
 from nearkin.search.strategies.direct import Direct
 from nearkin.search.strategies.row_scan import RowScan
 from nearkin.search.strategies.scan import ByteScan, FloatScan, ShortScan
+from nearkin.search.strategies.sketch import SketchScan
 from nearkin.search.strategies.tree import TreeSearcher
 from nearkin.simd.isa import runnable
 from tests.search import cases
@@ -147,7 +148,7 @@ def test_known_answers(name, strategy):
 
 @pytest.mark.parametrize("count", [255, 256, 257])
 @pytest.mark.parametrize(
-    "strategy", [strategy for strategy in STRATEGIES if strategy is not NarrowSketchScan]
+    "strategy", [strategy for strategy in STRATEGIES if not issubclass(strategy, SketchScan)]
 )
 def test_edge_sizes(count, strategy):
     index = forced_index(strategy, np.arange(count)[:, None], "euclidean")

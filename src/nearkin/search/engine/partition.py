@@ -87,11 +87,11 @@ class Centres:
 @inlined
 def score_centres(scorer: Scorer, queries: QueryCodes, query: int) -> int:
     """Return the query's line of `scorer.scores`. Call it for each query in turn: it fills a tile at once."""
-    line, centres = np.uint64(query) % np.uint64(len(scorer.scores)), scorer.centres
+    line, centres = query % len(scorer.scores), scorer.centres
     if not line:
         words, offsets = queries.words[query], queries.offsets[query:]
         call(scorer.routine, centres.data, len(centres.data), centres.steps, words, offsets, scorer.scores)
-    return np.int64(line)
+    return line
 
 
 @inlined

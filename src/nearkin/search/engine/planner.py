@@ -65,7 +65,7 @@ class Planner:
                 rival = min(it.cost(rows_wanted, count) for it in choices if not it.needs_trial(rows_wanted))
                 best.run_trial(queries[pending[scattered(count, _TRIAL_QUERIES)]], rows_wanted, rival / count)
             if not best.searcher:
-                self._make_room(best)
+                self.make_room(best.nbytes)
                 best.searcher, self._spent = best.build(threads), [0.0] * len(Precision)
             for coarser in range(precision + 1):
                 self._spent[coarser] += cost
@@ -84,13 +84,13 @@ class Planner:
         ]
         return min(finer) + _LEAST_BUDGET + 3 * chosen.collecting_cost(k, 10) if finer else math.inf
 
-    def _make_room(self, wanted: Strategy) -> None:
-        """Drop built searchers, the largest first, until `wanted` fits in memory."""
-        built = sorted(
-            (strategy for strategy in self.strategies if strategy.searcher), key=attrgetter("nbytes")
-        )
-        while sum(strategy.nbytes for strategy in built) + wanted.nbytes > self._most_bytes:
-            built.pop().searcher = None
+    def make_room(self, nbytes: float) -> None:
+        """Drop built searchers, the largest first, until so many more bytes fit in memory."""
+        with lock_of(self):
+            built = [it for it in self.strategies if it.searcher and it is not self.direct]
+            built.sort(key=attrgetter("nbytes"))
+            while built and sum(strategy.nbytes for strategy in built) + nbytes > self._most_bytes:
+                built.pop().searcher = None
 
 
 class ForcedPlanner:

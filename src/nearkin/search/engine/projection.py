@@ -9,7 +9,10 @@ import numpy as np
 def learn_projection(sample: np.ndarray, axes: int, p: float) -> np.ndarray:
     """An (axes, columns) int8 matrix, for distances in the 1-norm or the 2-norm."""
     centred = sample - sample.mean(axis=0, dtype=np.float32)
-    weights = _principal_subspace(centred, axes) if p == 2 else _column_groups(centred, axes)
+    if p == 1:
+        weights = _column_groups(centred, axes)
+    else:
+        weights = (_principal_axes if 2 * axes > sample.shape[1] else _principal_subspace)(centred, axes)
     return np.rint(weights * (127 / max(np.abs(weights).max(), 1e-30))).astype(np.int8)
 
 
@@ -18,6 +21,12 @@ def largest_stretch(weights: np.ndarray, p: float) -> float:
     exact = weights.astype(np.float64)
     norm = np.linalg.eigvalsh(exact @ exact.T)[-1] ** 0.5 if p == 2 else np.abs(exact).sum(axis=0).max()
     return max(1.0, float(norm) * (1 + 1e-9))
+
+
+def _principal_axes(centred: np.ndarray, axes: int) -> np.ndarray:
+    """For so many axes that iteration would converge slowly. A random rotation evens out their variances."""
+    leading = np.linalg.eigh((centred.T @ centred).astype(np.float64))[1][:, -axes:]
+    return np.linalg.qr(np.random.default_rng(0).standard_normal((axes, axes)))[0] @ leading.T
 
 
 def _principal_subspace(centred: np.ndarray, axes: int) -> np.ndarray:

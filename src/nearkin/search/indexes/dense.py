@@ -14,6 +14,7 @@ from nearkin.search.indexes.equidistant import MetricIndex
 from nearkin.search.strategies import FILTERS
 from nearkin.search.strategies.direct import Direct
 from nearkin.search.strategies.listed import ListSearcher
+from nearkin.search.strategies.self_join import self_join
 from nearkin.simd.isa import InstructionSet, chosen
 
 
@@ -46,9 +47,16 @@ class DenseIndex(MetricIndex):
     def _nearest(
         self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
     ) -> Neighbors:
+        planner = self.planner
+        if (
+            not eligibility
+            and isinstance(planner, Planner)
+            and (found := self_join(planner, queries, k, threads))
+        ):
+            return found
         job = NearestJob(queries, self.metric, k, eligibility)
         lists = eligibility and eligibility.lists
-        execute(job, ListSearcher(self.planner.direct.training, lists) if lists else self.planner, threads)
+        execute(job, ListSearcher(planner.direct.training, lists) if lists else planner, threads)
         return job.found
 
     def _visit(self, queries: np.ndarray, radii: np.ndarray, visit: Visitor, threads: int) -> None:

@@ -9,7 +9,7 @@ from nearkin.search.strategies.cells import ByteCells, ShortCells
 from nearkin.search.strategies.missing_values import MissingValueScan
 from nearkin.search.strategies.row_scan import RowScan
 from nearkin.search.strategies.scan import ByteScan, FloatScan, ShortScan
-from nearkin.search.strategies.sketch import SketchScan
+from nearkin.search.strategies.sketch import LongSketchScan, SketchScan
 from nearkin.search.strategies.tree import DoubleKdTree
 from nearkin.search.strategies.tree_shortlist import KdTreeWithShortlists
 
@@ -22,6 +22,7 @@ FILTERS: tuple[type[Strategy], ...] = (
     ByteScan,
     ShortScan,
     SketchScan,
+    LongSketchScan,
     ByteCells,
     ShortCells,
 )

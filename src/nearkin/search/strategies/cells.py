@@ -6,9 +6,10 @@ that the bound in `engine/partition.py` does not place beyond that threshold. In
 the queries that want a cell share the tiles that scan it.
 """
 
+import copy
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -33,7 +34,6 @@ from nearkin.search.engine.strategy import (
     DenseSearcher,
     Outcome,
     Precision,
-    Searcher,
     Strategy,
     Task,
 )
@@ -73,9 +73,8 @@ class ByteCells(Strategy):
         self._scan = scan = self.full_scan(training, isa)
         self._tried_shares: dict[int, float] = {}  # by the bit length of k
         self.nbytes = 1.25 * scan.nbytes + 4 * self.cell_count**2
-        self.build_cost = (
-            _FIXED_BUILD_COST + 5 * scan.build_cost + 3 * training.count * self.cell_count * scan.pair_cost
-        )
+        self.partition_cost = 5 * scan.build_cost + 3 * training.count * self.cell_count * scan.pair_cost
+        self.build_cost = _FIXED_BUILD_COST + self.partition_cost
 
     @classmethod
     def applies(cls, training: TrainingRows) -> bool:
@@ -90,15 +89,12 @@ class ByteCells(Strategy):
         return max(1, int(count) // MOST_LANES) * MOST_LANES
 
     def cost(self, k: int, queries: int) -> float:
-        rows, scan = self.training.count, self._scan
-        share = self._tried_shares.get(k.bit_length(), min(1.0, math.sqrt(2000 / rows)))
-        pairs = (
-            1.25 * share * rows + 5 * self.cell_count
-        )  # with the padding of panels, and three passes on centres
-        reading = 0.03 * scan.nbytes * min(1.0, share * queries)
-        return (
-            2 * FILTER_CALL_COST + reading + queries * (500 + pairs * scan.pair_cost + scan.cost_of_hits(k))
-        )
+        at_best = min(1.0, math.sqrt(2000 / self.training.count))
+        return self._cost_of_share(self._tried_shares.get(k.bit_length(), at_best), k, queries)
+
+    def approximate_cost(self, k: int, queries: int) -> float:
+        """The cost with `CellSearcher.approximate`."""
+        return self._cost_of_share(LANES / self.cell_count, k, queries)
 
     def needs_trial(self, k: int) -> bool:
         return k.bit_length() not in self._tried_shares
@@ -110,8 +106,16 @@ class ByteCells(Strategy):
         searcher = CellSearcher(sample, self.isa, self._scan.dtype, cells, 1)
         self._tried_shares[k.bit_length()] = searcher.scanned_share(queries, min(k // 8 + 2, sample.count))
 
-    def build(self, threads: int) -> Searcher:
+    def build(self, threads: int) -> "CellSearcher":
         return CellSearcher(self.training, self.isa, self._scan.dtype, self.cell_count, threads)
+
+    def _cost_of_share(self, share: float, k: int, queries: int) -> float:
+        """Panels have some padding, and each query meets the centres three times."""
+        scan, pairs = self._scan, 1.25 * share * self.training.count + 5 * self.cell_count
+        reading = 0.03 * scan.nbytes * min(1.0, share * queries)
+        return (
+            2 * FILTER_CALL_COST + reading + queries * (500 + pairs * scan.pair_cost + scan.cost_of_hits(k))
+        )
 
 
 class ShortCells(ByteCells):
@@ -156,6 +160,8 @@ class Batch(NamedTuple):
 
 
 class CellSearcher(DenseSearcher):
+    _rounds = 3
+
     def __init__(
         self, training: TrainingRows, isa: InstructionSet, dtype: np.dtype, count: int, threads: int
     ) -> None:
@@ -178,6 +184,12 @@ class CellSearcher(DenseSearcher):
         )
         self.cells = Cells(panels, first_panels, sizes, margins, self.centres.as_queries)
         self.bounds = self.quantizer.bounds(row_error)
+
+    def approximate(self) -> Self:
+        """A variant that scans only each query's nearest cells, so it may miss neighbours."""
+        variant = copy.copy(self)
+        variant._rounds = 2
+        return variant
 
     def most_queries(self, k: int) -> int:
         return max(48, min(super().most_queries(k), _TASK_QUERIES * 200 // (k + 184)))
@@ -214,15 +226,17 @@ class CellSearcher(DenseSearcher):
             np.zeros((-(-count // _WORD), len(self.cells.sizes) + LANES), np.uint32),
         )
         batch = Batch(
-            *(
-                compiled(GatherTile(it.arithmetic, it.queries, it.panel_rows)).address
-                for it in (tile, single)
-            ),
-            np.empty(count + _WORD, np.int32),
-            *(np.zeros(tile.queries, dtype) for dtype in (np.int64, np.int32, np.float32)),
-            np.empty(_LONGEST_RUN * tile.queries + 1, HIT),
+            routine=compiled(GatherTile(tile.arithmetic, tile.queries, tile.panel_rows)).address,
+            single_routine=compiled(GatherTile(tile.arithmetic, 1, tile.panel_rows)).address,
+            waiting=np.empty(count + _WORD, np.int32),
+            addresses=np.empty(tile.queries, np.int64),
+            offsets=np.empty(tile.queries, np.int32),
+            thresholds=np.empty(tile.queries, np.float32),
+            hits=np.empty(_LONGEST_RUN * tile.queries + 1, HIT),
         )
-        pairs = _search(self.cells, query_codes, visits, batch, pool, self.verifier_for(task), task.results)
+        pairs = _search(
+            self.cells, self._rounds, query_codes, visits, batch, pool, self.verifier_for(task), task.results
+        )
         return Outcome(states["found"], pool.abandoned()), pairs
 
     def _quantize(self, points: Points, count: int) -> Quantized:
@@ -349,6 +363,7 @@ def _scan_cell(
 @kernel
 def _search(
     cells: Cells,
+    rounds: int,
     queries: QueryCodes,
     visits: Visits,
     batch: Batch,
@@ -361,7 +376,7 @@ def _search(
         start_query(pool, results.k, query)
         scores = visits.scorer.scores[score_centres(visits.scorer, queries, query)]
         lane_minima(scores, len(scores), visits.nearest[query])
-    for round_number in range(3):
+    for round_number in range(rounds):
         if round_number == 2:
             _want_the_rest(cells, queries, visits, pool)
         else:

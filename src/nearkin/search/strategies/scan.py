@@ -9,6 +9,7 @@ part of the scan predicts the final threshold. The scan uses that guess, and che
 
 import copy
 import math
+from abc import abstractmethod
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -205,13 +206,13 @@ class ScanSearcher(DenseSearcher):
         if count <= 1:
             return [self]
         ends = [len(self.panels.data) * number // count for number in range(count + 1)]
-        return [self._part(slice(*pair)) for pair in pairwise(ends)]
+        return [self.part(slice(*pair)) for pair in pairwise(ends)]
 
     @property
     def panel_bytes(self) -> int:
         return self.panels.data.shape[1]
 
-    def _part(self, span: slice) -> Self:
+    def part(self, span: slice) -> Self:
         """A searcher of some of the panels."""
         part, (data, steps, panel_rows, ids) = copy.copy(self), self.panels
         ids = ids[span.start * panel_rows : span.stop * panel_rows + MOST_LANES]
@@ -223,7 +224,22 @@ class ScanSearcher(DenseSearcher):
         return *pack_queries(tile, self.quantizer, points), Rescoring()
 
 
-class CodeScanSearcher(ScanSearcher):
+class PackedScanSearcher(ScanSearcher):
+    """Its panels hold codes of the rows, which it can pack in any order."""
+
+    def repacked(self, ids: np.ndarray, threads: int) -> Self:
+        """A searcher that meets the rows in the order of `ids`."""
+        other = copy.copy(self)
+        other.is_shuffled = False
+        other._pack_rows(ids, threads)
+        return other
+
+    @abstractmethod
+    def _pack_rows(self, ids: np.ndarray, threads: int) -> None:
+        """Build `panels` and `bounds`."""
+
+
+class CodeScanSearcher(PackedScanSearcher):
     """Its panels hold the full code of every row."""
 
     def __init__(self, training: TrainingRows, isa: InstructionSet, dtype: np.dtype, threads: int) -> None:
@@ -231,10 +247,13 @@ class CodeScanSearcher(ScanSearcher):
         self.quantizer = quantizer = Quantizer.for_rows(training, dtype)
         self.tile = scan_tile(isa, quantizer.space.norm, dtype, quantizer.space.packed)
         # In the order of a sorted table, row after row could come nearer, and each would be a hit.
-        ids, width = training.scattered(training.count), code_width(self.tile, quantizer)
+        self._pack_rows(training.scattered(training.count), threads)
+
+    def _pack_rows(self, ids: np.ndarray, threads: int) -> None:
+        training, quantizer, width = self.training, self.quantizer, code_width(self.tile, self.quantizer)
 
         def quantize_slots(span: slice) -> Quantized:
-            codes = np.empty((len(ids[span]), width), dtype)
+            codes = np.empty((len(ids[span]), width), quantizer.dtype)
             codes[:, training.width :] = 0
             return quantizer.quantize(training.points_to_quantize(ids[span]), codes)
 

@@ -1,6 +1,6 @@
-"""A scan of short sketches, for wide rows whose columns are correlated, such as images and embeddings.
+"""A scan of sketches, for wide rows whose columns are correlated, such as images and embeddings.
 
-A *sketch* is a linear projection of a row's byte code to about a sixth of its axes, quantized to bytes again.
+A *sketch* is a linear projection of a row's byte code to fewer axes, quantized to bytes again.
 The projection stretches no distance by more than a known gain, so a distant sketch proves a distant row: this
 is lower-bounding by dimensionality reduction, as in GEMINI (Faloutsos and others, 1994). The hits on sketches
 are scored again on their full byte codes, and only those that pass again reach the collector.
@@ -29,18 +29,13 @@ from nearkin.search.engine.projection import largest_stretch, learn_projection
 from nearkin.search.engine.quantizer import BYTES, Quantized, Quantizer
 from nearkin.search.engine.rows import TrainingRows, round_up
 from nearkin.search.engine.strategy import FILTER_CALL_COST, Precision, Searcher, Task
-from nearkin.search.strategies.scan import ByteScan, Rescoring, ScanSearcher, scan_tile
+from nearkin.search.strategies.scan import ByteScan, PackedScanSearcher, Rescoring, scan_tile
 from nearkin.simd.intrinsics import call
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
 from nearkin.simd.tile import HIT, Integers, RowScore, Tile
 
-_SAMPLE_ROWS = 1536
 _WIDTHS = {1.0: range(128, 1601), 2.0: range(128, 4097)}  # by p; learning a wider one takes too much memory
-
-
-def _sketch_axes(width: int, p: float) -> int:
-    return round_up(min(width // 6, 256) if p == 2 else width // 5, 8)
 
 
 def _rescoring_cost(width: int) -> float:
@@ -51,13 +46,15 @@ class SketchScan(ByteScan):
     """Its cost depends on how many rows pass on their sketches, which a trial measures."""
 
     precision = Precision.SKETCH
+    sample_rows = 1536  # from which the projection is learned. The trial takes as many more.
+    learning_cost = 60  # for each pair of columns
 
     def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
         super().__init__(training, isa)
         assert training.space
-        self._axes = _sketch_axes(training.width, training.space.norm.p)
+        self._axes = round_up(self.axes(training.width, training.space.norm.p), 8)
         self._sketch_cost = self._axes * self.float_cost / self.speedup  # of scoring one pair
-        self._learning_cost = 4e7 + 60 * training.width**2
+        self._learning_cost = 4e7 + self.learning_cost * training.width**2
         self.nbytes += training.count * (self._axes + 128)
         self.build_cost += self._learning_cost + training.count * training.width * self._sketch_cost
         self._sketcher: Sketcher | None = None
@@ -67,6 +64,10 @@ class SketchScan(ByteScan):
     def applies(cls, training: TrainingRows) -> bool:
         space = training.space
         return bool(space and not space.packed and training.width in _WIDTHS.get(space.norm.p, ()))
+
+    @staticmethod
+    def axes(width: int, p: float) -> int:
+        return min(width // 6, 256) if p == 2 else width // 5
 
     def cost(self, k: int, queries: int) -> float:
         rows = self.training.count
@@ -85,14 +86,34 @@ class SketchScan(ByteScan):
             return
         points = training.transform(queries, training.metric.row_statistics(queries))
         with one_blas_thread():
-            self._sketcher = Sketcher(training, self.isa)
+            self._sketcher = self._learn()
             self._pass_ratio = self._sketcher.pass_ratio(training, points)
         self.build_cost -= self._learning_cost
 
     def build(self, threads: int) -> Searcher:
-        return SketchSearcher(
-            self.training, self.isa, self._sketcher or Sketcher(self.training, self.isa), threads
+        return SketchSearcher(self.training, self.isa, self._sketcher or self._learn(), threads)
+
+    def _learn(self) -> "Sketcher":
+        return Sketcher(self.training, self.isa, self._axes, self.sample_rows)
+
+
+class LongSketchScan(SketchScan):
+    """For Euclidean points whose variance falls slowly from axis to axis, as in text embeddings."""
+
+    sample_rows, learning_cost = 8192, 1000
+
+    @classmethod
+    def applies(cls, training: TrainingRows) -> bool:
+        return bool(
+            super().applies(training)
+            and training.space
+            and training.space.norm.p == 2
+            and training.width <= 1024
         )
+
+    @staticmethod
+    def axes(width: int, p: float) -> int:
+        return width * 7 // 12
 
 
 class Sketcher:
@@ -101,12 +122,12 @@ class Sketcher:
     The projection is a matrix product, so the scan's byte tile computes it, with the weights as its rows.
     """
 
-    def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
+    def __init__(self, training: TrainingRows, isa: InstructionSet, axes: int, sample_rows: int) -> None:
+        self.axes, self._sample_rows = axes, sample_rows
         self.code_quantizer = Quantizer.for_rows(training, BYTES)
         self.norm = self.code_quantizer.space.norm
         self.width = round_up(training.width, 128)  # of a full code: rescoring reads whole pairs of vectors
-        sample = self.full_codes(training.points(training.scattered(_SAMPLE_ROWS))).codes
-        self.axes = _sketch_axes(training.width, self.norm.p)
+        sample = self.full_codes(training.points(training.scattered(sample_rows))).codes
         learned = learn_projection(sample[:, : training.width], self.axes, self.norm.p)
         self.stretch = largest_stretch(learned, self.norm.p)
         # A projected value is derived from a squared distance, which the tile rounds to float32.
@@ -139,7 +160,7 @@ class Sketcher:
 
     def pass_ratio(self, training: TrainingRows, queries: Points) -> float:
         """Estimate how many rows pass on their sketch, for each that passes on its full code."""
-        held_out = training.scattered(2 * _SAMPLE_ROWS)[-_SAMPLE_ROWS:]
+        held_out = training.scattered(2 * self._sample_rows)[-self._sample_rows :]
         rows, asked = (self.full_codes(points).codes for points in (training.points(held_out), queries))
         rank, p = min(3, len(rows)), self.norm.p
         full = np.sort(_distances(asked.astype(np.float32), rows.astype(np.float32), p), axis=1)[:, rank - 1]
@@ -161,17 +182,19 @@ def _distances(queries: np.ndarray, rows: np.ndarray, p: float) -> np.ndarray:
     return np.sqrt(np.maximum(squares + np.einsum("ij,ij->i", queries, queries)[:, None], 0))
 
 
-class SketchSearcher(ScanSearcher):
+class SketchSearcher(PackedScanSearcher):
     """Its panels hold the sketches. The full codes lie apart, in the same order, and `bounds` is theirs."""
 
     def __init__(self, training: TrainingRows, isa: InstructionSet, sketcher: Sketcher, threads: int) -> None:
         super().__init__(training)
         self.sketcher, self.quantizer = sketcher, sketcher.sketch_quantizer
         self.tile = scan_tile(isa, sketcher.norm, BYTES)
-        arithmetic = self.tile.arithmetic
+        self._pack_rows(training.scattered(training.count), threads)
+
+    def _pack_rows(self, ids: np.ndarray, threads: int) -> None:
+        training, sketcher, arithmetic = self.training, self.sketcher, self.tile.arithmetic
         assert isinstance(arithmetic, Integers)
         self._row_score = compiled(RowScore(arithmetic)).address
-        ids = training.scattered(training.count)
         clipped, code_errors = np.empty(len(ids), bool), []
         self._codes = aligned_empty((len(ids), sketcher.width), np.uint8)
         self._starts = np.zeros(len(ids), np.int32)
@@ -196,8 +219,8 @@ class SketchSearcher(ScanSearcher):
     def most_queries(self, k: int) -> int:
         return max(48, (3 << 19) // (self.sketcher.width + 12 * k))  # many, as each task reads the full codes
 
-    def _part(self, span: slice) -> Self:
-        part, first = super()._part(span), span.start * self.panels.panel_rows
+    def part(self, span: slice) -> Self:
+        part, first = super().part(span), span.start * self.panels.panel_rows
         part._codes, part._starts = self._codes[first:], self._starts[first:]
         return part
 
