@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
-EXTRA_TESTS = tests/search/gpu tests/dask tests/tensorflow
+EXTRA_TESTS = tests/search/gpu tests/dask tests/embed tests/tensorflow
 
 .PHONY: demo test test-extras lint bench
 
@@ -13,7 +13,7 @@ test: .venv/installed-test
 
 # Without a GPU, its kernels run in Triton's interpreter, for which PyTorch's CPU build is enough.
 test-extras: .venv/installed-test .venv/installed-dask
-	$(BIN)/pip install -q "torch==2.13.0" "triton==3.9.0" tensorflow-cpu
+	$(BIN)/pip install -q "torch==2.13.0" "triton==3.9.0" tensorflow-cpu transformers
 	$(PYTEST) $(EXTRA_TESTS)
 
 lint: .venv/installed-lint

@@ -82,7 +82,7 @@ def test_parquet_keeps_its_types(load):
             "ratio": [float("nan"), 0.5],
             "day": [date(2024, 1, 2)] * 2,
             "zip": pl.Series(["01", "02"], dtype=pl.Categorical),
-            "list": [[1], [2]],
+            "list": [["a"], ["b"]],
             "y": [True, False],
         }
     )

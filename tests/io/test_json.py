@@ -48,8 +48,7 @@ def test_nested_records_become_columns_and_lists_stay_whole(load):
     content = lines(
         {"at": {"x": at + 0.5, "in": {"z": 1}}, "v": [at, 0.5], "y": "b" if at else "N/A"} for at in range(3)
     )
-    with pytest.raises(DataError, match=r"'v' is of type List\(Float64\).*ignore"):
-        load(content)
+    assert load(content).X["v"][1].to_list() == [1, 0.5]
     data = load(content, ignore="v")
     assert (data.X.columns, data.aside["v"][1].to_list(), data.y[0]) == (["at.x", "at.in.z"], [1, 0.5], "N/A")
 

@@ -98,9 +98,9 @@ def test_masked_cells_are_missing():
     assert read_table(X).cells(slice(None)).tolist() == [[1.5], [None]]
 
 
-@pytest.mark.parametrize("cell", [[1, 2], np.ones(2), {"a": 1}])
+@pytest.mark.parametrize("cell", [["x", "y"], np.ones((2, 2)), {"a": 1}])
 def test_nested_cells_are_refused(cell):
-    with pytest.raises(TypeError, match="'a' holds lists or records"):
+    with pytest.raises(TypeError, match=r"'a' holds (lists of other things|records)"):
         read_table(pd.DataFrame({"a": [None, cell]}))
 
 

@@ -57,6 +57,7 @@ class Roles:
     id: list[str] | None = _columns("COL", "These name the rows, as ids do.")
     keep: list[str] | None = _columns("COL", "Use these, though they look like ids.")
     text: list[str] | None = _columns("COL", "Take these as categories.")
+    free_text: list[str] | None = _columns("COL", "Compare these by their words, as sentences are.")
     group: str | None = _columns("COL", "Rows that share this value, such as a patient's, stay together.")
     time: str | None = _columns("COL", "Dates or numbers. Learn from earlier rows, test on later ones.")
 
@@ -96,6 +97,7 @@ class Learning:
     threshold: str | None = _learning("P", _THRESHOLD)
     scoring: str | None = _named("Choose k and weights by this: balanced_accuracy, f1...")
     prototypes: int | None = _learning("N", "Keep only N typical examples, for a small model.", min=1)
+    embed: str | None = _learning("MODEL", "Put free text or photographs through this pretrained model.")
     device: str = _learning("NAME", "cpu (the default) or cuda.", default="cpu")
 
 

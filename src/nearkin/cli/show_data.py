@@ -27,6 +27,10 @@ def _line(column: dict[str, Any]) -> list[object]:
     values = ""
     if column.get("min") is not None:
         values = f"{number(column['min'])} to {number(column['max'])} {column['unit']}".rstrip()
+    elif column.get("width"):
+        values = f"{column['width']:,} numbers each"
+    elif column["kind"] == "free text":
+        values = f"{column['distinct']:,} different texts"
     elif column.get("commonest"):
         values = f"{column['distinct']:,}: " + ", ".join(map(str, column["commonest"]))
     return [*(column[key] or "" for key in ("position", "name", "role", "kind", "missing")), values]

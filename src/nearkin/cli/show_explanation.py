@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.cli import console
 from nearkin.io.dataset import Dataset
+from nearkin.predictors.contents import embeds_pictures
 from nearkin.predictors.explanation import Explanation
 from nearkin.workflows.explaining import compared_images
 from nearkin.workflows.model import Model
@@ -51,4 +52,8 @@ def _show_images(model: Model, case: Dataset, explanation: Explanation, neighbor
     unit, captions = model.places.unit, [["this image", str(case.places.positions[0])]]
     for it in neighbors:
         captions.append([f"{number(it['target'])}: {it['share']:.0%} of the vote", f"{unit} {it[unit]}"])
+    if embeds_pictures(model.predictor):  # the model holds no pixels
+        for caption in captions[1:]:
+            console.say(", ".join(caption))
+        return
     draw(compared_images(model, case, explanation, len(neighbors)), captions)

@@ -12,7 +12,18 @@ from nearkin.workflows.presenting import number
 _MOST_CLASSES, _MOST_COLUMNS = 30, 6  # what fits on a screen
 _MOST_PROTOTYPES, _MOST_PROTOTYPE_COLUMNS = 3, 8  # of each class
 # The finer settings of an image model are in the JSON alone.
-_SHOWN = {"prototypes", "k", "radius", "weights", "bandwidth", "metric", "scale", "straighten", "device"}
+_SHOWN = {
+    "prototypes",
+    "k",
+    "radius",
+    "weights",
+    "bandwidth",
+    "metric",
+    "scale",
+    "straighten",
+    "embed",
+    "device",
+}
 _SHOWN |= {"class_weight", "threshold", "scoring"}
 
 

@@ -20,6 +20,8 @@ _SHARED: Constraints = {
     "scale": [StrOptions({*SCALES, "auto"})],
     "scoring": [str, callable, None],
     "drop_ids": ["boolean"],
+    "free_text": [str, int, list, tuple, None],
+    "embed": [str, None],
     "random_state": ["random_state"],
     "device": [str],
     **THREADS,
@@ -30,9 +32,10 @@ _NOT_ROUTED = {"groups": False}  # as without metadata routing, a splitter's gro
 class AutoClassifier(KNeighborsSearch, Classifier):
     """Classifies the rows of a raw table by a vote of their nearest training rows, under a learned metric.
 
-    X is a pandas or Polars frame, or an array, of numbers, text, categories, booleans and dates, with or
-    without missing values. The metric comes from neighbourhood components analysis. Whatever is left at
-    "auto" is learned from the training rows, and what is given stays. Rows with no target get no vote.
+    X is a pandas or Polars frame, or an array, of numbers, categories, booleans, dates, free text and
+    vectors, with or without missing values. The metric comes from neighbourhood components analysis. Whatever
+    is left at "auto" is learned from the training rows, and what is given stays. Rows with no target get no
+    vote.
 
     Parameters
     ----------
@@ -54,6 +57,12 @@ class AutoClassifier(KNeighborsSearch, Classifier):
     tie_break : {"nearest", "lowest"}, default="nearest"
     drop_ids : bool, default=True
         Whether to ignore columns that look like ids or row numbers.
+    free_text : column, list of columns or False, optional
+        Columns to compare by their words, beside those that hold sentences. Each is a name, or a position
+        from 0. With False no column is.
+    embed : str, optional
+        A pretrained model, by its name on Hugging Face or its folder, through which free text goes. For a
+        model of images, X holds pictures. It needs the extra `embed`.
     random_state : int, RandomState or None, default=0
     n_jobs, device
         See `NearestNeighbors`. Learning runs on the CPU.
@@ -105,6 +114,8 @@ class AutoClassifier(KNeighborsSearch, Classifier):
         threshold: Any = None,
         tie_break: str = "nearest",
         drop_ids: bool = True,
+        free_text: Any = None,
+        embed: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         device: str = "cpu",
@@ -134,6 +145,8 @@ class AutoRegressor(KNeighborsSearch, Regressor):
     scale : {"auto", "none", "minmax", "standard"}, default="auto"
     scoring : str or callable, optional
     drop_ids : bool, default=True
+    free_text : column, list of columns or False, optional
+    embed : str, optional
     random_state : int, RandomState or None, default=0
     n_jobs, device
         All as in `AutoClassifier`.
@@ -159,6 +172,8 @@ class AutoRegressor(KNeighborsSearch, Regressor):
         scale: str = "auto",
         scoring: Any = None,
         drop_ids: bool = True,
+        free_text: Any = None,
+        embed: str | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         device: str = "cpu",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
+from typing import Literal
 
 from nearkin.io.errors import DataError, option, shown
 
@@ -27,6 +28,7 @@ class ReadOptions:
     id: Sequence[ColumnRef] = ()
     keep: Sequence[ColumnRef] = ()
     text: Sequence[ColumnRef] = ()
+    free_text: Sequence[ColumnRef] | Literal[False] = ()
     group: ColumnRef | None = None
     time: ColumnRef | None = None
     task: str | None = None
@@ -44,8 +46,8 @@ class ReadOptions:
     labels: str | PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("ignore", "id", "keep", "text", "missing"):
-            if isinstance(value := getattr(self, name), str | int):
+        for name in ("ignore", "id", "keep", "text", "free_text", "missing"):
+            if isinstance(value := getattr(self, name), str | int) and value is not False:
                 object.__setattr__(self, name, (value,))
         if self.group is not None and self.time is not None:
             raise DataError(

@@ -45,6 +45,8 @@ def read(path: str | PathLike[str], *, schema: Schema | None = None, **options: 
         Columns to use although they look like ids.
     text : column or list of columns, optional
         Columns to take as categories, exactly as they are written.
+    free_text : column, list of columns or False, optional
+        Columns to compare by their words, beside those that hold sentences. With False no column is.
     group, time : column, optional
         The column whose rows belong together, or the one that puts them in order.
     needs_target : bool, default=True

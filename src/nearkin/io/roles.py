@@ -28,6 +28,7 @@ from nearkin.tables.diagnostics.ids import (
     identifier_reason,
     index_names,
 )
+from nearkin.tables.free_text import is_free_text
 from nearkin.tables.parsing.infer import infer_column, verbatim_column
 from nearkin.tables.parsing.markers import apply_markers, null_equal
 from nearkin.tables.parsing.raw_column import RawColumn, map_columns
@@ -60,6 +61,13 @@ class _GivenRoles:
             )
         self.target, self.group, self.time = target, group, time
         text = find_columns(names, options.text, "text")
+        self.free_text = find_columns(names, options.free_text or (), "free_text")
+        self.finds_free_text = options.free_text is not False
+        if both := self.free_text & {*text, *self.ignored, target}:
+            raise DataError(
+                f"{listed(sorted(both))} has another role, so {option('free_text')} cannot name it."
+            )
+        self.kept |= self.free_text
         self.index = [name for name in _saved_index(table) if name not in {*self.kept, *self.ignored, target}]
         # These are never parsed as numbers or dates.
         self.verbatim = {*self.ignored, *self.index, *text, *table.categories} - {time}
@@ -88,8 +96,12 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     values = convert_columns(raw, _used(columns, given), table.places, notes, options.missing)
 
     empty = [name for name, some in values.items() if not some.count() and name not in given.kept]
-    ids = _find_ids(table, [some for name, some in values.items() if _may_be_id(raw[name], some)], given)
-    target = given.target or _guess_target(table, values, empty, set(ids), given, options, notes)
+    blocks = {name for name in values if columns[name].free_text or columns[name].kind == "vector"}
+    candidates = [some for name, some in values.items() if name not in blocks and _may_be_id(raw[name], some)]
+    ids = _find_ids(table, candidates, given)
+    target = given.target or _guess_target(table, values, empty, {*ids, *blocks}, given, options, notes)
+    if target is not None and columns[target].kind == "vector":
+        raise DataError(f"the target {shown(target)} holds lists. Pick another with {option('target')}.")
     for column_name, sentinel in _sentinels(values, target, options.task).items():
         columns[column_name] = replace(columns[column_name], sentinel=sentinel)
         values[column_name] = null_equal(values[column_name], [sentinel])
@@ -111,6 +123,11 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     notes += [
         f"{shown(name)} is kept out of the distance: {why}. {option('keep')} uses it."
         for name, why in ids.items()
+    ]
+    notes += [
+        f"{shown(name)} is free text, and is compared by its words. {option('ignore')} leaves it out."
+        for name in values
+        if columns[name].free_text and name not in given.free_text
     ]
 
     roles: dict[str, Role] = dict.fromkeys([*given.ignored, *empty], "ignored")
@@ -147,9 +164,17 @@ def _typed(
 
 
 def _column_type(table: RawTable, given: _GivenRoles, raw: RawColumn) -> Column:
+    if raw.name in given.free_text:
+        return Column(raw.name, free_text=True)
     if raw.name in given.verbatim:
         return verbatim_column(raw, keeps_markers=raw.name in table.categories)
-    return Column(raw.name, "date") if raw.name in table.date_formats else infer_column(raw)
+    column = Column(raw.name, "date") if raw.name in table.date_formats else infer_column(raw)
+    may_be_free = given.finds_free_text and raw.is_text and column.kind == "text" and raw.name != given.target
+    return (
+        Column(raw.name, free_text=True)
+        if may_be_free and is_free_text(raw.name, raw.values.drop_nulls())
+        else column
+    )
 
 
 def _used(columns: dict[str, Column], given: _GivenRoles) -> list[Column]:

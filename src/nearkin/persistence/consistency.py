@@ -10,8 +10,10 @@ from nearkin.learning.calibration.intervals import Calibration
 from nearkin.learning.calibration.probabilities import TemperatureScaling
 from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.predictors.predictor import Predictor
+from nearkin.tables.blocks.ngrams import BUCKETS
 
 _LONGEST_CANVAS = 256
+_LONGEST_NGRAM = 16
 _TRIED_ROWS = 4
 _FINDINGS: dict[str, dict[str, Any]] = {
     "table": {"leaks_": dict, "n_copies_": Integral, "n_unlabelled_": Integral},
@@ -98,6 +100,8 @@ def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
         encoder.ignored.keys() <= set(table.names) and encoder.weight_unit > 0,
         "the table's settings are invalid",
     )
+    widths = {block.columns[0]: block.width for block in encoder.blocks}
+    _require(widths == {at: it.shape[1] for at, it in table.axes.items()}, "the axes do not fit the columns")
     folds = [] if encoder.folds is None else [encoder.folds]
     _require(
         all(_is_array(it, np.uint8, 1) and it.max() < FOLDS for it in folds), "a row is in no known fold"
@@ -153,11 +157,16 @@ def _are_weights(value: Any) -> bool:
     return _is_array(value, np.float64, 1) and 0 <= value.min() <= value.max() < np.inf
 
 
-def _check_table(names: Any, columns: Any, formats: Any) -> None:
+def _check_table(names: Any, columns: Any, formats: Any, axes: Any) -> None:
     named = all(isinstance(name, str) for name in names)
     _require(named and len(names) == len(columns) > 0, "the columns do not fit their names")
     for column in columns:
-        _require(_is_column(column), "a column is of no known type")
+        is_vectors = column.ndim == 2 and column.dtype.kind == "f"
+        _require(is_vectors or _is_column(column), "a column is of no known type")
+    _require(
+        all(it.dtype == np.float32 and it.shape[:-1] == columns[at].shape[:1] for at, it in axes.items()),
+        "the axes do not fit the rows",
+    )
     is_text = {name: column.dtype.kind == "O" for name, column in zip(names, columns, strict=True)}
     _require(
         all(is_text[it.name] == (it.kind == "text") for it in formats), "a format does not fit its column"
@@ -175,6 +184,30 @@ def _check_column_format(
 def _is_column(values: Any) -> bool:
     text = set(map(type, values.tolist())) if values.dtype.kind == "O" else set()
     return values.ndim == 1 and all(issubclass(it, str | None) for it in text)
+
+
+def _check_ngrams(buckets: Any, idf: Any, lengths: Any, words: Any) -> None:
+    shortest, longest = lengths
+    _require(
+        (buckets.dtype, idf.dtype, idf.shape, idf.ndim) == (np.int32, np.float32, buckets.shape, 1)
+        and ((buckets >= 0) & (buckets < BUCKETS)).all()
+        and type(shortest) is type(longest) is int
+        and 1 <= shortest <= longest <= _LONGEST_NGRAM
+        and type(words) is bool,
+        "the n-grams are invalid",
+    )
+
+
+def _check_block(ngrams: Any, centre: Any, weights: Any, offsets: Any, **_: Any) -> None:
+    features = (0 if ngrams is None else len(ngrams.buckets) + 1) + (0 if centre is None else len(centre))
+    _require(
+        weights is None or (weights.shape == (features, len(offsets)) and np.isfinite(weights).all()),
+        "the weights of a text or vector do not fit its features",
+    )
+
+
+def _check_pretrained(**names: Any) -> None:
+    _require(all(isinstance(name, str) for name in names.values()), "the pretrained model has no name")
 
 
 def _check_feature(knots: Any, **_: Any) -> None:
@@ -259,6 +292,9 @@ def _check_image_index(images: Any, hubness: Any, short_list: Any, **_: Any) -> 
 
 
 _CHECKS: dict[str, Any] = {
+    "block": _check_block,
+    "n-grams": _check_ngrams,
+    "pretrained model": _check_pretrained,
     "calibration": _check_calibration,
     "feature": _check_feature,
     "image index": _check_image_index,

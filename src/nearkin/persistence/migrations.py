@@ -27,6 +27,8 @@ def _from_format_1(content: Content) -> Content:
     """Format 1 held an estimator's attributes in one record. Format 2 sorts them into its parts."""
     kind, old = content["estimator"].kind, content["estimator"].fields
     params = {name: value for name, value in old.items() if name == name.strip("_")}
+    if kind.startswith("Auto"):
+        params |= {"free_text": None, "embed": None}
     findings = [
         "leaks_",
         "n_copies_",
@@ -71,11 +73,11 @@ def _may_be_codes(ids: np.ndarray) -> bool:
 
 def _encoder_1(kind: str, old: Content) -> Record:
     columns = {"owner": kind, "width": old["n_features_in_"], "names": old.get("feature_names_in_")}
-    fields = {"columns": Record("columns", columns)}
+    fields: Content = {"columns": Record("columns", columns)}
     if intake := old.get("_intake") or ("_input" in old and old["_input"].fields.get("intake")):
         intake.fields["white_level"] = None
     if table := old.get("_table") or ("_input" in old and old["_input"].fields.get("heading")):
-        table.fields["formats"] = ()
+        table.fields.update(formats=(), axes={})
     if "_intake" in old:
         return Record("image encoder", fields | {"intake": old["_intake"]})
     if "_input" in old:
@@ -100,7 +102,8 @@ def _encoder_1(kind: str, old: Content) -> Record:
     }
     if old["_space"].kind == "learned space":
         old["_space"].fields.update(_ONE_MEMBER)
-    return Record("table encoder", fields | _renamed(old, names) | {"folds": None, "unknown_columns": None})
+    fields |= {"folds": None, "unknown_columns": None, "blocks": (), "picture_model": None}
+    return Record("table encoder", fields | _renamed(old, names))
 
 
 def _index_1(index: Record) -> Any:

@@ -42,9 +42,12 @@ PARTS = {
     "table encoder": _part(
         "predictors.table.TableEncoder",
         "columns table space scale metric metric_params ignored importances weight_unit "
-        "folds unknown_columns",
+        "folds unknown_columns blocks picture_model",
     ),
-    "table": _part("tables.columns.Table", "names columns formats"),
+    "block": _part("tables.blocks.block.Block", "columns ngrams model centre spread weights offsets"),
+    "n-grams": _part("tables.blocks.ngrams.NGrams", "buckets idf lengths words"),
+    "pretrained model": _part("tables.blocks.pretrained.Pretrained", "name revision"),
+    "table": _part("tables.columns.Table", "names columns formats axes"),
     "column format": _part(
         "tables.parsing.column.Column",
         "name kind decimal unit notation sentinel date_format keeps_na spellings",

@@ -14,6 +14,11 @@ def has_prototypes(predictor: Predictor) -> bool:
     return predictor.kind.family == "prototypes"
 
 
+def embeds_pictures(predictor: Predictor) -> bool:
+    """Whether it keeps the embeddings of pictures in place of their pixels."""
+    return getattr(predictor.encoder, "picture_model", None) is not None
+
+
 def stored_table(predictor: Predictor) -> Table | None:
     """The training rows of a model that takes raw tables. None for other models."""
     return predictor.training_rows if predictor.kind.family == "table" else None

@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.runtime.text import printable
 
 _SHOWN_QUERIES, _SHOWN_ROWS, _SHOWN_COLUMNS, _NAMED_COLUMNS = 10, 15, 6, 2
+_SHOWN_NUMBERS, _LONGEST_CELL = 3, 100
 _FRAME_COLUMNS = (
     "query",
     "prediction",
@@ -132,11 +133,17 @@ class Explanation:
         names = [_text(self.columns[column]) for column in shown]
         table = [
             ["row", "distance", "share", "target", *names, "near in", "far in"],
-            ["query", "", "", "", *map(_text, self.query[shown]), "", ""],
+            ["query", "", "", "", *map(_brief, self.query[shown]), "", ""],
         ]
         for rank, label in enumerate(self.row_labels[:_SHOWN_ROWS]):
             vote = [f"{self.distances[rank]:.4g}", f"{self.shares[rank]:.1%}", self.targets[rank]]
-            cells = [label, *vote, *self.values[rank, shown], self.near_in(rank), self.far_in(rank)]
+            cells = [
+                label,
+                *vote,
+                *map(_brief, self.values[rank, shown]),
+                self.near_in(rank),
+                self.far_in(rank),
+            ]
             table.append(list(map(_text, cells)))
         if not self.columns:
             table = [line[:4] for line in (table[0], *table[2:])]
@@ -209,6 +216,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):  # in nanoseconds, it would become an integer
         value = value.astype(f"{value.dtype.kind}8[us]")
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _brief(value: Any) -> str:
+    """A cell for a table: the start of a long text, or of a vector."""
+    text = (
+        f"[{_text(value[:_SHOWN_NUMBERS])}{', …' * (len(value) > _SHOWN_NUMBERS)}]"
+        if isinstance(value, list)
+        else _text(value)
+    )
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
 
 
 def _text(value: Any) -> str:

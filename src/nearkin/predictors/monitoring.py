@@ -53,7 +53,7 @@ def column_limits(predictor: Predictor) -> dict[int, tuple[float, float]]:
         return {}
     limits, shares = {}, encoder.distance_shares
     for at, values in enumerate(table.columns):
-        if values.dtype.kind in "fiu" and shares[at] * len(shares) >= _LEAST_IMPORTANCE:
+        if values.dtype.kind in "fiu" and values.ndim == 1 and shares[at] * len(shares) >= _LEAST_IMPORTANCE:
             low, high = float(np.nanmin(values)), float(np.nanmax(values))
             limits[at] = low - (high - low), high + (high - low)
     return limits

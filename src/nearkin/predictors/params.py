@@ -26,7 +26,7 @@ _SEARCH = (*_METRIC, "p", "scale", "device", "algorithm", "leaf_size")
 _VOTE = ("n_neighbors", "weights", "scoring")
 _CLASSES = ("tie_break", "class_weight", "threshold")
 _RADIUS = (*_SEARCH, "radius", "weights")
-_AUTO = (*_METRIC, *_VOTE, "scale", "device", "drop_ids", "random_state")
+_AUTO = (*_METRIC, *_VOTE, "scale", "device", "drop_ids", "free_text", "embed", "random_state")
 _LEARNED = ("tie_break", "random_state", "n_jobs")
 _KERNEL = ("bandwidth", "kernel", "rtol", "atol", "algorithm", "leaf_size", "breadth_first")
 
@@ -80,6 +80,8 @@ class Params(NamedTuple):
     outlier_label: Any = None
     # Learning
     drop_ids: bool = False
+    free_text: Any = None
+    embed: str | None = None
     straighten: bool | str = "auto"
     n_prototypes: Any = "auto"
     method: str = "learned"

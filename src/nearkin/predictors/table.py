@@ -15,6 +15,7 @@ from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.learning.tuning.exponential_weights import typical_weight
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.metrics import resolve_metric
+from nearkin.predictors.embedded_pictures import embed_pictures
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
 from nearkin.predictors.missing_values import MissingValues
 from nearkin.predictors.params import Kind, Params, TrainingData
@@ -27,7 +28,16 @@ from nearkin.predictors.vote import with_feasible_k
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import Index, build_index, with_rows, without_rows
-from nearkin.tables.columns import Table, has_names, is_missing, read_like, read_table, without_sentinel
+from nearkin.tables.blocks.block import Block, KnownValues
+from nearkin.tables.blocks.columns import (
+    fit_blocks,
+    leading_columns,
+    read_with_texts,
+    shared_out,
+    with_members,
+)
+from nearkin.tables.blocks.pretrained import Pretrained, find_model
+from nearkin.tables.columns import TEXT, Table, has_names, is_missing, kind_of, read_like, without_sentinel
 from nearkin.tables.columns import read_targets as targets_with_missing
 from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.leaks import find_leaks
@@ -74,6 +84,15 @@ class TableEncoder(UpdatableEncoder):
     # The columns in which a query's missing value is unknown. None for a scaled space or a model of format 1:
     # those fill in the median, and never widen an interval.
     unknown_columns: list[int] | None = None
+    blocks: tuple[Block, ...] = ()  # these give the table's `axes`
+    picture_model: Pretrained | None = (
+        None  # if given, the input is pictures, and the table has their embeddings
+    )
+
+    @lazy
+    def known_values(self) -> dict[int, KnownValues]:
+        blocks = {block.columns[0]: block for block in self.blocks}
+        return {at: KnownValues(it, it.values(self.table), self.table.axes[at]) for at, it in blocks.items()}
 
     @property
     def used_columns(self) -> list[int]:
@@ -88,7 +107,7 @@ class TableEncoder(UpdatableEncoder):
     @lazy
     def distance_shares(self) -> np.ndarray:
         """How far each column moves the points, as a share of all columns."""
-        return _shares(self.space.spreads(_evenly_spaced(self.table, _SPREAD_ROWS)))
+        return _shares(shared_out(self.blocks, self.space.spreads(_evenly_spaced(self.table, _SPREAD_ROWS))))
 
     @lazy
     def profile(self) -> TrainingProfile:
@@ -110,14 +129,20 @@ class TableEncoder(UpdatableEncoder):
             warn(drift_notice(column, change), ChangedInputWarning)
 
     def read(self, X: Any, predictor: Predictor) -> Table:
-        return self._read(X, columns_of(self.space.features))
+        return self._read(X, with_members(self.blocks, columns_of(self.space.features)))
 
     def read_new(self, X: Any, predictor: Predictor) -> Table:
         """Unlike a query, a training row needs the columns that got no weight too, for a later fit."""
         return self._read(X, self.used_columns).emptied(list(self.emptied_columns))
 
     def _read(self, X: Any, needed: list[int]) -> Table:
-        return read_like(X, self.table, needed, self.columns.names is not None, self.columns.owner)
+        if self.picture_model:
+            rows = embed_pictures(self.picture_model, X)
+        else:
+            rows = read_like(X, self.table, needed, self.columns.names is not None, self.columns.owner)
+        return rows._replace(
+            axes={at: it.axes(it.block.values(rows)) for at, it in self.known_values.items()}
+        )
 
     def encode(self, rows: Table, threads: int) -> np.ndarray:
         return self.space.points(rows)
@@ -178,14 +203,14 @@ class TableEncoder(UpdatableEncoder):
                 )
                 for others in (spaces[at].parts(table.take(found)), typical[at])
             )
-            yield Comparison(table.names, cells, table.cells(found), terms, usual.mean(axis=0))
+            terms, usual = shared_out(self.blocks, terms), shared_out(self.blocks, usual.mean(axis=0))
+            yield Comparison(table.names, cells, table.cells(found), terms, usual)
 
     def with_rows(self, predictor: Predictor, rows: Table) -> Predictor:
-        columns = list(map(np.concatenate, zip(self.table.columns, rows.columns, strict=True)))
-        folds = self.folds
+        table, folds = self.table.followed_by(rows), self.folds
         if folds is not None:  # no fold has seen the new rows, so any will do
-            folds = np.append(folds, (np.arange(len(folds), len(columns[0])) % FOLDS).astype(folds.dtype))
-        encoder = replace(self, table=self.table._replace(columns=columns), folds=folds)
+            folds = np.append(folds, (np.arange(len(folds), table.shape[0]) % FOLDS).astype(folds.dtype))
+        encoder = replace(self, table=table, folds=folds)
         if not isinstance(self.space, LearnedSpace):
             return encoder._rescaled(predictor)
         index = with_rows(
@@ -199,6 +224,7 @@ class TableEncoder(UpdatableEncoder):
             table=self.table.take(kept).without_absent_categories(),
             folds=None if self.folds is None else self.folds[kept],
         )
+        encoder = replace(encoder, blocks=tuple(block.confined_to(encoder.table) for block in self.blocks))
         if not isinstance(self.space, LearnedSpace):
             return encoder._rescaled(predictor)
         if (space := confined_to(self.space, encoder.table)) is not self.space:
@@ -207,7 +233,9 @@ class TableEncoder(UpdatableEncoder):
         return encoder._installed_in(predictor, index)
 
     def _rescaled(self, predictor: Predictor) -> Predictor:
-        space = scale_space(self.table, self.used_columns, predictor.targets.encoded, self.scale)
+        space = scale_space(
+            self.table, leading_columns(self.blocks, self.used_columns), predictor.targets.encoded, self.scale
+        )
         return replace(self, space=space)._installed_in(predictor)
 
     def _installed_in(self, predictor: Predictor, index: Index | None = None) -> Predictor:
@@ -220,8 +248,17 @@ class TableEncoder(UpdatableEncoder):
 
     def refit(self, predictor: Predictor) -> Predictor:
         targets = _with_weights_times(predictor.targets, self.weight_unit)
+        of_texts = [it for it in self.blocks if kind_of(self.table.columns[it.columns[0]]) == TEXT]
+        texts = {self.table.names[it.columns[0]]: it.model for it in of_texts}
         fitted = _fit(
-            predictor.kind, predictor.params, self.columns, self.table, targets, self.emptied_columns
+            predictor.kind,
+            predictor.params,
+            self.columns,
+            self.table,
+            targets,
+            self.emptied_columns,
+            texts,
+            self.picture_model,
         )
         return replace(fitted, findings=predictor.findings | fitted.findings)
 
@@ -235,20 +272,40 @@ def fit_table(kind: Kind, params: Params, data: TrainingData) -> Predictor:
     if kind.task == "regression" and data.y is not None:
         data = data._replace(y=without_sentinel(data.y))
     data, unlabelled = fill_unlabelled(data)
-    table = read_table(data.X)
+    model = None if params.embed is None else find_model(params.embed)
+    picture_model = model if model and model.takes_pictures else None
+    table, texts = (
+        (embed_pictures(picture_model, data.X), [])
+        if picture_model
+        else read_with_texts(data.X, params.free_text)
+    )
+    if model and not (picture_model or texts):
+        raise ValueError(
+            f"The model {model.name!r} embeds text, but no column holds free text. Name one "
+            "as free text, or drop the model."
+        )
     columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if has_names(data.X) else None)
-    fitted = _fit(kind, params, columns, table, read_targets(kind, params, data, table.shape[0]), {})
+    targets = read_targets(kind, params, data, table.shape[0])
+    fitted = _fit(kind, params, columns, table, targets, {}, dict.fromkeys(texts, model), picture_model)
     for notice in wild_target_notices(fitted.targets):
         warn(notice, WildTargetWarning)
     return replace(fitted, findings=fitted.findings | {"n_unlabelled_": unlabelled})
 
 
 def _fit(
-    kind: Kind, params: Params, columns: Columns, table: Table, targets: Targets, emptied: dict[str, str]
+    kind: Kind,
+    params: Params,
+    columns: Columns,
+    table: Table,
+    targets: Targets,
+    emptied: dict[str, str],
+    texts: dict[str, Pretrained | None],
+    picture_model: Pretrained | None,
 ) -> Predictor:
     """Drop ids, check for leakage, learn or scale the space, and tune the vote.
 
-    `emptied` names the ignored columns whose values an earlier fit did not keep.
+    `emptied` names the ignored columns whose values an earlier fit did not keep. `texts` names the columns of
+    free text, each with the model that embeds it, if any.
     """
     random, threads, weight_unit = params.generator(), thread_count(params.n_jobs), 1.0
     if targets.sample_weights is not None and params.given_k is None:  # only their proportions can matter
@@ -257,7 +314,7 @@ def _fit(
     encoded = targets.encoded
     encoded.require_enough_weight(params.given_k or 1)
 
-    ignored = (find_identifiers(table, columns.names is not None) if params.drop_ids else {}) | emptied
+    ignored = (find_identifiers(table, columns.names is not None, texts) if params.drop_ids else {}) | emptied
     table, used = without_unused_values(table, ignored), _used_columns(table, ignored)
     sample = draw_sample(table, used, encoded, targets.groups, random)
     leaks = find_leaks(
@@ -272,6 +329,8 @@ def _fit(
     space: LearnedSpace | ScaledSpace
     unknown = None
     learning = params.scale == "auto" and params.metric in _LEARNABLE
+    blocks, table = fit_blocks(table, used, texts, learning, encoded, sample, random, threads)
+    used = leading_columns(blocks, used)
     if learning and (learned := learn_space(table, used, encoded, sample, random, threads)):
         space, scale, folds = learned.space, "learned", learned.folds
         unknown = unknown_if_missing(table, columns_of(space.features), sample.rows, encoded)
@@ -303,10 +362,12 @@ def _fit(
         metric_name,
         metric_params,
         ignored,
-        _shares(worth),
+        _shares(shared_out(blocks, worth)),
         weight_unit,
         folds,
         unknown,
+        blocks,
+        picture_model,
     )
     findings = {"leaks_": leaks, "n_copies_": int(encoded.size - 1 - sample.duplicate_ids.max())}
     return Predictor(kind, params, encoder, index, targets, vote, findings)

@@ -9,7 +9,7 @@ from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import take_labels
 from nearkin.predictors.targets import Targets
 from nearkin.runtime.text import printable
-from nearkin.tables.columns import Table, is_missing, kind_of
+from nearkin.tables.columns import TEXT, Table, is_missing, kind_of
 from nearkin.tables.diagnostics.warnings import leak_notice, wild_target_notice
 
 _LISTED_COLUMNS, _BAR_WIDTH = 20, 20
@@ -63,7 +63,7 @@ def _importances(shares: np.ndarray, table: Table, ignored: int) -> list[str]:
     for at in listed:
         column, bar = table.columns[at], "#" * round(_BAR_WIDTH * shares[at] / shares.max())
         missing = f", {count:,} missing" if (count := is_missing(column).sum()) else ""
-        kind = kind_of(column) + missing
+        kind = ("free text" if at in table.axes and kind_of(column) == TEXT else kind_of(column)) + missing
         lines.append(f"  {names[at]:{width}} {shares[at]:6.1%} {bar:{_BAR_WIDTH}} {kind}")
     if rest := len(shares) - len(listed) - ignored:
         lines.append(f"  and {rest:,} more, with {max(0, 1 - shares[listed].sum()):.1%} in all")

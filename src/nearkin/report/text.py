@@ -5,8 +5,10 @@ import math
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 _LONGEST_LABEL = 60
+_SHOWN_NUMBERS, _SENTENCE_SPACES, _LONGEST_TEXT = 3, 5, 200
 _MOST_DECIMALS = 5
 
 
@@ -35,6 +37,11 @@ def percent(share: float, decimals: int = 1) -> str:
 
 
 def cell(value: Any, digits: int = 8) -> str:
+    if isinstance(value, pl.Series):  # a vector
+        numbers = [cell(it, 3) for it in value[:_SHOWN_NUMBERS]] + ["…"] * (len(value) > _SHOWN_NUMBERS)
+        return f"[{', '.join(numbers)}]"
+    if isinstance(value, str) and value.count(" ") >= _SENTENCE_SPACES:  # free text is read from its start
+        return value if len(value) <= _LONGEST_TEXT else value[: _LONGEST_TEXT - 1] + "…"
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or value != value:
         return ""

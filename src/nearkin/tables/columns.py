@@ -1,4 +1,4 @@
-"""Reads any data frame or array as a `Table` of typed NumPy columns: numbers, dates or text."""
+"""Reads any data frame or array as a `Table` of typed NumPy columns: numbers, dates, text or vectors."""
 
 import functools
 import warnings
@@ -17,8 +17,9 @@ from nearkin.tables.encoding.scaling import refuse_inexact_integers
 from nearkin.tables.parsing.column import Column
 from nearkin.tables.parsing.errors import CellError
 from nearkin.tables.parsing.sentinels import find_sentinel
+from nearkin.tables.vectors import as_vectors, is_list
 
-NUMBER, DATE, TEXT = "number", "date", "text"
+NUMBER, DATE, TEXT, VECTOR = "number", "date", "text", "vector"
 _DATETIME = "datetime64[us]"
 _REMEDIES = {
     "value": "Correct it, or make it a missing value. For categories, use a categorical type.",
@@ -28,7 +29,7 @@ _REMEDIES = {
 
 
 class Table(NamedTuple):
-    """Columns of numbers (NaN if missing), dates (NaT) or text (None).
+    """Columns of numbers (NaN if missing), dates (NaT), text (None) or vectors (2-d, a row of NaN).
 
     In training data, `formats` says how the values of some columns were written, so that queries are parsed
     the same way. Text without an entry is taken as it is.
@@ -37,13 +38,21 @@ class Table(NamedTuple):
     names: list[str]
     columns: list[np.ndarray]
     formats: tuple[Column, ...] = ()
+    # By column, the (rows, axes) numbers that stand for its texts or vectors: see `nearkin.tables.blocks`.
+    axes: dict[int, np.ndarray] = {}  # noqa: RUF012
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.columns[0]), len(self.columns)
 
     def take(self, rows: Any) -> "Table":
-        return Table(self.names, [column[rows] for column in self.columns], self.formats)
+        axes = {at: values[rows] for at, values in self.axes.items()}
+        return Table(self.names, [column[rows] for column in self.columns], self.formats, axes)
+
+    def followed_by(self, other: "Table") -> "Table":
+        columns = list(map(np.concatenate, zip(self.columns, other.columns, strict=True)))
+        axes = {at: np.concatenate([values, other.axes[at]]) for at, values in self.axes.items()}
+        return self._replace(columns=columns, axes=axes)
 
     def without_absent_categories(self) -> "Table":
         """With only those categories in `formats` that the rows have. The others may be private."""
@@ -59,10 +68,10 @@ class Table(NamedTuple):
     def emptied(self, names: Sequence[str]) -> "Table":
         """With every value of these columns missing."""
         columns = [
-            _empty_column(len(column), kind_of(column)) if name in names else column
+            _empty_like(column, len(column)) if name in names else column
             for name, column in zip(self.names, self.columns, strict=True)
         ]
-        return Table(self.names, columns, tuple(it for it in self.formats if it.name not in names))
+        return Table(self.names, columns, tuple(it for it in self.formats if it.name not in names), self.axes)
 
     def cells(self, rows: Any) -> np.ndarray:
         """Some rows as a 2-d array of Python's own values."""
@@ -70,7 +79,13 @@ class Table(NamedTuple):
 
 
 def kind_of(column: np.ndarray) -> str:
-    return {"O": TEXT, "M": DATE}.get(column.dtype.kind, NUMBER)
+    return VECTOR if column.ndim == 2 else {"O": TEXT, "M": DATE}.get(column.dtype.kind, NUMBER)
+
+
+def _empty_like(column: np.ndarray, rows: int) -> np.ndarray:
+    if column.ndim == 2:
+        return np.full((rows, column.shape[1]), np.nan, column.dtype)
+    return _empty_column(rows, kind_of(column))
 
 
 def _empty_column(rows: int, kind: str) -> np.ndarray:
@@ -92,10 +107,19 @@ def _labels(frame: Any) -> list[Any]:
 
 def read_table(X: Any) -> Table:
     """Copy training data into a `Table`, and decide the kind of each column."""
+    return read_declared(X, ())[0]
+
+
+def read_declared(X: Any, as_text: Sequence[str | int]) -> tuple[Table, set[str]]:
+    """As `read_table`, but columns given by name or position stay text. Also names all that are declared."""
     names, columns, categories = _split(X)
+    categories |= {name for at, name in enumerate(names) if name in as_text or at in as_text}
     parsed = _parse_text_columns(dict(zip(names, columns, strict=True)), categories, is_frame(X))
     typed, formats = [], []
     for name, column in zip(names, columns, strict=True):
+        if _has_lists(column):
+            typed.append(as_vectors(column, name))
+            continue
         if name in parsed:
             described, values = parsed[name]
         else:
@@ -111,7 +135,7 @@ def read_table(X: Any) -> Table:
             values = np.where(values == sentinel, np.nan, values)
         typed.append(values)
         formats += [described] if described else []
-    return Table(names, typed, tuple(formats))
+    return Table(names, typed, tuple(formats)), categories
 
 
 def _parse_text_columns(
@@ -121,7 +145,7 @@ def _parse_text_columns(
     texts = {
         name: _convert(column, TEXT, name)
         for name, column in columns.items()
-        if name not in categories and _has_strings(column)
+        if name not in categories and not _has_lists(column) and _has_strings(column)
     }
     if not texts:
         return {}
@@ -142,6 +166,12 @@ def _parse_text_columns(
         if is_missing(values).all():  # later rows may bring values of any kind
             parsed[name] = Column(name), _empty_column(len(values), TEXT)
     return parsed
+
+
+def _has_lists(column: np.ndarray) -> bool:
+    if column.ndim == 2 or column.dtype.kind != "O":
+        return column.ndim == 2
+    return is_list(next((value for value in column if is_list(value) or not _is_missing_value(value)), None))
 
 
 def _has_strings(column: np.ndarray) -> bool:
@@ -175,13 +205,17 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
     def convert(at: int) -> np.ndarray:
         column, kind, name = columns[at], kind_of(training.columns[at]), training.names[at]
         try:
+            if kind == VECTOR:
+                return as_vectors(column, name, training.columns[at].shape[1])
+            if _has_lists(column):
+                raise ValueError(f"Column {name!r} holds lists, but did not in training.")
             # Unused text is only shown, and is best shown as it was given.
             described = formats.get(name) if kind != TEXT or at in needed else None
             return _convert_like(column, kind, name, described)
         except ValueError:
             if at in needed:
                 raise
-            return _empty_column(len(column), kind)
+            return _empty_like(training.columns[at], len(column))
 
     return Table(training.names, list(map(convert, range(len(columns)))))
 
@@ -234,7 +268,7 @@ def without_sentinel(y: Any) -> Any:
 
 def is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "O":
-        return values != values
+        return (values != values).all(axis=1) if values.ndim == 2 else values != values
     return _for_each(_is_missing_value, values, bool)
 
 
@@ -280,8 +314,8 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
         if kept and name not in kept:
             continue
         names.append(name)
-        if dtype.is_nested() or (dtype == nw.Object and any(map(_is_nested, series.head(100).to_list()))):
-            raise TypeError(f"Column {name!r} holds lists or records. Give each value its own column.")
+        if dtype == nw.Struct or (dtype == nw.Object and dict in map(type, series.head(100).to_list())):
+            raise TypeError(f"Column {name!r} holds records. Give each value its own column.")
         if dtype in (nw.Categorical, nw.Enum):
             categories.add(name)
         if dtype == nw.Datetime and dtype.time_zone:
@@ -291,10 +325,6 @@ def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.
             column = np.array(series.to_list(), object)
         columns.append(column)
     return names, columns, categories
-
-
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, list | dict | np.ndarray)
 
 
 def _kind_of_values(column: np.ndarray) -> str:
@@ -369,6 +399,9 @@ def _as_text(value: Any) -> str | None:
 
 
 def _python_values(column: np.ndarray) -> np.ndarray:
-    values = (np.datetime_as_string(column, "auto") if kind_of(column) == DATE else column).astype(object)
+    if kind_of(column) == VECTOR:
+        values = np.fromiter(column.tolist(), object, len(column))
+    else:
+        values = (np.datetime_as_string(column, "auto") if kind_of(column) == DATE else column).astype(object)
     values[is_missing(column)] = None
     return values

@@ -5,7 +5,8 @@ from itertools import count
 
 import numpy as np
 
-from nearkin.tables.columns import TEXT, kind_of
+from nearkin.tables.columns import TEXT, VECTOR, kind_of
+from nearkin.tables.vectors import vector_keys
 
 _EXPECTED_BY_CHANCE = 0.1  # if a row has this many equal rows by chance, its equals are separate records
 _FEW_COLUMNS, _MANY_EQUAL = 2, 5  # in a table of so few columns, this many equal rows are separate records
@@ -46,6 +47,8 @@ def group_duplicates(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarr
 
 def number_values(column: np.ndarray) -> np.ndarray:
     """Number a column's distinct values from 0 up, and give each cell's number."""
+    if kind_of(column) == VECTOR:
+        column = np.fromiter(vector_keys(column), object, len(column))
     if kind_of(column) != TEXT:
         return np.unique(column, return_inverse=True)[1]
     numbers: dict[str | None, int] = defaultdict(count().__next__)

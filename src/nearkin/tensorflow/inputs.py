@@ -106,8 +106,9 @@ def convert_encoder(model: Any) -> _Scaled | _Learned:
     )
     if others:
         raise ValueError(
-            f"the graph takes numbers, but text or dates stand in {', '.join(map(repr, list(others)[:10]))}. "
-            "Fit it without such columns, or turn them into numbers first."
+            f"the graph takes numbers, but text, vectors or dates stand in "
+            f"{', '.join(map(repr, list(others)[:10]))}. Fit it without such columns, or turn them into "
+            "numbers first."
         )
     if not space.features:
         raise ValueError("it uses none of its columns.")

@@ -9,7 +9,13 @@ from scipy.sparse import issparse
 
 from nearkin.io.names import column_names
 from nearkin.io.schema import Column, Kind, Schema
-from nearkin.predictors.contents import class_sizes, has_prototypes, stored_images, stored_table
+from nearkin.predictors.contents import (
+    class_sizes,
+    embeds_pictures,
+    has_prototypes,
+    stored_images,
+    stored_table,
+)
 from nearkin.predictors.predictor import Predictor
 from nearkin.tables.parsing.markers import markers_among
 
@@ -17,6 +23,7 @@ if TYPE_CHECKING:
     from nearkin.workflows.model import Model
 
 _KINDS: dict[str, Kind] = {"b": "boolean", "M": "date", "S": "text", "U": "text"}
+_PHOTOGRAPH_SHAPE = 224, 224, 3  # what most pretrained models take
 # Each setting's parameter, and the attribute that holds its value after a fit.
 _CHOOSABLE = {
     "k": ("n_neighbors", "n_neighbors_"),
@@ -37,7 +44,9 @@ def settings_of(params: dict[str, Any], attributes: dict[str, Any]) -> dict[str,
         settings[name] = attributes.get(attribute, params.get(parameter))
         if params.get(parameter) in ("auto", None):
             left_open.add(name)
-    settings |= chosen | {it: params.get(it) for it in ("class_weight", "threshold", "scoring", "device")}
+    settings |= chosen | {
+        it: params.get(it) for it in ("class_weight", "threshold", "scoring", "embed", "device")
+    }
     settings = {name: value for name, value in settings.items() if value is not None}
     return {"settings": settings, "chosen": [name for name in settings if name in left_open]}
 
@@ -48,7 +57,7 @@ def summarise(model: "Model") -> dict[str, Any]:
     params = {name: getattr(predictor.params, name) for name in predictor.kind.params}
     attributes, table = predictor.attributes(), stored_table(predictor)
     summary = {"estimator": predictor.kind.name, **settings_of(params, attributes)}
-    if (shares := attributes.get("feature_importances_")) is not None:
+    if (shares := attributes.get("feature_importances_")) is not None and names:
         pairs = zip(names, shares.tolist(), strict=True)
         summary["importances"] = dict(sorted(pairs, key=lambda pair: -pair[1]))
     return summary | {"leaks": [names[table.names.index(it)] for it in attributes["leaks_"]] if table else []}
@@ -99,6 +108,8 @@ def implied_schema(predictor: Predictor) -> Schema:
         return Schema(
             [replace(label, role="target")], task, image_shape=images.shape[1:], white_level=white_level
         )
+    if embeds_pictures(predictor):
+        return Schema([replace(label, role="target")], task, image_shape=_PHOTOGRAPH_SHAPE)
     width, given = encoder.columns.width, list(attributes.get("feature_names_in_", []))
     *names, target = column_names([*(given or [""] * width), "target"], width + 1)
     table = stored_table(predictor)
@@ -113,6 +124,8 @@ def implied_schema(predictor: Predictor) -> Schema:
 
 
 def _column(name: str, values: np.ndarray) -> Column:
+    if values.ndim == 2:
+        return Column(name, "vector", width=values.shape[1])
     kind = _kind(values)
     if kind != "text":
         return Column(name, kind)

@@ -1,5 +1,6 @@
 """Chooses the estimator and its parameters. What the user gave stays fixed, and the fit tunes the rest."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from nearkin.learning.voting.counting import WEIGHTINGS
 from nearkin.predictors.params import Params
 from nearkin.workflows.class_options import vote_options
 from nearkin.workflows.inputs import plain_rows
-from nearkin.workflows.options import Learning
+from nearkin.workflows.options import Learning, Roles
 
 _OWN_SCALE = ("haversine", "seuclidean", "mahalanobis")  # metrics that scale the columns themselves
 
@@ -25,15 +26,21 @@ class Recipe(NamedTuple):
 def choose_estimator(train: Dataset, learning: Learning, seed: int) -> Recipe:
     """Choose an Auto or image estimator, unless the options or the data need plain kNN or prototypes."""
     _check(train, learning)
+    if learning.embed and (_needs_numbers(learning) or train.schema.sparse):
+        raise ValueError(
+            f"{option('embed')} is for free text and photographs, under a distance that is learned. It does "
+            f"not go with {option('plain', True)}, {option('prototypes')} or sparse data."
+        )
     if learning.prototypes:
         return _prototypes(train, learning, seed)
-    if train.schema.sparse or learning.plain or learning.metric in (*_OWN_SCALE, "nan_euclidean"):
+    if train.schema.sparse or _needs_numbers(learning):
         return _plain(train, learning)
     options = {"weights": learning.weights, "metric": learning.metric, "scale": learning.scale}
     given: dict[str, Any] = {name: value for name, value in options.items() if value}
     given |= vote_options(train, learning)
     params = Params(n_neighbors=learning.k or "auto", random_state=seed, device=learning.device)
-    if not train.schema.image_shape:
+    if learning.embed or not train.schema.image_shape:
+        given["embed"] = learning.embed
         return _for_task(
             "Auto", train, params._replace(weights="auto", metric="auto", scale="auto")._replace(**given)
         )
@@ -46,6 +53,19 @@ def choose_estimator(train: Dataset, learning: Learning, seed: int) -> Recipe:
             f"at most {MOST_VOTERS} images can vote. Lower {option('k')}, or say {option('plain', True)}."
         )
     return _for_task("Image", train, params)
+
+
+def _needs_numbers(learning: Learning) -> bool:
+    return bool(learning.plain or learning.prototypes or learning.metric in (*_OWN_SCALE, "nan_euclidean"))
+
+
+def usable_roles(roles: Roles, learning: Learning) -> Roles:
+    """Only the Auto estimators can use free text. For the others it stays an id."""
+    if not _needs_numbers(learning):
+        return roles
+    if roles.free_text:
+        raise ValueError(f"{option('free_text')} does not go with plain kNN or {option('prototypes')}.")
+    return replace(roles, free_text=False)
 
 
 def _for_task(family: str, train: Dataset, params: Params) -> Recipe:

@@ -18,7 +18,7 @@ from nearkin.predictors.fitting import fit_predictor
 from nearkin.predictors.params import KINDS, TrainingData
 from nearkin.tables.diagnostics.warnings import WildTargetWarning
 from nearkin.workflows import loading, splitting
-from nearkin.workflows.estimator_choice import Recipe, choose_estimator
+from nearkin.workflows.estimator_choice import Recipe, choose_estimator, usable_roles
 from nearkin.workflows.inputs import inputs_for, training_inputs
 from nearkin.workflows.model import Model
 from nearkin.workflows.options import Layout, Learning, Roles, Sampling, grouped
@@ -40,9 +40,10 @@ def fit(data: Any, target: str | int | None = None, **options: Any) -> Model:
     **options
         The command's options, with `_` for `-`:
 
-        - columns: `task`, `ignore`, `id`, `keep`, `text`, `group`, `time`. `id` may name a pandas index;
+        - columns: `task`, `ignore`, `id`, `keep`, `text`, `free_text`, `group`, `time`. `id` may name a
+          pandas index;
         - learning: `plain`, `k`, `metric`, `weights`, `scale`, `class_weight`, `threshold`, `scoring`,
-          `prototypes`, `device`;
+          `prototypes`, `embed`, `device`;
         - sampling: `max_train`, `no_shuffle`, `seed`;
         - how a file is written, as for `nearkin.read`.
 
@@ -61,6 +62,7 @@ def fit(data: Any, target: str | int | None = None, **options: Any) -> Model:
     roles, learning, sampling, layout = grouped(
         options | {"target": target}, Roles, Learning, Sampling, Layout
     )
+    roles = usable_roles(roles, learning)
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
     model = fit_dataset(train, learning, sampling.seed, _named_ids(train, loading.roles_for(data, roles)))
     predictor, labels = model.predictor, index_labels(data, train.places)
@@ -93,7 +95,9 @@ def fit_recipe(recipe: Recipe, train: Dataset, named_ids: Sequence[str] = ()) ->
     X, y = training_inputs(kind, recipe.params, train), None if train.y is None else train.y.to_numpy()
     with warnings.catch_warnings():  # loading has named such rows, by their places in the file
         warnings.simplefilter("ignore", WildTargetWarning)
-        predictor = fit_predictor(recipe.name, recipe.params, TrainingData(X, y, groups=groups))
+        texts = [column.name for column in train.schema.features if column.free_text]
+    params = recipe.params._replace(free_text=texts) if texts else recipe.params
+    predictor = fit_predictor(recipe.name, params, TrainingData(X, y, groups=groups))
     if not has_prototypes(predictor):
         named = [column.name for column in train.schema.columns if column.name in named_ids]
         ids, grouping = ids_to_keep(train, named), None if groups is None else Grouping.of(train)

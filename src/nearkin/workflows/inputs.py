@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def _features(kind: Kind, params: Params, data: Dataset) -> Any:
         return data.X  # a sparse matrix
     if not _takes_raw_data(kind):
         return plain_rows(data, params.metric)
-    return data.X if data.pictures is None else list(data.pictures)
+    return data.X if data.pictures is None or params.embed else list(data.pictures)
 
 
 @contextmanager
@@ -97,6 +98,8 @@ def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:
             f"{'holds' if len(others) == 1 else 'hold'} text or dates. Leave such columns out with "
             f"{option('ignore')}."
         )
+    data = replace(data, X=_with_vectors_spread(data.X))
+    assert isinstance(data.X, pl.DataFrame)
     if (empty := _without_values(data.X)).any():
         raise ValueError(
             f"{data.name}: {data.places[empty.argmax()]}: the row has no value in {listed(data.X.columns)}, "
@@ -112,6 +115,15 @@ def plain_rows(data: Dataset, metric: str) -> pl.DataFrame | np.ndarray:
     if metric == "haversine":
         return _radians(data, data.X)
     return data.X.cast({pl.Boolean: pl.UInt8})
+
+
+def _with_vectors_spread(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give each number of a vector its own column."""
+    for name, dtype in frame.schema.items():
+        if isinstance(dtype, pl.Array):
+            parts = pl.col(name).arr.to_struct([f"{name}[{at}]" for at in range(dtype.size)])
+            frame = frame.with_columns(parts).unnest(name)
+    return frame
 
 
 def _radians(data: Dataset, frame: pl.DataFrame) -> pl.DataFrame:

@@ -34,7 +34,7 @@ def roles_for(data: Any, roles: Roles) -> Roles:
     def by_label(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return list(map(by_label, value))
-        return str(value) if isinstance(value, int) and value in data.columns else value
+        return str(value) if type(value) is int and value in data.columns else value
 
     return Roles(**{name: by_label(it) for name, it in vars(roles).items()}) if is_pandas(data) else roles
 
@@ -83,7 +83,7 @@ def _as_read(data: Dataset, options: dict[str, Any]) -> Dataset:
     settled = {"target": data.target, "task": data.task}
     settled |= {key: it.name for key, it in [("group", data.groups), ("time", data.times)] if it is not None}
     for name, value in options.items():
-        if name not in ("id", "needs_target") and settled.get(name) != value:
+        if name not in ("id", "needs_target") and value is not False and settled.get(name) != value:
             raise ValueError(f"{data.name} has been read already. Give {option(name)} to nearkin.read.")
     return data.labelled()
 

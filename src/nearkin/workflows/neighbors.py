@@ -11,7 +11,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, option
 from nearkin.predictors.params import Params
 from nearkin.workflows import loading
-from nearkin.workflows.estimator_choice import Recipe, distance_options
+from nearkin.workflows.estimator_choice import Recipe, distance_options, usable_roles
 from nearkin.workflows.fitting import fit_dataset, fit_recipe
 from nearkin.workflows.inputs import inputs_for
 from nearkin.workflows.model import Model
@@ -27,6 +27,14 @@ def neighbor_tables(data: Any, query: Any = None, **options: Any) -> Iterator[pl
     roles, learning, layout = grouped(options, Roles, Learning, Layout)
     if learning.weights or learning.prototypes:
         raise ValueError(f"neighbors holds no vote. Drop {option('weights')} and {option('prototypes')}.")
+    # With a metric or a scale of the user's, `neighbors` measures the values as plain kNN does.
+    is_plain = bool(learning.plain or learning.metric or learning.scale)
+    roles = usable_roles(roles, replace(learning, plain=is_plain))
+    if learning.embed and is_plain:
+        raise ValueError(
+            f"{option('embed')} has its own distance. Drop {option('plain', True)}, {option('metric')} "
+            f"and {option('scale')}."
+        )
     rows = loading.announced(loading.read(data, loading.roles_for(data, roles), layout, needs_target=False))
     k = _checked_k(learning.k, rows, query is not None)
     queries = (
@@ -37,7 +45,8 @@ def neighbor_tables(data: Any, query: Any = None, **options: Any) -> Iterator[pl
 
 def _fit_distance(data: Dataset, learning: Learning) -> Model:
     """Fit a model for its distance alone. Refuse one under which all rows are equally far apart."""
-    if isinstance(data.X, pl.DataFrame) and len(data) > 1 and not any(map(_sets_rows_apart, data.X)):
+    is_ordinary = isinstance(data.X, pl.DataFrame) and not any(it.free_text for it in data.schema.features)
+    if is_ordinary and len(data) > 1 and not any(map(_sets_rows_apart, data.X)):
         raise _no_usable_column(data)
     model = _choose_distance(data, learning)
     if not np.any(model.predictor.attributes().get("feature_importances_", 1)):
@@ -54,7 +63,7 @@ def _choose_distance(data: Dataset, learning: Learning) -> Model:
             "values as they are."
         )
         return fit_dataset(data, replace(learning, k=None), seed=0)
-    if not is_given and not data.schema.image_shape:
+    if not is_given and (learning.embed or not data.schema.image_shape):
         notify(
             f"The distance is euclidean, between standardised columns. {option('plain', True)} leaves them "
             "as they are."
@@ -62,7 +71,13 @@ def _choose_distance(data: Dataset, learning: Learning) -> Model:
         # An Auto estimator is fitted only to encode text, dates and missing values, so any target will do.
         encoder = Recipe(
             "AutoRegressor",
-            Params(n_neighbors=1, metric="euclidean", scale="standard", device=learning.device),
+            Params(
+                n_neighbors=1,
+                metric="euclidean",
+                scale="standard",
+                embed=learning.embed,
+                device=learning.device,
+            ),
         )
         return fit_recipe(encoder, replace(data, y=pl.zeros(len(data), eager=True)))
     options = distance_options(data, learning)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
+from os import fspath
 from typing import Any
 
 from nearkin.io.errors import option, shown
@@ -18,6 +19,7 @@ class Roles:
     id: Any = None
     keep: Any = None
     text: Any = None
+    free_text: Any = None
     group: str | int | None = None
     time: str | int | None = None
 
@@ -52,6 +54,7 @@ class Learning:
     threshold: str | float | dict[Any, float] | None = None
     scoring: str | None = None
     prototypes: int | None = None
+    embed: str | None = None
     device: str = "cpu"
 
     def __post_init__(self) -> None:
@@ -61,6 +64,8 @@ class Learning:
             if not isinstance(value := getattr(self, name), str | None):
                 raise ValueError(f"{option(name)} takes a name, not {shown(value)}.")
             object.__setattr__(self, name, value and value.lower())
+        if self.embed is not None:
+            object.__setattr__(self, "embed", fspath(self.embed))
         if self.scale not in (None, "none", "minmax", "standard"):
             raise ValueError(f"{option('scale')} is none, minmax or standard, not {shown(self.scale)}.")
 

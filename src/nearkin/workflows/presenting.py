@@ -12,6 +12,8 @@ from nearkin.io.raw import Places
 from nearkin.predictors.row_labels import row_labels_of, take_labels
 from nearkin.runtime.text import printable
 
+_LISTED_NUMBERS = 3
+
 
 def to_pandas(table: pl.DataFrame, index: Any) -> Any:
     """Convert a result of simple columns. Polars' own conversion would need pyarrow."""
@@ -33,6 +35,8 @@ def number(value: object) -> str:
         return ""
     if isinstance(value, dict):
         return " ".join(f"{key}={number(item)}" for key, item in value.items())
+    if isinstance(value, list) and len(value) > _LISTED_NUMBERS:  # a vector
+        return f"[{', '.join(map(number, value[:_LISTED_NUMBERS]))}, …]"
     if isinstance(value, float):
         return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
     return str(value)

@@ -43,6 +43,10 @@ def _column(position: int, column: Column, values: pl.Series | None) -> dict[str
     if values is None:
         return facts | {"kind": None, "missing": None}
     facts |= {"kind": column.kind, "missing": values.null_count()}
+    if column.kind == "vector":
+        return facts | {"width": column.width}
+    if column.free_text:
+        facts["kind"] = "free text"
     if values.dtype.is_numeric() or values.dtype.is_temporal():
         return facts | {"min": values.min(), "max": values.max(), "unit": column.unit}
     counts = _by_frequency(values)

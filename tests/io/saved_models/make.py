@@ -39,7 +39,18 @@ def inputs():
         (image.T if upright else image)[3 + number % 3, 1 + number % 2 : 6 + number % 3] = 255 - number
     sparse = csr_matrix(np.where(numbers > np.median(numbers, axis=0), numbers, 0))
     distances = np.abs(numbers[:, :1] - numbers[:40, 0])
-    return {"numbers": numbers, "table": table, "images": images, "sparse": sparse, "distances": distances}
+    words = np.array(["grey", "brown", "quiet", "young", "large", "rare", "wild"])
+    sounds = np.where(numbers[:, 0] > 5, "hoots at night", "grazes all day")
+    notes = [f"a {words[n % 7]} {words[n // 7]} one {sound}" for n, sound in enumerate(sounds)]
+    texts = pl.DataFrame({"note": notes, "vector": numbers, "ripe": table["ripe"]})
+    return {
+        "numbers": numbers,
+        "table": table,
+        "texts": texts,
+        "images": images,
+        "sparse": sparse,
+        "distances": distances,
+    }
 
 
 def recipes():
@@ -63,6 +74,8 @@ def recipes():
         "auto-classifier": (nearkin.AutoClassifier(), "table", labels),
         "auto-regressor": (nearkin.AutoRegressor(), "table", amounts),
         "auto-scaled": (nearkin.AutoClassifier(scale="standard"), "table", labels),
+        "auto-texts": (nearkin.AutoClassifier(), "texts", labels),
+        "auto-texts-scaled": (nearkin.AutoRegressor(scale="standard"), "texts", amounts),
         "prototypes": (nearkin.PrototypeClassifier(4), "numbers", labels),
         "prototypes-condensed": (nearkin.PrototypeClassifier(method="condensed"), "numbers", labels),
         "prototypes-images": (nearkin.PrototypeClassifier(4), "images", labels),

@@ -1,6 +1,7 @@
 """pandas and Polars frames. A frame is typed as if it had been saved as a Parquet file and read again."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -96,10 +97,24 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
     return pl.Series(name, array, nan_to_null=True)
 
 
+def _numbers(cell: Any) -> np.ndarray:
+    if (numbers := np.asarray(cell)).ndim != 1 or numbers.dtype.kind not in "biufO":
+        raise TypeError("not a list of numbers")
+    return numbers if numbers.dtype == np.float32 else numbers.astype(np.float64)
+
+
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
     """Values of mixed types become text, which is then typed as the cells of a text file are."""
     if not (kinds := set(map(type, values)) - {type(None)}) - {str}:
         return pl.Series(name, values, pl.String)
+    if kinds & {list, tuple, np.ndarray}:  # a NaN among them is a missing list
+        lists = [it if isinstance(it, list | tuple | np.ndarray) or it == it else None for it in values]
+        with suppress(TypeError, ValueError):
+            rows = [None if it is None else pl.Series(_numbers(it)) for it in lists]
+            inner = (
+                pl.Float64 if any(it is not None and it.dtype == pl.Float64 for it in rows) else pl.Float32
+            )
+            return pl.Series(name, rows, pl.List(inner))
     values = [it.item() if isinstance(it, np.number | np.bool_ | np.str_) else it for it in values]
     # NaN and pandas' NaT differ from themselves.
     values = [None if type(it).__name__ == "NAType" or (it != it) is True else it for it in values]

@@ -22,6 +22,8 @@ def as_table(X: Any) -> Table | None:
         if array.dtype.kind in "iub" or (array.dtype.kind == "f" and not np.isnan(array).any()):
             return None
     table = read_table(X)
+    if lists := [name for name, column in zip(table.names, table.columns, strict=True) if column.ndim == 2]:
+        raise TypeError(f"Column {lists[0]!r} holds lists. Give each value its own column.")
     plain = all(kind_of(column) == NUMBER and not is_missing(column).any() for column in table.columns)
     return None if plain and table.shape[1] > MOST_OWN_AXES else table
 

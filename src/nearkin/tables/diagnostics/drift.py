@@ -5,12 +5,13 @@ Counts add up over batches, and their shares are compared with those in training
 """
 
 import math
+import re
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
+from nearkin.tables.columns import DATE, TEXT, VECTOR, Table, is_missing, kind_of
 
 _SAMPLED_ROWS = 10_000  # a share is then known to half a point
 _FEWEST_ROWS = 30  # fewer training rows do not show what is usual
@@ -18,6 +19,7 @@ _FEWEST_SHIFTED = 5  # fewer values than this may all be rare ones, with no chan
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 # A share must change by at least this much. _QUANTILE_SHIFT is for the share of values beyond a quantile.
 _SHIFT, _QUANTILE_SHIFT = 0.15, 0.35
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d]+")  # each Chinese or Japanese character counts as a word
 _CRITICAL_G = 22.0  # chance exceeds this G statistic once in 300,000 comparisons
 
 
@@ -121,13 +123,60 @@ class _CategoryProfile(_ColumnProfile):
         return f"{unseen / known:.0%} of its values are new categories{such}"
 
 
+class _TextProfile(_ColumnProfile):
+    """Adds the count of texts in which most words are new, as in another language."""
+
+    def __init__(self, training: np.ndarray) -> None:
+        # The words of one half are known, and the other half shows how many new ones are usual.
+        texts = np.array(list(dict.fromkeys(_sample(training).tolist())), object)
+        self.words = {word for text in texts[::2] for word in _words(text)}
+        super().__init__(training)
+        others = list(filter(None, texts[1::2]))
+        self.unfamiliar, self.checked = self._count(others)[0], len(others)
+        self.words.update(word for text in others for word in _words(text))
+
+    def _count(self, known: Any) -> list[int]:
+        return [
+            sum(2 * sum(it not in self.words for it in words) > len(words) for words in map(_words, known))
+        ]
+
+    def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
+        if not self.checked or counts[0] / known <= (usual := self.unfamiliar / self.checked):
+            return None
+        if not _differs(counts[0], known, self.unfamiliar, self.checked, _QUANTILE_SHIFT):
+            return None
+        return f"{counts[0] / known:.0%} of its texts are mostly new words, against {usual:.0%}"
+
+
+def _words(text: str | None) -> list[str]:
+    return _WORD.findall((text or "")[:300].casefold())
+
+
+class _VectorProfile(_ColumnProfile):
+    """Adds the count of vectors that lie further from the mean than nearly all training vectors."""
+
+    def __init__(self, training: np.ndarray) -> None:
+        sample = np.nan_to_num(_sample(training[~is_missing(training)]))
+        self.mean = sample.mean(axis=0)
+        self.radius = np.quantile(np.linalg.norm(sample - self.mean, axis=1), 0.99)
+        super().__init__(training)
+
+    def _count(self, known: np.ndarray) -> list[int]:
+        return [int((np.linalg.norm(known - self.mean, axis=1) > self.radius).sum())]
+
+    def _change(self, counts: list[int], known: int, example: np.ndarray) -> str | None:
+        if not _differs(counts[0], known, self.usual[2], self.usual[1], _QUANTILE_SHIFT):
+            return None
+        return f"{counts[0] / known:.0%} of its vectors lie far from those in training. Check their source"
+
+
 class TrainingProfile:
     """The profiles of some training columns. New dates are normal, so only missing ones count as drift."""
 
     def __init__(self, table: Table, columns: list[int]) -> None:
         self.names = table.names
         enough = table.shape[0] >= _FEWEST_ROWS
-        self.columns = {at: _profiled(table.columns[at]) for at in columns if enough}
+        self.columns = {at: _profiled(table.columns[at], at in table.axes) for at in columns if enough}
 
 
 class DriftMonitor:
@@ -161,9 +210,11 @@ class DriftMonitor:
         return {name: change for name, change in found.items() if change}
 
 
-def _profiled(training: np.ndarray) -> _ColumnProfile:
+def _profiled(training: np.ndarray, has_axes: bool) -> _ColumnProfile:
     if kind_of(training) == TEXT:
-        return _CategoryProfile(training)
+        return _TextProfile(training) if has_axes else _CategoryProfile(training)
+    if kind_of(training) == VECTOR and not is_missing(training).all():
+        return _VectorProfile(training)
     return (
         _ColumnProfile(training)
         if kind_of(training) == DATE or is_missing(training).all()

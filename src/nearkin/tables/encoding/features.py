@@ -16,6 +16,7 @@ from nearkin.tables.columns import DATE, TEXT, Table, is_missing, kind_of
 from nearkin.tables.encoding.scaling import refuse_inexact_integers
 
 VALUE, MISSING, LEVEL = "value", "missing", "level"
+_AXIS = "axis "  # followed by a number: one of the axes of a text or vector
 _CYCLES = ("time of day", "day of week", "day of year")
 PIECES = 12  # straight pieces in a number's curve
 _FEW_LEVELS, _FEWEST_OF_A_LEVEL = 32, 3  # where levels are many, a rarer one counts as unseen
@@ -24,7 +25,7 @@ _SMALLEST = 1e-290  # smaller numbers count as 0, since interpolating between th
 
 
 class Feature(NamedTuple):
-    """One aspect of a column: its value, a date's phase in a cycle, its level, or whether it is missing."""
+    """One aspect of a column: its value, a date's phase, its level, an axis, or whether it is missing."""
 
     column: int
     aspect: str
@@ -41,7 +42,7 @@ class Feature(NamedTuple):
         return len(self.knots) + (not self.is_ordered)
 
     def numbers(self, table: Table) -> np.ndarray:
-        numbers = _numbers(table.columns[self.column], self.aspect)
+        numbers = _numbers(table, self.column, self.aspect)
         return np.where(np.isnan(numbers), self.fill, numbers)
 
     def positions(self, table: Table) -> np.ndarray:
@@ -75,23 +76,25 @@ def find_features(table: Table, columns: list[int]) -> list[Feature]:
     for at in columns:
         column = table.columns[at]
         if kind_of(column) == DATE:
-            features += [_number_feature(column, at, cycle) for cycle in _CYCLES]
-        if kind_of(column) != TEXT and 0 < is_missing(column).sum() < len(column):
+            features += [_number_feature(table, at, cycle) for cycle in _CYCLES]
+        if (kind_of(column) != TEXT or at in table.axes) and 0 < is_missing(column).sum() < len(column):
             features.append(Feature(at, MISSING, np.array([False])))
     return [feature for feature in features if feature.aspect == MISSING or _varies(feature, table)]
 
 
 def plain_features(table: Table, columns: list[int]) -> list[Feature]:
-    """Give one feature for each of some columns: its value or its level."""
+    """Give the features of some columns: each one's value, its level, or its axes."""
+    features = []
     for at in columns:
         if (column := table.columns[at]).dtype.kind in "iu":
             refuse_inexact_integers(table.names[at], int(column.min()), int(column.max()))
-    return [
-        _level_feature(table.columns[at], at)
-        if kind_of(table.columns[at]) == TEXT
-        else _number_feature(table.columns[at], at, VALUE)
-        for at in columns
-    ]
+        if at in table.axes:
+            features += [_number_feature(table, at, f"{_AXIS}{it}") for it in range(table.axes[at].shape[1])]
+        elif kind_of(column) == TEXT:
+            features.append(_level_feature(column, at))
+        else:
+            features.append(_number_feature(table, at, VALUE))
+    return features
 
 
 def _level_feature(column: np.ndarray, at: int) -> Feature:
@@ -101,8 +104,8 @@ def _level_feature(column: np.ndarray, at: int) -> Feature:
     return Feature(at, LEVEL, np.array(levels or [None], object))
 
 
-def _number_feature(column: np.ndarray, at: int, aspect: str) -> Feature:
-    numbers = _numbers(column, aspect)
+def _number_feature(table: Table, at: int, aspect: str) -> Feature:
+    numbers = _numbers(table, at, aspect)
     numbers = np.sort(numbers[np.isfinite(numbers)])
     return Feature(at, aspect, _knots(numbers), float(numbers[len(numbers) // 2]) if len(numbers) else 0.0)
 
@@ -146,9 +149,11 @@ def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:
     return np.diff(heights, prepend=0)
 
 
-def _numbers(column: np.ndarray, aspect: str) -> np.ndarray:
+def _numbers(table: Table, at: int, aspect: str) -> np.ndarray:
     """A column as floats. A date counts in days: from a fixed Monday, or from the start of its cycle."""
-    if kind_of(column) != DATE:
+    if aspect.startswith(_AXIS):
+        return table.axes[at][:, int(aspect.removeprefix(_AXIS))].astype(np.float64)
+    if kind_of(column := table.columns[at]) != DATE:
         numbers = column.astype(np.float64)
         numbers[np.abs(numbers) < _SMALLEST] = 0
         return numbers

@@ -32,6 +32,10 @@ class LearningSample(NamedTuple):
     distinct_rows: int  # the number with a sample weight above 0, in the sample or not
     lone_rows: int  # those of them that are the only row of their class
 
+    def is_enough_to_learn(self, encoded: EncodedTargets) -> bool:
+        targets = encoded.values[0, self.rows]
+        return self.distinct_rows - self.lone_rows >= _FEWEST_EXAMPLES and targets.min() < targets.max()
+
     @property
     def left_out_together(self) -> np.ndarray | None:
         """The groups for leave-one-out: the user's, or else those of duplicates, if there are any."""
@@ -49,12 +53,14 @@ class CrossFit(NamedTuple):
     examples: Examples
 
 
-def find_identifiers(table: Table, named: bool) -> dict[str, str]:
+def find_identifiers(table: Table, named: bool, free_text: Collection[str] = ()) -> dict[str, str]:
     """Find the id columns, warn of each, and give each one's reason. Not all columns can be ids."""
     suspects = [
         at
         for at, column in enumerate(table.columns)
-        if (_seldom_repeats(column) if kind_of(column) == TEXT else named)
+        if column.ndim == 1
+        and table.names[at] not in free_text
+        and (_seldom_repeats(column) if kind_of(column) == TEXT else named)
     ]
     if not (suspects or named):
         return {}
@@ -145,7 +151,11 @@ def scale_space(table: Table, columns: list[int], encoded: EncodedTargets, scale
     space = ScaledSpace(plain_features(counted, columns), None)
     if scale == "none":
         return space
-    return space._replace(scaling=learn_scaling(space.points(table), scale, encoded.sample_weights))
+    scaling = learn_scaling(points := space.points(table), scale, encoded.sample_weights)
+    for at in table.axes:  # a text or vector is scaled as a whole, and counts as one column
+        own = (np.array(space.owners()) == at) & (np.ptp(points, axis=0) > 0)
+        scaling.spread[own] = np.linalg.norm(scaling.spread[own], 1 if scale == "minmax" else 2)
+    return space._replace(scaling=scaling)
 
 
 def learn_space(
@@ -159,11 +169,7 @@ def learn_space(
     """Learn the metric, or give None where there is too little to learn from."""
     rows, targets = table.take(sample.rows), encoded.values[0, sample.rows]
     features = find_features(rows, columns)
-    if (
-        not features
-        or sample.distinct_rows - sample.lone_rows < _FEWEST_EXAMPLES
-        or targets.min() == targets.max()
-    ):
+    if not (features and sample.is_enough_to_learn(encoded)):
         return None
     sample_weights, classes = sample.sample_weights, 0
     if encoded.class_weights is None:

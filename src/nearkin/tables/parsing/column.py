@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["number", "text", "boolean", "date"]
+Kind = Literal["number", "text", "boolean", "date", "vector"]
 Role = Literal["feature", "target", "id", "ignored"]
 
 
@@ -33,3 +33,7 @@ class Column:
     sentinel: float | None = None
     # Classes that are integers or booleans: how the file wrote each, such as {"1": "+1", "true": "TRUE"}.
     written_as: dict[str, str] = field(default_factory=dict)
+    # Text: whether it is compared by its words, and not as categories.
+    free_text: bool = False
+    # Vectors: how many numbers each cell holds.
+    width: int | None = None

@@ -34,6 +34,8 @@ def native_kind(raw: RawColumn) -> Kind | None:
         return "number"
     if raw.dtype == pl.Boolean:
         return "boolean"
+    if isinstance(raw.dtype, pl.List | pl.Array) and raw.dtype.inner.is_numeric():
+        return "vector"
     return "date" if raw.dtype in (pl.Date, pl.Datetime) else None
 
 
@@ -55,6 +57,8 @@ def convert_all(
 
 
 def convert(raw: RawColumn, column: Column, missing: Sequence[str] = ()) -> pl.Series:
+    if column.kind == "vector":
+        return _to_vectors(raw, column)
     if not raw.is_text and native_kind(raw) == column.kind:
         values = _standard_type(raw)
     else:
@@ -74,7 +78,7 @@ def _standard_type(raw: RawColumn) -> pl.Series:
 
 def _as_text(raw: RawColumn) -> RawColumn:
     values = raw.values
-    if native_kind(raw) is None:
+    if native_kind(raw) in (None, "vector"):
         raise CellError(raw.name, np.arange(len(values)), raw.dtype, "which has no distance", "type")
     if raw.is_float:  # so that 7.0 is the category "7"
         values = numbers.parse_plain(values.cast(pl.String))
@@ -100,6 +104,34 @@ def _to_text(raw: RawColumn, column: Column) -> pl.Series:
     if raw.levels is None:
         return text
     return raw.values if text.equals(written) else raw.values.replace_strict(written, text)
+
+
+def _to_vectors(raw: RawColumn, column: Column) -> pl.Series:
+    """Give arrays of one width. An empty list is a missing value, and text may spell a list, as in [1, 2]."""
+    values = raw.values
+    if raw.is_text:
+        values = clean_values(values).str.strip_chars("[] ").str.extract_all(r"[^,\s]+")
+    elif not isinstance(values.dtype, pl.List | pl.Array) and values.count():
+        raw.refuse(values.is_not_null(), "which is not a list of numbers")
+    inner = pl.Float32 if getattr(values.dtype, "inner", None) == pl.Float32 else pl.Float64
+    lists = values.cast(pl.List(inner), strict=False)
+    if raw.is_text and (bad := lists.list.drop_nulls().list.len() < values.list.len()).any():
+        raw.refuse(bad, "which is not a list of numbers")
+    lengths = lists.list.len()
+    if (odd := (lengths > 0) & (lengths != column.width)).any():
+        found = odd.arg_true().to_numpy()
+        cause = f"where the column's lists have {column.width}"
+        raise CellError(raw.name, found, f"{lengths[int(found[0])]} numbers", cause, "value")
+    if (infinite := lists.list.eval(pl.element().is_infinite()).list.any()).any():
+        raise CellError(
+            raw.name, infinite.arg_true().to_numpy(), "inf", "which is not a finite number", "value"
+        )
+    return (
+        pl.select(pl.when(lengths > 0).then(lists))
+        .to_series()
+        .alias(raw.name)
+        .list.to_array(column.width or 1)
+    )
 
 
 def _to_booleans(raw: RawColumn, column: Column) -> pl.Series:

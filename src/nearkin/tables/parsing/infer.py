@@ -17,6 +17,9 @@ _SHORTEST_CODE = 4  # digits, as in a postcode
 def infer_column(raw: RawColumn) -> Column:
     """A few cells may not fit the inferred type. Converting then refuses them by name."""
     name = raw.name
+    if native_kind(raw) == "vector":
+        lengths = raw.values.cast(pl.List(pl.Float64)).list.len()
+        return Column(name, "vector", width=lengths.filter(lengths > 0).mode().sort().first() or 1)  # type: ignore[arg-type]
     if not raw.is_text:
         return Column(name, native_kind(raw) or "text")
     if raw.is_plain:

@@ -16,6 +16,7 @@ from nearkin.workflows.splitting import numbered
 # Accuracy hides the rare classes where one class has _DOMINANT of the rows, and _MISSED of the others' rows
 # are predicted as that class.
 _DOMINANT, _MISSED, _FEWEST_MISSED = 0.8, 0.25, 5
+_PHOTOGRAPH_SIDE, _POOR_ACCURACY = 32, 0.85  # smaller images are mostly characters, which pixels suit
 
 
 def about_scores(result: dict[str, Any]) -> list[str]:
@@ -32,9 +33,22 @@ def about_split(folds: list[Fold], result: dict[str, Any]) -> list[str]:
     """The notices on how the test rows relate to the training rows."""
     found = _classes_on_one_side(result, folds) if result["task"] == "classification" else []
     train, test = folds[0].given_train, folds[0].test
+    found += _poor_pixels(folds[0], result)
     if train is not None and result["split"]["method"] == "test file":
         found += [*_shared_groups(train.groups, test.groups), *_early_times(train, test)]
     return found
+
+
+def _poor_pixels(fold: Fold, result: dict[str, Any]) -> list[str]:
+    shape = fold.model.schema.image_shape
+    if not shape or min(shape[:2]) < _PHOTOGRAPH_SIDE or fold.model.predictor.params.embed:
+        return []
+    if result["task"] != "classification" or result["accuracy"] >= _POOR_ACCURACY:
+        return []
+    return [
+        "Pixels tell photographs apart poorly. A pretrained model may do much better: try "
+        f"{option('embed', 'facebook/dinov2-small')}, which needs the extra embed."
+    ]
 
 
 def _early_times(train: Dataset, test: Dataset) -> list[str]:

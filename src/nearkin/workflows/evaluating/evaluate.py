@@ -11,6 +11,7 @@ from nearkin.io.errors import option
 from nearkin.io.formats.frames import is_pandas
 from nearkin.io.output import check_page
 from nearkin.workflows import loading, splitting
+from nearkin.workflows.estimator_choice import usable_roles
 from nearkin.workflows.evaluating import cautions, scores
 from nearkin.workflows.evaluating.evaluation import Evaluation
 from nearkin.workflows.evaluating.folds import Diagnostics, Fold, pooled_predictions, run_fold
@@ -109,7 +110,7 @@ def _check_cluster_options(
 def _fit_and_test(
     data: Any, testing: Testing, roles: Roles, learning: Learning, sampling: Sampling, layout: Layout
 ) -> Evaluation:
-    rows, test = loading.load_training(data, roles, layout), None
+    rows, test = loading.load_training(data, usable_roles(roles, learning), layout), None
     if testing.test is not None:
         layout = replace(layout, labels=testing.test_labels, sheet=testing.test_sheet or layout.sheet)
         test = loading.load_test(testing.test, rows.schema, layout)
