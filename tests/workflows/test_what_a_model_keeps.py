@@ -29,6 +29,14 @@ def test_fewer_rows_than_a_fixed_k_are_refused(options):
     assert model.update(TABLE[5:][["loan"]], remove=True).n_train == 5
 
 
+def test_an_index_is_not_kept_beside_a_named_id(tmp_path):
+    frame = TABLE.set_axis([f"person{at}@example.org" for at in range(60)])
+    model = nearkin.fit(frame[:50], id="loan", plain=True).update(frame[50:])
+    model.save(tmp_path / "model")
+    assert b"example.org" not in (tmp_path / "model").read_bytes()
+    assert "L55" in str(model.explain(frame[55:56]))
+
+
 @pytest.mark.parametrize("as_index", [False, True])
 def test_removing_one_person_takes_no_other_with_equal_values(as_index):
     emails = [f"person{at}@example.org" for at in range(60)]

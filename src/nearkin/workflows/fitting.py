@@ -66,7 +66,8 @@ def fit(data: Any, target: str | int | None = None, **options: Any) -> Model:
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)
     model = fit_dataset(train, learning, sampling.seed, _named_ids(train, loading.roles_for(data, roles)))
     predictor, labels = model.predictor, index_labels(data, train.places)
-    if labels is None or has_prototypes(predictor):
+    # An index may be private, so it is not kept where the user names the rows by another column.
+    if labels is None or has_prototypes(predictor) or set(model.named_ids) & set(map(str, data.columns)):
         return model
     return replace(model, predictor=replace(predictor, targets=predictor.targets._replace(row_labels=labels)))
 
