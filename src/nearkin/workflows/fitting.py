@@ -94,11 +94,11 @@ def fit_recipe(recipe: Recipe, train: Dataset, named_ids: Sequence[str] = ()) ->
     kind, file = KINDS[recipe.name], Path(train.name).name
     groups = splitting.group_numbers(train) if kind.task and kind.family in ("matrix", "table") else None
     X, y = training_inputs(kind, recipe.params, train), None if train.y is None else train.y.to_numpy()
+    texts = [column.name for column in train.schema.features if column.free_text]
+    params = recipe.params._replace(free_text=texts) if texts else recipe.params
     with warnings.catch_warnings():  # loading has named such rows, by their places in the file
         warnings.simplefilter("ignore", WildTargetWarning)
-        texts = [column.name for column in train.schema.features if column.free_text]
-    params = recipe.params._replace(free_text=texts) if texts else recipe.params
-    predictor = fit_predictor(recipe.name, params, TrainingData(X, y, groups=groups))
+        predictor = fit_predictor(recipe.name, params, TrainingData(X, y, groups=groups))
     if not has_prototypes(predictor):
         named = [column.name for column in train.schema.columns if column.name in named_ids]
         ids, grouping = ids_to_keep(train, named), None if groups is None else Grouping.of(train)
