@@ -110,18 +110,23 @@ def test_parts_hold_each_query_once_with_all_its_rows(names):
         rules = draw_rules(np.random.default_rng(seed), names, ROWS, 300)
         allowed, parts = (
             allowed_by(rules, ROWS, 300),
-            list(split_search(eligibility_of(rules, ROWS, 300), EAGER)),
+            list(split_search(eligibility_of(rules, ROWS, 300), EAGER, lambda _, odd=seed % 2: odd)),
         )
         assert sorted(np.concatenate([part.queries for part in parts])) == list(range(300))
         for queries, rows, _ in parts:
             assert rows is None or allowed[np.ix_(queries, rows)].sum() == allowed[queries].sum()
 
 
-def test_a_large_group_is_not_searched_by_its_own_queries():
-    groups = np.minimum(np.arange(20_000) // 10, 10)
-    eligibility = eligibility_of({"different": groups}, len(groups), None)
-    large, rest = split_search(eligibility, SubsetCost())
-    assert large.rows.tolist() == rest.queries.tolist() == list(range(100))
+@pytest.mark.parametrize("clustered", [False, True])
+def test_a_large_group_is_set_aside_only_if_it_crowds_its_queries(clustered, monkeypatch):
+    groups = np.arange(2000) % 10
+    rows = np.random.default_rng(0).normal(size=(2000, 2)) + clustered * 100 * groups[:, None]
+    index, sizes = build_index(rows, resolve_metric("euclidean")), []
+    subset, index._subset_cost = index._subset, EAGER
+    monkeypatch.setattr(index, "_subset", lambda some: sizes.append(len(some)) or subset(some))
+    rules = {"different": (groups, groups[:200])}
+    check_index(index, rows[:200], oracle.distance_matrix(rows[:200], rows), rules, 5)
+    assert sizes == [1800] * 10 * clustered
 
 
 @pytest.mark.parametrize("width", [3, 8])

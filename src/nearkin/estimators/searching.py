@@ -86,7 +86,10 @@ class KNeighborsSearch(KNeighborsMixin):
         count = None if rows is None else rows.shape[0]
         eligibility = read_rules(predictor.size, count, where, same, different, before)
         limit = None if max_distance is None else checked_max_distance(max_distance)
-        with progress_bar(count or predictor.size) if verbose else nullcontext():
+        if verbose:
+            with progress_bar(count or predictor.size):
+                found = predictor.nearest(rows, int(k), eligibility)
+        else:
             found = predictor.nearest(rows, int(k), eligibility)
         if limit is not None:
             drop_beyond(found, limit)

@@ -13,6 +13,7 @@ from nearkin.tables.columns import is_missing
 
 _NUMBERS, _TEXT, _DATES, _DURATIONS = "numbers", "text", "dates", "durations"
 _KINDS = dict.fromkeys("biuf", _NUMBERS) | {"M": _DATES, "m": _DURATIONS}
+_NANOSECONDS, _NANOSECOND_RANGE = np.dtype("datetime64[ns]"), np.array(["1678", "2262"], "datetime64[Y]")
 _TYPES = {
     _DURATIONS: timedelta | np.timedelta64,  # first, since NumPy counts a duration as a number
     _NUMBERS: Number | np.bool_,
@@ -42,7 +43,7 @@ def read_rules(
         if given is None:
             continue
         sides = _read_sides(name, given, size, queries)
-        codes = _ranks(sides)
+        codes = _codes(sides, column)
         for keys, side, missing in (
             (eligibility.rows, 0, MISSING_IN_ROW),
             (eligibility.queries, -1, MISSING_IN_QUERY),
@@ -165,24 +166,33 @@ def _typed(name: str, values: list[Any]) -> tuple[np.ndarray, str]:
     return np.array(values, object), kind
 
 
-def _ranks(sides: list[_Keys]) -> list[np.ndarray]:
-    """Number the known keys of all sides from 1, in ascending order. Equal keys get equal numbers."""
-    arrays = [side.values for side in sides if len(side.values)] or [np.empty(0)]
+def _codes(sides: list[_Keys], column: int) -> list[np.ndarray]:
+    """Turn each side's known keys into whole numbers, on which the rule of a `column` gives the same answers.
+
+    The queries' distinct keys count from 1, in ascending order. The rows' are only looked up among them,
+    which saves sorting all rows for a few queries.
+    """
+    values = _comparable([side.values for side in sides])
+    distinct, ranks = np.unique(values[-1], return_inverse=True)
+    codes = [ranks + 1]
+    if len(sides) == 2:
+        reached = distinct.searchsorted(values[0], "right")
+        if column != BEFORE:  # a key that no query has might as well be missing
+            reached[reached == distinct.searchsorted(values[0])] = MISSING_IN_ROW[column]
+        codes.insert(0, reached)
+    return [
+        part if side.repeats is None else part[side.repeats] for side, part in zip(sides, codes, strict=True)
+    ]
+
+
+def _comparable(sides: list[np.ndarray]) -> list[np.ndarray]:
+    """Convert the keys of the sides to one type, which holds them all."""
+    arrays = [side for side in sides if len(side)] or [np.empty(0)]
     common = np.result_type(*arrays)
     if common.kind == "f" and any(
         it.dtype.kind in "iu" and np.abs(it).max() > EXACT_INTEGERS for it in arrays
     ):
         common = np.dtype(object)  # Python compares whole numbers with floats exactly
-    if common == np.dtype("datetime64[ns]") and len({it.dtype for it in arrays}) > 1:
-        arrays = _in_nanoseconds(arrays)
-    ranks = np.unique(np.concatenate(arrays, dtype=common), return_inverse=True)[1] + 1
-    parts = np.split(ranks, [len(sides[0].values)])
-    return [
-        part if side.repeats is None else part[side.repeats] for side, part in zip(sides, parts, strict=False)
-    ]
-
-
-def _in_nanoseconds(dates: list[np.ndarray]) -> list[np.ndarray]:
-    """Nanoseconds reach only from 1678 to 2262, so clip a date such as 9999-12-31, which would overflow."""
-    limits = np.datetime64("1678"), np.datetime64("2262")
-    return [it if it.dtype == "datetime64[ns]" else it.clip(*limits) for it in dates]
+    if common == _NANOSECONDS:  # in which a date such as 9999-12-31 would overflow
+        sides = [it.clip(*_NANOSECOND_RANGE) if len(it) and it.dtype != common else it for it in sides]
+    return [side.astype(common, copy=False) if len(side) else np.empty(0, common) for side in sides]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.metrics import Metric
-from nearkin.runtime.progress import advance
+from nearkin.runtime.progress import advance, unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.eligibility import Eligibility, keys_allow
 from nearkin.search.subsets import Part, SubsetCost, split_search
@@ -23,6 +23,7 @@ from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
 _DENSE_BLOCK_VALUES = 1 << 21  # bounds temporary arrays
+_PROBE_QUERIES, _PROBE_ROWS = 12, 32
 _SMALL_PART = 1 << 14  # rows and queries. Parts with fewer are searched side by side, each on one thread.
 
 
@@ -145,6 +146,8 @@ class Index(ABC):
         if not 1 <= k <= self.shape[0]:
             raise ValueError(f"Cannot find {k} neighbours among {self.shape[0]} training rows.")
         queries = self._accept(queries)
+        if not eligibility and not is_sparse(queries):  # how models are served, so it takes no further call
+            return self._nearest(queries, k, threads)
         if not eligibility:
             return self._nearest_in_batches(queries, k, threads, None)
         found = Neighbors.unfilled(queries.shape[0], k)
@@ -159,7 +162,7 @@ class Index(ABC):
             found.distances[part.queries, :width] = distances
             found.rows[part.queries, :width] = rows if part.rows is None else np.append(part.rows, -1)[rows]
 
-        self._for_each_part(search, eligibility, threads, self._measures_lists)
+        self._for_each_part(search, queries, eligibility, threads, self._measures_lists)
         return found
 
     def nearest_others(
@@ -213,7 +216,7 @@ class Index(ABC):
             index, some, keys = self._restricted(part, queries, eligibility)
             index._visit_in_batches(some, radii[part.queries], renumber, threads, keys)
 
-        self._for_each_part(search, eligibility, threads)
+        self._for_each_part(search, queries, eligibility, threads)
 
     def within(
         self,
@@ -278,7 +281,12 @@ class Index(ABC):
         return import_module("nearkin.search").build_index(self.rows[rows], self.metric, copy=False)
 
     def _for_each_part(
-        self, search: Callable[[Part, int], None], eligibility: Eligibility, threads: int, lists: bool = False
+        self,
+        search: Callable[[Part, int], None],
+        queries: Any,
+        eligibility: Eligibility,
+        threads: int,
+        lists: bool = False,
     ) -> None:
         """Call `search` with each part of a filtered search, and the threads that it may use."""
         if not len(eligibility.queries):
@@ -286,8 +294,16 @@ class Index(ABC):
         if not self._subset_cost or eligibility.offsets is not None:
             search(Part(np.arange(len(eligibility.queries)), None), threads)
             return
+
+        def is_crowded(indices: np.ndarray) -> bool:
+            some = indices[:: -(-len(indices) // _PROBE_QUERIES)]
+            with unreported():
+                near = self._nearest_in_batches(queries[some], min(_PROBE_ROWS, self.shape[0]), threads, None)
+            allowed = keys_allow(eligibility.rows[near.rows], eligibility.queries[some, None])
+            return bool(allowed.mean(axis=1).min() < 0.25)
+
         small = []
-        for part in split_search(eligibility, self._subset_cost, lists):
+        for part in split_search(eligibility, self._subset_cost, is_crowded, lists):
             if part.rows is None or len(part.rows) + len(part.queries) > _SMALL_PART:
                 search(part, threads)
             else:

@@ -5,7 +5,7 @@ with much the same eligible rows share a temporary index of those rows, or if th
 lists its own. No split changes an answer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,12 @@ from nearkin.search.eligibility import BEFORE, DIFFERENT, SAME, Eligibility, Row
 
 _HITS, _HIT_PAIRS = 100, 30  # about how many hits a query has, and what one costs in scanned pairs
 _DISTANCE_PAIRS = 60  # what an exact distance costs
+_MOST_ROWS = 0.75  # if this share is eligible, a subset saves too little, unless the others crowd the queries
 _LEVELS = 64  # more than the halvings of any range
+
+
+# Takes the indices of queries, and tells whether the rows near some of them are mostly ineligible.
+Probe = Callable[[np.ndarray], bool]
 
 
 class Part(NamedTuple):
@@ -38,10 +43,16 @@ def _skipping_cost(queries: Any, ineligible: Any, eligible: Any) -> Any:
     return queries * (1 + _HIT_PAIRS * np.minimum(0.5, _HITS / (eligible + 1))) * ineligible
 
 
-def split_search(eligibility: Eligibility, cost: SubsetCost, use_lists: bool = False) -> Iterator[Part]:
+def split_search(
+    eligibility: Eligibility, cost: SubsetCost, is_crowded: Probe, use_lists: bool = False
+) -> Iterator[Part]:
     """Put each query in one part. Each batch of similar queries is searched in the cheapest of three ways."""
     lists, batches = _batches(eligibility, cost.fixed_rows)
     listed, rest = [], []
+
+    def needs_subset(queries: np.ndarray, eligible: int) -> bool:
+        return eligible < _MOST_ROWS * len(eligibility.rows) or is_crowded(queries)
+
     for queries in batches:
         _, starts, stops = lists.of(queries)
         pairs = (stops - starts).sum()
@@ -53,15 +64,17 @@ def split_search(eligibility: Eligibility, cost: SubsetCost, use_lists: bool = F
             yield Part(queries, rows)
         elif use_lists and pairs * _DISTANCE_PAIRS < filtering:
             listed.append(queries)
-        elif indexing < skipping:
-            yield from _without_large_groups(eligibility, Part(queries, np.sort(rows)), cost)
+        elif indexing < skipping and needs_subset(queries, len(rows)):
+            yield from _without_large_groups(eligibility, Part(queries, np.sort(rows)), cost, needs_subset)
         else:
             rest.append(queries)
     if listed:
         queries = np.sort(np.concatenate(listed))
         yield Part(queries, None, lists.of(queries))
     if rest:
-        yield from _without_large_groups(eligibility, Part(np.sort(np.concatenate(rest)), None), cost)
+        yield from _without_large_groups(
+            eligibility, Part(np.sort(np.concatenate(rest)), None), cost, needs_subset
+        )
 
 
 def _batches(eligibility: Eligibility, few_rows: int) -> tuple[RowLists, list[np.ndarray]]:
@@ -89,7 +102,9 @@ def _batches(eligibility: Eligibility, few_rows: int) -> tuple[RowLists, list[np
     return RowLists(ids[order], starts, stops), batches
 
 
-def _without_large_groups(eligibility: Eligibility, part: Part, cost: SubsetCost) -> Iterator[Part]:
+def _without_large_groups(
+    eligibility: Eligibility, part: Part, cost: SubsetCost, needs_subset: Callable[[np.ndarray, int], bool]
+) -> Iterator[Part]:
     """Give the queries of a large DIFFERENT group the other rows alone, as their own may all be nearer."""
     query_keys = eligibility.queries[part.queries, DIFFERENT]
     if not query_keys.any():
@@ -99,8 +114,11 @@ def _without_large_groups(eligibility: Eligibility, part: Part, cost: SubsetCost
     row_keys = eligibility.rows[rows, DIFFERENT]
     (groups, asking), ascending = np.unique(query_keys, return_counts=True), np.sort(row_keys)
     sizes = ascending.searchsorted(groups, "right") - ascending.searchsorted(groups)
-    large = groups[_skipping_cost(asking, sizes, len(rows) - sizes) > cost.of(len(rows) - sizes)]
-    for group in large:
-        yield Part(part.queries[query_keys == group], rows[row_keys != group])
-    if len(large) < len(groups):
-        yield Part(part.queries[~np.isin(query_keys, large)], part.rows)
+    left = np.ones(len(query_keys), bool)
+    for group in groups[_skipping_cost(asking, sizes, len(rows) - sizes) > cost.of(len(rows) - sizes)]:
+        members, others = query_keys == group, rows[row_keys != group]
+        if needs_subset(part.queries[members], len(others)):
+            yield Part(part.queries[members], others)
+            left &= ~members
+    if left.any():
+        yield Part(part.queries[left], part.rows)

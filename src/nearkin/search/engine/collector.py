@@ -269,7 +269,7 @@ def _eligible_hits(rule: int, rows: np.ndarray, mask: int) -> int:
 
 
 @subroutine
-def _keep_eligible(rule: int, rows: np.ndarray, count: int) -> int:
+def _keep_eligible(rule: int, rows: np.ndarray, count: int) -> Any:
     kept = np.uint64(0)
     for at in range(count):
         rows[kept] = row = rows[at]
