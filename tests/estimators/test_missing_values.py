@@ -157,3 +157,13 @@ def test_a_filtered_search_lists_the_nearest_eligible_rows(shop, regressor):
     ranked = query.index.nearest(query.queries, 100).rows
     expected = [rows[groups[rows] != group][:5] for rows, group in zip(ranked, groups, strict=False)]
     np.testing.assert_array_equal(query.index.nearest(query.queries, 5, 1, rules).rows, expected)
+
+
+def test_confidence_is_not_flattered_by_a_metric_that_overfits():
+    random, gaps = np.random.default_rng(0), []
+    for _ in range(4):
+        X = random.normal(size=(700, 50))
+        y = 3 * X[:, 0] + X[:, 1] + random.normal(size=700) > 0
+        model, X[200:, 0] = AutoClassifier().fit(X[:200], y[:200]), np.nan
+        gaps.append(model.predict_proba(X[200:]).max(axis=1).mean() - model.score(X[200:], y[200:]))
+    assert abs(np.mean(gaps)) < 0.05

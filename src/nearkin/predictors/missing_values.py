@@ -1,7 +1,7 @@
 """Answers a query with unknown values from the columns that it has, with a confidence to match.
 
 Intervals and probabilities are calibrated anew, when first needed, on training rows without the same columns.
-The metric has seen those rows, which can flatter the result. So the model's own calibration is its limit.
+They are never bolder than the model's own calibration would make them.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import numpy as np
 
 from nearkin.learning.calibration.intervals import Calibration, Estimates, bounds, calibrate
 from nearkin.learning.calibration.probabilities import TemperatureScaling, fit_temperature
+from nearkin.learning.metric_learning.cross_fitting import cross_fit
 from nearkin.learning.metric_learning.subspaces import UNKNOWN, SubspaceIndex, Subspaces
 from nearkin.learning.tuning.leave_one_out import scored_rows
 from nearkin.learning.tuning.scoring import Scorer
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from nearkin.predictors.predictor import Predictor
 
 _SHARE_ROWS, _CALIBRATION_ROWS, _FEWEST_RESIDUALS = 500, 1000, 20
+_MOST_CROSS_FITTED_ROWS = 20_000  # a metric hardly overfits more rows, so one index does for its four folds
 # A calibration takes a search, so there are few. A row's is for the most important column that it lacks, if
 # that has the first of these shares of the distance, together with the next, if that has the second.
 _NOTABLE_SHARE, _MAJOR_SHARE = 0.03, 0.1
@@ -83,8 +85,8 @@ class MissingValues:
         unknown, usual = self.unknown(rows), predictor.vote.temperature or TemperatureScaling()
         for some, calibrated in self._by_calibration(unknown):
             power, smoothing = self.temperature_without(predictor, calibrated)
-            # The less is known, the less reason there is to depart from the vote itself.
-            known: Any = 1 - self._share_of(unknown[some])[:, None]
+            # The more a row lacks besides, the less reason there is to depart from the vote itself.
+            known: Any = self._share_of(~unknown[some])[:, None] / (self._share_of(~calibrated[None])[0] or 1)
             faded = TemperatureScaling(power**known, usual.smoothing + known * (smoothing - usual.smoothing))
             probabilities[some] = faded.apply(shares[some])
 
@@ -171,9 +173,20 @@ class MissingValues:
             groups = group_duplicates(used, encoded.values[0])
         if k > encoded.weight_without_one(groups):
             return None
-        index = self.subspaces.index(columns[self.owners], threads)
+        index = self._left_out_index(predictor, columns[self.owners])
         if encoded.class_weights is None:
             return calibrate(index, encoded, rule, threads, groups, _CALIBRATION_ROWS)
         own, weights = scored_rows(encoded, Scorer(), _CALIBRATION_ROWS)
         sweep = Sweep(NeighborQuery(index, encoded, None, threads, own, groups), k, rule.tie_break)
         return fit_temperature(sweep.class_shares(k, rule.weighting), weights, len(own))
+
+    def _left_out_index(self, predictor: "Predictor", unknown: np.ndarray) -> Index:
+        """An index without some features, in which to predict training rows."""
+        encoder: Any = predictor.encoder
+        space, folds, threads = self._space, encoder.folds, predictor.threads
+        if space.fold_curves is None or folds is None or len(folds) > _MOST_CROSS_FITTED_ROWS:
+            return self.subspaces.index(unknown, threads)
+        known = np.repeat(~unknown, [feature.size for feature in space.features])
+        return cross_fit(
+            self.subspaces.positions, space.fold_curves * known[:, None], folds, self._metric, threads
+        )

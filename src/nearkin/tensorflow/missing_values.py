@@ -66,5 +66,9 @@ class SubspaceModule(tf.Module):
         ranked &= tf.cumsum(tf.cast(ranked, tf.int64)) <= self.lowest_ranks
         key = tf.argmax(tf.reduce_all(tf.equal(self.calibrated, ranked), axis=1))
         power, smoothing = tf.unstack(tf.gather(self.temperatures, key))
-        known, usual = 1 - tf.reduce_sum(tf.cast(unknown, tf.float64) * self.shares), self.temperatures[0, 1]
+        known = tf.math.divide_no_nan(
+            tf.reduce_sum(tf.where(unknown, np.float64(0), self.shares)),
+            tf.reduce_sum(tf.where(ranked, np.float64(0), tf.gather(self.shares, self.order))),
+        )
+        usual = self.temperatures[0, 1]
         return tf.stack([power**known, usual + known * (smoothing - usual)])
