@@ -7,9 +7,14 @@ from scipy.sparse import csr_array
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
 from nearkin.search import PrecomputedIndex, build_index
+from nearkin.search.engine.planner import SearchPlan
 from nearkin.search.indexes.deduplicated import DeduplicatedIndex
+from nearkin.search.indexes.dense import DenseIndex
 from nearkin.search.indexes.segmented import SegmentedIndex
+from nearkin.search.strategies import self_join
+from nearkin.search.strategies.cells import CellSearcher
 from nearkin.search.strategies.missing_values import MissingValueScan
+from nearkin.search.strategies.scan import ByteScan
 from nearkin.search.strategies.sketch import SketchScan
 from nearkin.search.subsets import SubsetCost, split_search
 from tests.oracle import search as oracle
@@ -75,6 +80,26 @@ def test_every_index_honours_every_rule(form, cost, lists):
         for segment in index.segments:
             segment._subset_cost = cost
     check_all_rules(index, csr_array(queries) if form == "sparse queries" else queries, matrix, 1, radius=3)
+
+
+@pytest.mark.parametrize("kind", ["normal", "mass ties"])
+@pytest.mark.parametrize("names", COMBINATIONS, ids="+".join)
+def test_a_self_join_takes_mutual_rules(names, kind):
+    rng, rows = np.random.default_rng(len(names)), draw(kind, 400, 0, 6)[0]
+    index = DenseIndex(rows, resolve_metric("euclidean"))
+    rules = draw_rules(rng, names, 400, 400)
+    assert eligibility_of(rules, 400, 400).is_mutual() == (names == ("where",))
+    rules = {name: rule if name == "where" else (rule[0], rule[0]) for name, rule in rules.items()}
+    eligibility, planner = eligibility_of(rules, 400, 400), index.planner
+    assert eligibility.is_mutual() == ("before" not in names)
+    if eligibility.is_mutual():
+        training, isa = planner.direct.training, planner.direct.isa
+        nearby = SearchPlan(CellSearcher(training, isa, ByteScan.dtype, 128, 1).approximate(), 1e9, np.inf, 1)
+        found = self_join.search_nearby(planner, nearby, 7, 2, eligibility)
+        scan = SearchPlan(ByteScan(training, isa).build(1), 4e9, np.inf, 1)
+        self_join.complete(planner, scan, found, 2, eligibility)
+        expected = nearest_allowed(distances_of(index, rows), allowed_by(rules, 400, 400), 7)
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_precomputed_distances():

@@ -79,6 +79,20 @@ class Eligibility(NamedTuple):
             and not (queries[DIFFERENT].any() and np.isin(queries[DIFFERENT], rows[DIFFERENT]).any())
         )
 
+    def excluded(self) -> np.ndarray:
+        """Mark the rows that are eligible for no query, as they are masked out or lack their SAME key."""
+        return self.rows[:, SAME] == MISSING_IN_ROW[SAME]
+
+    def is_mutual(self) -> bool:
+        """With the rows as queries: whether eligibility is symmetric among the rows that are not `excluded`."""
+        rows, queries = self.rows.T, self.queries.T
+        return bool(
+            self.offsets is None
+            and ((rows[SAME] == queries[SAME]) | self.excluded()).all()
+            and (rows[DIFFERENT].clip(MISSING_IN_QUERY[DIFFERENT]) == queries[DIFFERENT]).all()
+            and rows[BEFORE].max() < queries[BEFORE].min()
+        )
+
     def rules(self, indices: np.ndarray) -> np.ndarray:
         """A *rule* for each of some queries, as `is_eligible` reads it. It points into this object."""
         rules = np.empty((len(indices), 5), np.int64)

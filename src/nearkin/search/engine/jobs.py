@@ -23,11 +23,9 @@ MOST_MATCHES = 1 << 19  # in one batch of a radius search, unless a single query
 
 
 class Job(ABC):
-    eligibility: Eligibility | None = None
-
-    def __init__(self, queries: Any, metric: CompiledMetric, k: int) -> None:
+    def __init__(self, queries: Any, metric: CompiledMetric, k: int, eligibility: Eligibility | None) -> None:
         """k is 0 in a radius search."""
-        self.queries, self.metric, self.k = queries, metric, k
+        self.queries, self.metric, self.k, self.eligibility = queries, metric, k, eligibility
 
     @abstractmethod
     def search(self, searcher: Searcher, indices: np.ndarray, budget: float) -> np.ndarray:
@@ -49,8 +47,7 @@ class NearestJob(Job):
     """Searchers write each query's k nearest rows straight into `found`."""
 
     def __init__(self, queries: Any, metric: CompiledMetric, k: int, eligibility: Eligibility | None) -> None:
-        super().__init__(queries, metric, k)
-        self.eligibility = eligibility
+        super().__init__(queries, metric, k, eligibility)
         self.found = (Neighbors.unfilled if eligibility else Neighbors.empty)(queries.shape[0], k)
 
     def search(self, searcher: Searcher, indices: np.ndarray, budget: float) -> np.ndarray:
@@ -64,8 +61,15 @@ class NearestJob(Job):
 class RadiusJob(Job):
     """The number of matches is not known beforehand, so they go to `visit` in batches of bounded size."""
 
-    def __init__(self, queries: Any, metric: CompiledMetric, radii: np.ndarray, visit: Visitor) -> None:
-        super().__init__(queries, metric, 0)
+    def __init__(
+        self,
+        queries: Any,
+        metric: CompiledMetric,
+        radii: np.ndarray,
+        visit: Visitor,
+        eligibility: Eligibility | None = None,
+    ) -> None:
+        super().__init__(queries, metric, 0, eligibility)
         self._radii, self._visit = radii, visit
         self._usual_matches = 1.0  # of a query, in the last batch of any thread
 
@@ -79,7 +83,9 @@ class RadiusJob(Job):
 
     def _search_batch(self, searcher: Searcher, indices: np.ndarray, budget: float, room: int) -> np.ndarray:
         results = ResultBuffers.for_radius(room)
-        counts, abandoned = searcher.search(Task(*self._take(indices), results, self._radii[indices], budget))
+        rules = self.eligibility.rules(indices) if self.eligibility else None
+        task = Task(*self._take(indices), results, self._radii[indices], budget, rules)
+        counts, abandoned = searcher.search(task)
         total, done = results.query_indices[-1], ~abandoned
         self._usual_matches = 1 + total / len(indices)
         if total <= room:

@@ -47,15 +47,14 @@ class DenseIndex(MetricIndex):
     def _nearest(
         self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None = None
     ) -> Neighbors:
-        planner = self.planner
+        planner, lists = self.planner, eligibility and eligibility.lists
         if (
-            not eligibility
+            not lists
             and isinstance(planner, Planner)
-            and (found := self_join(planner, queries, k, threads))
+            and (found := self_join(planner, queries, k, threads, eligibility))
         ):
             return found
         job = NearestJob(queries, self.metric, k, eligibility)
-        lists = eligibility and eligibility.lists
         execute(job, ListSearcher(planner.direct.training, lists) if lists else planner, threads)
         return job.found
 

@@ -6,6 +6,9 @@
 
 A row's true neighbour lies within its radius, and so within the larger radius of the two. The row with that
 radius finds the pair. The metrics that cells serve give the same bits for a pair in either order.
+
+That holds in a filtered search too, if its rules are mutual. A row that is excluded, or has too few eligible
+rows in its cells, has no radius and is searched on its own.
 """
 
 import threading
@@ -15,6 +18,7 @@ import numpy as np
 
 from nearkin.runtime.jit import inlined, kernel
 from nearkin.runtime.progress import advance, unreported
+from nearkin.search.eligibility import Eligibility
 from nearkin.search.engine.executor import execute
 from nearkin.search.engine.jobs import NearestJob, RadiusJob
 from nearkin.search.engine.planner import Planner, SearchPlan
@@ -29,10 +33,12 @@ _TRIAL_QUERIES = 24
 _LEAST_COST = 5e8  # of the full scan, in nanoseconds: a shorter one would not repay loading more kernels
 
 
-def self_join(planner: Planner, queries: np.ndarray, k: int, threads: int) -> Neighbors | None:
+def self_join(
+    planner: Planner, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None
+) -> Neighbors | None:
     """Find the k nearest rows of each query, or return None if this is not a self-join that would pay."""
     training = planner.direct.training
-    if not _is_large_self_join(planner, queries):
+    if not _is_large_self_join(planner, queries) or (eligibility and not eligibility.is_mutual()):
         return None
     everyone = np.arange(len(queries))
     scan = planner.plan(queries, everyone, k, threads, 0)
@@ -41,33 +47,41 @@ def self_join(planner: Planner, queries: np.ndarray, k: int, threads: int) -> Ne
     cells = ByteCells(training, planner.direct.isa)
     nearby_cost = cells.approximate_cost(k, len(queries))
     spare = 0.45 * scan.cost - nearby_cost  # what the pairs that are found may cost
+    if eligibility:
+        spare -= 0.5 * scan.cost * eligibility.excluded().mean()
     # The trial needs the cells, which are wasted if it fails.
     if scan.cost < _LEAST_COST or spare < 5 * cells.partition_cost:
         return None
     planner.make_room(cells.nbytes + scan.searcher.panels.data.nbytes)
     nearby = SearchPlan(cells.build(threads).approximate(), nearby_cost, scan.budget, cells.precision)
-    if _cost_of_matches(training, nearby, scan, k) > spare:
+    if _cost_of_matches(training, nearby, scan, k, eligibility) > spare:
         return None
-    found = search_nearby(planner, nearby, k, threads)
+    found = search_nearby(planner, nearby, k, threads, eligibility)
     del nearby
-    complete(planner, scan, found, threads)
+    complete(planner, scan, found, threads, eligibility)
     return found
 
 
-def search_nearby(planner: Planner, nearby: SearchPlan, k: int, threads: int) -> Neighbors:
+def search_nearby(
+    planner: Planner, nearby: SearchPlan, k: int, threads: int, eligibility: Eligibility | None = None
+) -> Neighbors:
     """Step 1. A list stays part empty, with an infinite radius, if the cells hold too few rows."""
     training = planner.direct.training
-    job = NearestJob(training.rows, training.metric, k, None)
+    job = NearestJob(training.rows, training.metric, k, eligibility)
     job.found = Neighbors.unfilled(training.count, k)
     with unreported():
         execute(job, _FirstTry(nearby, planner), threads)
     return job.found
 
 
-def complete(planner: Planner, scan: SearchPlan, found: Neighbors, threads: int) -> None:
+def complete(
+    planner: Planner, scan: SearchPlan, found: Neighbors, threads: int, eligibility: Eligibility | None = None
+) -> None:
     """Steps 2 and 3: turn lists of any distinct rows into those of the nearest."""
     assert isinstance(scan.searcher, PackedScanSearcher)
     training, radii, lock = planner.direct.training, found.distances[:, -1].copy(), threading.Lock()
+    alone = np.flatnonzero(eligibility.excluded() | (radii == np.inf) if eligibility else [])
+    radii[alone] = -1  # within which there is no row
 
     def offer(indices: np.ndarray, matches: Matches) -> None:
         with lock:
@@ -75,7 +89,13 @@ def complete(planner: Planner, scan: SearchPlan, found: Neighbors, threads: int)
         advance(len(indices))
 
     half = scan._replace(searcher=_Triangle(scan.searcher, radii, threads), cost=scan.cost / 2)
-    execute(RadiusJob(training.rows, training.metric, radii, offer), _FirstTry(half, planner), threads)
+    pairs = RadiusJob(training.rows, training.metric, radii, offer, eligibility)
+    execute(pairs, _FirstTry(half, planner), threads)
+    if eligibility:
+        rest = NearestJob(training.rows[alone], training.metric, found.rows.shape[1], eligibility.of(alone))
+        with unreported():
+            execute(rest, planner, threads)
+        found.distances[alone], found.rows[alone] = rest.found
 
 
 def _is_large_self_join(planner: Planner, queries: np.ndarray) -> bool:
@@ -90,14 +110,19 @@ def _is_large_self_join(planner: Planner, queries: np.ndarray) -> bool:
     )
 
 
-def _cost_of_matches(training: TrainingRows, nearby: SearchPlan, scan: SearchPlan, k: int) -> float:
+def _cost_of_matches(
+    training: TrainingRows, nearby: SearchPlan, scan: SearchPlan, k: int, eligibility: Eligibility | None
+) -> float:
     """Try a few rows, to estimate the cost of all the pairs that lie within a radius."""
-    queries = training.rows[scattered(training.count, _TRIAL_QUERIES)]
+    sample = scattered(training.count, _TRIAL_QUERIES)
+    queries, rules = training.rows[sample], eligibility and eligibility.of(sample)
     indices, counts = np.arange(len(queries)), []
-    first = NearestJob(queries, training.metric, k, None)
+    first = NearestJob(queries, training.metric, k, rules)
     first.found = Neighbors.unfilled(len(queries), k)
     radii = first.found.distances[:, -1]
-    second = RadiusJob(queries, training.metric, radii, lambda _, matches: counts.append(len(matches.rows)))
+    second = RadiusJob(
+        queries, training.metric, radii, lambda _, matches: counts.append(len(matches.rows)), rules
+    )
     with unreported():
         abandoned = len(first.search(nearby.searcher, indices, scan.budget))
         abandoned += len(second.search(scan.searcher, indices, scan.budget))
