@@ -48,7 +48,7 @@ _Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Roles:
+class RoleFlags:
     """What the columns of training data mean. The names are those of `nearkin.read`."""
 
     target: str | None = _columns("COL", "The column to predict.")
@@ -63,7 +63,7 @@ class Roles:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class LayoutFlags:
     """How any file is written. The names are those of `nearkin.read`."""
 
     header: bool | None = _layout("--header/--no-header", "Whether the first row names the columns.")
@@ -83,7 +83,7 @@ _named = functools.partial(_learning, "NAME", parser=str.lower)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learning:
+class LearningFlags:
     """None stands for an option that the user left out."""
 
     plain: bool = _learning(
@@ -102,14 +102,14 @@ class Learning:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling:
+class SamplingFlags:
     max_train: int | None = _learning("N", "Learn from a sample of N rows.", min=1)
     no_shuffle: bool = _learning("--no-shuffle", "Sample the first rows, and hold out the last.", False)
     seed: int = _learning("N", "Seeds every random choice (default 0).", default=0, min=0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Testing:
+class TestingFlags:
     test: str | None = _testing("DATA", "Test on this file.")
     model: str | None = _testing("MODEL", "Test this saved model on DATA.")
     folds: int | None = _testing("N", "Test every row, in N folds (default 5, for small tables).", min=2)

@@ -109,8 +109,10 @@ def _read_whole(
         data = data.labelled() if settings.needs_target else data
     # A column that was parsed as numbers while reading may turn out to hold codes or ids, where 007 is
     # not 7. The file is then read again as text.
-    spelled = [it.name for it in data.schema.columns if it.kind == "text" or it.role == "id"]
-    if table.parsed.isdisjoint([*spelled, data.target] if data.task == "classification" else spelled):
+    as_written = [it.name for it in data.schema.columns if it.kind == "text" or it.role == "id"]
+    if data.task == "classification" and data.target is not None:
+        as_written.append(data.target)
+    if table.parsed.isdisjoint(as_written):
         return data
     del tables, table, data
     return _read_whole(path, settings, schema, verbatim=True)

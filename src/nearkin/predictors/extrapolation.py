@@ -95,9 +95,9 @@ class Extrapolation:
         for count in counts[counts < len(rows) - 1]:
             later = len(rows) - count
             # Short horizons get as many queries as long ones.
-            chances = 1 / (np.arange(later) + len(rows) / 50)
+            weights = 1 / (np.arange(later) + len(rows) / 50)
             size = min(_QUERIES_A_CUT, later // 2)
-            asked = count + random.choice(later, size, replace=False, p=chances / chances.sum())
+            asked = count + random.choice(later, size, replace=False, p=weights / weights.sum())
             clamped = positions[asked]
             clamped[:, number] = positions[count - 1, number]
             # The usual error comes from equally many rows, drawn from both sides of the cut.

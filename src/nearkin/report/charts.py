@@ -1,4 +1,4 @@
-"""The geometry of a chart, in percent of its frame. The page stretches it, and sets its text."""
+"""Builds charts as SVG paths and captions. Coordinates are percentages, so the page can set any size."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,6 +18,7 @@ class Axis(NamedTuple):
     ticks: Sequence[tuple[float, str]] = ()
 
     def place(self, values: np.ndarray | float) -> np.ndarray:
+        """Convert values to percentages of the axis's length."""
         return (np.asarray(values, np.float64) - self.low) / (self.high - self.low) * 100
 
 
@@ -43,7 +44,7 @@ class Chart:
     captions: list[Caption] = field(default_factory=list)
 
     def dots(self, x: np.ndarray, y: np.ndarray, style: str, colour: str = "") -> None:
-        """Strokes of no length, whose round ends stay round however the frame is stretched."""
+        """Draw each point as a line of length 0 with round caps. Unlike a circle, it survives stretching."""
         path = "".join(f"M{point}h0" for point in dict.fromkeys(self._points(x, y)))
         self.marks.append(Mark(f"dots {style}", path, colour))
 
@@ -63,8 +64,8 @@ class Chart:
         self.captions.append(Caption(float(self.x.place(x)), float(100 - self.y.place(y)), text, style))
 
     def _points(self, x: Sequence[float] | np.ndarray, y: Sequence[float] | np.ndarray) -> list[str]:
-        places = zip(self.x.place(np.array(x)), 100 - self.y.place(np.array(y)), strict=True)
-        return [f"{across:.1f} {down:.1f}" for across, down in places]
+        coordinates = zip(self.x.place(np.array(x)), 100 - self.y.place(np.array(y)), strict=True)
+        return [f"{across:.1f} {down:.1f}" for across, down in coordinates]
 
 
 def round_step(least: float) -> float:
@@ -74,7 +75,7 @@ def round_step(least: float) -> float:
 
 
 def _short(value: float, step: float) -> str:
-    """With the digits that tell one tick from the next."""
+    """Write a tick's label, such as 1.5M, with enough digits to tell it from the one a `step` away."""
     digits = max(3, math.floor(math.log10(max(abs(value), step))) - math.floor(math.log10(step)) + 1)
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if max(size, 1e4) <= abs(value) < size * 1000 or (size <= abs(value) < 1e4 <= step * 2):

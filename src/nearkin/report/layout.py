@@ -10,7 +10,7 @@ _EARLY_PULL, _LATE_PULL = 8.0, 1.5  # early exaggeration lets clusters form befo
 
 
 def lay_out(points: Any, neighbours: np.ndarray) -> np.ndarray:
-    """Give (n, 2) places. `neighbours` holds each point's nearest others, or -1 for none."""
+    """Give (n, 2) coordinates. `neighbours` holds each point's nearest others, or -1 for none."""
     count = len(neighbours)
     owners, ranks = np.nonzero(neighbours >= 0)
     affinities = coo_array(
@@ -18,25 +18,28 @@ def lay_out(points: Any, neighbours: np.ndarray) -> np.ndarray:
     )
     affinities = (affinities + affinities.T).tocoo()
     strengths = affinities.data / affinities.data.sum()
-    places, speed = _principal_plane(points), np.zeros((count, 2), np.float32)
+    coordinates, velocity = _principal_plane(points), np.zeros((count, 2), np.float32)
     for step in range(_STEPS):
         early = step < _EARLY_STEPS
         pull = _EARLY_PULL if early else _LATE_PULL
-        offsets = places[affinities.col] - places[affinities.row]
+        offsets = coordinates[affinities.col] - coordinates[affinities.row]
         offsets *= (pull * strengths / (1 + np.einsum("ij,ij->i", offsets, offsets)))[:, None]
         pulls = np.column_stack([np.bincount(affinities.row, along, count) for along in offsets.T])
-        speed = (0.5 if early else 0.85) * speed + (pulls + _repulsion(places)) * (count / pull)
-        places += speed
-    return places
+        velocity = (0.5 if early else 0.85) * velocity + (pulls + _repulsion(coordinates)) * (count / pull)
+        coordinates += velocity
+    return coordinates
 
 
-def _repulsion(places: np.ndarray) -> np.ndarray:
-    squares, ones = np.einsum("ij,ij->i", places, places)[:, None], np.ones((len(places), 1), np.float32)
-    closeness = np.hstack([places, squares, ones]) @ np.hstack([-2 * places, ones, squares + 1]).T
+def _repulsion(coordinates: np.ndarray) -> np.ndarray:
+    squares, ones = (
+        np.einsum("ij,ij->i", coordinates, coordinates)[:, None],
+        np.ones((len(coordinates), 1), np.float32),
+    )
+    closeness = np.hstack([coordinates, squares, ones]) @ np.hstack([-2 * coordinates, ones, squares + 1]).T
     np.reciprocal(closeness, out=closeness)
-    total = (closeness @ ones).sum() - len(places)
-    sums = np.square(closeness, out=closeness) @ np.hstack([places, ones])
-    return (sums[:, 2:] * places - sums[:, :2]) / max(total, 1e-3)
+    total = (closeness @ ones).sum() - len(coordinates)
+    sums = np.square(closeness, out=closeness) @ np.hstack([coordinates, ones])
+    return (sums[:, 2:] * coordinates - sums[:, :2]) / max(total, 1e-3)
 
 
 def _principal_plane(points: Any) -> np.ndarray:

@@ -123,14 +123,14 @@ def _name_clusters(
     chart: Chart, x: np.ndarray, y: np.ndarray, groups: np.ndarray, keys: list[LegendEntry]
 ) -> None:
     """Write each short name where its class is densest, unless another stands there."""
-    places = np.column_stack([chart.x.place(x), chart.y.place(y)])
+    coordinates = np.column_stack([chart.x.place(x), chart.y.place(y)])
     taken: list[tuple[np.ndarray, np.ndarray]] = []
     for group in np.argsort(-np.bincount(groups)[: len(keys)], kind="stable"):
         members, name = np.flatnonzero(groups == group), keys[group].name
-        gaps = np.square(places[members, None] - places[members]).sum(axis=2)
-        densest = members[np.exp(-gaps / 30).sum(axis=1).argmax()]
+        squared_distances = np.square(coordinates[members, None] - coordinates[members]).sum(axis=2)
+        densest = members[np.exp(-squared_distances / 30).sum(axis=1).argmax()]
         half = np.array([1.2 * len(name) + 1, 2.5])  # of the name's box on a narrow page, in percent
-        free = all((np.abs(places[densest] - place) > half + other).any() for place, other in taken)
-        if free and half[0] - 4 < places[densest, 0] < 104 - half[0] and len(name) <= 16:
-            taken.append((places[densest], half))
+        free = all((np.abs(coordinates[densest] - place) > half + other).any() for place, other in taken)
+        if free and half[0] - 4 < coordinates[densest, 0] < 104 - half[0] and len(name) <= 16:
+            taken.append((coordinates[densest], half))
             chart.caption(x[densest], y[densest], name, "name")

@@ -18,7 +18,7 @@ from nearkin.metrics import Metric
 from nearkin.runtime.progress import advance, unreported
 from nearkin.runtime.threads import run_tasks, spans
 from nearkin.search.eligibility import Eligibility, keys_allow
-from nearkin.search.subsets import Part, SubsetCost, split_search
+from nearkin.search.subsets import SubsetCost, SubsetSearch, split_search
 from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
@@ -152,7 +152,7 @@ class Index(ABC):
             return self._nearest_in_batches(queries, k, threads, None)
         found = Neighbors.unfilled(queries.shape[0], k)
 
-        def search(part: Part, threads: int) -> None:
+        def search(part: SubsetSearch, threads: int) -> None:
             if part.rows is not None and not len(part.rows):
                 advance(len(part.queries))
                 return
@@ -205,7 +205,7 @@ class Index(ABC):
             self._visit_in_batches(queries, radii, visit_others, threads, None)
             return
 
-        def search(part: Part, threads: int) -> None:
+        def search(part: SubsetSearch, threads: int) -> None:
             def renumber(indices: np.ndarray, found: Matches) -> None:
                 rows = found.rows if part.rows is None else part.rows[found.rows]
                 visit_others(part.queries[indices], found._replace(rows=rows))
@@ -282,7 +282,7 @@ class Index(ABC):
 
     def _for_each_part(
         self,
-        search: Callable[[Part, int], None],
+        search: Callable[[SubsetSearch, int], None],
         queries: Any,
         eligibility: Eligibility,
         threads: int,
@@ -292,7 +292,7 @@ class Index(ABC):
         if not len(eligibility.queries):
             return
         if not self._subset_cost or eligibility.offsets is not None:
-            search(Part(np.arange(len(eligibility.queries)), None), threads)
+            search(SubsetSearch(np.arange(len(eligibility.queries)), None), threads)
             return
 
         def is_crowded(indices: np.ndarray) -> bool:
@@ -312,7 +312,7 @@ class Index(ABC):
         run_tasks(lambda part: search(part, threads // together), small, together)
 
     def _restricted(
-        self, part: Part, queries: Any, eligibility: Eligibility
+        self, part: SubsetSearch, queries: Any, eligibility: Eligibility
     ) -> tuple["Index", Any, Eligibility | None]:
         """The index, the queries and the keys of a part. It has no keys if all its pairs are eligible."""
         index, keys = self, eligibility

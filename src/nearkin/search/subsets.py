@@ -22,7 +22,9 @@ _LEVELS = 64  # more than the halvings of any range
 Probe = Callable[[np.ndarray], bool]
 
 
-class Part(NamedTuple):
+class SubsetSearch(NamedTuple):
+    """Some queries of a filtered search, and the training rows to search for them."""
+
     queries: np.ndarray
     rows: np.ndarray | None  # ascending. They include all that are eligible for the queries. None means all.
     lists: RowLists | None = None
@@ -45,7 +47,7 @@ def _skipping_cost(queries: Any, ineligible: Any, eligible: Any) -> Any:
 
 def split_search(
     eligibility: Eligibility, cost: SubsetCost, is_crowded: Probe, use_lists: bool = False
-) -> Iterator[Part]:
+) -> Iterator[SubsetSearch]:
     """Put each query in one part. Each batch of similar queries is searched in the cheapest of three ways."""
     lists, batches = _batches(eligibility, cost.fixed_rows)
     listed, rest = [], []
@@ -61,19 +63,21 @@ def split_search(
         skipping = _skipping_cost(len(queries), len(eligibility.rows) - len(rows), len(rows))
         filtering = min(indexing, skipping) + len(queries) * (len(rows) + _HITS * _HIT_PAIRS)
         if not pairs:
-            yield Part(queries, rows)
+            yield SubsetSearch(queries, rows)
         elif use_lists and pairs * _DISTANCE_PAIRS < filtering:
             listed.append(queries)
         elif indexing < skipping and needs_subset(queries, len(rows)):
-            yield from _without_large_groups(eligibility, Part(queries, np.sort(rows)), cost, needs_subset)
+            yield from _without_large_groups(
+                eligibility, SubsetSearch(queries, np.sort(rows)), cost, needs_subset
+            )
         else:
             rest.append(queries)
     if listed:
         queries = np.sort(np.concatenate(listed))
-        yield Part(queries, None, lists.of(queries))
+        yield SubsetSearch(queries, None, lists.of(queries))
     if rest:
         yield from _without_large_groups(
-            eligibility, Part(np.sort(np.concatenate(rest)), None), cost, needs_subset
+            eligibility, SubsetSearch(np.sort(np.concatenate(rest)), None), cost, needs_subset
         )
 
 
@@ -103,8 +107,11 @@ def _batches(eligibility: Eligibility, few_rows: int) -> tuple[RowLists, list[np
 
 
 def _without_large_groups(
-    eligibility: Eligibility, part: Part, cost: SubsetCost, needs_subset: Callable[[np.ndarray, int], bool]
-) -> Iterator[Part]:
+    eligibility: Eligibility,
+    part: SubsetSearch,
+    cost: SubsetCost,
+    needs_subset: Callable[[np.ndarray, int], bool],
+) -> Iterator[SubsetSearch]:
     """Give the queries of a large DIFFERENT group the other rows alone, as their own may all be nearer."""
     query_keys = eligibility.queries[part.queries, DIFFERENT]
     if not query_keys.any():
@@ -118,7 +125,7 @@ def _without_large_groups(
     for group in groups[_skipping_cost(asking, sizes, len(rows) - sizes) > cost.of(len(rows) - sizes)]:
         members, others = query_keys == group, rows[row_keys != group]
         if needs_subset(part.queries[members], len(others)):
-            yield Part(part.queries[members], others)
+            yield SubsetSearch(part.queries[members], others)
             left &= ~members
     if left.any():
-        yield Part(part.queries[left], part.rows)
+        yield SubsetSearch(part.queries[left], part.rows)

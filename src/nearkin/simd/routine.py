@@ -90,7 +90,7 @@ class Routine:
         return self._function(*[address(it) if isinstance(it, np.ndarray) else it or 0 for it in arguments])
 
 
-class Recipe(Protocol):
+class RoutineRecipe(Protocol):
     """A hashable description of a routine, whose `write` generates its code."""
 
     @property
@@ -99,10 +99,10 @@ class Recipe(Protocol):
     def __hash__(self) -> int: ...
 
 
-_routines: dict[Recipe, Routine] = {}
+_routines: dict[RoutineRecipe, Routine] = {}
 
 
-def compiled(recipe: Recipe) -> Routine:
+def compiled(recipe: RoutineRecipe) -> Routine:
     """Compile on first use. The routine then stays for the life of the process."""
     return _routines.get(recipe) or _routines.setdefault(recipe, Routine(recipe.write))
 

@@ -16,7 +16,7 @@ from nearkin.tensorflow.graph import Assumptions, as_variable, either, in_blocks
 from nearkin.tensorflow.inputs import convert_encoder
 from nearkin.tensorflow.missing_values import SubspaceModule
 from nearkin.tensorflow.search import BLOCK_PAIRS, CandidateRows, SearchModule, smallest
-from nearkin.tensorflow.vote import ClassVote, Decision, VoteWeights, WeightedMean
+from nearkin.tensorflow.vote import ClassVote, DecisionLayer, VoteWeights, WeightedMean
 
 _DEVICE = "/CPU:0"  # a GPU adds in no fixed order, and may multiply with 10 bits
 
@@ -49,7 +49,7 @@ class PredictorModule(tf.Module):
             for output in encoded.outputs
         ]
         sought = None if threshold is None else threshold_classes(threshold, targets)
-        self.decide = Decision(fitted.vote.temperature, sought)
+        self.decide = DecisionLayer(fitted.vote.temperature, sought)
         self.labels = [_labels(classes) for classes in targets.classes or []]
         names = getattr(model, "feature_names_in_", [f"x{column}" for column in range(width)])
         self.columns = as_variable(list(names if columns is None else columns))

@@ -178,12 +178,14 @@ class ClassVote(tf.Module):
         return winners, totals / tf.reduce_sum(totals, axis=1, keepdims=True)
 
 
-class Decision(tf.Module):
+class DecisionLayer(tf.Module):
     """Applies temperature scaling and the decision threshold to a classifier's probabilities."""
 
-    def __init__(self, tempering: TemperatureScaling | None, sought: tuple[np.ndarray, float] | None) -> None:
+    def __init__(
+        self, temperature: TemperatureScaling | None, sought: tuple[np.ndarray, float] | None
+    ) -> None:
         super().__init__()
-        self.tempering = None if tempering is None else as_variable(np.array(tempering))
+        self.temperature = None if temperature is None else as_variable(np.array(temperature))
         self.sought = None if sought is None else as_variable(sought[0])
         self.threshold = None if sought is None else as_variable(sought[1] * (1 - TIE_BAND), tf.float64)
 
@@ -191,7 +193,7 @@ class Decision(tf.Module):
         self, winners: tf.Tensor, probabilities: tf.Tensor, temperature: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """`temperature` is a power and a smoothing to use in place of the model's own."""
-        if (temperature := self.tempering if temperature is None else temperature) is not None:
+        if (temperature := self.temperature if temperature is None else temperature) is not None:
             raised, smoothing = probabilities ** temperature[0], temperature[1]
             probabilities = raised * ((1 - smoothing) / tf.reduce_sum(raised, axis=1, keepdims=True))
             probabilities += smoothing / tf.cast(tf.shape(probabilities)[1], tf.float64)

@@ -1,4 +1,4 @@
-"""Saves and loads a `Model`. What it knows beside its predictor is the file's `origin`."""
+"""Saves and loads a `Model`: its predictor, and its `origin`, which describes the training data."""
 
 from dataclasses import replace
 from numbers import Integral, Real
@@ -10,7 +10,7 @@ from nearkin.io.output import check_output
 from nearkin.io.raw import Places
 from nearkin.io.schema import Column, Schema
 from nearkin.io.sniffing import is_model_file
-from nearkin.learning.voting.counting import KINDS as WEIGHTINGS
+from nearkin.learning.voting.counting import KERNEL_WEIGHTINGS
 from nearkin.learning.voting.local_linear import CENTRED
 from nearkin.persistence import load_predictor, save_predictor
 from nearkin.persistence.container import FAULTS, damaged
@@ -83,7 +83,7 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
     try:
         return {"predictor": predictor, **_checked_origin(origin, predictor.size)}
     except FAULTS as error:
-        raise damaged(fspath(path), f"its account of the training file makes no sense: {error}") from error
+        raise damaged(fspath(path), f"its description of the training data is invalid: {error}") from error
 
 
 def _checked_origin(origin: dict[str, Any], size: int) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _check_params(predictor: Predictor) -> None:
     is_valid = {
         "n_neighbors": is_positive(params.n_neighbors, Integral) or params.n_neighbors in ("auto", None),
         "radius": params.radius in (None, 0) or is_positive(params.radius),
-        "weights": params.weights in (*WEIGHTINGS, *CENTRED.values(), "auto", None),
+        "weights": params.weights in (*KERNEL_WEIGHTINGS, *CENTRED.values(), "auto", None),
         "bandwidth": params.bandwidth in (None, "auto", "scott", "silverman")
         or is_positive(params.bandwidth),
         "tie_break": params.tie_break in ("lowest", "nearest"),

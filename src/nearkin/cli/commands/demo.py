@@ -1,8 +1,8 @@
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Learning, Report, keywords
+from nearkin.cli.options import AsJson, LearningFlags, Report, keywords
 
 
-def run(learning: Learning, report: Report = None, as_json: AsJson = False) -> None:
+def run(learning: LearningFlags, report: Report = None, as_json: AsJson = False) -> None:
     """Recognise handwritten digits, on data that ships with scikit-learn."""
     from nearkin.cli.show_evaluation import show_evaluation
     from nearkin.workflows.evaluating.evaluate import evaluate

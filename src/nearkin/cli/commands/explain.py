@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Layout, ModelFile, Values, check_one_input, keywords
+from nearkin.cli.options import AsJson, LayoutFlags, ModelFile, Values, check_one_input, keywords
 from nearkin.workflows import options
 
 Case = Annotated[str | None, Argument(metavar="DATA", help="A table, a picture, or a folder of pictures.")]
@@ -14,7 +14,7 @@ Row = Annotated[int | None, Option(min=1, metavar="N", help=_ROW)]
 
 def run(
     model_file: ModelFile,
-    layout: Layout,
+    layout: LayoutFlags,
     data: Case = None,
     row: Row = None,
     values: Values = None,

@@ -4,17 +4,17 @@ from typing import Annotated
 from typer import Option
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Data, Layout, Learning, Roles, Sampling, keywords
+from nearkin.cli.options import AsJson, Data, LayoutFlags, LearningFlags, RoleFlags, SamplingFlags, keywords
 from nearkin.io.errors import counted, listed
 
 
 def run(
     data: Data,
     output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
-    roles: Roles,
-    learning: Learning,
-    sampling: Sampling,
-    layout: Layout,
+    roles: RoleFlags,
+    learning: LearningFlags,
+    sampling: SamplingFlags,
+    layout: LayoutFlags,
     as_json: AsJson = False,
 ) -> None:
     """Learn from all rows, and save the model.

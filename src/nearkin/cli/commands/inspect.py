@@ -3,12 +3,12 @@ from typing import Annotated
 from typer import Argument
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Layout, Roles, keywords
+from nearkin.cli.options import AsJson, LayoutFlags, RoleFlags, keywords
 
 DataOrModel = Annotated[str, Argument(metavar="DATA|MODEL", help="A data file, or a model file.")]
 
 
-def run(data: DataOrModel, roles: Roles, layout: Layout, as_json: AsJson = False) -> None:
+def run(data: DataOrModel, roles: RoleFlags, layout: LayoutFlags, as_json: AsJson = False) -> None:
     """Show how a data file is read, or what a model learned.
 
     \b

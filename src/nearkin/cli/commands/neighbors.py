@@ -3,16 +3,16 @@ from typing import Annotated
 from typer import Option
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJsonLines, Data, Layout, Learning, Roles, TableFile, keywords
+from nearkin.cli.options import AsJsonLines, Data, LayoutFlags, LearningFlags, RoleFlags, TableFile, keywords
 
 _QUERY = "Find neighbours for this file's rows, not for DATA's own."
 
 
 def run(
     data: Data,
-    roles: Roles,
-    learning: Learning,
-    layout: Layout,
+    roles: RoleFlags,
+    learning: LearningFlags,
+    layout: LayoutFlags,
     query: Annotated[str | None, Option(metavar="DATA", help=_QUERY)] = None,
     output: TableFile = None,
     as_json: AsJsonLines = False,

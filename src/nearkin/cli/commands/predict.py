@@ -6,7 +6,7 @@ from typer import Argument, Option
 from nearkin.cli.options import (
     AsJsonLines,
     Device,
-    Layout,
+    LayoutFlags,
     ModelFile,
     TableFile,
     Threshold,
@@ -23,7 +23,7 @@ _COVERAGE = "For regression: the share of true values that intervals hold."
 
 def run(
     model_file: ModelFile,
-    layout: Layout,
+    layout: LayoutFlags,
     data: Annotated[list[str] | None, Argument(metavar="DATA", help=_FILES)] = None,
     values: Values = None,
     output: TableFile = None,

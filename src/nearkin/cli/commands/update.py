@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJson, Layout, ModelFile, keywords
+from nearkin.cli.options import AsJson, LayoutFlags, ModelFile, keywords
 from nearkin.io.errors import counted
 from nearkin.io.output import locked
 
@@ -18,7 +18,7 @@ def run(
     add: Annotated[bool, Option("--add", help="Take every row as new, whatever its id.")] = False,
     ids: Annotated[list[str] | None, Option("--id", metavar="COL", help="Match rows by this id.")] = None,
     retune: Annotated[bool, Option("--retune", help="Then learn the distance and the vote anew.")] = False,
-    layout: Layout,
+    layout: LayoutFlags,
     as_json: AsJson = False,
 ) -> None:
     """Add rows to a saved model, correct them by their ids, or remove them.

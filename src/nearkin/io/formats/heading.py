@@ -135,8 +135,8 @@ class _Grid:
     def _present_cells(self, row: Row) -> list[tuple[int, str]]:
         # A header may leave out the name of a first column of row names.
         cells = [""] * (self.width == len(row.cells) + 1) + row.cells
-        judged = enumerate(cells[: min(self.width, SAMPLE_COLUMNS)])
-        return [(at, cell) for at, cell in judged if cell.lower() not in MISSING]
+        sampled = enumerate(cells[: min(self.width, SAMPLE_COLUMNS)])
+        return [(at, cell) for at, cell in sampled if cell.lower() not in MISSING]
 
     def _typed_cells(self, row: Row) -> list[str]:
         return [cell for at, cell in self._present_cells(row) if self._is_typed(at)]

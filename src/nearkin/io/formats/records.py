@@ -76,7 +76,7 @@ class Splitter:
         # A header also stops Polars from taking a first cell such as "x^2" for compressed data.
         self._header = separator.join(f'"{at}"' for at in range(len(types))).encode() + b"\n"
         self.malformed: dict[int, str] = {}
-        self.last_quoted_empty = 0  # the last line that is "", as pandas writes a gap in a single column
+        self.last_quoted_empty = 0  # the last line that is "", as pandas writes a lone missing value
         self._rest, self._met_empty = b"", False
         self._comments, self._first_comment = 0, ""
 

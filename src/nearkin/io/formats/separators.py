@@ -40,9 +40,9 @@ def split_head(lines: list[str], separator: str | None, first_line: int) -> tupl
     """The separator, guessed if none is given, and the first rows."""
     split = cache(partial(_first_rows, lines, first_line))
     if separator is None:
-        judged = lines[: 2 * SAMPLE_ROWS]
-        rest = _without_comments(judged)
-        separator = _guess_separator(rest, split if rest == judged else partial(_first_rows, rest, 0))
+        sampled = lines[: 2 * SAMPLE_ROWS]
+        rest = _without_comments(sampled)
+        separator = _guess_separator(rest, split if rest == sampled else partial(_first_rows, rest, 0))
     return separator, split(separator)
 
 

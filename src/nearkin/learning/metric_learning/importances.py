@@ -10,9 +10,9 @@ from nearkin.learning.metric_learning.curves import embed
 from nearkin.learning.metric_learning.training import Examples
 from nearkin.runtime.jit import kernel
 
-_VOTERS = 1024
+_MOST_CANDIDATES = 1024  # rows of the other folds that may vote
 _QUERY_CELLS, _FEWEST_QUERIES = 4096, 32  # held-out values, and rows, to try in a fold
-_FARTHEST = 40  # a distance beyond the nearest voter's that leaves no vote. Smaller exponentials are slow.
+_FARTHEST = 40  # a distance beyond the nearest that leaves no vote. Smaller exponentials are slow.
 
 
 def permutation_importances(
@@ -26,9 +26,9 @@ def permutation_importances(
     rises, weights = [], []
     for fold, curves in enumerate(fold_curves):
         queries = random.permutation(np.flatnonzero(examples.folds == fold))[:count]
-        voters = random.permutation(np.flatnonzero(examples.folds != fold))[:_VOTERS]
-        if len(queries) and len(voters):
-            rises.append(_rises(examples, curves, queries, voters, owners, random))
+        candidates = random.permutation(np.flatnonzero(examples.folds != fold))[:_MOST_CANDIDATES]
+        if len(queries) and len(candidates):
+            rises.append(_rises(examples, curves, queries, candidates, owners, random))
             weights.append(examples.sample_weights[queries])
     by_row, shares = np.hstack(rises), np.concatenate(weights) / sum(map(np.sum, weights))
 
@@ -47,19 +47,26 @@ def _rises(
     examples: Examples,
     curves: np.ndarray,
     queries: np.ndarray,
-    voters: np.ndarray,
+    candidates: np.ndarray,
     owners: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
     """For each column that has features, and each query: the rise in the squared error."""
     features, positions, truth = len(owners), examples.positions[queries], examples.targets[queries]
-    points, by_axis = embed(positions, curves), embed(examples.positions[voters], curves).T.astype(np.float32)
-    donated = examples.positions[random.choice(voters, len(queries))]
-    voter_weights = (examples.sample_weights[voters] / examples.sample_weights[voters].max()).clip(1e-9)
-    voter_weights, targets = voter_weights.astype(np.float32), examples.targets[voters]
-    if examples.classes:  # a voter then offers 1 for the right class
+    points, by_axis = (
+        embed(positions, curves),
+        embed(examples.positions[candidates], curves).T.astype(np.float32),
+    )
+    shuffled = examples.positions[random.choice(candidates, len(queries))]
+    candidate_weights = (
+        examples.sample_weights[candidates] / examples.sample_weights[candidates].max()
+    ).clip(1e-9)
+    candidate_weights, targets = candidate_weights.astype(np.float32), examples.targets[candidates]
+    if examples.classes:  # the target becomes 1 where a candidate has the true class, and else 0
         targets, truth = truth[:, None] == targets, np.ones(len(queries))
-    offers = np.broadcast_to((targets * voter_weights).astype(np.float32), (len(queries), len(voters)))
+    weighted_targets = np.broadcast_to(
+        (targets * candidate_weights).astype(np.float32), (len(queries), len(candidates))
+    )
     shared = np.arange(features, points.shape[1])
 
     def plus(distances: np.ndarray, coordinates: np.ndarray, axes: np.ndarray, sign: int = 1) -> np.ndarray:
@@ -72,14 +79,17 @@ def _rises(
         votes = np.subtract(distances.min(axis=1, keepdims=True), distances, out=distances)
         np.exp(votes.clip(-_FARTHEST, 0, out=votes), out=votes)
         return (
-            np.einsum("qv,qv->q", votes, offers) / np.einsum("qv,v->q", votes, voter_weights) - truth
+            np.einsum("qv,qv->q", votes, weighted_targets) / np.einsum("qv,v->q", votes, candidate_weights)
+            - truth
         ) ** 2
 
-    on_own_axes = plus(np.zeros(offers.shape, np.float32), points[:, :features], np.arange(features))
+    on_own_axes = plus(
+        np.zeros(weighted_targets.shape, np.float32), points[:, :features], np.arange(features)
+    )
     errors = []
     for column in np.unique(owners):
         own = np.flatnonzero(owners == column)
-        old, new = (embed(np.ascontiguousarray(each[:, own]), curves) for each in (positions, donated))
+        old, new = (embed(np.ascontiguousarray(each[:, own]), curves) for each in (positions, shuffled))
         new[:, len(own) :] += points[:, features:] - old[:, len(own) :]
         without = plus(on_own_axes.copy(), old[:, : len(own)], own, -1)
         errors.append(squared_errors(plus(without, new, np.append(own, shared))))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nearkin.learning.calibration.probabilities import ClassShares
-from nearkin.learning.voting.counting import KINDS, NeighborBatch, ResultArrays
+from nearkin.learning.voting.counting import KERNEL_WEIGHTINGS, NeighborBatch, ResultArrays
 from nearkin.learning.voting.encoded_targets import NOTHING
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import NO_PROBABILITIES, Weighting, count
@@ -24,10 +24,10 @@ class Sweep:
     def answers(self, ks: tuple[int, ...], weightings: tuple[Weighting, ...]) -> np.ndarray:
         """Predict for every candidate: each of the rising `ks` in turn, with each weighting.
 
-        The result has the shape (outputs, queries, candidates). A weighting that is not in KINDS must come
-        alone.
+        The result has the shape (outputs, queries, candidates). A weighting that is not in KERNEL_WEIGHTINGS
+        must come alone.
         """
-        groups = [ks] if weightings[0].name in KINDS else [(k,) for k in ks]
+        groups = [ks] if weightings[0].name in KERNEL_WEIGHTINGS else [(k,) for k in ks]
         nothing = [NO_PROBABILITIES] * len(self.query.encoded.outputs)
         parts = [self._count(group, weightings, nothing) for group in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)

@@ -21,10 +21,14 @@ from nearkin.search.index import TIE_BAND
 WEIGHTINGS = ("uniform", "distance", "inverse_square", "linear", "quadratic", "exponential")
 # Exponential weights, except that a row at distance 0 leaves the others only OFF_PEAK of their weight.
 PEAKED, OFF_PEAK = "peaked exponential", 1e-3
-# The kernels know a weighting by its position in KINDS.
-KINDS = (*WEIGHTINGS, PEAKED)
-_UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED = range(len(KINDS))
-GIVEN = len(KINDS)  # the caller has computed each match's strength, for example with a user's function
+# The kernels know a weighting by its position in KERNEL_WEIGHTINGS.
+KERNEL_WEIGHTINGS = (*WEIGHTINGS, PEAKED)
+_UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED = range(
+    len(KERNEL_WEIGHTINGS)
+)
+GIVEN = len(
+    KERNEL_WEIGHTINGS
+)  # the caller has computed each match's strength, for example with a user's function
 
 # Linear and quadratic weights reach 0 at this multiple of the k-th distance, so the k-th row still votes.
 REACH = 1.05
@@ -53,7 +57,7 @@ class Candidates(NamedTuple):
     """The rules to count: each k with each weighting."""
 
     ks: np.ndarray  # in rising order
-    kinds: np.ndarray  # for each weighting, its position in KINDS, or GIVEN
+    kinds: np.ndarray  # for each weighting, its position in KERNEL_WEIGHTINGS, or GIVEN
     bandwidths: np.ndarray
     nearest_wins: bool  # whether a tie of classes goes to the one with the nearest voter, or to the lowest
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from nearkin.learning.voting.counting import (
     GIVEN,
-    KINDS,
+    KERNEL_WEIGHTINGS,
     WEIGHTINGS,
     Candidates,
     NeighborBatch,
@@ -35,7 +35,7 @@ _TASK_VOTES = 1 << 17  # votes in one thread's task: a millisecond or less of co
 
 
 class Weighting(NamedTuple):
-    """How distance weighs a vote: a name in KINDS or CENTRED, or a function of the distances."""
+    """How distance weighs a vote: a name in KERNEL_WEIGHTINGS or CENTRED, or a function of the distances."""
 
     name: str | Callable[[np.ndarray], Any] = "uniform"
     bandwidth: float | None = None  # only the exponential kinds have one
@@ -60,7 +60,11 @@ def vote(query: NeighborQuery, rule: VoteRule, probabilities: bool = False) -> V
     """Predict for each row of `query`: a class number or a weighted mean, and probabilities if asked for."""
     encoded = query.encoded
     single_row = query.size == 1 and query.own is None
-    plain = len(encoded.outputs) == 1 and encoded.sample_weights is None and rule.weighting.name in KINDS
+    plain = (
+        len(encoded.outputs) == 1
+        and encoded.sample_weights is None
+        and rule.weighting.name in KERNEL_WEIGHTINGS
+    )
     if not (single_row and plain and rule.k is not None and rule.k < encoded.size):
         return _vote_in_batches(query, rule, probabilities)
     if result := _single_row_shortcut(query, rule, rule.k, probabilities):
@@ -155,7 +159,8 @@ def count(
 ) -> int:
     """Count one batch for each k with each weighting. Returns how many answers got no vote.
 
-    A weighting that is not in KINDS must come alone, and with one k. A k of infinity stands for a radius.
+    A weighting that is not in KERNEL_WEIGHTINGS must come alone, and with one k. A k of infinity
+    stands for a radius.
     """
     queries, given = len(batch.positions), NOTHING
     if callable(function := weightings[0].name):
@@ -181,9 +186,9 @@ def count(
 
 def _candidates(ks: Sequence[float], weightings: Sequence[Weighting], tie_break: str) -> Candidates:
     """The rules as the kernel takes them. Without weightings, the strengths are GIVEN."""
-    if unknown := {weighting.name for weighting in weightings}.difference(KINDS):
+    if unknown := {weighting.name for weighting in weightings}.difference(KERNEL_WEIGHTINGS):
         raise ValueError(f"Unknown weights {unknown.pop()!r}. Give a function, or one of {WEIGHTINGS}.")
-    kinds = [KINDS.index(weighting.name) for weighting in weightings] or [GIVEN]
+    kinds = [KERNEL_WEIGHTINGS.index(weighting.name) for weighting in weightings] or [GIVEN]
     bandwidths = [weighting.bandwidth or 0.0 for weighting in weightings]
     return Candidates(
         np.array(ks, float), np.array(kinds), np.array(bandwidths, float), tie_break == "nearest"

@@ -19,7 +19,7 @@ from nearkin.search import Index
 from nearkin.tables.columns import Table
 
 _BLOCK_VALUES = 1 << 20
-_TYPICAL_PROTOTYPES = 100
+_TYPICAL_PROTOTYPES = 100  # an explanation compares a neighbour's differences with the mean over this many
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Splits the training rows among threads, for a search with too few queries to split those."""
+"""Splits the training rows among threads, where a search has too few queries to keep the threads busy."""
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class SplitSearcher(Searcher):
         run_tasks(search_part, range(len(lists)), len(lists))
         assert (abandoned | (counts == k)).all()
         found, _ = merge(lists)  # the retry of an abandoned query overwrites its list
+        # A key is the bits of a distance, which sort as the distance does.
         keys.reshape(-1, k)[query_indices] = found.distances[:, :k].view(np.int64)
         rows.reshape(-1, k)[query_indices] = found.rows[:, :k]
         return Outcome(counts.min(axis=0), abandoned.max(axis=0))

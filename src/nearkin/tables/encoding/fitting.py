@@ -18,7 +18,7 @@ from nearkin.tables.encoding.jumps import with_jumps
 from nearkin.tables.encoding.scaling import learn_scaling
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 
-_MOST_EXAMPLES = 100_000  # the batches of a whole fit hold fewer queries than this
+_MOST_EXAMPLES = 100_000  # metric learning takes too few steps to visit more rows than this
 _FEWEST_EXAMPLES = 12  # with fewer, columns are only scaled
 
 
@@ -54,7 +54,10 @@ class CrossFit(NamedTuple):
 
 
 def find_identifiers(table: Table, named: bool, free_text: Collection[str] = ()) -> dict[str, str]:
-    """Find the id columns, warn of each, and give each one's reason. Not all columns can be ids."""
+    """Find the id columns, warn of each, and give each one's reason. If all look like ids, none counts.
+
+    `named` says that the table has column names, without which numbers are never taken for ids.
+    """
     suspects = [
         at
         for at, column in enumerate(table.columns)
