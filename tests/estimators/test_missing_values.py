@@ -1,5 +1,7 @@
 """A value that a query lacks is unknown: the row is compared on the columns that it has."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,3 +169,12 @@ def test_confidence_is_not_flattered_by_a_metric_that_overfits():
         model, X[200:, 0] = AutoClassifier().fit(X[:200], y[:200]), np.nan
         gaps.append(model.predict_proba(X[200:]).max(axis=1).mean() - model.score(X[200:], y[200:]))
     assert abs(np.mean(gaps)) < 0.05
+
+
+def test_a_model_of_format_1_takes_no_value_for_unknown_until_it_is_retuned():
+    model = nearkin.load(Path(__file__).parents[1] / "io/saved_models/format-1/auto-regressor.nearkin")
+    table, targets = predictor_of(model).training_rows, predictor_of(model).targets.y()
+    X = blanked(pd.DataFrame(dict(zip(table.names, table.take([0]).columns, strict=True))), table.names)
+    assert model.kneighbors(X, len(targets))[0].any()
+    assert predictor_of(model).encoder.unknown_columns is None
+    assert predictor_of(model.retune()).encoder.unknown_columns
