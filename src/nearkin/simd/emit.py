@@ -216,9 +216,12 @@ class Code:
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_level_two, data)
 
     @contextmanager
-    def loop(self, stop: Value, step: int = 1, start: int = 0) -> Iterator[Value]:
+    def loop(self, stop: Value, step: int = 1, start: Value | int = 0) -> Iterator[Value]:
         """A for loop over range(start, stop, step). Yields the index."""
-        with cgutils.for_range_slice(self.builder, I64(start), stop.raw, I64(step), I64) as (index, _):
+        with cgutils.for_range_slice(self.builder, stop.like(start).raw, stop.raw, I64(step), I64) as (
+            index,
+            _,
+        ):
             yield Value(self, index)
 
     @contextmanager

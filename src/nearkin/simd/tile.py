@@ -172,63 +172,128 @@ class Tile:
     ) -> Value:
         """Scan the panels for the queries in `words`. Returns the number of HIT records written."""
         code.allow_fused_multiply_add()
-        arithmetic = self.arithmetic
-        vectors = range(0, self.panel_rows, arithmetic.lanes)
-        highest = arithmetic.highest_totals(
-            code.load(thresholds, F32, self.queries), code.load(offsets, I32, self.queries)
-        )
-        limits = [highest[query].splat(arithmetic.lanes) for query in range(self.queries)]
-        hit_count = Variable(code.constant(0))
-
+        limits, hit_count = self.load_limits(code, thresholds, offsets), Variable(code.constant(0))
         with code.loop(panel_count) as number:
-            totals = self.totals(code, panels, number, steps, words)
-            passing = [
-                functools.reduce(Value.minimum, query_totals) <= limit
-                for query_totals, limit in zip(totals, limits, strict=True)
-            ]
-            with code.when(functools.reduce(operator.or_, passing).bitmask().differs(0), likely=False):
-                # Every query writes a record, and only one with a hit keeps it: no branch to mispredict.
-                for number_in_tile, (query_totals, limit) in enumerate(zip(totals, limits, strict=True)):
-                    hit = hits + hit_count.get() * HIT.itemsize
-                    offset = code.load(offsets, I32, at=number_in_tile)
-                    for first, total in zip(vectors, query_totals, strict=True):
-                        code.store(hit, arithmetic.scores(total, offset), at=first)
-                    mask = concatenate([total <= limit for total in query_totals]).bitmask()
-                    code.store(hit + 4 * MOST_LANES, mask)
-                    code.store(hit + 4 * MOST_LANES, number | (number_in_tile << 32), at=1)
-                    hit_count.set(hit_count.get() + mask.differs(0).to(I64, signed=False))
+            self.report_hits(
+                self.totals(code, panels, number, steps, words), limits, number, offsets, hits, hit_count
+            )
         return hit_count.get()
 
     def totals(
         self, code: Code, panels: Value, number: Value, steps: Value, words: Value
     ) -> list[list[Value]]:
         """For each query, the vectors of its totals with the rows of one panel."""
+        addresses = [words + steps * (query * self.arithmetic.query_word) for query in range(self.queries)]
+        panel = self.panel_address(panels, number, steps)
+        return self.add_steps(
+            [self.load_starts(panel)] * self.queries, panel, addresses, code.constant(0), steps
+        )
+
+    def panel_address(self, panels: Value, number: Value, steps: Value) -> Value:
+        return panels + number * (steps * self.arithmetic.row_word + self.arithmetic.starts) * self.panel_rows
+
+    def load_starts(self, address: Value) -> list[Value]:
         arithmetic = self.arithmetic
         vectors = range(0, self.panel_rows, arithmetic.lanes)
+        return [arithmetic.start(address.code, address + first * arithmetic.starts) for first in vectors]
+
+    def add_steps(
+        self, totals: list[list[Value]], panel: Value, addresses: list[Value], start: Value, stop: Value
+    ) -> list[list[Value]]:
+        """Accumulate a range of steps, for the queries at `addresses`."""
+        code, arithmetic = panel.code, self.arithmetic
+        vectors = range(0, self.panel_rows, arithmetic.lanes)
         head_bytes, step_bytes = self.panel_rows * arithmetic.starts, self.panel_rows * arithmetic.row_word
-        query_words = self.query_addresses(code, words, steps)
-        panel = panels + number * (steps * step_bytes + head_bytes)
-        starts = [arithmetic.start(code, panel + first * arithmetic.starts) for first in vectors]
-        running = [[Variable(start) for start in starts] for _ in query_words]
-        with code.loop(steps) as step:
+        running = [[Variable(total) for total in query_totals] for query_totals in totals]
+        with code.loop(stop, start=start) as step:
             column = panel + step * step_bytes + head_bytes
             rows = [arithmetic.rows(code, column + first * arithmetic.row_word) for first in vectors]
-            for address, variables in zip(query_words, running, strict=True):
+            for address, variables in zip(addresses, running, strict=True):
                 query = arithmetic.query(code, address + step * arithmetic.query_word)
                 for variable, row in zip(variables, rows, strict=True):
                     variable.set(arithmetic.add(variable.get(), row, query))
         return [[total.get() for total in variables] for variables in running]
 
-    def query_addresses(self, code: Code, words: Value, steps: Value) -> list[Value]:
-        return [words + steps * (query * self.arithmetic.query_word) for query in range(self.queries)]
+    def load_limits(self, code: Code, thresholds: Value, offsets: Value) -> list[Value]:
+        """Each query's highest total for a hit, in every lane."""
+        highest = self.arithmetic.highest_totals(
+            code.load(thresholds, F32, self.queries), code.load(offsets, I32, self.queries)
+        )
+        return [highest[query].splat(self.arithmetic.lanes) for query in range(self.queries)]
+
+    def report_hits(
+        self,
+        totals: list[list[Value]],
+        limits: list[Value],
+        number: Value,
+        offsets: Value,
+        hits: Value,
+        hit_count: Variable,
+    ) -> None:
+        """Write the HIT records of panel `number`."""
+        code, arithmetic = hits.code, self.arithmetic
+        with code.when(_any_within(totals, limits), likely=False):
+            # Every query writes a record, and only one with a hit keeps it: no branch to mispredict.
+            for number_in_tile, (query_totals, limit) in enumerate(zip(totals, limits, strict=True)):
+                hit = hits + hit_count.get() * HIT.itemsize
+                offset = code.load(offsets, I32, at=number_in_tile)
+                for vector, total in enumerate(query_totals):
+                    code.store(hit, arithmetic.scores(total, offset), at=vector * arithmetic.lanes)
+                mask = concatenate([total <= limit for total in query_totals]).bitmask()
+                code.store(hit + 4 * MOST_LANES, mask)
+                code.store(hit + 4 * MOST_LANES, number | (number_in_tile << 32), at=1)
+                hit_count.set(hit_count.get() + mask.differs(0).to(I64, signed=False))
+
+
+def _any_within(totals: list[list[Value]], limits: list[Value]) -> Value:
+    passing = [
+        functools.reduce(Value.minimum, query_totals) <= limit
+        for query_totals, limit in zip(totals, limits, strict=True)
+    ]
+    return functools.reduce(operator.or_, passing).bitmask().differs(0)
 
 
 @dataclass(frozen=True)
-class GatherTile(Tile):
-    """A tile for queries that lie anywhere in memory: `words` holds the address of each."""
+class PrefixTile:
+    """Runs a tile of squared distances, but leaves a panel once its first columns rule out every pair.
 
-    def query_addresses(self, code: Code, words: Value, steps: Value) -> list[Value]:
-        return [code.load(words, I64, at=query) for query in range(self.queries)]
+    The queries may lie anywhere in memory.
+    """
+
+    tile: Tile
+
+    def write(
+        self,
+        code: Code,
+        panels: Value,
+        panel_count: Value,
+        steps: Value,
+        prefix_steps: Value,
+        prefix_starts: Value,
+        addresses: Value,
+        offsets: Value,
+        thresholds: Value,
+        hits: Value,
+    ) -> Value:
+        """`offsets` has two lines: for all columns, and for the prefix. The rest is as in `Tile.write`."""
+        tile, hit_count = self.tile, Variable(code.constant(0))
+        words = [code.load(addresses, I64, at=query) for query in range(tile.queries)]
+        prefix_limits = tile.load_limits(code, thresholds, offsets + 4 * tile.queries)
+        with code.loop(panel_count) as number:
+            panel = tile.panel_address(panels, number, steps)
+            early = tile.load_starts(prefix_starts + number * (4 * tile.panel_rows))
+            totals = tile.add_steps([early] * tile.queries, panel, words, code.constant(0), prefix_steps)
+            with code.when(_any_within(totals, prefix_limits), likely=False):
+                early = tile.load_starts(
+                    prefix_starts + number * (4 * tile.panel_rows)
+                )  # frees registers above
+                rest = list(map(operator.sub, tile.load_starts(panel), early))
+                totals = [list(map(operator.add, query_totals, rest)) for query_totals in totals]
+                totals = tile.add_steps(totals, panel, words, prefix_steps, steps)
+                tile.report_hits(
+                    totals, tile.load_limits(code, thresholds, offsets), number, offsets, hits, hit_count
+                )
+        return hit_count.get()
 
 
 @dataclass(frozen=True)

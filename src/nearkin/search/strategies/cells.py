@@ -2,64 +2,39 @@
 
 This is an inverted file (Sivic and Zisserman, 2003) made exact. A query scans its *home* cell, whose centre
 is nearest, and a few more near ones. The rows found there give it a threshold. It then scans every other cell
-that the bound in `engine/partition.py` does not place beyond that threshold. In each of these three *rounds*,
-the queries that want a cell share the tiles that scan it.
+that the bound in `engine/partition.py` does not place beyond that threshold. `cell_scan.py` has the kernel.
 """
 
 import copy
 import math
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from nearkin.metrics import Points
-from nearkin.runtime.jit import inlined, kernel
 from nearkin.runtime.threads import lazy, run_tasks, spans
-from nearkin.search.engine.collector import (
-    CandidatePool,
-    ResultBuffers,
-    Verifier,
-    add_hits,
-    new_pool,
-    prune,
-    start_query,
-)
-from nearkin.search.engine.panels import Panels, QueryCodes, code_width, pack_queries, pack_rows
-from nearkin.search.engine.partition import Centres, Scorer, invert_slopes, score_centres
+from nearkin.search.engine.collector import ResultBuffers, new_pool
+from nearkin.search.engine.panels import as_query_codes, code_width, pack_queries, pack_rows, row_starts
+from nearkin.search.engine.partition import Centres
 from nearkin.search.engine.quantizer import Quantized, Quantizer
 from nearkin.search.engine.rows import TrainingRows, blocks, round_up
-from nearkin.search.engine.strategy import (
-    FILTER_CALL_COST,
-    DenseSearcher,
-    Outcome,
-    Precision,
-    Strategy,
-    Task,
-)
+from nearkin.search.engine.strategy import FILTER_CALL_COST, DenseSearcher, Outcome, Precision, Strategy, Task
 from nearkin.search.index import Neighbors, offsets_of, ragged_range
+from nearkin.search.strategies.cell_scan import LONGEST_RUN, WORD, Batch, Cells, Visits, scan_cells
 from nearkin.search.strategies.scan import ByteScan, CodeScan, ShortScan, scan_tile
-from nearkin.simd.intrinsics import (
-    LANES,
-    MOST_POSITIONS,
-    address_of,
-    call,
-    lane_minima,
-    list_bits,
-    mask_up_to,
-)
+from nearkin.simd.intrinsics import LANES, MOST_POSITIONS
 from nearkin.simd.isa import InstructionSet
-from nearkin.simd.routine import compiled
-from nearkin.simd.tile import HIT, MOST_LANES, GatherTile
+from nearkin.simd.routine import aligned_empty, compiled
+from nearkin.simd.tile import HIT, MOST_LANES, Integers, PrefixTile
 
 _CELL_ROWS = 250
 _SAMPLE_ROWS = 32  # for each cell, on which k-means runs
 _TRIAL_ROWS = 8  # for each cell of a trial
 _FIXED_BUILD_COST = 2e8  # also keeps the trial, and loading the kernels, out of short searches
 _WIDEST = 4096  # a wider 16-bit centre could be rounded out of the ball in which scores fit int32
-_LONGEST_RUN = 8  # of panels in one call of a tile
 _TASK_QUERIES = 2048  # for a small k. Fewer would leave tiles part empty, and more would overflow the cache.
-_WORD = 32  # bits
+_PREFIX_SHARE = 0.6  # of the columns. A shorter prefix too seldom rules out a whole tile.
 
 
 class ByteCells(Strategy):
@@ -128,37 +103,6 @@ class ShortCells(ByteCells):
         return super().serves(precision) if self.searcher else precision == self.precision
 
 
-class Cells(NamedTuple):
-    """The rows, packed cell by cell. Each cell starts a new panel."""
-
-    panels: Panels
-    first_panels: np.ndarray
-    sizes: np.ndarray
-    margins: np.ndarray  # [a, b] is the margin of cell b against centre a
-    centres: QueryCodes
-
-
-class Visits(NamedTuple):
-    """A task's scratch space for choosing cells."""
-
-    scorer: Scorer
-    home_scorer: Scorer  # for one centre at a time
-    nearest: np.ndarray  # (queries, LANES): near cells, home first
-    wanted: np.ndarray  # (words, cells): a bit for each query that has to scan the cell in this round
-
-
-class Batch(NamedTuple):
-    """The queries that share one call of a `GatherTile`."""
-
-    routine: int
-    single_routine: int  # of a tile for one query
-    waiting: np.ndarray  # all the queries that want the current cell
-    addresses: np.ndarray
-    offsets: np.ndarray
-    thresholds: np.ndarray
-    hits: np.ndarray
-
-
 class CellSearcher(DenseSearcher):
     _rounds = 3
 
@@ -169,20 +113,31 @@ class CellSearcher(DenseSearcher):
         self.quantizer = Quantizer.for_rows(training, dtype)
         self.tile = tile = scan_tile(isa, self.quantizer.space.norm, dtype)
         sample = self._quantize_rows(training.scattered(_SAMPLE_ROWS * count)).codes
+        self._prefix_steps = math.ceil(_PREFIX_SHARE * sample[0].nbytes / tile.arithmetic.row_word)
         self.centres = Centres.fit(tile, self.quantizer, sample, count, threads)
 
         ids = training.scattered(training.count)  # so that no cell is in the order of a sorted table
         homes = self._homes(training.rows, ids, threads)
+        self._row_homes = np.zeros(len(training.rows), np.int16)  # to arrange a search of the rows themselves
+        self._row_homes[ids] = homes
         ids, sizes = ids[np.argsort(homes, kind="stable")], np.bincount(homes, minlength=count)
         margins = self._fit_margins(ids, sizes, threads)
 
         first_panels = offsets_of(-(-sizes // tile.panel_rows))
         slots = np.full(first_panels[-1] * tile.panel_rows, ids[0], np.int32)
         slots[ragged_range(first_panels[:-1] * tile.panel_rows, sizes)] = ids
-        panels, row_error = pack_rows(
-            tile, self.quantizer, slots, lambda span: self._quantize_rows(slots[span]), threads
+        prefix_starts = aligned_empty(slots.shape, np.int32)
+
+        def quantize_slots(span: slice) -> Quantized:
+            assert isinstance(tile.arithmetic, Integers)
+            quantized = self._quantize_rows(slots[span])
+            prefix_starts[span] = row_starts(tile.arithmetic, self._prefix(quantized.codes))
+            return quantized
+
+        panels, row_error = pack_rows(tile, self.quantizer, slots, quantize_slots, threads)
+        self.cells = Cells(
+            panels, first_panels, sizes, margins, self.centres.as_queries, self._prefix_steps, prefix_starts
         )
-        self.cells = Cells(panels, first_panels, sizes, margins, self.centres.as_queries)
         self.bounds = self.quantizer.bounds(row_error)
 
     def approximate(self) -> Self:
@@ -198,7 +153,9 @@ class CellSearcher(DenseSearcher):
         """Queries with nearby homes want the same cells, so they fill the tiles."""
         if len(indices) <= MOST_LANES:
             return indices
-        return indices[np.argsort(self._homes(queries, indices, threads), kind="stable")]
+        is_known = queries is self.training.rows and self.training.subset is None
+        homes = self._row_homes[indices] if is_known else self._homes(queries, indices, threads)
+        return indices[np.argsort(homes, kind="stable")]
 
     def search(self, task: Task) -> Outcome:
         return self.search_counting(task)[0]
@@ -223,21 +180,27 @@ class CellSearcher(DenseSearcher):
             self.centres.scorer(single),
             np.empty((count, LANES), np.int32),
             # The spare columns spread the lines over the sets of the cache.
-            np.zeros((-(-count // _WORD), len(self.cells.sizes) + LANES), np.uint32),
+            np.zeros((-(-count // WORD), len(self.cells.sizes) + LANES), np.uint32),
         )
         batch = Batch(
-            routine=compiled(GatherTile(tile.arithmetic, tile.queries, tile.panel_rows)).address,
-            single_routine=compiled(GatherTile(tile.arithmetic, 1, tile.panel_rows)).address,
-            waiting=np.empty(count + _WORD, np.int32),
+            routine=compiled(PrefixTile(tile)).address,
+            single_routine=compiled(PrefixTile(single)).address,
+            # The prefix may score 1 above all columns together, as a score may be 1 too low.
+            prefix_offsets=as_query_codes(tile, self._prefix(quantized.codes)).offsets - 1,
+            waiting=np.empty(count + WORD, np.int32),
             addresses=np.empty(tile.queries, np.int64),
-            offsets=np.empty(tile.queries, np.int32),
+            offsets=np.empty(2 * tile.queries, np.int32),
             thresholds=np.empty(tile.queries, np.float32),
-            hits=np.empty(_LONGEST_RUN * tile.queries + 1, HIT),
+            hits=np.empty(LONGEST_RUN * tile.queries + 1, HIT),
         )
-        pairs = _search(
+        pairs = scan_cells(
             self.cells, self._rounds, query_codes, visits, batch, pool, self.verifier_for(task), task.results
         )
         return Outcome(states["found"], pool.abandoned()), pairs
+
+    def _prefix(self, codes: np.ndarray) -> np.ndarray:
+        columns = self._prefix_steps * self.tile.arithmetic.row_word // codes.itemsize
+        return np.ascontiguousarray(codes[:, :columns])
 
     def _quantize(self, points: Points, count: int) -> Quantized:
         codes = np.zeros((count, code_width(self.tile, self.quantizer)), self.quantizer.dtype)
@@ -273,120 +236,3 @@ class CellSearcher(DenseSearcher):
 
         run_tasks(fit, spans(count, 32), threads)
         return margins
-
-
-@inlined
-def _want(visits: Visits, query: int, cells: np.ndarray) -> None:
-    """Set a query's bit for some cells."""
-    for cell in cells:
-        visits.wanted[query // _WORD, np.uint64(cell)] |= 1 << query % _WORD
-
-
-@inlined
-def _want_the_rest(cells: Cells, queries: QueryCodes, visits: Visits, pool: CandidatePool) -> None:
-    """Each query wants the cells that it has not scanned, and that may hold a row within its threshold."""
-    home, inverse_slopes = -1, visits.home_scorer.scores[0]
-    for query in range(len(pool.states)):
-        scores = visits.scorer.scores[score_centres(visits.scorer, queries, query)]
-        if visits.nearest[query, 0] != home:
-            home = visits.nearest[query, 0]
-            score_centres(visits.home_scorer, cells.centres, home)
-            invert_slopes(inverse_slopes)
-        own, margins = scores[home], cells.margins[home]
-        for cell in visits.nearest[query]:
-            scores[cell] = np.nan
-        # NaN fails every comparison. It is also the reach of an abandoned query.
-        reach = np.float32(np.sqrt(pool.thresholds[query] + pool.bounds.score_error) * pool.bounds.stretch)
-        wanted, bit = visits.wanted[query // _WORD], np.uint32(1 << query % _WORD)
-        for cell in range(len(scores)):
-            bound = (scores[cell] - own + margins[cell]) * inverse_slopes[cell]
-            wanted[cell] |= bit if bound <= reach else np.uint32(0)
-
-
-@inlined
-def _take_waiting(wanted: np.ndarray, cell: int, waiting: np.ndarray) -> int:
-    """List the queries that want a cell, and clear their bits. Returns their number."""
-    count = 0
-    for word in range(len(wanted)):
-        if wanted[word, cell]:
-            count += list_bits(wanted[word, cell], _WORD * word, address_of(waiting) + 4 * count)
-            wanted[word, cell] = 0
-    return count
-
-
-@inlined
-def _scan_cell(
-    cells: Cells,
-    cell: int,
-    waiting: np.ndarray,
-    queries: QueryCodes,
-    batch: Batch,
-    pool: CandidatePool,
-    verifier: Verifier,
-    results: ResultBuffers,
-) -> None:
-    """Score the `waiting` queries against the rows of a cell, and collect the hits."""
-    panels, k, stop = cells.panels, results.k, cells.first_panels[cell + 1]
-    last_slot = cells.first_panels[cell] * panels.panel_rows + cells.sizes[cell]
-    for start in range(cells.first_panels[cell], stop, _LONGEST_RUN):
-        first = 0
-        while first < len(waiting):
-            alone = len(waiting) - first <= 2
-            routine, size = (batch.single_routine, 1) if alone else (batch.routine, len(batch.offsets))
-            for line in range(size):
-                query = np.uint64(waiting[np.uint64(min(first + line, len(waiting) - 1))])
-                batch.addresses[line] = address_of(queries.words[query])
-                batch.offsets[line] = queries.offsets[query]
-                batch.thresholds[line] = pool.thresholds[query] if first + line < len(waiting) else -np.inf
-            hit_count = call(
-                routine,
-                panels.data[start],
-                min(_LONGEST_RUN, stop - start),
-                panels.steps,
-                batch.addresses,
-                batch.offsets,
-                batch.thresholds,
-                batch.hits,
-            )
-            for number in range(hit_count):
-                hit = batch.hits[number]
-                asking, first_slot = waiting[first + hit.query], (start + hit.panel) * panels.panel_rows
-                filled = min(panels.panel_rows, last_slot - first_slot)
-                mask = mask_up_to(hit.scores, filled, pool.thresholds[asking])
-                if mask and add_hits(
-                    pool, k, asking, hit.scores, panels.ids[first_slot:], mask, panels.panel_rows
-                ):
-                    prune(pool, verifier, results, asking, k, False)
-            first += size
-
-
-@kernel
-def _search(
-    cells: Cells,
-    rounds: int,
-    queries: QueryCodes,
-    visits: Visits,
-    batch: Batch,
-    pool: CandidatePool,
-    verifier: Verifier,
-    results: ResultBuffers,
-) -> int:
-    count, pairs = len(pool.states), 0
-    for query in range(count):
-        start_query(pool, results.k, query)
-        scores = visits.scorer.scores[score_centres(visits.scorer, queries, query)]
-        lane_minima(scores, len(scores), visits.nearest[query])
-    for round_number in range(rounds):
-        if round_number == 2:
-            _want_the_rest(cells, queries, visits, pool)
-        else:
-            for query in range(count):
-                _want(visits, query, visits.nearest[query, round_number : LANES if round_number else 1])
-        for cell in range(len(cells.sizes)):
-            waiting = batch.waiting[: _take_waiting(visits.wanted, cell, batch.waiting)]
-            _scan_cell(cells, cell, waiting, queries, batch, pool, verifier, results)
-            pairs += len(waiting) * cells.sizes[cell]
-        for query in range(count if round_number else 0):  # exact distances give the tightest threshold
-            if pool.thresholds[query] >= 0:
-                prune(pool, verifier, results, query, results.k, True)
-    return pairs
