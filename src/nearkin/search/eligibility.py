@@ -84,7 +84,7 @@ class Eligibility(NamedTuple):
         return self.rows[:, SAME] == MISSING_IN_ROW[SAME]
 
     def is_mutual(self) -> bool:
-        """With the rows as queries: whether eligibility is symmetric among the rows that are not `excluded`."""
+        """With the rows as queries: whether eligibility is symmetric, apart from the `excluded` rows."""
         rows, queries = self.rows.T, self.queries.T
         return bool(
             self.offsets is None
