@@ -6,11 +6,10 @@ from nearkin.cli.console import notice, out, print_json, say, table
 from nearkin.cli.show_model import show_learned
 from nearkin.io.errors import counted, shown
 from nearkin.runtime.text import printable
-from nearkin.tables.diagnostics.warnings import leak_notice
+from nearkin.workflows.evaluating.cautions import beside_score
 from nearkin.workflows.evaluating.evaluation import Evaluation
 from nearkin.workflows.evaluating.wording import (
     cases,
-    duplicates_in_words,
     interval_in_words,
     main_score,
     split_in_words,
@@ -22,12 +21,12 @@ _MOST_CLASSES, _MOST_MISTAKES, _MOST_RECALLS = 30, 15, 6  # what fits on a scree
 
 
 def show_evaluation(evaluation: Evaluation, as_json: bool) -> None:
-    """Leakage and duplicates stand beside the score. The other notices follow the result."""
+    """Some notices stand beside the score. The others follow the result."""
     result, beside = evaluation.scores, []
     if as_json:
         print_json(evaluation.to_dict())
     else:
-        beside = [*map(leak_notice, result["leaks"]), *filter(None, [duplicates_in_words(result)])]
+        beside = beside_score(result)
         if evaluation.lists_rows:
             _show_predictions(evaluation.predictions.to_dicts(), result["task"] == "classification")
             say()
@@ -43,13 +42,13 @@ def _show_result(result: dict[str, Any], cautions: list[str]) -> None:
     say(split_in_words(result))
     show_learned(result, "Chosen from the training rows" + " of the first fold" * ("folds" in split))
     say()
-    interval = f" ({words})" if (words := interval_in_words(result)) else ""
     if classifying:
         errors = counted(result["errors"], "error")
+        interval = f" ({words})" if (words := interval_in_words(result)) else ""
         say(f"Accuracy {main_score(result)}: {errors} in {result['n_test']:,}{interval}", "bold")
     else:
         errors = f"RMSE {number(result['rmse'])}, mean absolute error {number(result['mae'])}"
-        say(f"R2 {main_score(result)}{interval}, {errors}", "bold")
+        say(f"R2 {with_interval(result)}, {errors}", "bold")
     usual, *others = cases(result)
     if others:
         say(f"  {usual.applies}")

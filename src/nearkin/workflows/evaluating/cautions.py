@@ -9,7 +9,10 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import counted, listed, option, shown
 from nearkin.tables.diagnostics.warnings import drift_notice, leak_notice
 from nearkin.workflows.evaluating.folds import Fold, class_numbers, of_one_type
-from nearkin.workflows.evaluating.wording import duplicates_in_words, other_split_in_words
+from nearkin.workflows.evaluating.wording import (
+    duplicates_in_words,
+    other_split_in_words,
+)
 from nearkin.workflows.row_groups import as_numbers, times_in
 from nearkin.workflows.splitting import numbered
 
@@ -19,14 +22,20 @@ _DOMINANT, _MISSED, _FEWEST_MISSED = 0.8, 0.25, 5
 _PHOTOGRAPH_SIDE, _POOR_ACCURACY = 32, 0.85  # smaller images are mostly characters, which pixels suit
 
 
+def beside_score(result: dict[str, Any]) -> list[str]:
+    """The notices that qualify the main score itself."""
+    found = [*map(leak_notice, result["leaks"]), duplicates_in_words(result)]
+    return [notice for notice in found if notice]
+
+
 def about_scores(result: dict[str, Any]) -> list[str]:
     """The notices that follow from the scores alone."""
-    found = [*map(leak_notice, result["leaks"]), duplicates_in_words(result)]
+    found = beside_score(result)
     found += map(other_split_in_words, result["other_splits"])
     found += [drift_notice(*change) for change in result["changed_columns"].items()]
-    if result["task"] == "classification":
-        found.append(_hidden_rare_classes(result))
-    return [notice for notice in found if notice]
+    if result["task"] == "classification" and (hidden := _hidden_rare_classes(result)):
+        found.append(hidden)
+    return found
 
 
 def about_split(folds: list[Fold], result: dict[str, Any]) -> list[str]:

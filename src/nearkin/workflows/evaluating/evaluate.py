@@ -131,7 +131,7 @@ def _fit_and_test(
 def _gather(
     runs: list[tuple[Fold, Diagnostics]], split: dict[str, Any], others: Sequence[dict[str, Any]] = ()
 ) -> Evaluation:
-    """Pool the folds' test rows. The settings are the first fold's."""
+    """Pool the folds' test rows. The settings are the first fold's, and the importances their mean."""
     folds, diagnostics = [fold for fold, _ in runs], [found for _, found in runs]
     summaries, table = [fold.model.summary() for fold in folds], pooled_predictions(folds)
     n_train = round(np.mean([fold.model.n_train for fold in folds]))
@@ -140,5 +140,8 @@ def _gather(
     if two_classes := TwoClasses.of(folds, table):
         result |= two_classes.scores()
     result["leaks"] = list(dict.fromkeys(name for summary in summaries for name in summary["leaks"]))
+    if shares := [it["importances"] for it in summaries if "importances" in it]:
+        means = {name: float(np.mean([it[name] for it in shares])) for name in shares[0]}
+        result["importances"] = dict(sorted(means.items(), key=lambda pair: -pair[1]))
     result["changed_columns"] = diagnostics[0].drift
     return Evaluation(result, table, folds, cautions.about_split(folds, result), two_classes)

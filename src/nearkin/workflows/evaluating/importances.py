@@ -31,7 +31,8 @@ def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
         return "averages", spread / (spread.sum() or 1)
     if first.predictor.kind.family == "table":
         shares = [fold.predictor.attributes()["feature_importances_"] for fold in outcomes.folds]
-        return "learned", np.mean(shares, axis=0)
+        is_learned = first.predictor.attributes()["scale_"] == "learned"
+        return "learned" if is_learned else "distance", np.mean(shares, axis=0)
     width = first.train.X.width
     rows = min(_SHUFFLED_ROWS, int(_WORK / (first.predictor.size * width**2)))
     if rows >= _FEWEST_ROWS and width <= _MOST_SHUFFLED_COLUMNS and len(outcomes) > 1:

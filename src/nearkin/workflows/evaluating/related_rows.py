@@ -24,12 +24,13 @@ _SAMPLED_ROWS, _SEARCHED_ROWS = 10_000, 200
 _WIDEST = 200  # in a wider table, a column of numbers is checked only if its name suggests it
 _FEWEST_PAIRS = 20
 _LEAST_LIKENESS = 0.05
+_LEAST_LIKENESS_OF_NUMBERS = 0.3  # not named as ids. Near-duplicate rows give a measurement up to 0.25
 _CHANCE = 3  # standard errors
 # A column with fewer values is an ordinary category: if it is named as an id, if another column is almost
 # constant for each of its values, and otherwise. The last is more than the weeks of a year, or the US states.
 _FEWEST_NAMED, _FEWEST_DESCRIBED, _FEWEST_UNNAMED = 8, 20, 61
-_LARGEST_GROUP = 0.3  # of the rows
-_ALMOST_CONSTANT = 0.9  # a likeness
+_LARGEST_GROUP, _MOST_DISTINCT = 0.3, 0.75  # of the rows
+_ALMOST_CONSTANT = 0.95  # a likeness
 _FEWEST_TIMES = 5
 _TIME_WORDS, _YEAR_WORDS = {"date", "datetime", "timestamp", "unixtime"}, {"year", "yr", "season"}
 _TIME_UNITS = {"t", "ts", "at", "time", "epoch", "hour", "day", "week", "month", "quarter", "period", "step"}
@@ -56,7 +57,8 @@ def find_suspects(data: Dataset) -> Suspects | None:
     rows = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLED_ROWS), replace=False)
     # Class numbers, or ranks as floats, which no wild target can swamp.
     targets = data.y[rows].rank("dense" if data.task == "classification" else "average").to_numpy()
-    features = data.X[rows] if isinstance(data.X, pl.DataFrame) else pl.DataFrame()
+    features = data.X[rows] if isinstance(data.X, pl.DataFrame) else pl.Series(rows).to_frame()
+    hashes = features.hash_rows().to_numpy()
     columns = [it for frame in (data.X, data.aside) if isinstance(frame, pl.DataFrame) for it in frame]
     ids, times = [], []
     for cells in columns:
@@ -70,9 +72,11 @@ def find_suspects(data: Dataset) -> Suspects | None:
                 Suspect(parsed, _likeness(targets, _adjacent(order), _adjacent(np.arange(len(rows)))))
             )
         elif (
-            data.groups is None and (likeness := _likeness_as_id(cells[rows], targets, features)) is not None
+            data.groups is None
+            and (likeness := _likeness_as_id(cells[rows], targets, features, hashes)) is not None
         ):
             ids.append(Suspect(cells, likeness))
+    ids = [it for it in ids if it.cells.n_unique() <= _MOST_DISTINCT * len(data)]
     ids.sort(key=lambda suspect: (not _is_id_name(suspect.cells), -suspect.likeness))
     time = max((it for it in times if it.likeness), key=lambda suspect: suspect.likeness, default=None)
     return Suspects(data, ids, time.cells if time else None) if ids or time else None
@@ -147,7 +151,9 @@ def _counts_time(numbers: pl.Series, words: set[str]) -> bool:
     return False
 
 
-def _likeness_as_id(cells: pl.Series, targets: np.ndarray, features: pl.DataFrame) -> float | None:
+def _likeness_as_id(
+    cells: pl.Series, targets: np.ndarray, features: pl.DataFrame, hashes: np.ndarray
+) -> float | None:
     """For rows in random order: the likeness of the targets that share a value. None if it is no id."""
     named, is_number, filled = _is_id_name(cells), cells.dtype.is_numeric(), cells.drop_nulls()
     distinct = filled.n_unique()
@@ -161,14 +167,17 @@ def _likeness_as_id(cells: pl.Series, targets: np.ndarray, features: pl.DataFram
     pairs, others = adjacent[:, is_equal], _adjacent(rows)
     if named:
         return _likeness(targets, pairs, others)
+    # The inverse Simpson index: a count of the values, in which rare ones count for little.
+    if (effective := len(codes) ** 2 / np.square(np.bincount(codes)).sum()) < _FEWEST_DESCRIBED:
+        return None
     if features.width > 1:  # duplicates are alike in every column, and have a notice of their own
-        pairs = pairs[:, (features[pairs[0]].hash_rows() != features[pairs[1]].hash_rows()).to_numpy()]
+        pairs = pairs[:, hashes[pairs[0]] != hashes[pairs[1]]]
     if is_number:  # close values of a measurement have similar targets too, and those of an id do not
         others = adjacent[:, ~is_equal]
     likeness = _likeness(targets, pairs, others)
-    if is_number and not likeness:
+    if is_number and likeness < _LEAST_LIKENESS_OF_NUMBERS:
         return None
-    is_id = distinct >= _FEWEST_UNNAMED or any(
+    is_id = effective >= _FEWEST_UNNAMED or any(
         _likeness(it.rank().fill_null(0).to_numpy(), pairs, others) > _ALMOST_CONSTANT
         for it in features
         if it.dtype.is_float() and it.name != cells.name

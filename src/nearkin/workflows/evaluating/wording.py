@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from nearkin.io.errors import counted, option_given, shown
 
+_FAR_BELOW = -100  # an R² whose digits say nothing
 _FEW_DUPLICATES = 0.01  # of the test rows. Fewer are in the JSON alone
 
 
@@ -60,7 +61,8 @@ def main_score(scores: dict[str, Any]) -> str:
 def interval_in_words(result: dict[str, Any]) -> str:
     low, high = result.get("interval", (math.nan, math.nan))
     form = ".1%" if "accuracy" in result else "z.3f"
-    return f"95% interval {low:{form}} to {high:{form}}" if math.isfinite(low) else ""
+    start = "far below 0" if low < _FAR_BELOW else f"{low:{form}}"
+    return f"95% interval {start} to {high:{form}}" if math.isfinite(low) else ""
 
 
 def with_interval(scores: dict[str, Any]) -> str:

@@ -1,0 +1,34 @@
+"""The terminal, the JSON and the report agree on importances, and name a wild target."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nearkin
+
+
+@pytest.fixture
+def flats(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    area, age, door, noise = np.random.default_rng(0).normal(size=(4, 300))
+    return pl.DataFrame({"area": area, "age": age, "door": door, "rent": area - age / 2 + noise / 5})
+
+
+@pytest.mark.parametrize(("scale", "measure"), [(None, "held-out"), ("standard", "share of the distance")])
+def test_the_report_has_the_importances_of_the_json_and_names_their_measure(flats, scale, measure):
+    result = nearkin.evaluate(flats, target="rent", scale=scale, folds=3, report="flats.html")
+    section = Path("flats.html").read_text().partition('id="importances"')[2].partition("</section>")[0]
+    assert measure in section
+    assert f"{result.to_dict()['importances']['area']:.1%}" in section
+
+
+def test_a_wild_target_is_named_and_leaves_a_readable_interval(flats, command):
+    flats[17, "rent"] = 99_999
+    flats.write_csv("flats.csv")
+    assert "interval far below 0 to" in command(
+        "evaluate", "flats.csv", target="rent", plain=True, report="r.html"
+    )
+    assert "99999 in line 19" in Path("r.html").read_text()
+    assert "99999 in row 18" in repr(nearkin.evaluate(flats, target="rent", plain=True))
