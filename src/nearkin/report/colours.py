@@ -19,7 +19,9 @@ def coloured_classes(outcomes: Outcomes) -> np.ndarray:
 
 def class_colours(outcomes: Outcomes) -> dict[str, str]:
     """The colours of the `coloured_classes`, by their names on the page."""
-    names = outcomes.classes[coloured_classes(outcomes)] if outcomes.classifying else []
+    if not outcomes.classifying:
+        return {}
+    names = outcomes.classes[coloured_classes(outcomes)]
     return {label(name): colour_at(position) for position, name in enumerate(names)}
 
 

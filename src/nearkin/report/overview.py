@@ -84,8 +84,8 @@ def _by_two_columns(parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray
 
 
 def _by_neighbours(fold: Fold, parts: list[Dataset]) -> tuple[Chart, np.ndarray, np.ndarray]:
-    queries = [fold.query(part) for part in parts]
-    points, model = stacked([query.points(slice(None)) for query in queries]), queries[0].index
+    predictor, model = fold.predictor, fold.predictor.index
+    points = stacked([predictor.encode(predictor.read(fold.inputs(part))) for part in parts])
     if isinstance(model, ImageIndex):
         index: Index = ImageIndex(points.reshape(-1, *model.images.shape[1:]), model.settings)
     else:
