@@ -32,3 +32,16 @@ def test_a_wild_target_is_named_and_leaves_a_readable_interval(flats, command):
     )
     assert "99999 in line 19" in Path("r.html").read_text()
     assert "99999 in row 18" in repr(nearkin.evaluate(flats, target="rent", plain=True))
+
+
+def test_inspect_names_a_wild_target_in_the_data_and_in_the_model(flats, command):
+    flats[17, "rent"] = 99_999
+    flats.write_csv("flats.csv")
+    command("fit", "flats.csv", target="rent", plain=True, o="flats.nearkin")
+    assert "99999 in line 19" in command("inspect", "flats.csv", target="rent")
+    assert "99999 in line 19" in command("inspect", "flats.nearkin")
+
+
+def test_columns_that_tie_are_not_called_the_most_important(flats, command):
+    flats.drop("rent").write_csv("noise.csv")
+    assert "No column is more important" in command("fit", "noise.csv", target="door", o="noise.nearkin")

@@ -40,7 +40,10 @@ def show_learned(summary: dict[str, Any], heading: str = "Chosen from the traini
         names = [name for name in settings if (name in summary["chosen"]) == chosen]
         if names:
             say(f"{title}: " + ", ".join(f"{name} {number(settings[name])}" for name in names))
-    if shares := summary.get("importances"):
+    shares = summary.get("importances", {})
+    if len(shares) > 1 and len(set(shares.values())) == 1:
+        say("No column is more important than another")
+    elif shares:
         used = [f"{name} {share:.0%}" for name, share in shares.items() if share >= 0.005][:_MOST_COLUMNS]
         rest = f", and {len(shares) - len(used):,} more" * (len(used) < len(shares))
         say(f"Most important columns: {', '.join(used)}{rest}")
@@ -62,6 +65,8 @@ def show_model(path: str, report: dict[str, Any]) -> None:
     if report["task"]:
         say(f"{report['task'].capitalize()} of {report['target']}")
     show_model_summary(report)
+    for note in report.get("notes", []):
+        say(note, "bold yellow")
     if shape := report["image_shape"]:
         say(f"Images of {shape[1]} x {shape[0]} pixels")
     elif report["sparse"]:

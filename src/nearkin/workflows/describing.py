@@ -8,7 +8,9 @@ import polars as pl
 from scipy.sparse import issparse
 
 from nearkin.io.names import column_names
+from nearkin.io.raw import Places
 from nearkin.io.schema import Column, Kind, Schema
+from nearkin.learning.robust import wild_rows
 from nearkin.predictors.contents import (
     class_sizes,
     embeds_pictures,
@@ -17,6 +19,7 @@ from nearkin.predictors.contents import (
     stored_table,
 )
 from nearkin.predictors.predictor import Predictor
+from nearkin.tables.diagnostics.warnings import wild_target_notice
 from nearkin.tables.parsing.markers import markers_among
 
 if TYPE_CHECKING:
@@ -71,6 +74,12 @@ def stored_columns(model: "Model") -> dict[str, list[str]]:
     return {"stored_columns": stored, "left_out_columns": left_out, "ids": list(model.ids)}
 
 
+def wild_target_notes(targets: np.ndarray, places: Places) -> list[str]:
+    """A note, if any, that names the rows whose targets look like errors."""
+    wild = wild_rows(targets, np.isfinite(targets))
+    return [wild_target_notice([places[row] for row in wild], targets[wild].tolist())] if len(wild) else []
+
+
 def describe_model(model: "Model") -> dict[str, Any]:
     """What a model learned: its settings, columns, classes and prototypes."""
     predictor, schema = model.predictor, model.schema
@@ -88,6 +97,8 @@ def describe_model(model: "Model") -> dict[str, Any]:
         sizes = class_sizes(predictor, weighted=False).tolist()
         pairs = sorted(zip(model.classes.tolist(), sizes, strict=True), key=lambda pair: -pair[1])
         report["classes"] = [{"class": label, "rows": size} for label, size in pairs]
+    if schema.task == "regression":
+        report["notes"] = wild_target_notes(predictor.targets.encoded.values[0], model.places)
     if has_prototypes(predictor):
         rows, labels = (
             predictor.attributes()[name].tolist() for name in ("prototypes_", "prototype_labels_")

@@ -18,8 +18,7 @@ from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.totals import without_totals
-from nearkin.learning.robust import wild_rows
-from nearkin.tables.diagnostics.warnings import wild_target_notice
+from nearkin.workflows.describing import wild_target_notes
 from nearkin.workflows.notices import notify, reading
 from nearkin.workflows.options import Layout, Roles, given
 
@@ -109,17 +108,16 @@ def _matched(data: Dataset, schema: Schema, options: dict[str, Any]) -> Dataset:
 
 def load_training(data: Any, roles: Roles, layout: Layout) -> Dataset:
     """Read rows to learn from, which must have targets."""
-    return announced(_noting_wild_targets(_with_target(read(data, roles_for(data, roles), layout))))
+    return announced(noting_wild_targets(_with_target(read(data, roles_for(data, roles), layout))))
 
 
-def _noting_wild_targets(rows: Dataset) -> Dataset:
+def noting_wild_targets(rows: Dataset) -> Dataset:
+    """Add a note that names the targets which look like errors."""
     if rows.y is None or rows.task != "regression":
         return rows
-    targets = rows.y.cast(pl.Float64).to_numpy()
-    if not len(wild := wild_rows(targets, np.isfinite(targets))):
-        return rows
-    note = wild_target_notice([rows.places[row] for row in wild], targets[wild].tolist())
-    return replace(rows, notes=[*rows.notes, note])
+    return replace(
+        rows, notes=[*rows.notes, *wild_target_notes(rows.y.cast(pl.Float64).to_numpy(), rows.places)]
+    )
 
 
 def load_test(data: Any, schema: Schema, layout: Layout) -> Dataset:

@@ -31,5 +31,6 @@ def run(data: DataOrModel, roles: RoleFlags, layout: LayoutFlags, as_json: AsJso
     from nearkin.workflows.profiling import describe_data
 
     rows = loading.read(data, options.Roles(**keywords(roles)), options.Layout(**keywords(layout)))
+    rows = loading.noting_wild_targets(rows)
     report = describe_data(rows)
     return console.print_json(report) if as_json else show_data(rows, report)
