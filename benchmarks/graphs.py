@@ -1,14 +1,20 @@
-"""Times fit plus all 15 neighbours of every row, beside pynndescent at its defaults. Prints Markdown."""
+"""Times fit plus all 15 neighbours of every row, beside pynndescent at its defaults. Needs Linux."""
 
 import argparse
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 import nearkin
 from benchmarks.graph_sets import SETS
+from benchmarks.growth import resident_bytes
+from nearkin.metrics import resolve_metric
+from nearkin.search.engine.rows import TrainingRows
+from nearkin.search.indexes.dense import DenseIndex
+from nearkin.search.strategies import FILTERS
 
 K = 15
 CHECKED_ROWS = 200
@@ -45,10 +51,19 @@ def distances_to(rows, sample, found):
 def compare(name, rows, alone):
     sample = np.random.default_rng(0).choice(len(rows), CHECKED_ROWS, replace=False)
     truth = nearest_distances(rows, sample)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak of memory
+    before = resident_bytes("VmRSS")
     found, seconds, cpu = timed(ours, rows)
+    extra = (resident_bytes("VmHWM") - before - 2 * found.nbytes) / 1e6
+    bound = (rows.nbytes + 5 * rows.size + 32 * len(rows)) / 1e6 + 100
     if not np.allclose(distances_to(rows, sample, found), truth[:, 1:], rtol=1e-9, atol=0):
         sys.exit(f"nearkin gave a wrong answer on {name}")
-    cells = [name, f"{len(rows):,} x {rows.shape[1]}", f"{seconds:.2f} ({cpu:.1f})"]
+    cells = [
+        name,
+        f"{len(rows):,} x {rows.shape[1]}",
+        f"{extra:.0f} ({bound:.0f})",
+        f"{seconds:.2f} ({cpu:.1f})",
+    ]
     if not alone:
         found, peer_seconds, peer_cpu = timed(peer, rows)
         recall = np.mean(distances_to(rows, sample, found) <= truth[:, K - 1, None] * (1 + 1e-9))
@@ -57,14 +72,15 @@ def compare(name, rows, alone):
 
 
 def compile_both(alone):
-    """Search sets that are large enough for every strategy that the real ones use."""
-    rng = np.random.default_rng(0)
-    for count, width in ((100_000, 40), (30_000, 384)):
-        centres = rng.standard_normal((100, width), np.float32)
-        rows = centres[rng.integers(100, size=count)] + rng.standard_normal((count, width), np.float32) / 2
-        ours(rows)
+    rng, metric = np.random.default_rng(0), resolve_metric("euclidean", {})
+    rows = rng.standard_normal((60_000, 30), np.float32) @ rng.standard_normal((30, 128), np.float32)
+    ours(rows)  # a self-join
+    few = rows[:5000]
+    for strategy in FILTERS:
+        if strategy.applies(TrainingRows(few, metric)):
+            DenseIndex(few, metric, strategy=strategy).nearest(few, K)
     if not alone:
-        peer(rows[:5000])
+        peer(few)
 
 
 def main():
@@ -75,8 +91,10 @@ def main():
     if unknown := set(options.names) - set(SETS):
         parser.error(f"no such set: {', '.join(unknown)}")
     compile_both(options.alone)
-    print("| Set | Rows x width | nearkin, s (CPU) | pynndescent, s (CPU) | Its recall | Gain |")
-    print("|---|---|--:|--:|--:|--:|")
+    print(
+        "| Set | Rows x width | Extra MB (bound) | nearkin, s (CPU) | pynndescent, s (CPU) | Its recall | Gain |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|")
     for name in options.names or SETS:
         try:
             compare(name, SETS[name](), options.alone)

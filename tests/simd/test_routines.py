@@ -9,7 +9,7 @@ from nearkin.simd import isa
 from nearkin.simd.networks import copy_chosen
 from nearkin.simd.routine import Routine, generate_ir, optimised_module
 from nearkin.simd.row_tile import RowTile
-from nearkin.simd.tile import RowScore
+from nearkin.simd.tile import AllScores, PrefixTile, RowScore
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 # The target, and the instructions that its Euclidean and Manhattan byte tiles must be made of.
@@ -39,6 +39,8 @@ def test_tiles_compile_for_cpus_other_than_this_one(name, triple, product, gap):
     for recipe, instruction in (
         (squared, product),
         (RowScore(squared.arithmetic), product),
+        (PrefixTile(squared), product),
+        (AllScores(squared), product),
         (plain, gap),
         (scan_tile(chosen, Norm(2.0), SHORTS), "ret"),
         (scan_tile(chosen, Norm(2.0), SINGLE), "sub"),

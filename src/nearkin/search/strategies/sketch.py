@@ -47,7 +47,7 @@ class SketchScan(ByteScan):
 
     precision = Precision.SKETCH
     sample_rows = 1536  # from which the projection is learned. The trial takes as many more.
-    learning_cost = 60  # for each pair of columns
+    learning_cost = 60  # for each pair of columns. Other threads wait meanwhile.
 
     def __init__(self, training: TrainingRows, isa: InstructionSet) -> None:
         super().__init__(training, isa)
@@ -100,7 +100,7 @@ class SketchScan(ByteScan):
 class LongSketchScan(SketchScan):
     """For Euclidean points whose variance falls slowly from axis to axis, as in text embeddings."""
 
-    sample_rows, learning_cost = 8192, 1000
+    sample_rows, learning_cost = 8192, 2000
 
     @classmethod
     def applies(cls, training: TrainingRows) -> bool:
