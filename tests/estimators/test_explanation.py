@@ -108,3 +108,11 @@ def test_a_missing_value_adds_no_term(missing):
     model = KNeighborsClassifier(1, metric="nan_euclidean", metric_params={"missing_values": missing})
     (explanation,) = model.fit([[2, missing], [9, 9]], [0, 1]).explain([[1, 5]])
     assert explanation.terms.tolist() == [[1, 0]]
+
+
+def test_the_rows_that_are_not_shown_are_summed_up():
+    X, y = np.arange(20.0)[:, None], np.arange(20)
+    (why,) = KNeighborsRegressor(20).fit(X, y).explain([[0]])
+    assert repr(why).endswith("have 25.0% of the vote, with a mean target of 17.")
+    (why,) = KNeighborsClassifier(20).fit(X, np.where(y < 17, "owl", "elk")).explain([[0]])
+    assert repr(why).endswith("have 25.0% of the vote: 15.0% for elk, 10.0% for owl.")

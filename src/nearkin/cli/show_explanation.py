@@ -24,8 +24,8 @@ def show_neighbors(model: Model, case: Dataset, explanation: Explanation, neighb
         return
     show, most = (_show_images, _MOST_IMAGES) if model.schema.image_shape else (_show_rows, _MOST_ROWS)
     show(model, case, explanation, neighbors := neighbors[:most])
-    if (rest := 1 - sum(neighbor["share"] for neighbor in neighbors)) >= 0.005:
-        console.say(f"More rows, none nearer, have {rest:.0%} of the vote.")
+    if rest := explanation.rest_in_words(most):
+        console.say(rest)
 
 
 def _show_rows(model: Model, case: Dataset, explanation: Explanation, neighbors: list[Neighbor]) -> None:

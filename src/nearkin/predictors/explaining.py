@@ -34,6 +34,7 @@ def explain(predictor: Predictor, X: Any) -> Explanations:
             row_labels=each.rows if labels is None else take_labels(labels, each.rows),
             query_label=label,
             library=library,
+            is_classification=predictor.targets.classes is not None,
         )
         for prediction, each, comparison, label in zip(
             predictions,

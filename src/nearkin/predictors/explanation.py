@@ -1,5 +1,6 @@
 """The result of `explain`: plain data that shows as text, as HTML or as a data frame."""
 
+from collections import Counter
 from dataclasses import dataclass
 from html import escape
 from importlib import import_module
@@ -11,6 +12,7 @@ from nearkin.runtime.text import printable
 
 _SHOWN_QUERIES, _SHOWN_ROWS, _SHOWN_COLUMNS, _NAMED_COLUMNS = 10, 15, 6, 2
 _SHOWN_NUMBERS, _LONGEST_CELL = 3, 100
+_NAMED_CLASSES = 3
 _FRAME_COLUMNS = (
     "query",
     "prediction",
@@ -75,6 +77,7 @@ class Explanation:
     row_labels: np.ndarray
     query_label: Any = 0
     library: str = "polars"  # of the frame that `to_frame` gives
+    is_classification: bool = False
 
     @property
     def unlisted_share(self) -> float:
@@ -147,8 +150,23 @@ class Explanation:
             table.append(list(map(_text, cells)))
         if not self.columns:
             table = [line[:4] for line in (table[0], *table[2:])]
-        rest = self.shares[_SHOWN_ROWS:].sum() + self.unlisted_share
-        return title, table, f"More rows, none nearer, have {rest:.1%} of the vote." if rest else ""
+        return title, table, self.rest_in_words(_SHOWN_ROWS)
+
+    def rest_in_words(self, shown: int) -> str:
+        """Sum up the vote of the rows after the first `shown`. It is empty if those have the whole vote."""
+        shares, targets = self.shares[shown:], self.targets[shown:]
+        if not (rest := shares.sum() + self.unlisted_share):
+            return ""
+        words = f"More rows, none nearer, have {rest:.1%} of the vote"
+        if self.unlisted_share or targets.ndim > 1:
+            return f"{words}."
+        if not self.is_classification:
+            return f"{words}, with a mean target of {_text(np.average(targets, weights=shares))}."
+        totals: Counter[str] = Counter()
+        for target, share in zip(targets, shares, strict=True):
+            totals[_text(target)] += share
+        leading = ", ".join(f"{share:.1%} for {name}" for name, share in totals.most_common(_NAMED_CLASSES))
+        return f"{words}: {leading}."
 
     def __repr__(self) -> str:
         title, table, footnote = self._display()
