@@ -55,7 +55,8 @@ def tune_vote(
 
     exponential = isinstance(params.weights, str) and params.weights in _EXPONENTIAL
     tunes_bandwidth = (exponential or params.weights == "auto") and params.scoring is None
-    ks = candidate_ks(left_out, params.given_k, typical_weight(sample.sample_weights))
+    unit = typical_weight(sample.sample_weights)
+    ks = candidate_ks(left_out, params.given_k, unit)
     mostly_lone = 2 * sample.lone_rows > sample.distinct_rows
     if tunes_bandwidth and ks and mostly_lone:
         rule, score, results = rule_for_lone_rows(left_out, ks, params.tie_break)
@@ -65,7 +66,7 @@ def tune_vote(
         if params.weights == "auto" and sample.groups is None and sample.left_out_together is not None:
             rule = peak_for_duplicates(index, encoded, own, rule, threads)
         if params.weights in ("auto", *CENTRED.values()):
-            rule = with_centred_weights(rule, ks, members)
+            rule = with_centred_weights(rule, candidate_ks(left_out, params.given_k, unit, members), members)
     else:
         weighting = Weighting("exponential" if exponential else params.weights)
         rule, score, results = choose_rule(
@@ -88,5 +89,7 @@ def tune_vote(
         return vote._replace(
             calibration=(rule, calibrate(index, targets.encoded, rule, threads, left_out.groups))
         )
-    shares = (sweep or Sweep(left_out, k, params.tie_break)).class_shares(k, rule.weighting)
+    if sweep is None or k > ks[-1]:
+        sweep = Sweep(left_out, k, params.tie_break)
+    shares = sweep.class_shares(k, rule.weighting)
     return vote._replace(temperature=fit_temperature(shares, weights, distinct_rows))

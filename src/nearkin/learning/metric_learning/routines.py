@@ -26,7 +26,7 @@ GRADIENT_UNIT = 0.02
 TARGET, WEIGHT, GROUP = range(3)  # WEIGHT is the sample weight
 ANSWER = 3  # the predicted value, or the probability of the true class
 FACTOR = 4  # the loss's derivative by ANSWER, times WEIGHT, over the sum of the votes, in GRADIENT_UNITs
-ERROR = 5  # in regression, the running mean of the squared error
+ERROR = 5  # the running mean of the squared error. For classes, that of the true class's probability.
 
 # The rows of the optimiser's array, which has a column for each parameter.
 VALUE, GRADIENT = 0, 1
@@ -198,13 +198,11 @@ class SoftVote(_VoteRoutine):
             totals.set(totals.get() + vote)
             answers.set(answers.get() + vote * self._neighbor_answer(_of_row(row_data, row, TARGET), truth))
         answer, (sample_weights, error) = answers.get() / totals.get(), _of_queries(query_data, WEIGHT, ERROR)
+        residual = answer - (1 if self.classifying else truth)
+        error += _ERROR_RATE * (error.like((sample_weights * residual * residual).fold() / QUERIES) - error)
         if self.classifying:
             derivative = truth.like(-1) / (answer + _PROBABILITY_FLOOR)
         else:
-            residual = answer - truth
-            error += _ERROR_RATE * (
-                error.like((sample_weights * residual * residual).fold() / QUERIES) - error
-            )
             derivative = residual / (error + _ERROR_FLOOR)
         for field, values in (
             (ANSWER, answer),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learning.metric_learning.curves import KnotLayout, backpropagate_curves, compute_curves
-from nearkin.learning.metric_learning.routines import GROUP, TARGET, WEIGHT
+from nearkin.learning.metric_learning.routines import ERROR, GROUP, TARGET, WEIGHT
 from nearkin.runtime.jit import kernel, subroutine
 from nearkin.simd.intrinsics import call
 
@@ -19,7 +19,10 @@ class Batches(NamedTuple):
     positions: np.ndarray
     row_data: np.ndarray  # each row's TARGET, WEIGHT and GROUP
     rows: int  # without the repeats
-    swaps: int  # how many values in a block of queries are replaced by those of random rows
+    # How many values in a block of queries are replaced by those of random rows: with no error, and with
+    # the error of a constant answer.
+    swaps: tuple[float, float]
+    chance_error: float
     routines: tuple[int, ...]  # see `step_routines`
 
 
@@ -79,7 +82,8 @@ def take_steps(
                     query_data[field, query] = batches.row_data[first + query, field]
                 for feature in range(features):
                     query_positions[query, feature] = batches.positions[first + query, feature]
-            for _ in range(batches.swaps):
+            unexplained = min(query_data[ERROR, 0] / batches.chance_error, 1.0)
+            for _ in range(round(max(batches.swaps[0], batches.swaps[1] * unexplained**2))):
                 query, feature = _random_below(counters, queries), _random_below(counters, features)
                 query_positions[query, feature] = batches.positions[
                     _random_below(counters, batches.rows), feature

@@ -57,7 +57,9 @@ _LEARNING_RATE = 0.07
 _OWN_RATE, _SHARED_RATE = 2, 0.3  # factors on it, for the curves on the own and on the shared axes
 _INITIAL_OWN, _INITIAL_SHARED = 0.55, 0.1  # the scale of those axes at the start, times sqrt(features)
 # Swap noise against overfitting: the share of a query's features taken from other rows, at 1,000 rows.
-_SWAPS = 0.08
+# It rises with the error, since noisy targets are overfitted the most. Classes always get the least share.
+_LEAST_SWAPS, _MOST_SWAPS = 0.08, 0.2
+_SWAP_LIMIT = 0.3  # however few the rows
 
 # Penalties, in units of one row's loss, so that they matter less the more rows there are.
 _WEIGHT_PENALTY = 2.0  # L1, on a feature's weight on its own axis
@@ -143,7 +145,7 @@ def _train_fold(
         point_gradients=_zeros(neighbours + QUERIES, width),
         counters=np.array([random.integers(2**62), 0]),
     )
-    workspace.query_data[ERROR] = 0.5  # a first guess, for targets with a variance of 1
+    workspace.query_data[ERROR] = batches.chance_error / 2  # a first guess
     # A straight and a squared term tell up to three levels apart. One more knot stands for unseen ones.
     testable = layout.ordered | (np.diff(layout.first_knots) <= 4)
     weights = initial_weights(
@@ -176,12 +178,18 @@ def _batches(examples: Examples, rows: np.ndarray, neighbours: int, lanes: int) 
     row_data[:, GROUP] = rows  # so that no row votes on itself
     if examples.groups is not None and np.ptp(examples.groups[rows]):
         row_data[:, GROUP] = np.unique(examples.groups[rows], return_inverse=True)[1]
-    swapped = min(_SWAPS * math.sqrt(1000 / count), 0.3) if classifying and features > 1 else 0
+    swapped = np.array([_LEAST_SWAPS * classifying, _MOST_SWAPS]) * math.sqrt(1000 / count) * (features > 1)
+    least_swaps, most_swaps = (swapped.clip(max=_SWAP_LIMIT) * features * QUERIES).tolist()
+    chance_error = 1.0  # the variance of standardised targets
+    if classifying:
+        shares = np.bincount(row_data[:count, TARGET].astype(np.intp), row_data[:count, WEIGHT]) / count
+        chance_error = float((shares * (1 - shares) ** 2).sum()) + 1e-9
     return Batches(
         positions=examples.positions.astype(np.float32)[rows],
         row_data=row_data,
         rows=count,
-        swaps=round(swapped * features * QUERIES),
+        swaps=(least_swaps, most_swaps),
+        chance_error=chance_error,
         routines=step_routines(lanes, classifying),
     )
 

@@ -19,6 +19,8 @@ from nearkin.search.index import TIE_BAND, Index
 
 _KS = (16, 32, 64, 128)  # far rows get little weight anyway, so k matters little
 _BANDWIDTHS, _FIRST_BANDWIDTH = (0.25, 0.4, 0.6, 0.8, 1.1, 1.6, 3.0), 0.8
+# An ensemble's centred vote does best when it is smoother than one member's best plain vote.
+_ENSEMBLE_K, _ENSEMBLE_WIDENING = 256, 1.25
 _TOLERANCE = 0.002  # a relative loss this much above the least is worth a smaller k
 # The metric was learned with a bandwidth of 1. Another costs this many rows' losses, times log(bandwidth)².
 _BANDWIDTH_PENALTY = 10
@@ -30,10 +32,11 @@ def typical_weight(sample_weights: np.ndarray) -> float:
     return float(counted[: max(1, len(counted) - 1)].mean())
 
 
-def candidate_ks(left_out: NeighborQuery, k: int | None, unit: float) -> list[int]:
+def candidate_ks(left_out: NeighborQuery, k: int | None, unit: float, members: int = 1) -> list[int]:
     """The values of k to try, if any. `unit` is the typical weight of a row with its duplicates."""
     most = math.floor(left_out.encoded.weight_without_one(left_out.groups) * (1 + TIE_BAND))
-    ks = {k} if k else {min(most, math.ceil(rows * unit)) for rows in _KS}
+    counts = (*_KS, _ENSEMBLE_K) if members > 1 else _KS
+    ks = {k} if k else {min(most, math.ceil(rows * unit)) for rows in counts}
     return sorted(each for each in ks if 1 <= each <= most)
 
 
@@ -81,7 +84,8 @@ def rule_for_lone_rows(left_out: NeighborQuery, ks: list[int], tie_break: str) -
 
 def with_centred_weights(rule: VoteRule, ks: list[int], members: int) -> VoteRule:
     """Switch to local linear weights, and to the next of `ks`: a slope needs more rows than a mean."""
-    weighting = rule.weighting._replace(name=CENTRED[rule.weighting.name], members=members)
+    bandwidth = (rule.weighting.bandwidth or 1) * (_ENSEMBLE_WIDENING if members > 1 else 1)
+    weighting = Weighting(CENTRED[rule.weighting.name], bandwidth, members)
     return rule._replace(k=next((k for k in ks if k > (rule.k or 0)), rule.k), weighting=weighting)
 
 

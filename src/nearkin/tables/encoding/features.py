@@ -19,6 +19,7 @@ VALUE, MISSING, LEVEL = "value", "missing", "level"
 _AXIS = "axis "  # followed by a number: one of the axes of a text or vector
 _CYCLES = ("time of day", "day of week", "day of year")
 PIECES = 12  # straight pieces in a number's curve
+_FEW_VALUES = 40  # each gets a knot, since so few may be codes, such as the days of a month
 _FEW_LEVELS, _FEWEST_OF_A_LEVEL = 32, 3  # where levels are many, a rarer one counts as unseen
 _DAY = 86_400
 _SMALLEST = 1e-290  # smaller numbers count as 0, since interpolating between them would overflow
@@ -167,7 +168,7 @@ def _numbers(table: Table, at: int, aspect: str) -> np.ndarray:
 def _knots(numbers: np.ndarray) -> np.ndarray:
     """Quantiles of the sorted numbers. A very frequent value takes only one knot."""
     distinct, counts = np.unique(numbers, return_counts=True)
-    if len(distinct) <= PIECES + 1:
+    if len(distinct) <= _FEW_VALUES:
         return distinct
     cumulative = np.cumsum(np.minimum(counts, len(numbers) / PIECES))
     return np.unique(distinct[np.searchsorted(cumulative, np.linspace(0, cumulative[-1], PIECES + 1))])
