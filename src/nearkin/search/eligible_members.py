@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.jit import kernel
+from nearkin.runtime.jit import inlined, kernel
 from nearkin.search.eligibility import Eligibility, is_eligible
 from nearkin.search.index import Matches, Neighbors
 from nearkin.simd.intrinsics import address_of
+
+_DONE = 2**63 - 1  # sorts after every entry of a heap
 
 
 class Groups(NamedTuple):
@@ -22,24 +24,46 @@ def nearest_members(near: Matches, groups: Groups, eligibility: Eligibility | No
     count = len(near.offsets) - 1
     found = Neighbors.unfilled(count, k)
     rules = eligibility.rules(np.arange(count)) if eligibility else np.empty((0, 0), np.int64)
-    _insert_members(near, Groups(*(part.astype(np.int64, copy=False) for part in groups)), rules, found)
+    work = np.empty((2, np.diff(near.offsets).max(initial=0)), np.int64)
+    _merge_members(near, Groups(*(part.astype(np.int64, copy=False) for part in groups)), rules, found, work)
     return found
 
 
+@inlined
+def _sift_down(heap: np.ndarray, at: int, entry: int) -> None:
+    while (child := 2 * at + 1) < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+        if entry <= heap[child]:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = entry
+
+
 @kernel
-def _insert_members(near: Matches, groups: Groups, rules: np.ndarray, found: Neighbors) -> None:
-    """An insertion sort. Groups come by distance, so only those that tie move any rows."""
-    k = found.rows.shape[1]
+def _merge_members(
+    near: Matches, groups: Groups, rules: np.ndarray, found: Neighbors, work: np.ndarray
+) -> None:
+    """The groups at one distance are merged by row number, through a binary heap.
+
+    An entry holds a group's next row in its upper half, and in its lower the group's number within the tie.
+    """
+    k, cursors = found.rows.shape[1], work[1]
     for query in range(len(found.rows)):
-        distances, rows, count = found.distances[query], found.rows[query], 0
-        for match in range(near.offsets[query], near.offsets[query + 1]):
-            distance, group = near.distances[match], near.rows[match]
-            for row in groups.members[groups.offsets[group] : groups.offsets[group + 1]]:
-                if count == k and (distances[k - 1] < distance or rows[k - 1] < row):
-                    break
+        start, last, count = near.offsets[query], near.offsets[query + 1], 0
+        while start < last and count < k:
+            stop = start + 1
+            while stop < last and near.distances[stop] == near.distances[start]:
+                stop += 1
+            tie, heap = near.rows[start:stop], work[0, : stop - start]
+            for number in range(len(tie) - 1, -1, -1):
+                cursors[number] = groups.offsets[tie[number]]
+                _sift_down(heap, number, groups.members[cursors[number]] << 32 | number)
+            while count < k and heap[0] != _DONE:
+                row, number = heap[0] >> 32, heap[0] & 0xFFFFFFFF
                 if not len(rules) or is_eligible(address_of(rules[query]), row):
-                    slot, count = min(count, k - 1), min(count + 1, k)
-                    while slot and distances[slot - 1] == distance and rows[slot - 1] > row:
-                        distances[slot], rows[slot] = distance, rows[slot - 1]
-                        slot -= 1
-                    distances[slot], rows[slot] = distance, row
+                    found.distances[query, count], found.rows[query, count] = near.distances[start], row
+                    count += 1
+                cursors[number] += 1
+                has_more = cursors[number] < groups.offsets[tie[number] + 1]
+                _sift_down(heap, 0, groups.members[cursors[number]] << 32 | number if has_more else _DONE)
+            start = stop

@@ -44,7 +44,7 @@ class DeduplicatedIndex(MetricIndex):
         if eligibility and eligibility.lists:  # they may name any row, and not only a distinct one
             return self.distinct._nearest(queries, k, threads, eligibility)
         if eligibility:
-            return self._nearest_eligible(queries, k, threads, eligibility)
+            return self._nearest_eligible(queries, k, threads, eligibility, self._usual_groups(k))
         if len(queries) < _FEWEST_GROUPED_QUERIES:
             return self._nearest_by_groups(queries, k, threads)
         firsts, groups = find_duplicates(queries)
@@ -52,11 +52,15 @@ class DeduplicatedIndex(MetricIndex):
         advance(len(queries) - len(firsts))
         return Neighbors(*(field.take(groups, axis=0) for field in found))
 
+    def _usual_groups(self, k: int) -> int:
+        """So many groups usually hold k rows."""
+        return 3 + 3 * k * self.distinct_count // len(self.rows)
+
     def _nearest_by_groups(self, queries: np.ndarray, k: int, threads: int) -> Neighbors:
         """Fetch a few groups, which usually hold k rows. Where they do not, fetch k groups."""
         found = Neighbors.empty(len(queries), k)
         enough = min(k, self.distinct_count)
-        asked = min(enough, 3 + 3 * k * self.distinct_count // len(self.rows))
+        asked = min(enough, self._usual_groups(k))
         if (enough - asked) * len(queries) < _SEARCH_COST:
             asked = enough
         groups, indices = self.distinct._nearest(queries, asked, threads), np.arange(len(queries))
@@ -71,13 +75,21 @@ class DeduplicatedIndex(MetricIndex):
         return found
 
     def _nearest_eligible(
-        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility
+        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility, asked: int
     ) -> Neighbors:
-        """The k nearest groups that have an eligible row hold the answer, unless another ties with them."""
-        asked = min(k + 1, self.distinct_count)
+        """Fetch `asked` groups that have an eligible row. If those are too few, fetch more than k.
+
+        If the last group ties with the k-th row, so may unseen ones, and a radius search finds them all.
+        """
+        asked = min(asked, k + 1, self.distinct_count)
         near = self.distinct._nearest(queries, asked, threads, eligibility.grouped(*self._groups))
         found = nearest_members(near.filled(), self._groups, eligibility, k)
-        tied = np.flatnonzero((found.distances[:, -1] == near.distances[:, -1]) & (near.rows[:, -1] >= 0))
+        has_more = (near.rows[:, -1] >= 0) & (asked < self.distinct_count)
+        tied = np.flatnonzero(has_more & (found.distances[:, -1] == near.distances[:, -1]))
+        if len(short := np.flatnonzero(has_more & (found.rows[:, -1] < 0))):
+            with unreported():
+                again = self._nearest_eligible(queries[short], k, threads, eligibility.of(short), k + 1)
+            found.distances[short], found.rows[short] = again
 
         def expand_ties(positions: np.ndarray, groups: Matches) -> None:
             some = tied[positions]
