@@ -92,7 +92,7 @@ def main():
         parser.error(f"no such set: {', '.join(unknown)}")
     compile_both(options.alone)
     print(
-        "| Set | Rows x width | Extra MB (bound) | nearkin, s (CPU) | pynndescent, s (CPU) | Its recall | Gain |"
+        "| Set | Rows x width | Extra MB (bound) | nearkin, s (CPU) | pynndescent, s (CPU) | Recall | Gain |"
     )
     print("|---|---|--:|--:|--:|--:|--:|")
     for name in options.names or SETS:
