@@ -1,5 +1,6 @@
 """Files as people really save them: units, sentinels, joined exports, slipped rows and less usual formats."""
 
+import os
 from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
@@ -198,7 +199,9 @@ def test_arff_weights_and_comments(load, rows):
 def test_parquet_with_a_fixed_offset(tmp_path, minutes):
     offset, noon = timedelta(minutes=minutes), datetime(2024, 1, 1, 12)
     pd.DataFrame({"t": [noon.replace(tzinfo=timezone(offset))], "y": [1]}).to_parquet(tmp_path / "d")
+    environment = dict(os.environ)
     assert read(tmp_path / "d").X["t"].to_list() == [noon - offset]
+    assert os.environ == environment
 
 
 def test_parquet_folders(tmp_path):
