@@ -2,6 +2,7 @@ import ast
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 import pytest
 
 import nearkin
+from nearkin.persistence import load_predictor, save_predictor
 
 PLAIN = {"target": "status", "plain": True, "ignore": ["branch", "day", "age", "home"]}
 
@@ -162,6 +164,28 @@ def test_forged_ids_are_refused(loans):
     model.ids = {"loan": np.arange(120)}
     model.save("model")
     with pytest.raises(nearkin.DataError, match="ids are not text"):
+        nearkin.Model.load("model")
+
+
+@pytest.mark.parametrize("change", [{"sentinel": ""}, {"spellings": "x"}, {"kind": "text", "sentinel": 1.5}])
+def test_a_forged_column_format_is_refused(loans, change):
+    nearkin.fit(loans, **PLAIN).save("model")
+    predictor, origin = load_predictor("model")
+    origin["schema"]["columns"][0] |= change
+    save_predictor(predictor, origin, "model")
+    with pytest.raises(nearkin.DataError, match="format is unknown"):
+        nearkin.Model.load("model")
+
+
+@pytest.mark.parametrize("part", ["names", "unscaled"])
+def test_a_forged_encoder_is_refused(loans, part):
+    predictor = nearkin.fit(loans, **PLAIN).predictor
+    if part == "names":
+        predictor.encoder.columns.names[0] = 1.5
+    else:
+        predictor = replace(predictor, encoder=replace(predictor.encoder, unscaled=2))
+    save_predictor(predictor, None, "model")
+    with pytest.raises(nearkin.DataError, match=r"not text|no scaling"):
         nearkin.Model.load("model")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nearkin.learning.calibration.probabilities import TemperatureScaling
 from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.predictors.predictor import Predictor
 from nearkin.tables.blocks.ngrams import BUCKETS
+from nearkin.tables.parsing.column import Kind
 
 _LONGEST_CANVAS = 256
 _LONGEST_NGRAM = 16
@@ -40,6 +41,7 @@ def check_predictor(predictor: Predictor) -> None:
     counts, widths, rows = _SIZES[predictor.kind.family](predictor, predictor.encoder)
     targets, columns = predictor.targets, predictor.encoder.columns
     counts += [len(each) for each in (targets.groups, targets.row_labels) if each is not None]
+    _require(columns.names is None or all(isinstance(it, str) for it in columns.names), "a name is not text")
     widths += [] if columns.names is None else [len(columns.names)]
     _require(set(counts) | {targets.encoded.size} == {predictor.size}, "the numbers of rows differ")
     _require(
@@ -83,6 +85,7 @@ Sizes = tuple[list[int], list[int], Any]
 
 def _matrix_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     if encoder.scaling is None:
+        _require(encoder.unscaled is None, "it has unscaled rows, but no scaling")
         return [], [predictor.index.shape[1]], None
     widths = [predictor.index.shape[1], len(encoder.scaling.offset), encoder.unscaled.shape[1]]
     return [encoder.unscaled.shape[0]], widths, np.zeros((1, widths[0]))
@@ -176,9 +179,10 @@ def _check_table(names: Any, columns: Any, formats: Any, axes: Any) -> None:
 def _check_column_format(
     kind: Any, decimal: Any, unit: Any, spellings: Any, sentinel: Any, **rest: Any
 ) -> None:
-    known = kind in ("number", "text", "boolean", "date") and decimal in (None, ".", ",")
+    known = kind in get_args(Kind) and decimal in (None, ".", ",")
     texts = all(isinstance(text, str) for text in [unit, rest["date_format"] or "", *spellings])
-    _require(known and texts and isinstance(sentinel, float | None), "a column's format is unknown")
+    fits = sentinel is None or (isinstance(sentinel, float) and kind == "number")
+    _require(known and texts and fits and not isinstance(spellings, str), "a column's format is unknown")
 
 
 def _is_column(values: Any) -> bool:

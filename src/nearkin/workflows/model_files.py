@@ -13,6 +13,7 @@ from nearkin.io.sniffing import is_model_file
 from nearkin.learning.voting.counting import KERNEL_WEIGHTINGS
 from nearkin.learning.voting.local_linear import CENTRED
 from nearkin.persistence import load_predictor, save_predictor
+from nearkin.persistence.consistency import check_fields
 from nearkin.persistence.container import FAULTS, damaged
 from nearkin.predictors.contents import stored_table
 from nearkin.predictors.predictor import Predictor
@@ -93,7 +94,9 @@ def _checked_origin(origin: dict[str, Any], size: int) -> dict[str, Any]:
     if any(cells.shape != (size,) for cells in per_row):
         raise ValueError("the numbers of rows and of their names differ")
     schema = Schema.from_dict(origin["schema"])
-    words = [[it.name, it.unit, *it.spellings, *it.kept_markers] for it in schema.columns]
+    for column in schema.columns:
+        check_fields("column format", vars(column))
+    words = [[it.name, *it.kept_markers] for it in schema.columns]
     texts = [schema.missing, *words, *(cells.tolist() for cells in ids.values())]
     if any(set(map(type, some)) - {str, type(None)} for some in texts):
         raise ValueError("its names, categories or ids are not text")
