@@ -31,8 +31,9 @@ def nearest_members(near: Matches, groups: Groups, eligibility: Eligibility | No
 
 @inlined
 def _sift_down(heap: np.ndarray, at: int, entry: int) -> None:
-    while (child := 2 * at + 1) < len(heap):
-        child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+    while 2 * at + 1 < len(heap):
+        left, right = 2 * at + 1, min(2 * at + 2, len(heap) - 1)
+        child = right if heap[right] < heap[left] else left
         if entry <= heap[child]:
             break
         heap[at], at = heap[child], child
