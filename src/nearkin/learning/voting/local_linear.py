@@ -61,7 +61,7 @@ def centred_weights(
     measure_lists(distances, rows, sample_weights, float(k), kth_distances, needed_lengths)
     complete, width = np.flatnonzero(batch.positions >= 0), min(needed_lengths.max(), rows.shape[1])
     index = query.index
-    routine = compiled(_CovarianceProduct()).address
+    routines = tuple(compiled(it).address for it in (_CopyMember(), _Centre(), _CovarianceProduct()))
     axes = index.axes if isinstance(index, PerQuerySpaces) else index.shape[1]
     if isinstance(index, CrossFitted):  # whose query has one member: the one that was learned without it
         members = 1
@@ -86,7 +86,7 @@ def centred_weights(
             neighborhoods,
             sample_weights,
             (bandwidth, peaked),
-            routine,
+            routines,
             np.empty((_SCRATCH_ROWS, max(width, axes))),
             np.empty((width, axes // members)),
         )
@@ -94,6 +94,52 @@ def centred_weights(
 
     run_tasks(work, spans(len(complete), 1 + _TASK_VALUES // (width * axes)), query.threads)
     return weights.ravel()
+
+
+@dataclass(frozen=True)
+class _CopyMember:
+    """Copies one member's axes of some points, at its own scale, and gives their distances from a query."""
+
+    def write(
+        self,
+        code: Code,
+        points: Value,
+        query: Value,
+        rows: Value,
+        axes: Value,
+        members: Value,
+        out: Value,
+        distances: Value,
+    ) -> None:
+        scale = members.to(F64)
+        with code.loop(rows) as row:
+            total = Variable(code.constant(0, F64, _LANES))
+
+            def copy(at: Value, mask: Value | None) -> None:
+                values = code.load(points, F64, _LANES, row * axes * members + at, mask)
+                code.store(out, values * scale, row * axes + at, mask)
+                total.set(total.get() + abs(values - code.load(query, F64, _LANES, at, mask)))
+
+            code.over_lanes(axes, _LANES, copy)
+            code.store(distances, total.get().fold() * scale, row)
+
+
+@dataclass(frozen=True)
+class _Centre:
+    """Stores the weighted `mean` of some points, and subtracts it from them."""
+
+    def write(self, code: Code, points: Value, shares: Value, rows: Value, axes: Value, mean: Value) -> None:
+        def centre(at: Value, mask: Value | None) -> None:
+            total = Variable(code.constant(0, F64, _LANES))
+            with code.loop(rows) as row:
+                values = code.load(points, F64, _LANES, row * axes + at, mask)
+                total.set(total.get() + values * code.load(shares, F64, at=row))
+            code.store(mean, total.get(), at, mask)
+            with code.loop(rows) as row:
+                values = code.load(points, F64, _LANES, row * axes + at, mask)
+                code.store(points, values - total.get(), row * axes + at, mask)
+
+        code.over_lanes(axes, _LANES, centre)
 
 
 @dataclass(frozen=True)
@@ -142,13 +188,14 @@ def _weigh(
     neighborhoods: _Neighborhoods,
     sample_weights: np.ndarray,
     shape: tuple[float, bool],
-    multiply: int,
+    routines: tuple[int, ...],
     scratch: np.ndarray,
     member_points: np.ndarray,
 ) -> None:
     """Fill in each neighbour's exponential weight, and correct those nearer than the k-th distance.
 
-    `member_points` is scratch space for one member's points.
+    `member_points` is scratch space for one member's points. `routines` has the addresses of `_CopyMember`,
+    `_Centre` and `_CovarianceProduct`.
     """
     bandwidth, peaked = shape
     shares, factors, row_weights, member_distances, strengths = (
@@ -173,17 +220,15 @@ def _weigh(
             weights[rank] = 0.0
         for member in range(members):
             centre = neighborhoods.queries[query, member * axes : (member + 1) * axes]
-            for rank in range(inside):
-                point, distance = neighborhoods.points[query, rank, member * axes :], 0.0
-                for axis in range(axes):
-                    member_points[rank, axis] = members * point[axis]
-                    distance += abs(point[axis] - centre[axis])
-                member_distances[rank] = members * distance if members > 1 else distances[rank]
+            points = neighborhoods.points[query, 0, member * axes :]
+            call(routines[0], points, centre, inside, axes, members, member_points, member_distances)
+            for rank in range(inside if members == 1 else 0):  # the search's own, to the last bit
+                member_distances[rank] = distances[rank]
             _decay(member_distances[:inside], row_weights, bandwidth, peaked, strengths)
             member_total = _weighted_sum(strengths, row_weights, inside)
             for rank in range(inside):
                 shares[rank], factors[rank] = strengths[rank] * row_weights[rank] / member_total, 1.0
-            _correct(centre, members, member_points, inside, multiply, scratch)
+            _correct(centre, members, member_points, inside, routines, scratch)
             for rank in range(inside):
                 weights[rank] += strengths[rank] * max(factors[rank], 0.0) * (total / member_total / members)
 
@@ -212,30 +257,28 @@ def _weighted_sum(values: np.ndarray, weights: np.ndarray, count: int) -> float:
 
 @subroutine
 def _correct(
-    query: np.ndarray, scale: int, points: np.ndarray, count: int, multiply: int, scratch: np.ndarray
+    query: np.ndarray,
+    scale: int,
+    points: np.ndarray,
+    count: int,
+    routines: tuple[int, ...],
+    scratch: np.ndarray,
 ) -> None:
     """Add (point - mean) . solution to the factors of the first `count` points. See the module's docstring.
 
     The conjugate gradient method builds the solution as a sum of steps. Only its dot products with the points
-    are needed, so each step goes straight into the factors. `multiply` is the address of
-    `_CovarianceProduct`. The query is multiplied by `scale`, and the points are overwritten.
+    are needed, so each step goes straight into the factors. The query is multiplied by `scale`, and the
+    points are overwritten.
     """
     shares, factors, projections = scratch[0], scratch[1], scratch[2]
     mean, residual, direction, product = scratch[3], scratch[4], scratch[5], scratch[6]
     axes, squared_residual = len(query), 0.0
-    for axis in range(axes):
-        mean[axis] = 0
-    for row in range(count):
-        for axis in range(axes):
-            mean[axis] += shares[row] * points[row, axis]
-    for row in range(count):
-        for axis in range(axes):
-            points[row, axis] -= mean[axis]
+    call(routines[1], points, shares, count, axes, mean)
     for axis in range(axes):
         direction[axis] = residual[axis] = scale * query[axis] - mean[axis]
         squared_residual += residual[axis] ** 2
     for _ in range(STEPS):
-        call(multiply, points, shares, count, axes, direction, projections, product)
+        call(routines[2], points, shares, count, axes, direction, projections, product)
         curvature, previous, squared_residual = SOLVED, squared_residual, 0.0
         for axis in range(axes):
             product[axis] += RIDGE * direction[axis]
