@@ -1,5 +1,6 @@
 """Gathers the sections, and fills the page's template with them."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -21,6 +22,7 @@ from nearkin.report.residuals import chart_residuals
 from nearkin.report.scores import Score, score_cards
 from nearkin.report.two_classes import chart_two_classes
 from nearkin.runtime.text import printable
+from nearkin.tables.diagnostics.warnings import ChangedInputWarning
 from nearkin.workflows.evaluating.evaluation import Evaluation
 from nearkin.workflows.evaluating.outcomes import Outcomes
 from nearkin.workflows.evaluating.trials import Trial, evaluation_of
@@ -70,6 +72,12 @@ def render_report(
 
 def draw_evaluation(evaluation: Evaluation, notices: Sequence[str], scores: Sequence[Score] = ()) -> str:
     """Give the HTML of the page. `notices` and `scores` are as in `render_report`."""
+    # The page explains a few chosen rows, such as the worst mistakes, which say nothing about drift.
+    with warnings.catch_warnings(action="ignore", category=ChangedInputWarning):
+        return _draw(evaluation, notices, scores)
+
+
+def _draw(evaluation: Evaluation, notices: Sequence[str], scores: Sequence[Score]) -> str:
     outcomes, first = Outcomes(evaluation.folds), evaluation.folds[0]
     importances = weigh_columns(outcomes)
     showcase = Showcase(first.train, [bar.column for bar in importances.bars[:_SHOWN_COLUMNS]])
