@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from nearkin.tables.diagnostics.warnings import WildTargetWarning
 from nearkin.workflows import loading, splitting
 from nearkin.workflows.estimator_choice import Recipe, choose_estimator, usable_roles
 from nearkin.workflows.inputs import inputs_for, training_inputs
+from nearkin.workflows.keywords import FitKeywords
 from nearkin.workflows.model import Model
 from nearkin.workflows.options import Layout, Learning, Roles, Sampling, grouped
 from nearkin.workflows.presenting import index_labels
@@ -29,7 +30,7 @@ from nearkin.workflows.row_ids import ids_to_keep
 _SAMPLED_ROWS = 2000  # enough to show how far rows lie from their prototypes
 
 
-def fit(data: Any, target: str | int | None = None, **options: Any) -> Model:
+def fit(data: Any, target: str | int | None = None, **options: Unpack[FitKeywords]) -> Model:
     """Learn from all rows of a table or a set of images, as `nearkin fit` does.
 
     Parameters
@@ -60,7 +61,7 @@ def fit(data: Any, target: str | int | None = None, **options: Any) -> Model:
     620.5
     """
     roles, learning, sampling, layout = grouped(
-        options | {"target": target}, Roles, Learning, Sampling, Layout
+        {**options, "target": target}, Roles, Learning, Sampling, Layout
     )
     roles = usable_roles(roles, learning)
     train = splitting.at_most(loading.load_training(data, roles, layout), sampling.max_train, sampling)

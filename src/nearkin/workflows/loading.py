@@ -57,6 +57,9 @@ def _read(data: Any, schema: Schema | None = None, **options: Any) -> Dataset:
             return reader.read(data, schema=schema, **options)
     if isinstance(data, Dataset):
         return _matched(data, schema, options) if schema else _as_read(data, options)
+    data = data.to_dict() if is_pandas(data, "Series") else data
+    if isinstance(data, Mapping):
+        _refuse_dict_of_columns(data, schema)
     records = [data] if isinstance(data, Mapping) else data
     if isinstance(records, list | tuple) and all(isinstance(record, Mapping) for record in records):
         data = frame_of_records(records)
@@ -66,6 +69,14 @@ def _read(data: Any, schema: Schema | None = None, **options: Any) -> Dataset:
             "For arrays, use an estimator such as nearkin.AutoClassifier."
         )
     return read_frame(data, ReadOptions(**options), schema)
+
+
+def _refuse_dict_of_columns(row: Mapping[Any, Any], schema: Schema | None) -> None:
+    has_vectors = schema is not None and any(it.kind == "vector" for it in schema.features)
+    if row and not has_vectors and all(isinstance(it, list | tuple | np.ndarray) for it in row.values()):
+        raise TypeError(
+            "A dict is one row, but this one holds lists. Make a frame of it, or give a list of dicts."
+        )
 
 
 def _read_batches(path: Any, **options: Any) -> Iterator[Dataset]:

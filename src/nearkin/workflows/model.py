@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from nearkin.predictors.predictor import Predictor
 from nearkin.runtime.threads import lock_of
 from nearkin.tables.diagnostics.warnings import leak_notice
 from nearkin.workflows import describing, explaining, model_files, predicting, presenting
+from nearkin.workflows.keywords import LayoutKeywords
 from nearkin.workflows.options import Layout, check_share, check_switches, grouped
 from nearkin.workflows.row_groups import Grouping
 from nearkin.workflows.updating.changes import Changes, updated
@@ -87,13 +88,19 @@ class Model:
         return estimator_of(self.predictor)
 
     def predict(
-        self, rows: Any, *, coverage: float = 0.9, threshold: Any = None, device: str = "cpu", **layout: Any
+        self,
+        rows: Any,
+        *,
+        coverage: float = 0.9,
+        threshold: Any = None,
+        device: str = "cpu",
+        **layout: Unpack[LayoutKeywords],
     ) -> Any:
         """Add a prediction, and how sure it is, to each row.
 
         Parameters
         ----------
-        rows : path, pandas or Polars frame, Dataset, dict or list of dicts
+        rows : path, pandas or Polars frame, Dataset, list of dicts, or one row as a dict or a pandas Series
         coverage : float, default=0.9
             For regression, the share of true values that the conformal intervals hold.
         threshold : float or dict, optional
@@ -108,16 +115,17 @@ class Model:
             The input's columns, then `prediction`, then `confidence` and `probability_CLASS` or `lower` and
             `upper`, then `far`, which marks rows that are unlike all training rows.
         """
+        [reading] = grouped(layout, Layout, named=("coverage", "threshold", "device"))
         check_share("coverage", coverage, example=0.9)
         model = predicting.ready_to_predict(self, device, threshold)
-        return predicting.predict(model, rows, coverage, *grouped(layout, Layout))
+        return predicting.predict(model, rows, coverage, reading)
 
-    def explain(self, rows: Any, **layout: Any) -> Explanations:
+    def explain(self, rows: Any, **layout: Unpack[LayoutKeywords]) -> Explanations:
         """List the training rows that voted for each prediction.
 
         Parameters
         ----------
-        rows : path, pandas or Polars frame, Dataset, dict or list of dicts
+        rows : path, pandas or Polars frame, Dataset, list of dicts, or one row as a dict or a pandas Series
         **layout
             How a file is written, as for `nearkin.read`.
 
@@ -136,13 +144,13 @@ class Model:
         add: bool = False,
         id: str | list[str] | None = None,
         retune: bool = False,
-        **layout: Any,
+        **layout: Unpack[LayoutKeywords],
     ) -> Self:
         """Add training rows, correct those with the same ids, or remove them. If it fails, nothing changes.
 
         Parameters
         ----------
-        rows : path, pandas or Polars frame, Dataset, dict or list of dicts
+        rows : path, pandas or Polars frame, Dataset, list of dicts, or one row as a dict or a pandas Series
             May be left out with `retune`.
         remove : bool, default=False
             Remove these rows. Their ids are enough.
@@ -160,12 +168,13 @@ class Model:
         Model
             This model, whose `last_update` counts the changes.
         """
-        check_switches(remove=remove, add=add, retune=retune)
+        [reading] = grouped(layout, Layout, named=("remove", "add", "id", "retune"))
+        if not isinstance(remove, bool):
+            raise ValueError("remove= is True or False. Give the rows first: update(rows, remove=True).")
+        check_switches(add=add, retune=retune)
         ids = [str(name) for name in ([id] if isinstance(id, str | int) else id or [])]
         with lock_of(self):
-            model = updated(
-                self, rows, *grouped(layout, Layout), remove=remove, add=add, ids=ids, retune=retune
-            )
+            model = updated(self, rows, reading, remove=remove, add=add, ids=ids, retune=retune)
             vars(self).update(vars(model))
         return self
 

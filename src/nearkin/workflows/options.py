@@ -1,5 +1,6 @@
 """The workflows' keywords, in groups. Each has the name of a command's option, and None means not given."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -7,6 +8,8 @@ from os import fspath
 from typing import Any
 
 from nearkin.io.errors import option, shown
+
+_SCIKIT_LEARN_NAMES = {"n_neighbors": "k", "random_state": "seed", "cv": "folds", "test_size": "holdout"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,13 +106,17 @@ class Testing:
             check_share("holdout", self.holdout, example=0.2)
 
 
-def grouped(keywords: dict[str, Any], *groups: type) -> list[Any]:
-    """Sort keywords into an instance of each of `groups`. One that none of them has is a TypeError."""
+def grouped(keywords: Mapping[str, Any], *groups: type, named: Sequence[str] = ()) -> list[Any]:
+    """Sort keywords into an instance of each of `groups`. One that none of them has is a TypeError.
+
+    `named` has the caller's other parameters, so that the error can suggest those too.
+    """
     names = [[field.name for field in fields(group)] for group in groups]
-    known = [name for some in names for name in some]
+    known = [*named, *(name for some in names for name in some)]
     for name in keywords:
         if name not in known:
-            hint = "".join(f" Did you mean {option(it)}?" for it in get_close_matches(name, known, 1))
+            meant = get_close_matches(_SCIKIT_LEARN_NAMES.get(name, name), known, 1)
+            hint = "".join(f" Did you mean {option(it)}?" for it in meant)
             raise TypeError(f"unknown keyword {option(name)}.{hint} The keywords are {', '.join(known)}.")
     return [
         group(**{name: keywords[name] for name in some if keywords.get(name) is not None})

@@ -21,9 +21,9 @@ from nearkin.io.schema import Schema
 _NAME = "the frame"
 
 
-def is_pandas(data: object) -> bool:
-    """Whether this is a pandas frame. It does not import pandas."""
-    return any(it.__name__ == "DataFrame" and it.__module__.startswith("pandas") for it in type(data).__mro__)
+def is_pandas(data: object, kind: str = "DataFrame") -> bool:
+    """Whether this is an instance of the pandas class named `kind`. It does not import pandas."""
+    return any(it.__name__ == kind and it.__module__.startswith("pandas") for it in type(data).__mro__)
 
 
 def read_frame(frame: Any, options: ReadOptions, schema: Schema | None) -> Dataset:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from nearkin.workflows.evaluating.other_splits import other_splits
 from nearkin.workflows.evaluating.related_rows import find_suspects
 from nearkin.workflows.evaluating.two_classes import TwoClasses
 from nearkin.workflows.fitting import fit_dataset
+from nearkin.workflows.keywords import EvaluateKeywords
 from nearkin.workflows.model import Model
 from nearkin.workflows.options import Layout, Learning, Roles, Sampling, Testing, grouped
 from nearkin.workflows.predicting import ready_to_predict
@@ -30,7 +31,7 @@ def evaluate(
     *,
     report: str | PathLike[str] | None = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[EvaluateKeywords],
 ) -> Evaluation:
     """Learn from some rows, and score the predictions on others, as `nearkin evaluate` does.
 
@@ -67,7 +68,15 @@ def evaluate(
     >>> nearkin.evaluate(birds, target="kind", plain=True).to_dict()["accuracy"]
     1.0
     """
-    groups = grouped(options | {"target": target}, Testing, Roles, Learning, Sampling, Layout)
+    groups = grouped(
+        {**options, "target": target},
+        Testing,
+        Roles,
+        Learning,
+        Sampling,
+        Layout,
+        named=("report", "scheduler"),
+    )
     testing, roles, learning, sampling, layout = groups
     splitting.check_testing(testing, roles, learning, sampling)
     sources = [data, testing.test, testing.model, layout.labels, testing.test_labels]
