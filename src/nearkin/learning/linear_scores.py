@@ -10,7 +10,7 @@ from scipy import sparse
 from nearkin.runtime.jit import kernel
 
 _MOST_PASSES = 30
-_TOLERANCE = 0.02  # a pass that changes the dual variables by less than this share is the last
+_TOLERANCE = 0.1  # a pass that changes the dual variables by less than this share is the last
 
 
 def fit_linear(

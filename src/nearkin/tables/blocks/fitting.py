@@ -26,7 +26,7 @@ _TEXT_AXES, _VECTOR_AXES = 8, 16  # principal axes, which keep neighbours alike 
 _MOST_NGRAMS, _MOST_WEIGHTS = 1 << 18, 1 << 23
 _MOST_CHARACTERS = 30_000_000  # to learn from, which bounds the memory where texts are long
 _PRINCIPAL_ROWS = 5000
-_COSTS = (0.01, 0.04, 0.15, 0.6, 2.5, 10.0)
+_COSTS = (0.01, 0.04, 0.15, 0.6, 2.5)
 # A text is left out unless its scores follow the target: significantly, or with this size of effect.
 _SIGNIFICANT_Z, _LEAST_EFFECT = 2.5, 0.1
 
