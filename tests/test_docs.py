@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # A command or a block of Python with one of these words needs a GPU, a cluster or an extra, and is not run.
-NEEDS_AN_EXTRA = re.compile(r"cuda|dask|--scheduler|tensorflow|scanpy|umap")
+NEEDS_AN_EXTRA = re.compile(r"cuda|dask|--embed|embed=|--scheduler|tensorflow|scanpy|umap")
 
 COMMAND = re.compile(r"(?:\$ )?(?:cat (?P<piped>\S+) \| )?(?:\.venv/bin/)?nearkin (?P<arguments>.*)")
 

@@ -85,8 +85,9 @@ def test_photographs_from_folders(tmp_path, embedded):
 def test_pictures_of_any_form_give_the_same_point():
     pictures = [shape("ellipse", 0), shape("rectangle", 1)]
     model = AutoClassifier(1, embed=DINO).fit(pictures, ["round", "square"])
-    distances, rows = model.kneighbors(np.array(pictures) / 255, 1)
-    assert (distances.max(), rows.ravel().tolist()) == (0, [0, 1])
+    pretrained._network(*pretrained.find_model(DINO)).remembered.clear()
+    distances, rows = model.kneighbors(np.array(pictures[1:]) / 255, 1)  # in another batch
+    assert (distances.item(), rows.item()) == (0, 1)
     with pytest.raises(ValueError, match=r"Image 0 .* is no picture"):
         model.predict([[1.0, 2.0]])
 
@@ -94,7 +95,9 @@ def test_pictures_of_any_form_give_the_same_point():
 def test_a_folder_is_a_model_for_as_long_as_its_weights_stay(tmp_path):
     folder, frame = tmp_path / "encoder", tickets(30)
     transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained(folder)
-    config = transformers.BertConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+    config = transformers.BertConfig(
+        hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8
+    )
     transformers.BertModel(config).save_pretrained(folder)
     nearkin.save(AutoClassifier(embed=str(folder)).fit(frame[["text"]], frame["topic"]), tmp_path / "model")
     transformers.BertModel(config).save_pretrained(folder)

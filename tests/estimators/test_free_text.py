@@ -53,6 +53,13 @@ def test_text_and_numbers_share_one_distance():
     assert model.feature_importances_[2] < 0.01
 
 
+def test_useless_text_changes_no_answer():
+    frame = pd.DataFrame({"text": random_words(200), "age": np.linspace(18, 80, 200)})
+    old = frame["age"] + np.arange(200) % 20 > 60
+    found = [AutoClassifier().fit(X, old).predict_proba(X) for X in (frame[["age"]], frame[["text", "age"]])]
+    assert np.abs(found[0] - found[1]).max() < 1e-9
+
+
 def test_missing_text_is_allowed():
     frame = tickets(120)
     frame.loc[::7, "text"] = None

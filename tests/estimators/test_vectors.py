@@ -15,6 +15,7 @@ VECTORS, CLASSES = embeddings(200)
 FRAMES = {
     "pandas arrays": lambda rows: pd.DataFrame({"v": list(rows)}),
     "pandas lists": lambda rows: pd.DataFrame({"v": rows.tolist()}),
+    "written out": lambda rows: pd.DataFrame({"v": list(map(str, rows.tolist()))}),
     "Polars lists": lambda rows: pl.DataFrame({"v": rows.tolist()}),
     "Polars arrays": lambda rows: pl.DataFrame({"v": rows}),
 }
@@ -92,5 +93,5 @@ def test_a_bad_list_is_refused(cell, message):
 
 
 def test_prototypes_refuse_lists():
-    with pytest.raises(TypeError, match="'v' holds lists"):
+    with pytest.raises(ValueError, match="'v' holds lists"):
         PrototypeClassifier().fit(pl.DataFrame({"v": VECTORS}), CLASSES)

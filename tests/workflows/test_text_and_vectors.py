@@ -63,12 +63,15 @@ def test_the_report_shows_the_neighbours_text(frame, tmp_path):
     assert any(text in page for text in frame["text"])
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
 def test_a_column_of_lists_in_a_file(tmp_path, suffix):
     vectors, classes = embeddings(120)
     cells = [None, *vectors[1:].tolist()]
     table, path = pl.DataFrame({"kind": classes, "v": cells}), tmp_path / f"rows.{suffix}"
-    table.write_parquet(path) if suffix == "parquet" else table.write_ndjson(path)
+    if suffix == "csv":
+        pd.DataFrame({"kind": classes, "v": cells}).to_csv(path, index=False)
+    else:
+        table.write_parquet(path) if suffix == "parquet" else table.write_ndjson(path)
     model = nearkin.fit(path, target="kind")
     model.save(tmp_path / "model")
     found = nearkin.Model.load(tmp_path / "model").predict(path)

@@ -5,15 +5,28 @@ from typing import Any
 import numpy as np
 
 from nearkin.images.depth import BYTE_WHITE, guess_white_level, rescaled
+from nearkin.runtime.threads import spans
 from nearkin.tables.blocks.pretrained import Pretrained
 from nearkin.tables.columns import Table, is_frame
 
+_ROUNDING = 1e-4  # two runs of a network on one picture give embeddings that are nearer than this
+_BATCH_PAIRS = 1 << 24
 
-def embed_pictures(model: Pretrained, X: Any) -> Table:
-    """X is an array of pictures, or a list of arrays or of Pillow's images, of any sizes."""
+
+def embed_pictures(model: Pretrained, X: Any, training: Table | None = None) -> Table:
+    """X is an array of pictures, or a list of arrays or of Pillow's images, of any sizes.
+
+    A picture that is in `training` gets exactly its embedding there, so that it can be found and removed.
+    """
     if is_frame(X) or not len(X):
         raise ValueError(f"The model {model.name!r} embeds pictures, but X holds none.")
-    return Table(["picture"], [model.embed([_as_rgb(picture, at) for at, picture in enumerate(X)])])
+    vectors = model.embed([_as_rgb(picture, at) for at, picture in enumerate(X)])
+    for known in [] if training is None else training.columns:
+        for span in spans(len(vectors), 1 + _BATCH_PAIRS // len(known)):
+            nearest = known[(vectors[span] @ known.T).argmax(axis=1)]
+            is_same = np.linalg.norm(nearest - vectors[span], axis=1, keepdims=True) < _ROUNDING
+            vectors[span] = np.where(is_same, nearest, vectors[span])
+    return Table(["picture"], [vectors])
 
 
 def _as_rgb(picture: Any, position: int) -> np.ndarray:

@@ -137,7 +137,7 @@ class TableEncoder(UpdatableEncoder):
 
     def _read(self, X: Any, needed: list[int]) -> Table:
         if self.picture_model:
-            rows = embed_pictures(self.picture_model, X)
+            rows = embed_pictures(self.picture_model, X, self.table)
         else:
             rows = read_like(X, self.table, needed, self.columns.names is not None, self.columns.owner)
         return rows._replace(
@@ -272,24 +272,31 @@ def fit_table(kind: Kind, params: Params, data: TrainingData) -> Predictor:
     if kind.task == "regression" and data.y is not None:
         data = data._replace(y=without_sentinel(data.y))
     data, unlabelled = fill_unlabelled(data)
-    model = None if params.embed is None else find_model(params.embed)
-    picture_model = model if model and model.takes_pictures else None
-    table, texts = (
-        (embed_pictures(picture_model, data.X), [])
-        if picture_model
-        else read_with_texts(data.X, params.free_text)
-    )
-    if model and not (picture_model or texts):
-        raise ValueError(
-            f"The model {model.name!r} embeds text, but no column holds free text. Name one "
-            "as free text, or drop the model."
-        )
+    table, texts, picture_model = _read_training(data.X, params)
     columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if has_names(data.X) else None)
     targets = read_targets(kind, params, data, table.shape[0])
-    fitted = _fit(kind, params, columns, table, targets, {}, dict.fromkeys(texts, model), picture_model)
+    fitted = _fit(kind, params, columns, table, targets, {}, texts, picture_model)
     for notice in wild_target_notices(fitted.targets):
         warn(notice, WildTargetWarning)
     return replace(fitted, findings=fitted.findings | {"n_unlabelled_": unlabelled})
+
+
+def _read_training(X: Any, params: Params) -> tuple[Table, dict[str, Pretrained | None], Pretrained | None]:
+    """Give the table, its columns of free text with their model, and the model if X holds pictures."""
+    model = None if params.embed is None else find_model(params.embed)
+    if model and model.takes_pictures:
+        return embed_pictures(model, X), {}, model
+    if model and getattr(X, "ndim", 2) > 2:
+        raise ValueError(
+            f"The model {model.name!r} embeds text, and not pictures. Try facebook/dinov2-small."
+        )
+    table, texts = read_with_texts(X, params.free_text)
+    if model and not texts:
+        raise ValueError(
+            f"The model {model.name!r} embeds text, but no column holds free text. Name one as free text, or "
+            "drop the model."
+        )
+    return table, dict.fromkeys(texts, model), None
 
 
 def _fit(

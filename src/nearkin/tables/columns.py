@@ -120,6 +120,9 @@ def read_declared(X: Any, as_text: Sequence[str | int]) -> tuple[Table, set[str]
         if _has_lists(column):
             typed.append(as_vectors(column, name))
             continue
+        if name in parsed and parsed[name][0].kind == VECTOR:
+            typed.append(as_vectors(column, name, parsed[name][0].width))
+            continue
         if name in parsed:
             described, values = parsed[name]
         else:
@@ -206,7 +209,8 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
         column, kind, name = columns[at], kind_of(training.columns[at]), training.names[at]
         try:
             if kind == VECTOR:
-                return as_vectors(column, name, training.columns[at].shape[1])
+                known = training.columns[at]  # in its precision, so that equal vectors stay equal
+                return as_vectors(column, name, known.shape[1]).astype(known.dtype, copy=False)
             if _has_lists(column):
                 raise ValueError(f"Column {name!r} holds lists, but did not in training.")
             # Unused text is only shown, and is best shown as it was given.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -14,11 +15,12 @@ def is_list(value: object) -> bool:
     return isinstance(value, list | tuple | np.ndarray)
 
 
-def as_vectors(cells: np.ndarray, name: str, width: int | None = None) -> np.ndarray:
+def as_vectors(column: np.ndarray, name: str, width: int | None = None) -> np.ndarray:
     """Stack a column of lists into a (rows, width) array of floats. A missing or empty cell is all NaN.
 
     Without a `width`, that of the first list holds.
     """
+    cells = [_spelt(cell) if isinstance(cell, str) else cell for cell in column]
     rows = [row for row, cell in enumerate(cells) if _has_numbers(cell, name, row)]
     width = width or (len(cells[rows[0]]) if rows else 1)
     if (odd := next((row for row in rows if len(cells[row]) != width), None)) is not None:
@@ -41,6 +43,14 @@ def as_vectors(cells: np.ndarray, name: str, width: int | None = None) -> np.nda
     vectors = np.full((len(cells), width), np.nan, known.dtype)
     vectors[rows] = known
     return vectors
+
+
+def _spelt(text: str) -> Any:
+    """The numbers in a text such as "[1, 2]", or else the text."""
+    try:
+        return np.array(text.strip("[] ").replace(",", " ").split(), np.float64)
+    except ValueError:
+        return text
 
 
 def _has_numbers(cell: object, name: str, row: int) -> bool:

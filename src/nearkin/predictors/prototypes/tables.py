@@ -23,7 +23,9 @@ def as_table(X: Any) -> Table | None:
             return None
     table = read_table(X)
     if lists := [name for name, column in zip(table.names, table.columns, strict=True) if column.ndim == 2]:
-        raise TypeError(f"Column {lists[0]!r} holds lists. Give each value its own column.")
+        raise ValueError(
+            f"Column {lists[0]!r} holds lists, which prototypes cannot use. Give each value its own column."
+        )
     plain = all(kind_of(column) == NUMBER and not is_missing(column).any() for column in table.columns)
     return None if plain and table.shape[1] > MOST_OWN_AXES else table
 

@@ -1,6 +1,7 @@
 """Finds a table's columns of text and vectors, and gives the table their axes."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,8 @@ def fit_blocks(
 
     others = sorted(set(used).difference(*(block.columns for block in blocks)))
     axes = {}
+    # With random numbers of their own, blocks that turn out useless leave the rest of the fit as it was.
+    random = np.random.default_rng(deepcopy(random).integers(2**63))
     for at, block in enumerate(blocks):
         if learning:
             blocks[at], own = learn_block(block, table, others, encoded, sample, random, threads)

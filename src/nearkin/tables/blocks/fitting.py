@@ -20,7 +20,7 @@ from nearkin.tables.duplicates import number_values
 from nearkin.tables.encoding.features import knot_positions, plain_features
 from nearkin.tables.encoding.fitting import LearningSample
 
-_FOLDS = 10
+_MOST_FOLDS, _FEWEST_FOLDS, _MANY_ROWS = 10, 5, 20_000  # more folds gain a little, and cost much on many rows
 _MOST_SCORES = 96  # more classes than this get random codes of this length
 _TEXT_AXES, _VECTOR_AXES = 8, 16  # principal axes, which keep neighbours alike in what no linear score sees
 _MOST_NGRAMS, _MOST_WEIGHTS = 1 << 18, 1 << 23
@@ -28,7 +28,7 @@ _MOST_CHARACTERS = 30_000_000  # to learn from, which bounds the memory where te
 _PRINCIPAL_ROWS = 5000
 _COSTS = (0.01, 0.04, 0.15, 0.6, 2.5)
 # A text is left out unless its scores follow the target: significantly, or with this size of effect.
-_SIGNIFICANT_Z, _LEAST_EFFECT = 2.5, 0.1
+_SIGNIFICANT_Z, _LEAST_EFFECT = 3.0, 0.25
 
 
 class _Task(NamedTuple):
@@ -137,8 +137,8 @@ def _task(
             of_classes = 2 * np.eye(classes)[:, int(classes == 2) :] - 1
         codes = of_classes.astype(np.float32)[targets.astype(np.intp)]
     firsts, units = np.unique(units, return_index=True, return_inverse=True)[1:]
-    folds = np.empty(len(firsts), np.intp)
-    folds[np.lexsort((random.random(len(firsts)), targets[firsts]))] = np.arange(len(firsts)) % _FOLDS
+    folds, count = np.empty(len(firsts), np.intp), _MOST_FOLDS if len(rows) < _MANY_ROWS else _FEWEST_FOLDS
+    folds[np.lexsort((random.random(len(firsts)), targets[firsts]))] = np.arange(len(firsts)) % count
     weights = sample_weights / sample_weights.mean()
     return _Task(codes, encoded.class_weights is not None, weights, folds[units], _indicators(table, others))
 
@@ -162,21 +162,22 @@ def _cross_fit(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     """Give the folds' mean weights and offsets, the out-of-fold scores, and whether those are useful."""
     joint, width = sparse.hstack([features, task.others], "csr"), features.shape[1]
-    cost, randoms = _choose_cost(joint, task, random), random.spawn(_FOLDS)
+    folds = range(task.folds.max() + 1)
+    cost, randoms = _choose_cost(joint, task, random), random.spawn(len(folds))
     fitted: dict[int, np.ndarray] = {}
 
     def fit(fold: int) -> None:
         costs = cost * task.sample_weights * (task.folds != fold)
         fitted[fold] = fit_linear(joint, task.codes, costs, task.is_classes, randoms[fold])
 
-    run_tasks(fit, range(_FOLDS), threads)
+    run_tasks(fit, folds, threads)
     usual_others = np.asarray(task.others.mean(axis=0), np.float32)
     scores, residuals = np.empty(task.codes.shape, np.float32), np.empty(task.codes.shape, np.float32)
     for fold, weights in fitted.items():
         rows = np.flatnonzero(task.folds == fold)
         scores[rows] = features[rows] @ weights[:width] + usual_others @ weights[width:]
         residuals[rows] = task.codes[rows] - task.others[rows] @ weights[width:]
-    mean = sum((fitted[fold] for fold in range(1, _FOLDS)), fitted[0]) / np.float32(_FOLDS)
+    mean = sum((fitted[fold] for fold in folds[1:]), fitted[0]) / np.float32(len(folds))
     agreement = ((scores - scores.mean(axis=0)) * (residuals - residuals.mean(axis=0))).sum(axis=1)
     z = agreement.sum() / (np.linalg.norm(agreement) or 1)
     is_useful = z > min(_SIGNIFICANT_Z, _LEAST_EFFECT * len(scores) ** 0.5)
@@ -184,7 +185,7 @@ def _cross_fit(
 
 
 def _choose_cost(features: sparse.csr_array, task: _Task, random: np.random.Generator) -> float:
-    """Weaken the regularisation for as long as that lowers the loss on a third of the rows."""
+    """Weaken the regularisation for as long as that lowers the loss on some held-out folds."""
     is_held = task.folds % 3 == 0
     held, codes, best = features[is_held], task.codes[is_held], (np.inf, _COSTS[0])
     for cost in _COSTS:

@@ -4,7 +4,7 @@ import json
 import os
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ class Pretrained(NamedTuple):
         for span in _with_progress(spans(len(waiting), network.batch_size), self.name):
             found.update(zip(waiting[span], network.run([new[key] for key in waiting[span]]), strict=True))
         network.remember({key: found[key] for key in waiting})
-        return np.array([found[key] for key in keys], np.float32).reshape(len(keys), -1)
+        return np.array([found[key] for key in keys], np.float32)
 
     @property
     def takes_pictures(self) -> bool:
@@ -65,20 +65,24 @@ class _Network:
             self.takes_pictures = self._model.main_input_name == "pixel_values"
             preparing = transformers.AutoImageProcessor if self.takes_pictures else transformers.AutoTokenizer
             self._prepare = preparing.from_pretrained(name, **safely)
-            pooling = transformers.utils.cached_file(
-                name, "1_Pooling/config.json", _raise_exceptions_for_missing_entries=False, **version
-            )
-        self._uses_first_token = pooling and json.loads(Path(pooling).read_text()).get(
-            "pooling_mode_cls_token"
-        )
+            self._uses_first_token = False
+            with suppress(OSError):  # only the models of sentence-transformers say how they pool their tokens
+                pooling = Path(transformers.utils.cached_file(name, "1_Pooling/config.json", **version))
+                self._uses_first_token = json.loads(pooling.read_text()).get("pooling_mode_cls_token", False)
         self.batch_size = _PICTURE_BATCH if self.takes_pictures else _TEXT_BATCH
 
     def run(self, items: list[Any]) -> np.ndarray:
         import torch
 
-        with torch.inference_mode():
-            vectors = self._of_pictures(items) if self.takes_pictures else self._of_texts(items)
-            return torch.nn.functional.normalize(vectors.flatten(1)).numpy()
+        try:
+            with torch.inference_mode():
+                vectors = self._of_pictures(items) if self.takes_pictures else self._of_texts(items)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(
+                f"The model {self._model.name_or_path!r} gives no embeddings. It must be an encoder of texts "
+                f"alone or of pictures alone: {_first_line(error)}."
+            ) from error
+        return torch.nn.functional.normalize(vectors.flatten(1)).numpy()
 
     def _of_pictures(self, pictures: list[np.ndarray]) -> Any:
         output = self._model(
@@ -121,7 +125,7 @@ def _loading(name: str) -> Iterator[Any]:
     try:
         yield transformers
     except (OSError, ValueError, ImportError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = _first_line(error)
         raise ValueError(
             f"Cannot load the model {name!r}, which must be a name on Hugging Face or a folder: {cause}."
         ) from error
@@ -129,6 +133,10 @@ def _loading(name: str) -> Iterator[Any]:
         logging.set_verbosity(verbosity)
         if has_bars:
             logging.enable_progress_bar()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
 
 
 def _with_progress(batches: list[slice], name: str) -> Iterator[slice]:

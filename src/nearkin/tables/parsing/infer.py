@@ -11,6 +11,8 @@ from nearkin.tables.parsing.raw_column import RawColumn, spread_sample
 
 _FEW_LEVELS = 12  # as on a scale of grades. Measurements have more distinct values
 _MOST_UNITS = 3  # more distinct suffixes are words, as in street addresses
+# Shorter lists may be categories, as the interval [0, 5] is.
+_WRITTEN_VECTOR = r"^\[\s*(?:[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?[,\s]+){7}[-+0-9.eE,\s]+\]$"
 _SHORTEST_CODE = 4  # digits, as in a postcode
 
 
@@ -18,8 +20,7 @@ def infer_column(raw: RawColumn) -> Column:
     """A few cells may not fit the inferred type. Converting then refuses them by name."""
     name = raw.name
     if native_kind(raw) == "vector":
-        lengths = raw.values.cast(pl.List(pl.Float64)).list.len()
-        return Column(name, "vector", width=lengths.filter(lengths > 0).mode().sort().first() or 1)  # type: ignore[arg-type]
+        return _vector_column(name, raw.values.cast(pl.List(pl.Float64)).list.len())
     if not raw.is_text:
         return Column(name, native_kind(raw) or "text")
     if raw.is_plain:
@@ -29,12 +30,19 @@ def infer_column(raw: RawColumn) -> Column:
         sample = spread_sample(clean_values(raw.values))
     if sample.is_empty():
         return text_column(raw) if set(raw.cleaned) - {None, "NA"} else Column(name, "number")
+    if sample.str.contains(_WRITTEN_VECTOR).all():
+        return _vector_column(name, sample.str.count_matches(r"[^\[\],\s]+"))
     if sample.str.contains("(?i)^(?:true|false)$").all():
         return Column(name, "boolean")
     # Beside a few levels, as in "none, 1, 2", the word is a level too.
     if not sample.str.contains(r"\d").any() or ("none" in raw.sample and sample.n_unique() <= _FEW_LEVELS):
         return text_column(raw)
     return _temporal_column(name, sample) or _number_column(raw, sample) or text_column(raw)
+
+
+def _vector_column(name: str, lengths: pl.Series) -> Column:
+    """The commonest length holds, and converting refuses the others."""
+    return Column(name, "vector", width=min(lengths.filter(lengths > 0).mode(), default=1))
 
 
 def text_column(raw: RawColumn) -> Column:
