@@ -63,6 +63,12 @@ def test_a_repeating_id_gets_the_score_on_unseen_groups(ids, alike, options):
     assert other["interval"][0] < other["accuracy"] < other["interval"][1]
 
 
+def test_columns_of_vectors_and_lists_are_no_ids():
+    vectors, codes = noise(5).to_numpy()[PATIENT], [[number] for number in NUMBERS]
+    table = visits(TEXTS, alike=True).with_columns(pl.Series("scan", vectors), pl.Series("codes", codes))
+    assert [other["column"] for other in second_scores(table, ignore="codes", folds=2)] == ["patient_id"]
+
+
 def test_subjects_who_each_have_every_class_are_found_by_their_neighbours():
     subject, moving = np.arange(ROWS) // 10, np.arange(ROWS) % 2
     table = (noise()[2 * subject + moving] + noise(2) * 0.01).with_columns(subject=subject, y=moving)

@@ -22,6 +22,7 @@ from nearkin.workflows.splitting import group_names, numbered
 
 _SAMPLED_ROWS, _SEARCHED_ROWS = 10_000, 200
 _WIDEST = 200  # in a wider table, a column of numbers is checked only if its name suggests it
+_OTHER_TYPES = pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime  # that an id or a time may have
 _FEWEST_PAIRS = 20
 _LEAST_LIKENESS = 0.05
 _LEAST_LIKENESS_OF_NUMBERS = 0.3  # not named as ids. Near-duplicate rows give a measurement up to 0.25
@@ -60,6 +61,7 @@ def find_suspects(data: Dataset) -> Suspects | None:
     features = data.X[rows] if isinstance(data.X, pl.DataFrame) else pl.Series(rows).to_frame()
     hashes = features.hash_rows().to_numpy()
     columns = [it for frame in (data.X, data.aside) if isinstance(frame, pl.DataFrame) for it in frame]
+    columns = [it for it in columns if it.dtype.is_numeric() or it.dtype in _OTHER_TYPES]
     ids, times = [], []
     for cells in columns:
         if len(columns) > _WIDEST and cells.dtype.is_numeric() and not _has_telling_name(cells):
