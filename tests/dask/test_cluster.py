@@ -265,6 +265,7 @@ def test_the_command_agrees_with_one_file(client, folder, options):
     assert remote.exit_code == 0, remote.stderr
     local = json.loads(evaluate(whole, "--plain", *words).stdout)
     context = {"split", "interval", "baseline", "log_loss", "repeats", "changed_columns", "notices"}
+    context.add("other_splits")
     assert json.loads(remote.stdout) == {key: value for key, value in local.items() if key not in context}
 
 
