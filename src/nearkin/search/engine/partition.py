@@ -26,7 +26,7 @@ from nearkin.simd.tile import AllScores, Tile
 _ROUNDS = 3  # of k-means. More would barely tighten the cells.
 
 
-class Scorer(NamedTuple):
+class CentreScorer(NamedTuple):
     """How a kernel scores a tile of codes against every centre. Each thread needs its own."""
 
     routine: int
@@ -56,9 +56,9 @@ class Centres:
             codes = np.where(sizes, np.rint(sums / np.maximum(sizes, 1)), codes).astype(codes.dtype)
         return cls(tile, quantizer, codes[kd_order(codes.astype(np.float32), 2, 1)])
 
-    def scorer(self, tile: Tile) -> Scorer:
+    def scorer(self, tile: Tile) -> CentreScorer:
         scores = aligned_empty((tile.queries, len(self.codes)), np.float32)
-        return Scorer(compiled(AllScores(tile)).address, self._panels, scores)
+        return CentreScorer(compiled(AllScores(tile)).address, self._panels, scores)
 
     def nearest(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
         """The cell of each code."""
@@ -85,7 +85,7 @@ class Centres:
 
 
 @inlined
-def score_centres(scorer: Scorer, queries: QueryCodes, query: int) -> int:
+def score_centres(scorer: CentreScorer, queries: QueryCodes, query: int) -> int:
     """Return the query's line of `scorer.scores`. Call it for each query in turn: it fills a tile at once."""
     line, centres = query % len(scorer.scores), scorer.centres
     if not line:
@@ -102,7 +102,7 @@ def invert_slopes(scores: np.ndarray) -> None:
 
 
 @kernel
-def _assign(scorer: Scorer, codes: QueryCodes, nearest: np.ndarray, cells: np.ndarray) -> None:
+def _assign(scorer: CentreScorer, codes: QueryCodes, nearest: np.ndarray, cells: np.ndarray) -> None:
     for row in range(len(cells)):
         scores = scorer.scores[score_centres(scorer, codes, row)]
         lane_minima(scores, len(scores), nearest)
@@ -119,7 +119,7 @@ def _add_to_cells(codes: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> Non
 
 @kernel
 def _lower_margins(
-    scorer: Scorer, codes: QueryCodes, cells: np.ndarray, first: int, error: float, margins: np.ndarray
+    scorer: CentreScorer, codes: QueryCodes, cells: np.ndarray, first: int, error: float, margins: np.ndarray
 ) -> None:
     for row in range(len(cells)):
         scores, least = scorer.scores[score_centres(scorer, codes, row)], margins[cells[row] - first]

@@ -18,7 +18,7 @@ from nearkin.search.engine.collector import (
     start_query,
 )
 from nearkin.search.engine.panels import Panels, QueryCodes
-from nearkin.search.engine.partition import Scorer, invert_slopes, score_centres
+from nearkin.search.engine.partition import CentreScorer, invert_slopes, score_centres
 from nearkin.simd.intrinsics import LANES, address_of, call, lane_minima, list_bits, mask_up_to
 
 LONGEST_RUN = 8  # of panels in one call of a tile
@@ -40,8 +40,8 @@ class Cells(NamedTuple):
 class Visits(NamedTuple):
     """A task's scratch space for choosing cells."""
 
-    scorer: Scorer
-    home_scorer: Scorer  # for one centre at a time
+    scorer: CentreScorer
+    home_scorer: CentreScorer  # for one centre at a time
     nearest: np.ndarray  # (queries, LANES): near cells, home first
     wanted: np.ndarray  # (words, cells): a bit for each query that has to scan the cell in this round
 
