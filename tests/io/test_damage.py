@@ -21,7 +21,8 @@ from tests.io.saved_models import make
 
 SAMPLES = fuzzing.samples()
 TRIED_APART = ("book.xls", "book.xlsb", "book.ods")  # each seed starts a process
-MODELS = make.HERE / "format-1"
+# The oldest file of each model, so that migrations meet forged files too.
+MODELS = {path.stem: path for path in sorted(make.HERE.glob("format-*/*.nearkin"), reverse=True)}
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -29,9 +30,9 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, name):
     assert fuzzing.outcomes(tmp_path, name, SAMPLES[name], range(6 if name in TRIED_APART else 30))["refused"]
 
 
-@pytest.mark.parametrize("name", make.recipes())
+@pytest.mark.parametrize("name", sorted(MODELS.keys() & make.recipes()))
 def test_a_forged_model_answers_or_is_clearly_refused(tmp_path, name):
-    counts = forging.outcomes(tmp_path, MODELS / f"{name}.nearkin", range(30), make.recipes()[name][1])
+    counts = forging.outcomes(tmp_path, MODELS[name], range(30), make.recipes()[name][1])
     assert {"refused"} <= set(counts) <= {"refused", "loaded", "refused in use"}
 
 
@@ -148,7 +149,7 @@ def test_a_panic_of_the_spreadsheet_library_is_an_error_and_prints_nothing(load,
     ],
 )
 def test_parts_that_do_not_fit_never_reach_a_kernel(tmp_path, name, place, change, message):
-    version, structure, tensors = read_container(MODELS / f"{name}.nearkin")
+    version, structure, tensors = read_container(MODELS[name])
     node = structure["estimator"]
     for step in place.split("."):
         parent, key = (node, int(step)) if step.isdecimal() else (node["object"]["fields"], step)
@@ -165,9 +166,9 @@ def test_parts_that_do_not_fit_never_reach_a_kernel(tmp_path, name, place, chang
     "name", ["classifier", "radius-regressor", "kernel-density", "auto-regressor", "prototypes"]
 )
 def test_a_model_without_one_of_its_fields_is_refused_or_answers_alike(tmp_path, name):
-    version, structure, tensors = read_container(MODELS / f"{name}.nearkin")
+    version, structure, tensors = read_container(MODELS[name])
     stored, form = structure["estimator"]["object"], make.recipes()[name][1]
-    fields, expected = stored["fields"], make.answers(nearkin.load(MODELS / f"{name}.nearkin"), form)
+    fields, expected = stored["fields"], make.answers(nearkin.load(MODELS[name]), form)
     for field in fields.keys() - {"feature_names_in_"}:  # a model need have no names
         stored["fields"] = {key: value for key, value in fields.items() if key != field}
         write_container(path := tmp_path / "model", structure, tensors, version)
