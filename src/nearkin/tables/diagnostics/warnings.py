@@ -49,7 +49,17 @@ class IgnoredColumnWarning(UserWarning):
 
 
 class WildTargetWarning(UserWarning):
-    """A few targets lie so far from all others that they may be errors."""
+    """A few targets lie so far from all others that they may be errors.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> X, prices = np.arange(100.0)[:, None], np.append(np.arange(99.0), 1e9)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = nearkin.AutoRegressor().fit(X, prices)
+    >>> nearkin.WildTargetWarning in [warning.category for warning in caught]
+    True
+    """
 
 
 def wild_target_notice(places: list[str], values: list[float]) -> str:
