@@ -20,11 +20,11 @@ class _KnownAnswers(BaseEstimator):
         return self.scorer.decode(self.answers)
 
 
-class KnownValues(RegressorMixin, _KnownAnswers):
+class KnownRegressor(RegressorMixin, _KnownAnswers):
     pass
 
 
-class KnownClasses(ClassifierMixin, _KnownAnswers):
+class KnownClassifier(ClassifierMixin, _KnownAnswers):
     def predict_proba(self, X: Any) -> Any:
         probabilities = self.probabilities()
         return probabilities if len(probabilities) > 1 else probabilities[0]

@@ -44,11 +44,11 @@ class Scorer(NamedTuple):
             )
         from sklearn.metrics import get_scorer  # imported late, since it takes half a second
 
-        from nearkin.learning.tuning.known_answers import KnownClasses, KnownValues
+        from nearkin.learning.tuning.known_answers import KnownClassifier, KnownRegressor
 
         scorer, targets = get_scorer(scoring), self.decode(truth)
         options = {} if weights is None else {"sample_weight": weights}
-        stand_in = KnownClasses if classifying else KnownValues
+        stand_in = KnownClassifier if classifying else KnownRegressor
         scores = np.full(answers.shape[2], np.nan)
         for candidate in np.flatnonzero(~np.isnan(answers).any(axis=(0, 1))).tolist():
             model = stand_in(self, answers[:, :, candidate], partial(probabilities, candidate))
