@@ -92,7 +92,8 @@ def _is_embedding(rows: np.ndarray) -> bool:
     if len(rows) < _FEWEST_ROWS or not 0.25 < (rows < 0).mean() < 0.75 or not (rows % 1).any():
         return False
     lengths = np.linalg.norm(rows, axis=1)
-    if lengths.std() < 0.01 * lengths.mean():
+    # The lengths of rows of d independent columns vary by 1 / sqrt(2d), which is little where d is large.
+    if lengths.std() < min(0.01, 0.2 / rows.shape[1] ** 0.5) * lengths.mean():
         return True
     spreads = rows.std(axis=0)
     low, high = np.quantile(spreads, [0.1, 0.9])
