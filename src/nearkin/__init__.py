@@ -68,10 +68,12 @@ _HOMES: dict[str, str] = {
 __all__ = sorted(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"nearkin.{_HOMES[name]}"), name))
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module(f"nearkin.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

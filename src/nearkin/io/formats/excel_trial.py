@@ -14,7 +14,6 @@ CELL_BYTES = 48  # the library holds a sheet as a full rectangle, and then copie
 
 
 def main(memory: int, seconds: int) -> None:
-    sys.modules["pyarrow"] = None  # type: ignore[assignment]  # optional, and slow to import
     import fastexcel
     from python_calamine import CalamineError, CalamineWorkbook
 
