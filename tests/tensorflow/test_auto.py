@@ -88,7 +88,7 @@ def test_text_and_dates_are_refused_by_name(tf):
 
     days = np.datetime64("2020-01-01") + np.arange(12) % 5
     frame = pl.DataFrame({"size": np.arange(12) % 7, "coat": ["fur", "down"] * 6, "seen": days})
-    with pytest.raises(ValueError, match="text or dates stand in 'coat', 'seen'"):
+    with pytest.raises(ValueError, match="text, vectors or dates stand in 'coat', 'seen'"):
         to_module(AutoClassifier().fit(frame, [0, 1] * 6))
 
 
