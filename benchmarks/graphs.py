@@ -1,6 +1,7 @@
 """Times fit plus all 15 neighbours of every row, beside pynndescent at its defaults. Needs Linux."""
 
 import argparse
+import gc
 import sys
 import time
 from pathlib import Path
@@ -51,6 +52,7 @@ def distances_to(rows, sample, found):
 def compare(name, rows, alone):
     sample = np.random.default_rng(0).choice(len(rows), CHECKED_ROWS, replace=False)
     truth = nearest_distances(rows, sample)
+    gc.collect()  # or the last set could be freed during the measurement
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak of memory
     before = resident_bytes("VmRSS")
     found, seconds, cpu = timed(ours, rows)
