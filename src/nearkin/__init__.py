@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nearkin.estimators.prototype import PrototypeClassifier as PrototypeClassifier
     from nearkin.estimators.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearkin.estimators.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators.similar import AutoNeighbors as AutoNeighbors
     from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
     from nearkin.estimators.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
@@ -30,7 +31,10 @@ if TYPE_CHECKING:
     from nearkin.workflows.evaluating.evaluate import evaluate as evaluate
     from nearkin.workflows.evaluating.evaluation import Evaluation as Evaluation
     from nearkin.workflows.fitting import fit as fit
+    from nearkin.workflows.join import join as join
+    from nearkin.workflows.join_summary import JoinSummary as JoinSummary
     from nearkin.workflows.model import Model as Model
+    from nearkin.workflows.neighbors import neighbors as neighbors
 
 __version__ = "0.1.0"
 
@@ -38,6 +42,7 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "AutoClassifier": "estimators.auto",
     "AutoRegressor": "estimators.auto",
+    "AutoNeighbors": "estimators.similar",
     "ImageClassifier": "estimators.image",
     "KNeighborsClassifier": "estimators.nearest",
     "KNeighborsRegressor": "estimators.nearest",
@@ -55,6 +60,9 @@ _HOMES: dict[str, str] = {
     "Evaluation": "workflows.evaluating.evaluation",
     "fit": "workflows.fitting",
     "Model": "workflows.model",
+    "neighbors": "workflows.neighbors",
+    "join": "workflows.join",
+    "JoinSummary": "workflows.join_summary",
     "load": "persistence",
     "save": "persistence",
     "read": "io.reader",

@@ -41,12 +41,12 @@ def test_inspect_a_model(ok, files):
     assert "3 training rows from towns.csv" in ok("inspect", "model")
 
 
-@pytest.mark.parametrize("options", [["--plain"], []])
+@pytest.mark.parametrize("options", [["--plain"], ["--scale", "standard"]])
 def test_neighbors_equal_a_direct_search_on_every_column(ok, files, options):
     X = np.random.default_rng(0).normal(size=(30, 3)) * [1, 50, 2]
     files(points=pl.DataFrame(X, ["x", "y", "z"]).write_csv())
     found = table(ok("neighbors", "points.csv", "-k", 2, *options))
-    points = X if options else X / X.std(axis=0)
+    points = X if "--plain" in options else X / X.std(axis=0)
     distances = np.linalg.norm(points[:, None] - points, axis=2)
     assert found["query_line"].to_list() == np.repeat(np.arange(2, 32), 2).tolist()
     assert found["neighbor_line"].to_list() == (distances.argsort()[:, 1:3].ravel() + 2).tolist()
@@ -71,4 +71,5 @@ def test_neighbors_of_another_file_in_kilometres(ok, files):
 
 def test_neighbors_take_text_and_gaps_with_no_target(ok, files):
     files(people="job,age,pay\ncook,30,1.5\nnurse,30,1.5\ncook,31,\nnurse,32,1.6\ncook,70,9.5\n")
-    assert table(ok("neighbors", "people.csv", "-k", 1))["neighbor_line"].to_list()[:4] == [4, 5, 2, 3]
+    found = table(ok("neighbors", "people.csv", "-k", 1, "--column-weight", "job=3"))
+    assert found["neighbor_line"].to_list()[:4] == [4, 5, 2, 3]

@@ -12,7 +12,18 @@ import typer
 
 from nearkin import __version__
 from nearkin.cli import console
-from nearkin.cli.commands import demo, evaluate, explain, export, fit, inspect, neighbors, predict, update
+from nearkin.cli.commands import (
+    demo,
+    evaluate,
+    explain,
+    export,
+    fit,
+    inspect,
+    join,
+    neighbors,
+    predict,
+    update,
+)
 from nearkin.cli.options import with_option_groups
 from nearkin.cli.progress import TerminalReporter, announcing_compilation
 from nearkin.io.errors import options_as_flags
@@ -57,7 +68,7 @@ def _in_terminal(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _module in (demo, evaluate, fit, predict, update, explain, neighbors, inspect, export):
+for _module in (demo, evaluate, fit, predict, update, explain, neighbors, join, inspect, export):
     _command = with_option_groups(_module.run)
     if _module is not inspect:  # which searches nothing, and so need not load Numba
         _command = announcing_compilation()(_command)

@@ -13,6 +13,7 @@ from nearkin.io import writers
 from nearkin.io.errors import counted, listed
 from nearkin.io.output import check_output, replacing
 from nearkin.runtime.text import printable
+from nearkin.workflows.presenting import number
 
 
 class _Escaping(io.BytesIO):
@@ -47,6 +48,15 @@ class Destination:
     @property
     def is_terminal(self) -> bool:
         return self.is_default and sys.stdout.isatty()
+
+    def show_or_write(self, batches: Iterable[pl.DataFrame]) -> None:
+        """A person at a terminal gets aligned columns."""
+        if not self.is_terminal:
+            self.write(batches)
+            return
+        for table in batches:
+            right = [at for at, dtype in enumerate(table.dtypes) if dtype.is_numeric()]
+            console.table(table.columns, (list(map(number, row)) for row in table.iter_rows()), right)
 
     def write(self, batches: Iterable[pl.DataFrame], semicolons: bool = False) -> None:
         writer = self._writer

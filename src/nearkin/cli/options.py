@@ -32,7 +32,7 @@ AsJsonLines = Annotated[bool, Option("--json", help="Print a line of JSON for ea
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def _panel(title: str) -> Callable[..., Any]:
+def panel(title: str) -> Callable[..., Any]:
     def option(form: str, help: str, default: Any = None, **settings: Any) -> Any:
         """A field of a group. `form` is the metavar, or the name of a switch."""
         names, metavar = ([form], None) if form.startswith("-") else (settings.pop("names", []), form)
@@ -42,8 +42,8 @@ def _panel(title: str) -> Callable[..., Any]:
     return option
 
 
-_columns, _layout = _panel("Columns (a name, or a position from 1)"), _panel("If the file is misread")
-_learning, _testing = _panel("Learning"), _panel("Testing")
+_columns, _layout = panel("Columns (a name, or a position from 1)"), panel("If the file is misread")
+_learning, _testing = panel("Learning"), panel("Testing")
 _Task = Literal["classification", "regression"]
 
 

@@ -2,8 +2,11 @@
 
 from typing import Any, ClassVar
 
+from sklearn.base import TransformerMixin
+
 from nearkin.estimators._compat import StrOptions
 from nearkin.estimators.constraints import COUNT, THREADS, THRESHOLD, TIE_BREAK, Constraints
+from nearkin.estimators.points import transform
 from nearkin.estimators.searching import KNeighborsSearch
 from nearkin.estimators.supervised import Classifier, Regressor
 from nearkin.learning.voting.counting import KERNEL_WEIGHTINGS
@@ -29,7 +32,7 @@ _SHARED: Constraints = {
 _NOT_ROUTED = {"groups": False}  # as without metadata routing, a splitter's groups do not reach `fit`
 
 
-class AutoClassifier(KNeighborsSearch, Classifier):
+class AutoClassifier(KNeighborsSearch, TransformerMixin, Classifier):
     """Classifies the rows of a raw table by a vote of their nearest training rows, under a learned metric.
 
     X is a pandas or Polars frame, or an array, of numbers, categories, booleans, dates, free text and
@@ -122,6 +125,8 @@ class AutoClassifier(KNeighborsSearch, Classifier):
     ) -> None:
         self._keep_parameters(locals())
 
+    transform = transform
+
     def summary(self) -> str:
         """Describe what was learned, in a few lines of text."""
         return summarise(self._fitted())
@@ -131,7 +136,7 @@ class AutoClassifier(KNeighborsSearch, Classifier):
         return drifted_columns(self._fitted(), X)
 
 
-class AutoRegressor(KNeighborsSearch, Regressor):
+class AutoRegressor(KNeighborsSearch, TransformerMixin, Regressor):
     """Predicts a weighted mean of the nearest training rows of a raw table, under a learned metric.
 
     It takes the same tables as `AutoClassifier`, and has its attributes, less those about classes.
@@ -179,6 +184,8 @@ class AutoRegressor(KNeighborsSearch, Regressor):
         device: str = "cpu",
     ) -> None:
         self._keep_parameters(locals())
+
+    transform = transform
 
     def summary(self) -> str:
         """Describe what was learned, in a few lines of text."""

@@ -88,7 +88,7 @@ class BaseNeighbors(BaseEstimator):
             inputs.sparse = tags.target_tags.multi_output = True
             inputs.pairwise = inputs.positive_only = self.metric == "precomputed"
             inputs.allow_nan = self.metric == "nan_euclidean"
-        if family in ("table", "prototypes"):
+        if family in ("table", "similarity", "prototypes"):
             inputs.allow_nan = inputs.string = inputs.categorical = True
         inputs.three_d_array = family in ("images", "prototypes")
         inputs.two_d_array = family != "images"

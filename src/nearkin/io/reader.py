@@ -118,6 +118,18 @@ def _read_whole(
     return _read_whole(path, settings, schema, verbatim=True)
 
 
+def read_cells(path: str | PathLike[str], options: ReadOptions) -> tuple[str, RawTable]:
+    """The name of a table's file, and all its cells as they are written."""
+    with _raw_batches(path, options, None, whole=True, verbatim=True) as (name, batches):
+        tables, rows = [], 0
+        for batch in batches:
+            if isinstance(batch, Dataset):
+                raise DataError("it holds images or sparse rows, whose columns cannot be named or joined.")
+            tables.append(batch)
+            limits.check_table(rows := rows + batch.cells.height, batch.cells.width)
+        return name, join_batches(tables)
+
+
 def read_batches(path: str | PathLike[str], *, schema: Schema, **options: Any) -> Iterator[Dataset]:
     """Read a file to predict on, one batch at a time, so that memory does not grow with its length.
 

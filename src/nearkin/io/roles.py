@@ -68,12 +68,12 @@ class _GivenRoles:
                 f"{listed(sorted(both))} has another role, so {option('free_text')} cannot name it."
             )
         self.kept |= self.free_text
-        self.index = [name for name in _saved_index(table) if name not in {*self.kept, *self.ignored, target}]
+        self.index = [name for name in saved_index(table) if name not in {*self.kept, *self.ignored, target}]
         # These are never parsed as numbers or dates.
         self.verbatim = {*self.ignored, *self.index, *text, *table.categories} - {time}
 
 
-def _saved_index(table: RawTable) -> list[str]:
+def saved_index(table: RawTable) -> list[str]:
     """The columns that are declared or named as an index, or that the header leaves unnamed."""
     names = table.cells.columns
     # pandas and R leave the header empty above their row names, and pandas does so for each index level.

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, get_args
 
 import numpy as np
+from scipy.sparse import issparse
 
 from nearkin.learning.calibration.intervals import Calibration
 from nearkin.learning.calibration.probabilities import TemperatureScaling
@@ -52,7 +53,9 @@ def check_predictor(predictor: Predictor) -> None:
         with np.errstate(all="ignore"):
             points = predictor.encode(rows)
         _require(points.shape[1:] == predictor.index.shape[1:], "its rows' points do not fit the index")
-        _require(np.isfinite(points).all(), "its rows' points are not finite")
+        _require(
+            np.isfinite(points.data if issparse(points) else points).all(), "its rows' points are not finite"
+        )
 
 
 def _check_targets(predictor: Predictor) -> None:
@@ -118,6 +121,15 @@ def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     )
 
 
+def _similarity_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    table = encoder.table
+    return (
+        list(map(len, table.columns)),
+        [table.shape[1], len(encoder.weights)],
+        table.take(slice(_TRIED_ROWS)),
+    )
+
+
 def _image_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     index: Any = predictor.index
     _require(encoder.intake.kept_shape == index.images.shape[1:], "the images' shapes differ")
@@ -142,6 +154,7 @@ _SIZES = {
     "matrix": _matrix_sizes,
     "density": _density_sizes,
     "table": _table_sizes,
+    "similarity": _similarity_sizes,
     "images": _image_sizes,
     "prototypes": _prototype_sizes,
 }

@@ -55,6 +55,13 @@ PARTS = {
     "learned space": _part("tables.encoding.spaces.LearnedSpace", "features curves fold_curves is_ensemble"),
     "scaled space": _part("tables.encoding.spaces.ScaledSpace", "features scaling"),
     "feature": _part("tables.encoding.features.Feature", "column aspect knots fill"),
+    "similarity encoder": _part(
+        "predictors.similarity.encoder.SimilarityEncoder", "columns table measures weights ignored unit"
+    ),
+    "measured numbers": _part("predictors.similarity.measures.Numbers", "columns centre spread knots ranks"),
+    "measured categories": _part("predictors.similarity.measures.Categories", "columns levels"),
+    "measured vectors": _part("predictors.similarity.measures.Vectors", "columns is_place centre spread"),
+    "measured texts": _part("predictors.similarity.texts.Texts", "columns ngrams weights"),
     "image encoder": _part("predictors.images.ImageEncoder", "columns intake"),
     "image intake": _part(
         "images.intake.Intake", "shape low high style papers faintest has_blanks white_level"

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.learning.calibration.intervals import Estimates
 from nearkin.predictors.validation import Columns
-from nearkin.search import Index
+from nearkin.search import Eligibility, Index, Neighbors
 
 if TYPE_CHECKING:
     from nearkin.predictors.predictor import Predictor
@@ -30,6 +30,7 @@ class Encoder(ABC):
     """Turns input into *rows*, which keep their own units, and rows into the *points* of the index."""
 
     columns: Columns
+    keeps_rows = False  # whether the index holds the training rows' points, so that they can be queries
 
     @abstractmethod
     def read(self, X: Any, predictor: "Predictor") -> Any:
@@ -52,6 +53,14 @@ class Encoder(ABC):
     def search_for(self, index: Index, rows: Any, threads: int) -> tuple[Index, Any]:
         """The index to search for some rows, and the rows as its queries."""
         return index, self.encode(rows, threads)
+
+    def restrict(self, rows: Any, eligibility: Eligibility | None) -> Eligibility | None:
+        """The rules of a search for some rows, with any that this kind of input adds."""
+        return eligibility
+
+    def in_units(self, found: Neighbors) -> Neighbors:
+        """Give distances between points in the unit that users see."""
+        return found
 
     def soften(  # noqa: B027
         self, predictor: "Predictor", rows: Any, shares: np.ndarray, probabilities: np.ndarray
@@ -80,6 +89,8 @@ class UpdatableEncoder(Encoder):
 
     The methods that change rows are given a predictor whose targets have changed already.
     """
+
+    keeps_rows = True
 
     @abstractmethod
     def training_rows(self, index: Index) -> Any:

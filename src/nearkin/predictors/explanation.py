@@ -86,19 +86,11 @@ class Explanation:
 
     def far_in(self, neighbour: int) -> list[str]:
         """Name the columns that add most to the distance of the neighbour at this position in the list."""
-        return self._largest(self.terms[neighbour])
+        return far_columns(self.columns, self.terms[neighbour])
 
     def near_in(self, neighbour: int) -> list[str]:
         """Name the other columns in which that neighbour is most unusually near."""
-        gains = self.usual_terms - self.terms[neighbour]
-        far = np.isin(self.columns, self.far_in(neighbour))
-        return self._largest(np.where(far, 0, gains))
-
-    def _largest(self, amounts: np.ndarray) -> list[str]:
-        """The columns with the largest amounts, without any below a fifth of the largest."""
-        order = np.argsort(-amounts, kind="stable")[:_NAMED_COLUMNS]
-        least = max(0.0, 0.2 * amounts.max(initial=0))
-        return [self.columns[column] for column in order if amounts[column] > least]
+        return near_columns(self.columns, self.terms[neighbour], self.usual_terms)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the prediction, the query and the neighbours in Python's own types."""
@@ -228,6 +220,19 @@ class Explanations(list[Explanation]):
 
     def _repr_html_(self) -> str:
         return "".join([*(each._repr_html_() for each in self[:_SHOWN_QUERIES]), *self._more()])
+
+
+def far_columns(columns: list[str], terms: np.ndarray) -> list[str]:
+    """The columns with the largest terms, without any below a fifth of the largest."""
+    order = np.argsort(-terms, kind="stable")[:_NAMED_COLUMNS]
+    least = max(0.0, 0.2 * terms.max(initial=0))
+    return [columns[column] for column in order if terms[column] > least]
+
+
+def near_columns(columns: list[str], terms: np.ndarray, usual_terms: np.ndarray) -> list[str]:
+    """The other columns whose terms are farthest below the usual ones."""
+    far = np.isin(columns, far_columns(columns, terms))
+    return far_columns(columns, np.where(far, 0, usual_terms - terms))
 
 
 def _plain(value: Any) -> Any:

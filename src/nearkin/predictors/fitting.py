@@ -12,6 +12,8 @@ def fit_predictor(name: str, params: Params, data: TrainingData) -> Predictor:
             from nearkin.predictors.matrix import fit_matrix as fit
         case "table":
             from nearkin.predictors.table import fit_table as fit
+        case "similarity":
+            from nearkin.predictors.similarity.fitting import fit_similarity as fit
         case "images":
             from nearkin.predictors.images import fit_images as fit
         case "prototypes":

@@ -11,7 +11,7 @@ class Kind(NamedTuple):
     """One of the public estimators."""
 
     name: str
-    family: Literal["matrix", "table", "images", "prototypes", "density"]
+    family: Literal["matrix", "table", "similarity", "images", "prototypes", "density"]
     task: Task | None
     params: tuple[str, ...]  # the fields of `Params` that it takes
 
@@ -44,6 +44,12 @@ KINDS = {
         Kind("RadiusNeighborsRegressor", "matrix", "regression", _RADIUS),
         Kind("AutoClassifier", "table", "classification", (*_AUTO, *_CLASSES)),
         Kind("AutoRegressor", "table", "regression", _AUTO),
+        Kind(
+            "AutoNeighbors",
+            "similarity",
+            None,
+            ("n_neighbors", "column_weights", "free_text", "drop_ids", "n_jobs", "device"),
+        ),
         Kind("ImageClassifier", "images", "classification", (*_LEARNED, "n_neighbors", "straighten")),
         Kind(
             "PrototypeClassifier",
@@ -68,6 +74,7 @@ class Params(NamedTuple):
     p: float | None = 2
     metric_params: dict[str, Any] | None = None
     scale: str = "none"
+    column_weights: dict[Any, float] | None = None
     # The vote
     n_neighbors: Any = None
     radius: Any = None

@@ -75,7 +75,7 @@ class Predictor:
         """Check queries, and give them as rows."""
         if X is not None:
             return self.encoder.read(X, self)
-        if not isinstance(self.encoder, UpdatableEncoder):
+        if not self.encoder.keeps_rows:
             raise ValueError("The training rows are not kept, so X cannot be None.")
         return None
 
@@ -89,9 +89,10 @@ class Predictor:
         """Find the k nearest training rows of each of some checked rows."""
         index, points = self._search_for(rows)
         self._require_stored_distances(points, k)
+        eligibility = self.encoder.restrict(rows, eligibility)
         if points is None:
-            return index.nearest_others(k, self.threads, None, eligibility)
-        return index.nearest(points, k, self.threads, eligibility)
+            return self.encoder.in_units(index.nearest_others(k, self.threads, None, eligibility))
+        return self.encoder.in_units(index.nearest(points, k, self.threads, eligibility))
 
     def query(self, rows: Any, own: np.ndarray | None = None) -> NeighborQuery:
         """Prepare checked rows for a vote. With `rows=None`, `own` may pick some of the training rows."""

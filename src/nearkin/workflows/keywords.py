@@ -1,6 +1,7 @@
 """The types of the workflows' `**options`, for type checkers. `options.py` has their defaults and checks."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
@@ -59,3 +60,36 @@ class EvaluateKeywords(FitKeywords, total=False):
     test_labels: FilePath | None
     test_sheet: str | None
     show_predictions: bool
+
+
+class _SearchKeywords(LayoutKeywords, total=False):
+    column_weights: dict[Any, float] | None
+    ignore: Columns | None
+    text: Columns | None
+    free_text: Columns | None
+    where: Any
+    same: Columns | None
+    different: ColumnRef | None
+    before: ColumnRef | None
+    max_distance: float | timedelta | str | None
+
+
+class JoinKeywords(_SearchKeywords, total=False):
+    unique: bool
+
+
+class NeighborKeywords(_SearchKeywords, total=False):
+    k: int | None
+    on: Columns | dict[str, str] | None
+    columns: Columns | None
+    target: ColumnRef | None
+    task: str | None
+    id: Columns | None
+    keep: Columns | None
+    group: ColumnRef | None
+    time: ColumnRef | None
+    plain: bool
+    metric: str | None
+    scale: str | None
+    embed: FilePath | None
+    device: str

@@ -57,6 +57,11 @@ def _read(data: Any, schema: Schema | None = None, **options: Any) -> Dataset:
             return reader.read(data, schema=schema, **options)
     if isinstance(data, Dataset):
         return _matched(data, schema, options) if schema else _as_read(data, options)
+    return read_frame(as_frame(data, schema), ReadOptions(**options), schema)
+
+
+def as_frame(data: Any, schema: Schema | None = None) -> Any:
+    """A pandas or Polars frame as it is, and dicts as a Polars frame."""
     data = data.to_dict() if is_pandas(data, "Series") else data
     if isinstance(data, Mapping):
         _refuse_dict_of_columns(data, schema)
@@ -68,7 +73,7 @@ def _read(data: Any, schema: Schema | None = None, **options: Any) -> Dataset:
             f"data is a path, a pandas or Polars frame, a Dataset or dicts, not a {type(data).__name__}. "
             "For arrays, use an estimator such as nearkin.AutoClassifier."
         )
-    return read_frame(data, ReadOptions(**options), schema)
+    return data
 
 
 def _refuse_dict_of_columns(row: Mapping[Any, Any], schema: Schema | None) -> None:
@@ -106,15 +111,17 @@ def _matched(data: Dataset, schema: Schema, options: dict[str, Any]) -> Dataset:
         if (data.schema.image_shape, data.schema.feature_names) != (schema.image_shape, schema.feature_names):
             raise DataError(f"{data.name} is unlike the training data. Read it with schema=model.schema.")
         return data
-    cells = data.cells
-    if cells is None:
-        parts = {
-            it.name: it
-            for it in [*data.X, data.y, *([] if data.aside is None else data.aside)]
-            if it is not None
-        }
-        cells = pl.DataFrame([parts[it.name] for it in data.schema.columns if it.name in parts])
-    return Matcher(data.name, schema, ReadOptions(**options))(RawTable(cells, data.places, data.schema.named))
+    table = RawTable(cells_of(data), data.places, data.schema.named)
+    return Matcher(data.name, schema, ReadOptions(**options))(table)
+
+
+def cells_of(data: Dataset) -> pl.DataFrame:
+    """All columns of a table that has been read."""
+    if data.cells is not None:
+        return data.cells
+    columns = [*pl.DataFrame(data.X), data.y, *([] if data.aside is None else data.aside)]
+    parts = {it.name: it for it in columns if it is not None}
+    return pl.DataFrame([parts[it.name] for it in data.schema.columns if it.name in parts])
 
 
 def load_training(data: Any, roles: Roles, layout: Layout) -> Dataset:

@@ -1,30 +1,123 @@
-"""Lists each row's nearest rows, as one long table."""
+"""`neighbors`: lists each row's nearest rows, as one long table."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import counted, listed, option
-from nearkin.predictors.params import Params
-from nearkin.workflows import loading
-from nearkin.workflows.estimator_choice import Recipe, distance_options, usable_roles
-from nearkin.workflows.fitting import fit_dataset, fit_recipe
+from nearkin.io.errors import counted, option
+from nearkin.io.formats.frames import is_pandas
+from nearkin.predictors.predictor import Predictor
+from nearkin.predictors.similarity.measures import EARTH_RADIUS_KM
+from nearkin.search import Eligibility
+from nearkin.workflows.estimator_choice import usable_roles
 from nearkin.workflows.inputs import inputs_for
-from nearkin.workflows.model import Model
+from nearkin.workflows.keywords import NeighborKeywords
+from nearkin.workflows.neighbor_distance import fit_neighbor_distance
+from nearkin.workflows.neighbor_inputs import Choosing, NeighborInputs, read_inputs
 from nearkin.workflows.notices import notify
 from nearkin.workflows.options import Layout, Learning, Roles, grouped
+from nearkin.workflows.presenting import to_pandas
+from nearkin.workflows.search_rules import Rules
+from nearkin.workflows.side_output import pandas_columns, polars_columns
+from nearkin.workflows.similarity import unit_of
 
 _BATCH_PAIRS = 1 << 20
-_EARTH_RADIUS_KM = 6371.0088
 
 
-def neighbor_tables(data: Any, query: Any = None, **options: Any) -> Iterator[pl.DataFrame]:
-    """Give batches of a table with a row for each query and neighbour. `options` are the command's."""
-    roles, learning, layout = grouped(options, Roles, Learning, Layout)
+def neighbors(data: Any, query: Any = None, **options: Unpack[NeighborKeywords]) -> Any:
+    """List each row's nearest rows, as `nearkin neighbors` does.
+
+    Parameters
+    ----------
+    data : path, pandas or Polars frame, Dataset or list of dicts
+    query : the same, or a dict, optional
+        The rows to find neighbours for. By default they are those of `data`, and none is its own neighbour.
+    **options
+        The command's options, with `_` for `-`:
+
+        - `k`: how many neighbours, 5 by default;
+        - `on`: the columns to compare, and `column_weights`: a dict of how many columns each counts as;
+        - `where`: only rows that meet a condition, or a list of them. Each is text such as "price<300", or a
+          Polars expression. A mask of the rows will do too;
+        - `same`, `different`, `before`: only rows whose value in a column equals the query's, does not, or
+          is lower. `same` may list several. `group` and `time` are `different` and `before`;
+        - `max_distance`: only rows at most this far. For dates it may be a timedelta, or text such as "5min";
+        - `columns`: further columns to give of both rows, or "*" for all;
+        - those of `nearkin.fit` about columns, files and the distance.
+
+    Returns
+    -------
+    pandas frame if the queries were one, or else Polars frame
+        A row for each query and neighbour: their places and ids, `rank`, `distance`, the neighbour's target,
+        and `columns`. A pandas frame has the queries' index, and `neighbor_index` if `data` has one too.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> homes = pl.DataFrame({"area": [40, 45, 48, 90], "type": ["flat", "house", "flat", "house"]})
+    >>> nearkin.neighbors(homes, k=1, same="type", columns="area")["neighbor_area"].to_list()
+    [48, 90, 40, 45]
+    """
+    search = _prepare(data, query, options)
+    if is_pandas(asking := data if query is None else query):
+        return _to_pandas(search, data, asking)
+    return pl.concat(_tables(search, typed=True), how="vertical_relaxed")
+
+
+def neighbor_tables(data: Any, query: Any, typed: bool, **options: Any) -> Iterator[pl.DataFrame]:
+    """Give the result of `neighbors` in batches. Without `typed`, `columns` stay as they were written."""
+    return _tables(_prepare(data, query, options), typed)
+
+
+class _Pairs(NamedTuple):
+    """Some lines of the result."""
+
+    table: pl.DataFrame  # without `columns`
+    queries: np.ndarray  # positions in their batch
+    rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Search:
+    inputs: NeighborInputs
+    predictor: Predictor
+    k: int
+    eligibility: Eligibility | None
+    limit: float
+
+    def pairs(self) -> Iterator[_Pairs]:
+        data, queries, predictor, k = self.inputs.rows, self.inputs.queries, self.predictor, self.k
+        known, asked_count, short, total = _identity(data, "neighbor_"), 0, 0, 0
+        if data.y is not None:
+            known = known.with_columns(data.y.alias(f"neighbor_{data.target}"))
+        for batch in [data] if queries is None else queries:
+            asked = _identity(batch, "query_")
+            X = None if queries is None else inputs_for(predictor, batch)
+            distances, rows = predictor.nearest(predictor.read(X), k, self.eligibility)
+            if predictor.params.metric == "haversine":
+                distances = distances * EARTH_RADIUS_KM
+            rows[distances > self.limit] = -1
+            asked_count, short = asked_count + len(rows), short + int((rows[:, -1] < 0).sum())
+            for start in range(0, rows.size, _BATCH_PAIRS):
+                at = np.arange(start, min(rows.size, start + _BATCH_PAIRS))
+                at = at[rows.flat[at] >= 0]
+                total += len(at)
+                found = pl.DataFrame({"rank": at % k + 1, "distance": distances.flat[at]})
+                yield _Pairs(
+                    asked[at // k].hstack(found).hstack(known[rows.flat[at]]), at // k, rows.flat[at]
+                )
+        if not total:
+            self.inputs.rules.warn_of_no_pairs(self.eligibility)
+        elif short:
+            notify(f"{short:,} of {asked_count:,} queries have fewer than {counted(k, 'eligible row')}.")
+
+
+def _prepare(data: Any, query: Any, options: Mapping[str, Any]) -> _Search:
+    choosing, rules, roles, learning, layout = grouped(options, Choosing, Rules, Roles, Learning, Layout)
     if learning.weights or learning.prototypes:
         raise ValueError(f"neighbors holds no vote. Drop {option('weights')} and {option('prototypes')}.")
     # With a metric or a scale of the user's, `neighbors` measures the values as plain kNN does.
@@ -35,68 +128,13 @@ def neighbor_tables(data: Any, query: Any = None, **options: Any) -> Iterator[pl
             f"{option('embed')} has its own distance. Drop {option('plain', True)}, {option('metric')} "
             f"and {option('scale')}."
         )
-    rows = loading.announced(loading.read(data, loading.roles_for(data, roles), layout, needs_target=False))
-    k = _checked_k(learning.k, rows, query is not None)
-    queries = (
-        None if query is None else loading.load_queries([query], rows.schema, replace(layout, labels=None))
-    )
-    return _pairs(_fit_distance(rows, learning), rows, queries, k)
-
-
-def _fit_distance(data: Dataset, learning: Learning) -> Model:
-    """Fit a model for its distance alone. Refuse one under which all rows are equally far apart."""
-    is_ordinary = isinstance(data.X, pl.DataFrame) and not any(it.free_text for it in data.schema.features)
-    if is_ordinary and len(data) > 1 and not any(map(_sets_rows_apart, data.X)):
-        raise _no_usable_column(data)
-    model = _choose_distance(data, learning)
-    if not np.any(model.predictor.attributes().get("feature_importances_", 1)):
-        raise _no_usable_column(data)
-    return model
-
-
-def _choose_distance(data: Dataset, learning: Learning) -> Model:
-    is_given = learning.plain or learning.metric or learning.scale or data.schema.sparse
-    # A row without a target is listed too, and a learned distance would leave it out.
-    if not is_given and data.y is not None and not data.y.has_nulls():
-        notify(
-            f"The distance is learned, to tell {data.target} apart. {option('plain', True)} measures the "
-            "values as they are."
-        )
-        return fit_dataset(data, replace(learning, k=None), seed=0)
-    if not is_given and (learning.embed or not data.schema.image_shape):
-        notify(
-            f"The distance is euclidean, between standardised columns. {option('plain', True)} leaves them "
-            "as they are."
-        )
-        # An Auto estimator is fitted only to encode text, dates and missing values, so any target will do.
-        encoder = Recipe(
-            "AutoRegressor",
-            Params(
-                n_neighbors=1,
-                metric="euclidean",
-                scale="standard",
-                embed=learning.embed,
-                device=learning.device,
-            ),
-        )
-        return fit_recipe(encoder, replace(data, y=pl.zeros(len(data), eager=True)))
-    options = distance_options(data, learning)
-    unit = "in kilometres" if learning.metric == "haversine" else f"with {option('scale', options['scale'])}"
-    notify(f"The distance is {options['metric']}, {unit}.")
-    return fit_recipe(Recipe("NearestNeighbors", Params(n_neighbors=5, radius=1.0, **options)), data)
-
-
-def _no_usable_column(data: Dataset) -> ValueError:
-    return ValueError(
-        f"{data.name}: no column can tell which rows are alike. Each of {listed(data.schema.feature_names)} "
-        "is constant, or is text that seldom repeats. Add columns of numbers or categories, or use one that "
-        f"was left out with {option('keep')}."
-    )
-
-
-def _sets_rows_apart(values: pl.Series) -> bool:
-    distinct = values.n_unique()
-    return distinct > 1 and (values.dtype != pl.String or distinct < len(values))
+    inputs = read_inputs(data, query, choosing, rules, roles, layout)
+    k = _checked_k(learning.k, inputs.rows, query is not None)
+    eligibility = inputs.sides and inputs.rules.eligibility(*inputs.sides)
+    is_chosen = bool(choosing.on or inputs.weights or roles.keep)
+    may_learn = not inputs.weights and (choosing.on is None or roles.target is not None)
+    predictor = fit_neighbor_distance(inputs.rows, learning, inputs.weights, is_chosen, may_learn)
+    return _Search(inputs, predictor, k, eligibility, rules.limit(unit_of(predictor)))
 
 
 def _checked_k(given: int | None, data: Dataset, has_queries: bool) -> int:
@@ -107,22 +145,26 @@ def _checked_k(given: int | None, data: Dataset, has_queries: bool) -> int:
     return k
 
 
-def _pairs(model: Model, data: Dataset, queries: Iterable[Dataset] | None, k: int) -> Iterator[pl.DataFrame]:
-    """With no queries, the rows of `data` are the queries, and none is its own neighbour."""
-    known = _identity(data, "neighbor_")
-    if data.y is not None:
-        known = known.with_columns(data.y.alias(f"neighbor_{data.target}"))
-    for batch in [data] if queries is None else queries:
-        asked = _identity(batch, "query_")
-        X = None if queries is None else inputs_for(model.predictor, batch)
-        distances, rows = model.predictor.nearest(model.predictor.read(X), k)
-        if model.predictor.params.metric == "haversine":
-            distances = distances * _EARTH_RADIUS_KM
-        for start in range(0, rows.size, _BATCH_PAIRS):
-            at = np.arange(start, min(rows.size, start + _BATCH_PAIRS))
-            at = at[rows.flat[at] >= 0]  # an image has no neighbours beyond its short list
-            found = pl.DataFrame({"rank": at % k + 1, "distance": distances.flat[at]})
-            yield asked[at // k].hstack(found).hstack(known[rows.flat[at]])
+def _tables(search: _Search, typed: bool) -> Iterator[pl.DataFrame]:
+    carried = [
+        [it.alias(name) for name, it in zip(names, polars_columns(side, names.values(), typed), strict=True)]
+        for side, names in search.inputs.carried
+    ]
+    for table, *positions in search.pairs():
+        added = [cells[rows] for columns, rows in zip(carried, positions, strict=False) for cells in columns]
+        yield table.with_columns(added)
+
+
+def _to_pandas(search: _Search, data: Any, asking: Any) -> Any:
+    tables, *positions = zip(*search.pairs(), strict=True)
+    table = pl.concat(tables, how="vertical_relaxed")
+    frame = to_pandas(table, asking.index[table["query_row"].to_numpy() - 1])
+    if is_pandas(data):
+        frame["neighbor_index"] = data.index[table["neighbor_row"].to_numpy() - 1].to_flat_index()
+    for (side, names), rows in zip(search.inputs.carried, positions, strict=False):
+        arrays = pandas_columns(side, names.values(), np.concatenate(rows))
+        frame = frame.assign(**dict(zip(names, arrays, strict=True)))
+    return frame
 
 
 def _identity(data: Dataset, prefix: str) -> pl.DataFrame:

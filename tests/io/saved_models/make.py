@@ -76,6 +76,8 @@ def recipes():
         "auto-scaled": (nearkin.AutoClassifier(scale="standard"), "table", labels),
         "auto-texts": (nearkin.AutoClassifier(), "texts", labels),
         "auto-texts-scaled": (nearkin.AutoRegressor(scale="standard"), "texts", amounts),
+        "auto-neighbors": (nearkin.AutoNeighbors(2, column_weights={"price": 2}), "table", None),
+        "auto-neighbors-texts": (nearkin.AutoNeighbors(2), "texts", None),
         "prototypes": (nearkin.PrototypeClassifier(4), "numbers", labels),
         "prototypes-condensed": (nearkin.PrototypeClassifier(method="condensed"), "numbers", labels),
         "prototypes-images": (nearkin.PrototypeClassifier(4), "images", labels),

@@ -2,18 +2,22 @@ from typing import Annotated
 
 from typer import Option
 
-from nearkin.cli import console
 from nearkin.cli.options import AsJsonLines, Data, LayoutFlags, LearningFlags, RoleFlags, TableFile, keywords
+from nearkin.cli.search_options import ComparingFlags, RuleFlags
 
 _QUERY = "Find neighbours for this file's rows, not for DATA's own."
+_COLUMNS = "Also give these columns of both rows: a,b or repeated, or '*' for all."
 
 
 def run(
     data: Data,
+    comparing: ComparingFlags,
+    rules: RuleFlags,
     roles: RoleFlags,
     learning: LearningFlags,
     layout: LayoutFlags,
     query: Annotated[str | None, Option(metavar="DATA", help=_QUERY)] = None,
+    columns: Annotated[list[str] | None, Option(metavar="COL", help=_COLUMNS)] = None,
     output: TableFile = None,
     as_json: AsJsonLines = False,
 ) -> None:
@@ -22,17 +26,13 @@ def run(
     \b
     Examples:
       nearkin neighbors customers.csv -k 3 -o similar.csv
-      nearkin neighbors shops.csv --query homes.csv -k 1 --metric haversine
+      nearkin neighbors shops.csv --query homes.csv -k 1 --on lat,lon
+      nearkin neighbors sales.csv --same type --before sold --columns price
     """
     from nearkin.cli.destination import Destination
     from nearkin.workflows.neighbors import neighbor_tables
-    from nearkin.workflows.presenting import number
 
     destination = Destination(output, as_json, [data, query, layout.labels])
-    tables = neighbor_tables(data, query, **keywords(roles, learning, layout))
-    if not destination.is_terminal:
-        destination.write(tables)
-        return
-    for table in tables:
-        right = [at for at, dtype in enumerate(table.dtypes) if dtype.is_numeric()]
-        console.table(table.columns, (list(map(number, row)) for row in table.iter_rows()), right)
+    options = keywords(comparing, rules, roles, learning, layout)
+    tables = neighbor_tables(data, query, destination.keeps_types, columns=columns, **options)
+    destination.show_or_write(tables)

@@ -29,17 +29,22 @@ def is_pandas(data: object, kind: str = "DataFrame") -> bool:
 def read_frame(frame: Any, options: ReadOptions, schema: Schema | None) -> Dataset:
     """Read a pandas or Polars frame, with the `schema` of the training data if there is one."""
     try:
-        table = _pandas_table(frame) if is_pandas(frame) else typed_table(frame.get_columns())
-        if not table.cells.height:
-            raise DataError("it has no rows of data.")
-        limits.check_table(*table.cells.shape)
-        table = replace(table, layout={"format": "frame"})
+        table = frame_table(frame)
         if schema:
             return Matcher(_NAME, schema, options)(table)
         data = interpret(_NAME, table, options)
     except DataError as error:
         raise DataError(f"{_NAME}: {error}") from None
     return data.labelled() if options.needs_target else data
+
+
+def frame_table(frame: Any) -> RawTable:
+    """The cells of a pandas or Polars frame."""
+    table = _pandas_table(frame) if is_pandas(frame) else typed_table(frame.get_columns())
+    if not table.cells.height:
+        raise DataError("it has no rows of data.")
+    limits.check_table(*table.cells.shape)
+    return replace(table, layout={"format": "frame"})
 
 
 def frame_of_records(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""A distance for a raw table that has no target: `AutoNeighbors`."""
