@@ -153,3 +153,13 @@ def test_only_a_long_verbose_search_shows_a_bar(method, capsys, monkeypatch):
         out, err = capsys.readouterr()
         assert not out
         assert "5/5" in err if shown else not err
+
+
+def test_the_graph_works_in_a_subclass_that_knows_no_rules():
+    class Doubling(NearestNeighbors):
+        def kneighbors(self, X=None, n_neighbors=None, return_distance=True):
+            distances, rows = super().kneighbors(X, n_neighbors)
+            return 2 * distances, rows
+
+    graph = Doubling(n_neighbors=1).fit([[0], [3]]).kneighbors_graph(mode="distance")
+    assert graph.toarray().tolist() == [[0, 6], [6, 0]]

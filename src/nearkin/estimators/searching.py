@@ -122,16 +122,17 @@ class KNeighborsSearch(KNeighborsMixin):
         CSR matrix of shape (n_queries, n_samples_fit)
         """
         _check_mode(mode)
-        found = self.kneighbors(
-            X,
-            n_neighbors,
-            where=where,
-            same=same,
-            different=different,
-            before=before,
-            max_distance=max_distance,
-            verbose=verbose,
-        )
+        options = {
+            "where": where,
+            "same": same,
+            "different": different,
+            "before": before,
+            "max_distance": max_distance,
+            "verbose": verbose or None,
+        }
+        # A subclass may override `kneighbors` with scikit-learn's signature, which has none of these.
+        given = {name: value for name, value in options.items() if value is not None}
+        found = self.kneighbors(X, n_neighbors, **given)
         return _graph(Neighbors(*found).filled(), self._fitted().size, mode)
 
 
