@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, date, timedelta
+from itertools import compress
 from numbers import Number, Real
 from typing import Any, NamedTuple
 
@@ -86,7 +87,7 @@ def _read_sides(name: str, given: Any, size: int, queries: int | None) -> list[_
     """The keys of the training rows and then, unless they are the same, those of the queries."""
     if not (isinstance(given, tuple | list) and len(given) == 2 and all(map(np.ndim, given))):
         if queries is None:
-            return [_read_keys(name, given, size, "training rows")]
+            return _in_declared_order(name, [given], [_read_keys(name, given, size, "training rows")])
         raise TypeError(
             f"{name} takes a pair of arrays: (the training rows' keys, the queries' keys). "
             "One array is enough only with X=None."
@@ -98,7 +99,33 @@ def _read_sides(name: str, given: Any, size: int, queries: int | None) -> list[_
             f"{name} has {rows.kind} for the training rows, but {asking.kind} for the queries. "
             "Convert one to the other's type."
         )
-    return [rows, asking]
+    return _in_declared_order(name, given, [rows, asking])
+
+
+def _in_declared_order(name: str, given: Any, sides: list[_Keys]) -> list[_Keys]:
+    """For `before`, replace ordered categories, such as low < medium < high, by their positions."""
+    orders = {_declared_order(keys) for keys in given} - {()} if name == "before" else set()
+    if not orders:
+        return sides
+    if len(orders) > 1:
+        raise ValueError(
+            "before has different ordered categories for the training rows and the queries. "
+            "Convert one to the other's type."
+        )
+    positions = {category: position for position, category in enumerate(orders.pop())}
+    try:
+        return [
+            _Keys(side.known, np.array([positions[key] for key in compress(keys, side.known)]), _NUMBERS)
+            for keys, side in zip(given, sides, strict=True)
+        ]
+    except KeyError as error:
+        raise ValueError(f"before got {error}, which is not among the ordered categories.") from None
+
+
+def _declared_order(given: Any) -> tuple[Any, ...]:
+    """The categories of an ordered pandas Categorical or a Polars Enum. Other keys have none."""
+    series = _as_series(given)
+    return () if series is None else tuple(getattr(series.dtype, "categories", ()))
 
 
 def _read_keys(name: str, given: Any, count: int, owners: str) -> _Keys:
@@ -131,16 +158,26 @@ def _as_array(given: Any) -> np.ndarray:
         return np.array(given.tolist(), object) if np.ma.is_masked(given) else np.asarray(given)
     if isinstance(given, list | tuple):
         return np.array(given, object)
-    import narwhals as nw
-
-    series = nw.from_native(given, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
+    if (series := _as_series(given)) is None:
         return np.asarray(given)
-    if series.dtype == nw.Datetime and series.dtype.time_zone:  # type: ignore[attr-defined]
+    if getattr(series.dtype, "time_zone", None):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     array = series.to_numpy()
     lossy = array.dtype.kind == "f" and not series.dtype.is_float()
     return np.array(series.to_list(), object) if lossy else array
+
+
+def _as_series(given: Any) -> Any:
+    """A column of a data frame as a Narwhals series, and anything else as None."""
+    if isinstance(given, np.ndarray | list | tuple):
+        return None
+    import narwhals as nw
+
+    pandas = nw.dependencies.get_pandas()
+    if pandas and isinstance(given, pandas.Index | pandas.api.extensions.ExtensionArray):
+        given = pandas.Series(given)
+    series = nw.from_native(given, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
 
 
 def _typed(name: str, values: list[Any]) -> tuple[np.ndarray, str]:
@@ -158,12 +195,23 @@ def _typed(name: str, values: list[Any]) -> tuple[np.ndarray, str]:
         naive = [
             it.astimezone(UTC).replace(tzinfo=None) if getattr(it, "tzinfo", None) else it for it in values
         ]
-        return np.array(naive, "datetime64[us]"), kind
+        return _times(naive, "datetime64"), kind
     if kind == _DURATIONS:
-        return np.array(values, "timedelta64[us]"), kind
+        return _times(values, "timedelta64"), kind
     if all(isinstance(value, bool | np.bool_) for value in values):
         return np.array(values, bool), kind
     return np.array(values, object), kind
+
+
+def _times(values: list[Any], dtype: str) -> np.ndarray:
+    """Dates or durations in microseconds, or in nanoseconds if any of NumPy's or pandas' has that unit."""
+    scalars = np.array([it.to_numpy() if hasattr(it, "to_numpy") else it for it in values], object)
+    micro, nano = np.dtype(f"{dtype}[us]"), np.dtype(f"{dtype}[ns]")
+    fine = np.array([getattr(it, "dtype", micro) == nano for it in scalars])
+    parts = _comparable([scalars[fine].astype(nano), scalars[~fine].astype(micro)])
+    times = np.empty(len(values), parts[0].dtype)
+    times[fine], times[~fine] = parts
+    return times
 
 
 def _codes(sides: list[_Keys], column: int) -> list[np.ndarray]:
