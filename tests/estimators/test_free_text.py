@@ -1,6 +1,7 @@
 """Free text in the Auto estimators."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -149,3 +150,10 @@ def test_free_text_is_told_from_ids(name, pattern, expected):
 
 def test_long_labels_that_repeat_are_categories():
     assert not is_free_text("answer", random_words(20) * 30)
+
+
+def test_without_the_extra_a_model_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    frame = tickets(30)
+    with pytest.raises(ValueError, match=r"nearkin\[embed\]"):
+        AutoClassifier(embed="some/model").fit(frame[["text"]], frame["topic"])

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from nearkin import AutoClassifier, AutoRegressor
+from tests.texts import embeddings, tickets
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +91,15 @@ def test_text_and_dates_are_refused_by_name(tf):
     frame = pl.DataFrame({"size": np.arange(12) % 7, "coat": ["fur", "down"] * 6, "seen": days})
     with pytest.raises(ValueError, match="text, vectors or dates stand in 'coat', 'seen'"):
         to_module(AutoClassifier().fit(frame, [0, 1] * 6))
+
+
+def test_free_text_and_embeddings_are_refused(tf):
+    from nearkin.tensorflow import to_module
+
+    vectors, classes = embeddings(60)
+    for X in tickets(60)[["text"]], pl.DataFrame({"v": vectors}), vectors:
+        with pytest.raises(ValueError, match="text, vectors or dates stand in"):
+            to_module(AutoClassifier().fit(X, classes))
 
 
 @pytest.mark.parametrize(
