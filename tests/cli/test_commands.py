@@ -153,6 +153,12 @@ def test_inspect(run, files):
     assert "1.5 to 4 €" in run("inspect", "shop.csv").stdout
 
 
+def test_inspecting_data_loads_no_compiler(files):
+    files(few="a,b\n1,2.5\n2,3.5\n3,9.5\n")
+    command = [sys.executable, "-X", "importtime", "-m", "nearkin", "inspect", "few.csv"]
+    assert "numba" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
 def test_demo(run):
     assert json.loads(run("demo", "--json").stdout)["accuracy"] > 0.97
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import stdtrit
 
 _QUANTILE = 0.975  # for a two-sided interval of 95%
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn
@@ -68,7 +67,7 @@ def _jackknife_margin(errors: np.ndarray, deviations: np.ndarray, units: np.ndar
     spreads, count = (estimates - estimates.mean()) ** 2, len(estimates)
     # Satterthwaite's degrees of freedom are few where a few units make most of the variance.
     freedom = min(count - 1, 2 * spreads.sum() ** 2 / (spreads @ spreads))
-    return float(stdtrit(freedom, _QUANTILE) * np.sqrt(spreads.sum() * (count - 1) / count))
+    return float(_critical_t(freedom) * np.sqrt(spreads.sum() * (count - 1) / count))
 
 
 def _r2_with_rarer_row(errors: np.ndarray, deviations: np.ndarray) -> float:
@@ -100,4 +99,10 @@ def _standard_error(deviations: np.ndarray, groups: np.ndarray) -> tuple[float, 
     """The cluster-robust standard error of a mean, and the critical value of Student's t for it."""
     sums = np.bincount(groups, deviations)[np.bincount(groups) > 0]
     error = math.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(deviations)
-    return error, float(stdtrit(len(sums) - 1, _QUANTILE))
+    return error, _critical_t(len(sums) - 1)
+
+
+def _critical_t(degrees_of_freedom: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and the usual interval of an accuracy needs none
+
+    return float(stdtrit(degrees_of_freedom, _QUANTILE))

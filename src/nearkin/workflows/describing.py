@@ -8,9 +8,7 @@ import polars as pl
 from scipy.sparse import issparse
 
 from nearkin.io.names import column_names
-from nearkin.io.raw import Places
 from nearkin.io.schema import Column, Kind, Schema
-from nearkin.learning.robust import wild_rows
 from nearkin.predictors.contents import (
     class_sizes,
     embeds_pictures,
@@ -19,8 +17,8 @@ from nearkin.predictors.contents import (
     stored_table,
 )
 from nearkin.predictors.predictor import Predictor
-from nearkin.tables.diagnostics.warnings import wild_target_notice
 from nearkin.tables.parsing.markers import markers_among
+from nearkin.workflows.loading import wild_target_notes
 
 if TYPE_CHECKING:
     from nearkin.workflows.model import Model
@@ -72,12 +70,6 @@ def stored_columns(model: "Model") -> dict[str, list[str]]:
     stored = [it.name for it in columns if it.role in ("feature", "target") or it.name in extras]
     left_out = [it.name for it in columns if it.name not in stored]
     return {"stored_columns": stored, "left_out_columns": left_out, "ids": list(model.ids)}
-
-
-def wild_target_notes(targets: np.ndarray, places: Places) -> list[str]:
-    """A note, if any, that names the rows whose targets look like errors."""
-    wild = wild_rows(targets, np.isfinite(targets))
-    return [wild_target_notice([places[row] for row in wild], targets[wild].tolist())] if len(wild) else []
 
 
 def describe_model(model: "Model") -> dict[str, Any]:

@@ -15,10 +15,11 @@ from nearkin.io.formats.frames import frame_of_records, is_pandas, read_frame
 from nearkin.io.formats.trimming import EmptyRows
 from nearkin.io.matching import Matcher
 from nearkin.io.options import ReadOptions
-from nearkin.io.raw import RawTable
+from nearkin.io.raw import Places, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.totals import without_totals
-from nearkin.workflows.describing import wild_target_notes
+from nearkin.learning.robust import wild_rows
+from nearkin.tables.diagnostics.warnings import wild_target_notice
 from nearkin.workflows.notices import notify, reading
 from nearkin.workflows.options import Layout, Roles, given
 
@@ -136,6 +137,12 @@ def noting_wild_targets(rows: Dataset) -> Dataset:
     return replace(
         rows, notes=[*rows.notes, *wild_target_notes(rows.y.cast(pl.Float64).to_numpy(), rows.places)]
     )
+
+
+def wild_target_notes(targets: np.ndarray, places: Places) -> list[str]:
+    """A note, if any, that names the rows whose targets look like errors."""
+    wild = wild_rows(targets, np.isfinite(targets))
+    return [wild_target_notice([places[row] for row in wild], targets[wild].tolist())] if len(wild) else []
 
 
 def load_test(data: Any, schema: Schema, layout: Layout) -> Dataset:

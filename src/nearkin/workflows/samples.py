@@ -1,5 +1,8 @@
 """Sample data that needs no download."""
 
+from pathlib import Path
+
+import numpy as np
 import polars as pl
 
 from nearkin.io.dataset import Dataset
@@ -8,10 +11,12 @@ from nearkin.io.schema import Column, Schema
 
 
 def digits() -> Dataset:
-    """scikit-learn's handwritten digits of 8 x 8 pixels."""
-    from sklearn.datasets import load_digits
+    """1,797 handwritten digits of 8 x 8 pixels. Taking them from scikit-learn would double a demo's time.
 
-    bunch = load_digits()
+    They are from "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (1998), in the UCI
+    Machine Learning Repository, under the licence CC BY 4.0.
+    """
+    with np.load(Path(__file__).with_name("digits.npz")) as arrays:
+        images, labels = arrays["images"], pl.Series("digit", arrays["labels"], pl.Int64)
     schema = Schema([Column("digit", "number", "target")], "classification", image_shape=(8, 8))
-    images, labels = bunch.images.astype("uint8"), pl.Series("digit", bunch.target)
     return Dataset("the demo", images, labels, None, schema, Places.counting("image", len(images)), {}, [])

@@ -3,7 +3,7 @@ from nearkin.cli.options import AsJson, LearningFlags, Report, keywords
 
 
 def run(learning: LearningFlags, report: Report = None, as_json: AsJson = False) -> None:
-    """Recognise handwritten digits, on data that ships with scikit-learn."""
+    """Recognise handwritten digits, on data that comes with nearkin."""
     from nearkin.cli.show_evaluation import show_evaluation
     from nearkin.workflows.evaluating.evaluate import evaluate
     from nearkin.workflows.samples import digits
