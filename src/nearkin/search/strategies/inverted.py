@@ -169,9 +169,13 @@ def _search(
         start_query(pool, k, query)
     for first in range(0, row_count, len(sums)):
         count, sizes = min(len(sums), row_count - first), postings.sizes[first:]
+        smallest = np.inf
+        for at in range(count):
+            smallest = min(smallest, sizes[at])
         for query in range(len(pool.states)):
             for at in range(count):
-                sums[at] = sizes[at] + queries.sizes[query]
+                sums[at] = 0.0
+            largest = 0.0  # no row's sum of overlaps is larger
             for entry in range(queries.starts[query], queries.starts[query + 1]):
                 column, value = queries.columns[entry], queries.values[entry]
                 ahead = cursors[min(entry + 6, len(cursors) - 1)]
@@ -181,17 +185,22 @@ def _search(
                 if postings.dense_line[column] >= 0:
                     others = postings.dense[postings.dense_line[column], first:]
                     for at in range(count):
-                        sums[at] -= _overlap(squared, value, others[at])
+                        sums[at] += _overlap(squared, value, others[at])
+                    largest = np.inf
                     continue
                 cursor, stop = np.uint64(cursors[entry]), np.uint64(postings.starts[column + 1])
                 while cursor < stop and postings.rows[cursor] < first + count:
-                    sums[np.uint64(postings.rows[cursor] - first)] -= _overlap(
-                        squared, value, postings.values[cursor]
-                    )
+                    row = np.uint64(postings.rows[cursor] - first)
+                    sums[row] = total = sums[row] + _overlap(squared, value, postings.values[cursor])
+                    largest = max(largest, total)
                     cursor += np.uint64(1)
                 cursors[entry] = cursor
+            size = queries.sizes[query]
+            if np.float32(smallest + size - largest) > pool.thresholds[query]:
+                continue  # as most blocks are for a short text, once it has met a row that is like it
             for at in range(count):
-                scores[at] = sums[at] if sums[at] > 0 else 0.0
+                score = sizes[at] + size - sums[at]
+                scores[at] = score if score > 0 else 0.0
             for start in range(0, count, MOST_LANES):
                 mask = mask_up_to(scores[start:], count - start, pool.thresholds[query])
                 if mask and add_hits(
