@@ -80,8 +80,8 @@ def test_names_match_through_misspellings_and_ids_are_ignored():
     people = pl.DataFrame({"id": [7, 3, 5], "name": ["Zoë O'Neil", "Joe Nelson", "Ann Smith"]})
     with pytest.warns(nearkin.IgnoredColumnWarning):
         model = AutoNeighbors(1).fit(people)
-    distances, rows = model.kneighbors(pl.DataFrame({"name": ["ZOE ONEIL", "Smyth, Ann"]}))
-    assert (rows.ravel().tolist(), distances[0, 0]) == ([0, 2], 0)
+    distances, rows = model.kneighbors(pl.DataFrame({"name": ["ZOË ONEIL", "Smyth, Ann", "Zoe"]}))
+    assert (rows.ravel().tolist(), distances[0, 0]) == ([0, 2, 0], 0)
 
 
 @pytest.mark.parametrize("estimator", [nearkin.AutoClassifier, nearkin.AutoRegressor])

@@ -1,5 +1,5 @@
 import os
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -133,3 +133,10 @@ def test_mistyped_records_match_as_well_as_by_cosine_on_trigrams(load):
     queries, rows = trigrams(left, right)
     cosine = (queries @ rows.T).toarray().argmax(axis=1)
     assert (partners(left, right) == truth).mean() >= (cosine == truth).mean() - 0.01
+
+
+def test_polars_columns_join_a_pandas_frame_without_loss():
+    moment = datetime(2024, 1, 1, tzinfo=UTC)
+    right = pl.DataFrame({"x": [1.5, 9.5], "key": [2**60 + 1, None], "at": moment, "more": [{"a": 1}, None]})
+    joined = nearkin.join(pd.DataFrame({"x": [1.0]}), right)
+    assert [joined[name][0] for name in ("key", "at", "more")] == [2**60 + 1, moment, {"a": 1}]

@@ -137,3 +137,16 @@ def test_a_rule_that_no_pair_meets_is_named():
     with pytest.warns(UserWarning, match="No pair of rows meets same='type'\\."):
         found = nearkin.neighbors(rows, rows.assign(type="tent"), same="type", before="sold")
     assert found.empty
+
+
+def test_the_column_of_a_rule_makes_no_other_the_target():
+    rows = sales(40, 0)[["area", "floor", "type"]].dropna()
+    found = nearkin.neighbors(rows, k=1, same="type")
+    expected = nearkin.AutoNeighbors(1).fit(rows[["area", "floor"]]).kneighbors(same=rows["type"])[0]
+    np.testing.assert_allclose(found["distance"], expected.ravel())
+
+
+@pytest.mark.parametrize("condition", ["day<02/03/2024", "day<2024-03-02", "price<2,0", "price<2"])
+def test_a_condition_may_be_written_as_the_file_is(condition, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("day;price\n13/01/2024;0,5\n20/02/2024;1,5\n25/03/2024;2,5\n")
+    assert set(nearkin.neighbors(path, on="price", where=condition)["neighbor_line"]) == {2, 3}

@@ -27,7 +27,9 @@ def assign(search: Search, eligibility: Eligibility) -> tuple[Neighbors, bool]:
     is_best, blocks = None, 1
     while len(pending) and is_free.any():
         enough = min(len(pending), int(is_free.sum()))
-        k = enough if enough * len(pending) <= MOST_PAIRS else min(enough, _FEWEST_CANDIDATES)
+        # A round that cannot be the last gets a smaller budget, since many more may follow.
+        fewer = min(enough, max(_FEWEST_CANDIDATES, MOST_PAIRS // 4 // len(pending)))
+        k = enough if enough * len(pending) <= MOST_PAIRS else fewer
         blocks = 1 if k == enough else blocks
         found = search(pending, k, _among(eligibility.of(pending), is_free, blocks))
         # A list with room to spare holds all of its query's eligible rows.

@@ -124,12 +124,16 @@ def _typed(
     if both := set(on) & set(named["target"]):
         raise ValueError(f"{shown(both.pop())} is the target, so {option('on')} cannot name it.")
     keep = [*named["keep"], *on, *weighted]
-    # A key that is named as an id is left for the reader to find, so that the result shows it.
-    ignore = named["ignore"] + [
-        it for it in keys if not is_named_as_id(it) and it not in keep + named["target"]
-    ]
-    ids = [name for name in named["id"] if name not in on]
-    roles = replace(roles, keep=keep, ignore=[name for name in ignore if name not in on], id=ids)
+    # Keys are read as categories, so that none is taken for the target. One that is named as an id stays one.
+    aside = {*keep, *named["ignore"], *named["id"], *named["target"]}
+    categories = [name for name in keys if not is_named_as_id(name) and name not in aside]
+    roles = replace(
+        roles,
+        keep=keep + categories,
+        text=as_list(roles.text, side) + categories,
+        ignore=[name for name in named["ignore"] if name not in on],
+        id=[name for name in named["id"] if name not in on],
+    )
     try:
         rows = interpret(side.name, side.table, ReadOptions(**given(roles, layout), needs_target=False))
     except DataError as error:

@@ -144,8 +144,8 @@ def _mask(where: Any, rows: Side) -> Any:
         if isinstance(condition, str):
             condition = _meeting(condition, rows)
         elif isinstance(condition, pl.Expr):
-            names = [rows.find(name, "where") for name in condition.meta.root_names()]
-            condition = pl.DataFrame([rows.lossless(name) for name in names]).select(condition).to_series()
+            columns = {it: rows.lossless(rows.find(it, "where")) for it in condition.meta.root_names()}
+            condition = pl.DataFrame(columns).select(condition).to_series()
         elif len(condition) != len(rows):
             raise ValueError(f"{option('where')} has {len(condition)} values, for {len(rows)} rows.")
         rules = read_rules(len(rows), 1, condition, None, None, None)
@@ -168,8 +168,9 @@ def _meeting(condition: str, rows: Side) -> pl.Series:
         "the condition", frame_table(pl.DataFrame({name: [text]})), replace(rows.options, missing=())
     )
     if rows.kind(name) in ("numbers", "dates"):
-        own, other = map(_naive, comparable(value, rows, (name, name)))
-        return compare(other, own)
+        if (own := rows.parsed_like(name, text)) is None:
+            own = comparable(value, rows, (name, name))[0]
+        return compare(_naive(rows.values(name)), _naive(own))
     if rows.kind(name) != "text" or compare not in (operator.eq, operator.ne):
         raise ValueError(
             f"{option_given('where', condition)} needs numbers or dates, but {shown(name)} holds "

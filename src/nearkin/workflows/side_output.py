@@ -26,11 +26,22 @@ def pandas_columns(side: Side, names: Iterable[str], rows: np.ndarray) -> list[A
             values = side.frame.iloc[:, at]
         else:
             [cells] = polars_columns(side, [name], typed=True)
-            values = to_pandas(cells.to_frame(), None).iloc[:, 0]
+            values = _as_pandas(cells)
         if values.dtype.kind in "iub" and rows.min(initial=0) < 0:  # floats would round large integers
             values = values.convert_dtypes()
         arrays.append(values.array.take(rows, allow_fill=True))
     return arrays
+
+
+def _as_pandas(cells: pl.Series) -> Any:
+    """NumPy has no time zones, no records and no missing integers, so those go by way of Python's values."""
+    import pandas as pd
+
+    if cells.dtype.is_integer() and cells.has_nulls():
+        return pd.Series(pd.array(cells.to_list()))
+    if cells.dtype.is_nested() or getattr(cells.dtype, "time_zone", None):
+        return pd.Series(cells.to_list())
+    return to_pandas(cells.to_frame(), None).iloc[:, 0]
 
 
 def free_names(names: Iterable[Any], taken: Collection[Any], suffix: str) -> list[Any]:

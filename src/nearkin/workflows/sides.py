@@ -18,6 +18,8 @@ from nearkin.io.names import find_column
 from nearkin.io.options import ReadOptions
 from nearkin.io.raw import RawTable
 from nearkin.io.schema import Column
+from nearkin.tables.parsing.convert import convert
+from nearkin.tables.parsing.errors import CellError
 from nearkin.tables.parsing.infer import infer_column, text_column
 from nearkin.tables.parsing.markers import apply_markers
 from nearkin.tables.parsing.raw_column import RawColumn
@@ -108,6 +110,12 @@ class Side:
                 if column.kind in ("date", "boolean") or (is_number and not cells.str.contains(_CODE).any()):
                     return values
         return cells
+
+    def parsed_like(self, name: str, text: str) -> pl.Series | None:
+        """A value that is written as a column's own are, such as 01/02/2024. None if it is not."""
+        with suppress(CellError):
+            return convert(RawColumn(pl.Series(name, [text])), self._parsed(name)[0])
+        return None
 
     def _raw(self, name: str) -> RawColumn:
         cells = apply_markers(self.table.cells[name].to_frame(), self.options.missing).to_series()

@@ -17,6 +17,7 @@ from nearkin.tables.columns import Table
 _NAME_LETTERS = 20  # in texts that are no longer on average, one typing error spoils most longer n-grams
 _SHORT_NGRAMS, _LONG_NGRAMS = (3, 3), (3, 5)
 _TITLE_LETTERS = 60  # a column of longer texts describes more than it names, and counts for less
+_ACCENT = "[\u0300-\u036f]"
 _MISSING_AXES = 1 << 14
 
 
@@ -69,6 +70,8 @@ class Texts(NamedTuple):
 
 
 def _plain(texts: np.ndarray) -> pl.Series:
-    """Without accents and punctuation, so that "O'Neil" is "ONeil", and "AB-120" is "AB120"."""
+    """Without punctuation, so that "AB-120" is "AB120". A word with accents counts with and without them."""
     cells = pl.Series(texts.tolist(), dtype=pl.String).str.normalize("NFKD")
-    return cells.str.replace_all("[\u0300-\u036f\\p{Pd}'\u2019]", "").str.replace_all(r"\p{P}", " ")
+    cells = cells.str.replace_all("[\\p{Pd}'\u2019]", "").str.replace_all(r"\p{P}", " ")
+    accented = cells.str.extract_all(rf"\S*{_ACCENT}\S*").list.join(" ").str.normalize("NFC")
+    return cells.str.replace_all(_ACCENT, "") + " " + accented
