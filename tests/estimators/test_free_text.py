@@ -155,5 +155,5 @@ def test_long_labels_that_repeat_are_categories():
 def test_without_the_extra_a_model_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     frame = tickets(30)
-    with pytest.raises(ValueError, match=r"nearkin\[embed\]"):
+    with pytest.raises(ValueError, match=r"\.\[embed\]"):
         AutoClassifier(embed="some/model").fit(frame[["text"]], frame["topic"])

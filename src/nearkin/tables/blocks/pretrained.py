@@ -117,7 +117,10 @@ def _loading(name: str) -> Iterator[Any]:
         import torch  # noqa: F401
         import transformers
     except ImportError as error:
-        raise ValueError(f"The model {name!r} needs the extra embed: pip install 'nearkin[embed]'") from error
+        raise ValueError(
+            f"The model {name!r} needs PyTorch and transformers. In your clone of nearkin, run: "
+            'pip install ".[embed]"'
+        ) from error
     logging = transformers.logging
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
