@@ -12,13 +12,13 @@ from nearkin.io.reader import read_batches
 from nearkin.io.schema import Schema
 from nearkin.predictors.explanation import Explanation, Explanations
 
-NAMES = {name: getattr(nearkin, name) for name in nearkin.__all__}
+NAMES = {name: getattr(nearkin, name) for name in nearkin._HOMES}
 PUBLIC = [*NAMES.values(), Dataset, Schema, read_batches, Explanation, Explanations]
 
 
 def is_called_by_users(public):
     """Results and exceptions are only received."""
-    return inspect.isfunction(public) or hasattr(public, "get_params")
+    return inspect.isfunction(public) or hasattr(public, "get_params") or hasattr(public, "query_radius")
 
 
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)

@@ -4,6 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sklearn.neighbors import VALID_METRICS as VALID_METRICS
+    from sklearn.neighbors import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
+    from sklearn.neighbors import NearestCentroid as NearestCentroid
+    from sklearn.neighbors import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
+    from sklearn.neighbors import sort_graph_by_row_values as sort_graph_by_row_values
+
     from nearkin.estimators.auto import AutoClassifier as AutoClassifier
     from nearkin.estimators.auto import AutoRegressor as AutoRegressor
     from nearkin.estimators.density import KernelDensity as KernelDensity
@@ -11,12 +17,16 @@ if TYPE_CHECKING:
     from nearkin.estimators.graphs import kneighbors_graph as kneighbors_graph
     from nearkin.estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.estimators.image import ImageClassifier as ImageClassifier
+    from nearkin.estimators.knn_imputer import KNNImputer as KNNImputer
     from nearkin.estimators.nearest import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.estimators.nearest import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
     from nearkin.estimators.prototype import PrototypeClassifier as PrototypeClassifier
     from nearkin.estimators.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearkin.estimators.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearkin.estimators.similar import AutoNeighbors as AutoNeighbors
+    from nearkin.estimators.trees import BallTree as BallTree
+    from nearkin.estimators.trees import KDTree as KDTree
     from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
     from nearkin.estimators.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
@@ -54,6 +64,10 @@ _HOMES: dict[str, str] = {
     "RadiusNeighborsTransformer": "estimators.unsupervised",
     "kneighbors_graph": "estimators.graphs",
     "radius_neighbors_graph": "estimators.graphs",
+    "KDTree": "estimators.trees",
+    "BallTree": "estimators.trees",
+    "LocalOutlierFactor": "estimators.outliers",
+    "KNNImputer": "estimators.knn_imputer",
     "KernelDensity": "estimators.density",
     "KNeighborsDensity": "estimators.density",
     "evaluate": "workflows.evaluating.evaluate",
@@ -72,13 +86,23 @@ _HOMES: dict[str, str] = {
     "WildTargetWarning": "tables.diagnostics.warnings",
     "DataError": "io.errors",
 }
+# The rest of `sklearn.neighbors`, as scikit-learn's own objects.
+_REEXPORTED = (
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
+    "NearestCentroid",
+    "NeighborhoodComponentsAnalysis",
+    "sort_graph_by_row_values",
+)
 
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, *_REEXPORTED])
 
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
     def __getattr__(name: str) -> Any:
+        if name in _REEXPORTED:
+            return getattr(import_module("sklearn.neighbors"), name)
         if name not in _HOMES:
             raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
         return globals().setdefault(name, getattr(import_module(f"nearkin.{_HOMES[name]}"), name))

@@ -28,6 +28,8 @@ import nearkin
 
 NAMES = [
     "NearestNeighbors",
+    "LocalOutlierFactor",
+    "KNNImputer",
     *(
         kind + job
         for kind in ("KNeighbors", "RadiusNeighbors")
@@ -40,6 +42,11 @@ DELIBERATE_DIFFERENCES = {
     "test_k_and_radius_neighbors_duplicates",  # also expects copies of a row out of row order
     "test_kneighbors_brute_backend",  # its Mahalanobis matrix has a negative eigenvalue
     "test_radius_neighbors_brute_backend",
+}
+LOF_DIFFERENCES = {
+    "test_lof",  # calls the private _predict
+    "test_lof_precomputed",  # likewise
+    "test_lof_duplicate_samples",  # expects a warning that duplicates spoil the scores
 }
 
 rng = np.random.default_rng(0)
@@ -73,7 +80,7 @@ def test_estimator_checks_with_other_options(estimator):
 @pytest.fixture(scope="module")
 def swapped(pytestconfig):
     """The outcome, module and name of each of scikit-learn's own tests, with our classes swapped in."""
-    names = ("neighbors", "graph", "neighbors_pipeline", "kde")
+    names = ("neighbors", "graph", "neighbors_pipeline", "kde", "lof")
     options = ["-p", "tests.estimators.swap_plugin", "-p", "no:cacheprovider", "-q", "--tb=no", "-rfEp"]
     command = [
         sys.executable,
@@ -86,6 +93,7 @@ def swapped(pytestconfig):
         "--pyargs",
     ]
     command += [f"sklearn.neighbors.tests.test_{name}" for name in names]
+    command += ["sklearn.impute.tests.test_knn"]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True)
     assert run.returncode in (0, 1), run.stdout + run.stderr
@@ -93,7 +101,11 @@ def swapped(pytestconfig):
 
 
 def test_scikit_learns_own_tests(swapped):
-    cases = [(outcome, name.partition("[")[0]) for outcome, module, name in swapped if module != "kde"]
+    cases = [
+        (outcome, name.partition("[")[0])
+        for outcome, module, name in swapped
+        if module not in ("kde", "lof", "knn")
+    ]
     failed = [name for outcome, name in cases if outcome != "PASSED"]
     assert set(failed) <= DELIBERATE_DIFFERENCES
     assert len(cases) > max(500, 20 * len(failed))
@@ -105,6 +117,19 @@ def test_scikit_learns_own_density_tests(swapped):
     # These expect a rule of thumb to ignore the rows' spread, or give haversine latitudes past the pole.
     assert [name for name in failed if not re.search("scott|silverman|haversine", name)] == []
     assert len(cases) - len(failed) >= 40
+
+
+@pytest.mark.parametrize(("tested", "differences"), [("lof", LOF_DIFFERENCES), ("knn", set())])
+def test_scikit_learns_own_outlier_and_imputer_tests(swapped, tested, differences):
+    cases = [(outcome, name.partition("[")[0]) for outcome, module, name in swapped if module == tested]
+    failed = [name for outcome, name in cases if outcome != "PASSED"]
+    assert set(failed) <= differences
+    assert len(cases) > max(40, 10 * len(failed))
+
+
+def test_every_name_of_sklearn_neighbors_imports():
+    assert set(neighbors.__all__) <= set(nearkin.__all__)
+    assert all(getattr(nearkin, name) is getattr(neighbors, name) for name in nearkin._REEXPORTED)
 
 
 def test_grid_search_over_a_pipeline_in_two_processes():

@@ -27,7 +27,8 @@ def test_an_estimator_has_few_bases_and_the_parameters_of_its_kind(name):
 def test_type_checkers_see_every_top_level_name():
     block = next(it for it in ast.parse((PACKAGE / "__init__.py").read_text()).body if isinstance(it, ast.If))
     seen = {alias.asname: statement.module for statement in block.body for alias in statement.names}
-    assert seen == {name: getattr(nearkin, name).__module__ for name in nearkin.__all__}
+    homes = {name: getattr(nearkin, name).__module__ for name in nearkin._HOMES}
+    assert seen == homes | dict.fromkeys(nearkin._REEXPORTED, "sklearn.neighbors")
 
 
 def test_nothing_writes_to_sys_modules():

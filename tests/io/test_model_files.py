@@ -38,7 +38,7 @@ def saved(path):
 
 
 def test_every_public_estimator_has_a_shipped_file():
-    public = [getattr(nearkin, name) for name in nearkin.__all__]
+    public = [getattr(nearkin, name) for name in nearkin._HOMES]
     estimators = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
     assert {type(estimator) for estimator, *_ in make.recipes().values()} == estimators
     assert {path.stem for path in SHIPPED if path.parent.name == f"format-{container.FORMAT}"} >= set(

@@ -100,6 +100,25 @@ def _density_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     return [], [predictor.index.shape[1]], None
 
 
+def _outlier_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    found = predictor.findings
+    k, scores = found["n_neighbors_"], found["negative_outlier_factor_"]
+    _require(type(k) is int and 0 < k < predictor.size, "k does not fit the rows")
+    _require(isinstance(found["offset_"], Real) and scores.ndim == 1, "the scores are of the wrong type")
+    by_row = [found["k_distances_"], found["densities_"]]
+    _require(all(_is_array(it, np.float64, 1) for it in by_row), "the densities are of the wrong type")
+    return [len(scores), *map(len, by_row)], [predictor.index.shape[1]], None
+
+
+def _imputer_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    means, counts = predictor.findings["column_means_"], predictor.findings["n_missing_"]
+    _require(
+        _is_array(means, np.float64, 1) and _is_array(counts, np.int64, 1), "it lacks its columns' means"
+    )
+    _require(np.array_equal(counts, np.isnan(predictor.index.rows).sum(axis=0)), "the missing cells differ")
+    return [], [predictor.index.shape[1], len(means)], None
+
+
 def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     table = encoder.table
     _require(
@@ -153,6 +172,8 @@ def _prototype_sizes(predictor: Predictor, encoder: Any) -> Sizes:
 _SIZES = {
     "matrix": _matrix_sizes,
     "density": _density_sizes,
+    "outliers": _outlier_sizes,
+    "imputer": _imputer_sizes,
     "table": _table_sizes,
     "similarity": _similarity_sizes,
     "images": _image_sizes,

@@ -20,4 +20,8 @@ def fit_predictor(name: str, params: Params, data: TrainingData) -> Predictor:
             from nearkin.predictors.prototypes.fitting import fit_prototypes as fit
         case "density":
             from nearkin.predictors.density import fit_density as fit
+        case "outliers":
+            from nearkin.predictors.outliers import fit_outliers as fit
+        case "imputer":
+            from nearkin.predictors.imputation import fit_imputer as fit
     return fit(kind, params, data)

@@ -11,7 +11,7 @@ class Kind(NamedTuple):
     """One of the public estimators."""
 
     name: str
-    family: Literal["matrix", "table", "similarity", "images", "prototypes", "density"]
+    family: Literal["matrix", "table", "similarity", "images", "prototypes", "density", "outliers", "imputer"]
     task: Task | None
     params: tuple[str, ...]  # the fields of `Params` that it takes
 
@@ -29,6 +29,8 @@ _RADIUS = (*_SEARCH, "radius", "weights")
 _AUTO = (*_METRIC, *_VOTE, "scale", "device", "drop_ids", "free_text", "embed", "random_state")
 _LEARNED = ("tie_break", "random_state", "n_jobs")
 _KERNEL = ("bandwidth", "kernel", "rtol", "atol", "algorithm", "leaf_size", "breadth_first")
+_OUTLIERS = ("n_neighbors", "contamination", "novelty")
+_IMPUTER = ("missing_values", "copy", "add_indicator", "keep_empty_features")
 
 KINDS = {
     kind.name: kind
@@ -59,6 +61,8 @@ KINDS = {
         ),
         Kind("KernelDensity", "density", None, (*_METRIC, *_KERNEL)),
         Kind("KNeighborsDensity", "density", None, (*_METRIC, "n_neighbors")),
+        Kind("LocalOutlierFactor", "outliers", None, (*_METRIC, *_OUTLIERS, "p", "algorithm", "leaf_size")),
+        Kind("KNNImputer", "imputer", None, (*_IMPUTER, "n_neighbors", "weights", "metric", "n_jobs")),
     )
 }
 
@@ -97,6 +101,13 @@ class Params(NamedTuple):
     mode: str = "distance"
     kernel: str = "gaussian"
     rtol: float = 0
+    # Outliers and imputation
+    contamination: Any = "auto"
+    novelty: bool = False
+    missing_values: float | None = np.nan
+    copy: bool = True
+    add_indicator: bool = False
+    keep_empty_features: bool = False
     # Where it runs
     n_jobs: int | None = None
     device: str = "cpu"

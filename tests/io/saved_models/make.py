@@ -45,6 +45,7 @@ def inputs():
     texts = pl.DataFrame({"note": notes, "vector": numbers, "ripe": table["ripe"]})
     return {
         "numbers": numbers,
+        "gaps": np.where(at[:, None] % 5 == np.arange(3), np.nan, numbers),
         "table": table,
         "texts": texts,
         "images": images,
@@ -70,6 +71,8 @@ def recipes():
         "radius-transformer": (nearkin.RadiusNeighborsTransformer(radius=30), "numbers", None),
         "kernel-density": (nearkin.KernelDensity(bandwidth="scott"), "numbers", None),
         "neighbors-density": (nearkin.KNeighborsDensity(), "numbers", None),
+        "outliers": (nearkin.LocalOutlierFactor(4, novelty=True, contamination=0.2), "numbers", None),
+        "imputer": (nearkin.KNNImputer(weights="distance", add_indicator=True), "gaps", None),
         "images": (nearkin.ImageClassifier(), "images", labels),
         "auto-classifier": (nearkin.AutoClassifier(), "table", labels),
         "auto-regressor": (nearkin.AutoRegressor(), "table", amounts),
