@@ -3,16 +3,14 @@
 Half are held out: make no choice by looking at those.
 """
 
-import os
-from pathlib import Path
-
 import pandas as pd
 
 from benchmarks import r_tables
+from benchmarks.workloads import data_file
 
 MOST_ROWS = 3000
 
-# Each table's column of classes. A name with a slash is one of `r_tables`; the others are files of NEARKIN_DATA.
+# Each table's column of classes. A name with a slash is one of `r_tables`; the others are files.
 DEVELOPMENT = {
     "penguins.csv": "species",
     "credit_g.csv": "class",
@@ -40,9 +38,7 @@ def load(name: str) -> tuple[pd.DataFrame, str]:
         frame, target = r_tables.load(name)
         frame[(r_tables.CLASSIFICATIONS | r_tables.REGRESSIONS)[name].target] = target
     else:
-        frame = pd.read_csv(Path(os.environ["NEARKIN_DATA"], "tables", name)).drop(
-            columns=_RESTATED.get(name, [])
-        )
+        frame = pd.read_csv(data_file(f"tables/{name}")).drop(columns=_RESTATED.get(name, []))
     classes = (DEVELOPMENT | HELD_OUT)[name]
     frame = frame.dropna(subset=classes).astype({classes: str})
     return frame.sample(min(len(frame), MOST_ROWS), random_state=0).reset_index(drop=True), classes
