@@ -47,7 +47,8 @@ class ByteCells(Strategy):
         super().__init__(training, isa)
         self._scan = scan = self.full_scan(training, isa)
         self._tried_shares: dict[int, float] = {}  # by the bit length of k
-        self.nbytes = 1.25 * scan.nbytes + 4 * self.cell_count**2
+        padding = self.cell_count * MOST_LANES / training.count  # each cell fills whole panels
+        self.nbytes = (1 + padding) * scan.nbytes + 4 * self.cell_count**2
         self.partition_cost = 5 * scan.build_cost + 3 * training.count * self.cell_count * scan.pair_cost
         self.build_cost = _FIXED_BUILD_COST + self.partition_cost
 
