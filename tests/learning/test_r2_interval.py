@@ -44,3 +44,11 @@ def test_a_few_rows_or_one_error_give_an_interval_around_the_score_or_none(rows)
     for predicted in (true[::-1], np.append(true[:-1], 0), np.full(rows, true.mean())):
         low, high = r2_interval(true, predicted)
         assert (np.isnan(low) and rows < 50) or low <= r2(true, predicted) + 1e-12 <= high + 2e-12
+
+
+def test_one_gross_error_leaves_a_useful_interval():
+    signal, noise = np.random.default_rng(0).normal(size=(2, 600))
+    predicted = signal + 0.13 * noise
+    predicted[0] += 4
+    low, high = r2_interval(signal, predicted)
+    assert 0.7 < low < r2(signal, predicted) < high

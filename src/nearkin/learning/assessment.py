@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 _QUANTILE = 0.975  # for a two-sided interval of 95%
+_MOST_EVENTS_BEHIND_ONE = 5.57  # the upper confidence limit of a Poisson mean, after a count of 1
+_MANY_UNITS = 30
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn
 # The interval of R² allows for a row that is this many times rarer than the most extreme test row. With 7,
 # simulated log-normal targets are covered 90 to 99 times in 100.
@@ -67,7 +69,9 @@ def _jackknife_margin(errors: np.ndarray, deviations: np.ndarray, units: np.ndar
     spreads, count = (estimates - estimates.mean()) ** 2, len(estimates)
     # Satterthwaite's degrees of freedom are few where a few units make most of the variance.
     freedom = min(count - 1, 2 * spreads.sum() ** 2 / (spreads @ spreads))
-    return float(_critical_t(freedom) * np.sqrt(spreads.sum() * (count - 1) / count))
+    margin = _critical_t(freedom) * np.sqrt(spreads.sum() * (count - 1) / count)
+    # At worst, all of the error is one rare event among many units. Student's t overstates that case.
+    return float(np.minimum(margin, math.log(_MOST_EVENTS_BEHIND_ONE)) if count >= _MANY_UNITS else margin)
 
 
 def _r2_with_rarer_row(errors: np.ndarray, deviations: np.ndarray) -> float:
