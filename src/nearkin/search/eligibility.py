@@ -34,7 +34,7 @@ class Eligibility(NamedTuple):
     """The keys, as C-ordered int32 arrays of three columns.
 
     With `offsets`, row r stands for a group of duplicates, whose keys are rows[offsets[r]:offsets[r + 1]].
-    It is eligible if any of them is.
+    They are sorted by BEFORE. The row is eligible if any of them is.
     """
 
     rows: np.ndarray
@@ -68,7 +68,11 @@ class Eligibility(NamedTuple):
             ends = np.concatenate(([0], np.cumsum(sizes)))
             members = np.arange(ends[-1]) + np.repeat(self.offsets[members] - ends[:-1], sizes)
             offsets = ends[offsets]
-        return Eligibility(self.rows.take(members, axis=0), self.queries, offsets.astype(np.int64))
+        keys = self.rows.take(members, axis=0)
+        if keys[:, BEFORE].any():
+            groups = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+            keys = keys.take(np.argsort(groups << 32 | keys[:, BEFORE]), axis=0)
+        return Eligibility(keys, self.queries, offsets.astype(np.int64))
 
     def allows_all(self) -> bool:
         rows, queries = self.rows.T, self.queries.T
@@ -111,6 +115,18 @@ def keys_allow(rows: Any, queries: Any) -> Any:
 
 
 @inlined
+def _before_key_at(rule: int, line: int) -> int:
+    return int32_at(int64_at(rule, 3) + 12 * line, BEFORE)
+
+
+@inlined
+def before_key(rule: int, row: int) -> int:
+    """A row's BEFORE key, or the lowest of its group's. The group must not be empty."""
+    offsets = int64_at(rule, 4)
+    return _before_key_at(rule, int64_at(offsets, row) if offsets else row)
+
+
+@inlined
 def _keys_allow_at(rule: int, line: int) -> bool:
     keys = int64_at(rule, 3) + 12 * line
     return (
@@ -129,4 +145,6 @@ def is_eligible(rule: int, row: int) -> bool:
     for line in range(int64_at(offsets, row), int64_at(offsets, row + 1)):
         if _keys_allow_at(rule, line):
             return True
+        if _before_key_at(rule, line) >= int64_at(rule, BEFORE):  # and so are the keys that follow
+            return False
     return False

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.jit import inlined, kernel
-from nearkin.search.eligibility import Eligibility, is_eligible
+from nearkin.runtime.jit import inlined, kernel, subroutine
+from nearkin.search.eligibility import BEFORE, Eligibility, before_key, is_eligible
 from nearkin.search.index import Matches, Neighbors
 from nearkin.simd.intrinsics import address_of
 
 _DONE = 2**63 - 1  # sorts after every entry of a heap
+_BLOCK = 64  # members, which are skipped at once if all come too late for a query
+_UNKNOWN = -1
 
 
 class Groups(NamedTuple):
@@ -25,7 +27,8 @@ def nearest_members(near: Matches, groups: Groups, eligibility: Eligibility | No
     found = Neighbors.unfilled(count, k)
     rules = eligibility.rules(np.arange(count)) if eligibility else np.empty((0, 0), np.int64)
     work = np.empty((2, np.diff(near.offsets).max(initial=0)), np.int64)
-    _merge_members(near, Groups(*(part.astype(np.int64, copy=False) for part in groups)), rules, found, work)
+    groups = Groups(*(part.astype(np.int64, copy=False) for part in groups))
+    _merge_members(near, groups, rules, found, work, np.full(len(groups.members) // _BLOCK, _UNKNOWN))
     return found
 
 
@@ -40,9 +43,30 @@ def _sift_down(heap: np.ndarray, at: int, entry: int) -> None:
     heap[at] = entry
 
 
+@subroutine
+def _skip_late_blocks(
+    members: np.ndarray, block: int, stop: int, rule: np.ndarray, earliest: np.ndarray
+) -> int:
+    """Return the start of the first block, from this one on, that the BEFORE rule does not exclude.
+
+    In a table with the newest rows first, each query would otherwise test most of a group. `earliest` caches
+    the lowest key of each block.
+    """
+    while (block + 1) * _BLOCK <= stop:
+        if earliest[block] == _UNKNOWN:
+            lowest = _DONE
+            for at in range(block * _BLOCK, (block + 1) * _BLOCK):
+                lowest = min(lowest, before_key(address_of(rule), members[at]))
+            earliest[block] = lowest
+        if earliest[block] < rule[BEFORE]:
+            break
+        block += 1
+    return block * _BLOCK
+
+
 @kernel
 def _merge_members(
-    near: Matches, groups: Groups, rules: np.ndarray, found: Neighbors, work: np.ndarray
+    near: Matches, groups: Groups, rules: np.ndarray, found: Neighbors, work: np.ndarray, earliest: np.ndarray
 ) -> None:
     """The groups at one distance are merged by row number, through a binary heap.
 
@@ -64,7 +88,9 @@ def _merge_members(
                 if not len(rules) or is_eligible(address_of(rules[query]), row):
                     found.distances[query, count], found.rows[query, count] = near.distances[start], row
                     count += 1
-                cursors[number] += 1
-                has_more = cursors[number] < groups.offsets[tie[number] + 1]
-                _sift_down(heap, 0, groups.members[cursors[number]] << 32 | number if has_more else _DONE)
+                at, end = cursors[number] + 1, groups.offsets[tie[number] + 1]
+                if len(rules) and not at % _BLOCK:
+                    at = _skip_late_blocks(groups.members, at // _BLOCK, end, rules[query], earliest)
+                cursors[number] = at
+                _sift_down(heap, 0, groups.members[at] << 32 | number if at < end else _DONE)
             start = stop

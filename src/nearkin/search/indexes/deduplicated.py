@@ -43,14 +43,24 @@ class DeduplicatedIndex(MetricIndex):
         """Search each distinct query once, and copy its result to its duplicates."""
         if eligibility and eligibility.lists:  # they may name any row, and not only a distinct one
             return self.distinct._nearest(queries, k, threads, eligibility)
-        if eligibility:
-            return self._nearest_eligible(queries, k, threads, eligibility, self._usual_groups(k))
         if len(queries) < _FEWEST_GROUPED_QUERIES:
-            return self._nearest_by_groups(queries, k, threads)
+            return self._nearest_of_each(queries, k, threads, eligibility)
         firsts, groups = find_duplicates(queries)
-        found = self._nearest_by_groups(queries.take(firsts, axis=0), k, threads)
+        if eligibility:  # equal queries share a result only if their keys are equal too
+            firsts, groups = find_duplicates(np.column_stack([groups.astype(np.int32), eligibility.queries]))
+            if 2 * len(firsts) > len(queries):
+                return self._nearest_of_each(queries, k, threads, eligibility)
+            eligibility = eligibility.of(firsts)
+        found = self._nearest_of_each(queries.take(firsts, axis=0), k, threads, eligibility)
         advance(len(queries) - len(firsts))
         return Neighbors(*(field.take(groups, axis=0) for field in found))
+
+    def _nearest_of_each(
+        self, queries: np.ndarray, k: int, threads: int, eligibility: Eligibility | None
+    ) -> Neighbors:
+        if eligibility:
+            return self._nearest_eligible(queries, k, threads, eligibility, self._usual_groups(k))
+        return self._nearest_by_groups(queries, k, threads)
 
     def _usual_groups(self, k: int) -> int:
         """So many groups usually hold k rows."""
