@@ -16,10 +16,11 @@ from nearkin.search.strategies.cells import CellSearcher
 from nearkin.search.strategies.missing_values import MissingValueScan
 from nearkin.search.strategies.scan import ByteScan
 from nearkin.search.strategies.sketch import SketchScan
+from nearkin.search.strategies.tree import TreeSearcher
 from nearkin.search.subsets import SubsetCost, split_search
 from tests.oracle import search as oracle
 from tests.search.cases import draw
-from tests.search.forced import STRATEGIES, forced_index
+from tests.search.forced import STRATEGIES, AlwaysShortlists, forced_index
 from tests.search.rules import (
     COMBINATIONS,
     allowed_by,
@@ -55,6 +56,18 @@ def test_every_strategy_skips_ineligible_rows(strategy, kind):
     index = forced_index(strategy, rows, metric)
     index._subset_cost = None  # a subset would have a planner of its own
     check_all_rules(index, queries, distances_of(index, queries), 0)
+
+
+@pytest.mark.parametrize("names", COMBINATIONS, ids="+".join)
+def test_a_packet_skips_ineligible_rows_so_that_its_queries_need_not_descend_alone(names, monkeypatch):
+    rows, queries = draw("normal", 3000, QUERIES, 2)
+    index, alone, search = forced_index(AlwaysShortlists, rows, "euclidean"), [], TreeSearcher.search
+    monkeypatch.setattr(
+        TreeSearcher, "search", lambda tree, task: alone.extend(task.queries) or search(tree, task)
+    )
+    index._subset_cost, rules = None, draw_rules(np.random.default_rng(0), names, 3000, QUERIES)
+    check_index(index, queries, oracle.distance_matrix(queries, rows), rules, 5)
+    assert len(alone) <= 2  # a near tie may leave a list unproven
 
 
 @pytest.mark.parametrize(

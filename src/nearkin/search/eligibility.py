@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.jit import inlined
-from nearkin.simd.intrinsics import int32_at, int64_at
+from nearkin.simd.emit import I32, I64, Value
+from nearkin.simd.intrinsics import LANES, int32_at, int64_at
 from nearkin.simd.routine import address
 
 SAME, DIFFERENT, BEFORE = range(3)
@@ -59,7 +60,9 @@ class Eligibility(NamedTuple):
 
     def of(self, queries: Any) -> "Eligibility":
         """The rules of some of the queries."""
-        return self._replace(queries=self.queries[queries], lists=self.lists and self.lists.of(queries))
+        is_list = isinstance(queries, np.ndarray) and queries.dtype != bool  # then `take` is much quicker
+        keys = self.queries.take(queries, axis=0) if is_list else self.queries[queries]
+        return self._replace(queries=keys, lists=self.lists and self.lists.of(queries))
 
     def grouped(self, members: np.ndarray, offsets: np.ndarray) -> "Eligibility":
         """The rules for groups of rows, where group g is members[offsets[g]:offsets[g + 1]]."""
@@ -100,8 +103,9 @@ class Eligibility(NamedTuple):
     def rules(self, indices: np.ndarray) -> np.ndarray:
         """A *rule* for each of some queries, as `is_eligible` reads it. It points into this object."""
         rules = np.empty((len(indices), 5), np.int64)
-        rules[:, :3] = self.queries.take(indices, axis=0)
-        rules[:, 3:] = address(self.rows), 0 if self.offsets is None else address(self.offsets)
+        addresses = address(self.rows), 0 if self.offsets is None else address(self.offsets)
+        for column, values in enumerate((*self.queries.take(indices, axis=0).T, *addresses)):
+            rules[:, column] = values
         return rules
 
 
@@ -148,3 +152,34 @@ def is_eligible(rule: int, row: int) -> bool:
         if _before_key_at(rule, line) >= int64_at(rule, BEFORE):  # and so are the keys that follow
             return False
     return False
+
+
+def new_packet_rules(rules: np.ndarray | None) -> np.ndarray:
+    """Room for the rules of LANES queries: a line for each key, and one for the address of the rows' keys.
+
+    It is empty if there are no `rules`, or if rows stand for groups, which `eligible_lanes` cannot test.
+    """
+    if rules is None or rules[0, 4]:
+        return np.empty((0, LANES), np.int32)
+    packet = np.empty((4, LANES), np.int32)
+    packet[3].view(np.int64)[0] = rules[0, 3]
+    return packet
+
+
+@inlined
+def put_in_lane(packet: np.ndarray, lane: int, rule: int) -> None:
+    for column in range(3):
+        packet[column, lane] = int64_at(rule, column)
+
+
+def eligible_lanes(packet: Value, row: Value) -> Value:
+    """`keys_allow` for routines: a mask of the queries in a `packet` of rules for which a row is eligible."""
+    code = packet.code
+    keys = code.load(packet + 3 * 4 * LANES, I64) + 12 * row
+    rows = [code.load(keys, I32, at=column) for column in range(3)]
+    queries = [code.load(packet, I32, LANES, column * LANES) for column in range(3)]
+    return (
+        queries[SAME].equals(rows[SAME])
+        & queries[DIFFERENT].differs(rows[DIFFERENT])
+        & (queries[BEFORE] > rows[BEFORE])
+    )

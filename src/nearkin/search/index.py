@@ -23,6 +23,7 @@ from nearkin.search.values import accept_queries, is_sparse
 
 TIE_BAND = 1e-9  # distances within this relative gap count as equal in a vote
 _DENSE_BLOCK_VALUES = 1 << 21  # bounds temporary arrays
+_CACHED_VALUES = 1 << 15
 _PROBE_QUERIES, _PROBE_ROWS = 12, 32
 _SMALL_PART = 1 << 14  # rows and queries. Parts with fewer are searched side by side, each on one thread.
 
@@ -150,17 +151,26 @@ class Index(ABC):
             return self._nearest(queries, k, threads)
         if not eligibility:
             return self._nearest_in_batches(queries, k, threads, None)
-        found = Neighbors.unfilled(queries.shape[0], k)
+        found = Neighbors.empty(queries.shape[0], k)
 
         def search(part: SubsetSearch, threads: int) -> None:
-            if part.rows is not None and not len(part.rows):
+            nonlocal found
+            width = k if part.rows is None else min(k, len(part.rows))
+            if width < k:
+                found.distances[part.queries, width:], found.rows[part.queries, width:] = np.inf, -1
+            if not width:
                 advance(len(part.queries))
                 return
             index, some, keys = self._restricted(part, queries, eligibility)
-            width = min(k, index.shape[0])
-            distances, rows = index._nearest_in_batches(some, width, threads, keys)
-            found.distances[part.queries, :width] = distances
-            found.rows[part.queries, :width] = rows if part.rows is None else np.append(part.rows, -1)[rows]
+            near = index._nearest_in_batches(some, width, threads, keys)
+            if part.rows is not None:
+                numbers = np.append(part.rows, -1)  # so that -1 stays
+                for span in spans(len(near.rows), _CACHED_VALUES // width + 1):  # in place, to save a copy
+                    near.rows[span] = numbers.take(near.rows[span])
+            if near.rows.shape == found.rows.shape:  # the only part
+                found = near
+            else:
+                found.distances[part.queries, :width], found.rows[part.queries, :width] = near
 
         self._for_each_part(search, queries, eligibility, threads, self._measures_lists)
         return found

@@ -122,10 +122,11 @@ def _without_large_groups(
     (groups, asking), ascending = np.unique(query_keys, return_counts=True), np.sort(row_keys)
     sizes = ascending.searchsorted(groups, "right") - ascending.searchsorted(groups)
     left = np.ones(len(query_keys), bool)
-    for group in groups[_skipping_cost(asking, sizes, len(rows) - sizes) > cost.of(len(rows) - sizes)]:
-        members, others = query_keys == group, rows[row_keys != group]
-        if needs_subset(part.queries[members], len(others)):
-            yield SubsetSearch(part.queries[members], others)
+    large = _skipping_cost(asking, sizes, len(rows) - sizes) > cost.of(len(rows) - sizes)
+    for group, size in zip(groups[large], sizes[large], strict=True):
+        members = query_keys == group
+        if needs_subset(queries := part.queries.compress(members), len(rows) - size):
+            yield SubsetSearch(queries, rows[row_keys != group])
             left &= ~members
     if left.any():
         yield SubsetSearch(part.queries[left], part.rows)

@@ -7,6 +7,7 @@ that stands for the row. Keys compare as int32. `search/strategies/tree_shortlis
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable
 from nearkin.simd.tile import BRANCHES, LEAF_ROWS, Floats, box_difference
@@ -15,7 +16,7 @@ MOST_NUMBERS = 8192  # of rows that one packet can meet; more would leave a scor
 NUMBER_MASK = MOST_NUMBERS - 1
 _QUERIES = BRANCHES  # in a packet
 _ACCUMULATORS = 8  # vectors that are summed side by side, which hides the latency of each
-_LAST_KEY = 2**31 - 1
+LAST_KEY = 2**31 - 1  # of an empty entry. An ineligible row has it too, but for its number.
 _MOST_LEVELS = 8  # of a tree of 2**31 rows
 
 
@@ -24,9 +25,11 @@ class PacketDescent:
     """Fills the shortlists from every leaf that could improve any of them."""
 
     arithmetic: Floats
+    # In a filtered search: takes `rules` and a row, and marks the lanes whose lists that row may enter.
+    eligible_lanes: Callable[[Value, Value], Value] | None = None
 
     def write(
-        self, code: Code, table: Value, queries: Value, lists: Value, length: Value, ids: Value
+        self, code: Code, table: Value, queries: Value, lists: Value, length: Value, ids: Value, rules: Value
     ) -> Value:
         """Fill `lists`, which is (length, queries), and `ids`, which gives the row of each number.
 
@@ -34,7 +37,9 @@ class PacketDescent:
         last three fields of the tree's `Nodes`, and the root's level. Returns 1 if the numbers ran out.
         """
         count, width, *tree = (code.load(table, I64, at=field) for field in range(8))
-        return _Traversal(_Shortlists(self.arithmetic, width, queries, lists, length), count, tree, ids).run()
+        shortlists = _Shortlists(self.arithmetic, width, queries, lists, length)
+        eligible_lanes = partial(self.eligible_lanes, rules) if self.eligible_lanes else None
+        return _Traversal(shortlists, count, tree, ids, eligible_lanes).run()
 
 
 class _Shortlists:
@@ -49,7 +54,7 @@ class _Shortlists:
         self.rows_at_once = _ACCUMULATORS * arithmetic.lanes // _QUERIES
         code.allow_fused_multiply_add()
         with code.loop(length) as entry:
-            code.store(address, code.constant(_LAST_KEY, I32, _QUERIES), entry * _QUERIES)
+            code.store(address, code.constant(LAST_KEY, I32, _QUERIES), entry * _QUERIES)
 
     def query_values(self, axis: Value) -> Value:
         return self.code.load(self.queries, F32, _QUERIES, axis * _QUERIES)
@@ -74,8 +79,8 @@ class _Shortlists:
         """Insert rows whose numbers run from `first`. Numbers from `end` on are padding."""
         code, keys = self.code, []
         for offset, score in enumerate(scores):
-            number = (first + offset < end).select(first + offset, _LAST_KEY)
-            keys.append(Variable(score & (NUMBER_MASK ^ _LAST_KEY) | number.to(I32)))
+            number = (first + offset < end).select(first + offset, LAST_KEY)
+            keys.append(Variable(score & (NUMBER_MASK ^ LAST_KEY) | number.to(I32)))
         with code.loop(self.length) as entry:
             held = code.load(self.address, I32, _QUERIES, entry * _QUERIES)
             for key in keys:
@@ -87,10 +92,17 @@ class _Shortlists:
 class _Traversal:
     """Generates the descent: depth first, nearest box first. `path` holds each level's waiting boxes."""
 
-    def __init__(self, lists: _Shortlists, row_count: Value, tree: list[Value], ids: Value) -> None:
+    def __init__(
+        self,
+        lists: _Shortlists,
+        row_count: Value,
+        tree: list[Value],
+        ids: Value,
+        eligible_lanes: Callable[[Value], Value] | None,
+    ) -> None:
         code = self.code = lists.code
         self.leaves, self.leaf_ids, self.boxes, self.firsts, self.children, self.top = tree
-        self.lists, self.row_count, self.ids = lists, row_count, ids
+        self.lists, self.row_count, self.ids, self.eligible_lanes = lists, row_count, ids, eligible_lanes
         self.path = code.stack(4 * BRANCHES * _MOST_LEVELS)
         self.level, self.node, self.numbers_used = map(
             Variable, (self.top, code.constant(0), code.constant(0))
@@ -105,7 +117,7 @@ class _Traversal:
             with code.either(self.lists.is_improved_by(nearest.splat(_QUERIES))) as (useful, finished):
                 with useful:
                     code.store(
-                        self.path, keys.differs(nearest).select(keys, _LAST_KEY), level.get() * BRANCHES
+                        self.path, keys.differs(nearest).select(keys, LAST_KEY), level.get() * BRANCHES
                     )
                     self._open_box(nearest.to(I64) & (BRANCHES - 1))
                 with finished:
@@ -127,11 +139,11 @@ class _Traversal:
             return box_difference(node, axis, value.splat(BRANCHES), BRANCHES)
 
         useful = [
-            _beats(scores, code.load(last, I32, at=query)).select(scores, _LAST_KEY)
+            _beats(scores, code.load(last, I32, at=query)).select(scores, LAST_KEY)
             for query, scores in enumerate(lists.scores(difference, _QUERIES))
         ]
         real_boxes = code.load(self.children, I64, at=self.level.get()) - self.node.get() * BRANCHES
-        keys = (boxes < real_boxes.to(I32)).select(_least(useful) & -BRANCHES | boxes, _LAST_KEY)
+        keys = (boxes < real_boxes.to(I32)).select(_least(useful) & -BRANCHES | boxes, LAST_KEY)
         code.store(self.path, keys, self.level.get() * BRANCHES)
 
     def _open_box(self, box: Value) -> None:
@@ -159,8 +171,17 @@ class _Traversal:
 
             scores = lists.scores(difference, lists.rows_at_once)
             with code.when(lists.is_improved_by(_least(scores))):
-                lists.insert(scores, first + slot, first + self.row_count - first_slot)
-                self.numbers_used.set(first + LEAF_ROWS)
+                scores = [self._if_eligible(score, first + slot + row) for row, score in enumerate(scores)]
+                with code.when(lists.is_improved_by(_least(scores))):  # LLVM drops this if nothing changed
+                    lists.insert(scores, first + slot, first + self.row_count - first_slot)
+                    self.numbers_used.set(first + LEAF_ROWS)
+
+    def _if_eligible(self, scores: Value, number: Value) -> Value:
+        """A row's scores, raised out of reach in the lanes for which it is not eligible."""
+        if not self.eligible_lanes:
+            return scores
+        marked = self.code.load(self.ids, I32, at=number).to(I64)
+        return self.eligible_lanes(marked.maximum(marked ^ -1)).select(scores, LAST_KEY)
 
 
 def _beats(scores: Value, last: Value) -> Value:

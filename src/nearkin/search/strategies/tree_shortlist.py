@@ -3,6 +3,7 @@
 Each vector lane is one query, and keeps a *shortlist* of its best rows (see `simd/shortlist.py`). That avoids
 the collector's work for each hit, which is most of the cost of many queries with a small k in few dimensions.
 A query whose shortlist cannot prove its answer, as on a long tie, descends the tree alone.
+In a filtered search, only eligible rows enter a shortlist.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.runtime.jit import inlined, kernel
+from nearkin.search.eligibility import eligible_lanes, new_packet_rules, put_in_lane
 from nearkin.search.engine.collector import (
     ErrorBounds,
     ResultBuffers,
@@ -23,7 +25,7 @@ from nearkin.search.engine.strategy import DenseSearcher, Outcome, Searcher, Tas
 from nearkin.search.strategies.tree import KdTree, TreeSearcher
 from nearkin.simd.intrinsics import address_of, call, float_from_bits, prefetch
 from nearkin.simd.routine import address, aligned_empty, compiled
-from nearkin.simd.shortlist import MOST_NUMBERS, NUMBER_MASK, PacketDescent
+from nearkin.simd.shortlist import LAST_KEY, MOST_NUMBERS, NUMBER_MASK, PacketDescent
 from nearkin.simd.tile import BRANCHES, Interleave
 
 _LARGEST_K = 48  # every row that enters a shortlist is compared with all of it
@@ -63,6 +65,7 @@ class _Packets(NamedTuple):
     ids: np.ndarray  # of the rows, by the numbers that they have in the shortlists
     panel: np.ndarray  # the queries of the current packet
     shortlists: np.ndarray  # (entries, queries of the packet)
+    rules: np.ndarray  # of the current packet, if the descent skips ineligible rows. Else it is empty.
 
 
 class ShortlistSearcher(DenseSearcher):
@@ -71,8 +74,7 @@ class ShortlistSearcher(DenseSearcher):
         self._tree, training, panels, nodes = tree, tree.training, tree.panels, tree.nodes
         arrays = panels.data, panels.ids, nodes.boxes, nodes.firsts, nodes.children
         table = np.array([training.count, training.width, *map(address, arrays), len(nodes.firsts) - 1])
-        routines = compiled(PacketDescent(tree.arithmetic)).address, compiled(Interleave(4, BRANCHES)).address
-        self._descent = _Descent(*routines, table, training.rows.strides[0])
+        self._layout = compiled(Interleave(4, BRANCHES)).address, table, training.rows.strides[0]
 
     def most_queries(self, k: int) -> int:
         return 2 * super().most_queries(k)  # they are so quick that the Python of a task would show
@@ -85,15 +87,19 @@ class ShortlistSearcher(DenseSearcher):
         states = task.new_states()
         quantized = tree.quantizer.quantize(training.queries_to_quantize(task.queries, task.statistics))
         quantized.note_errors(states)
+        lane_rules = new_packet_rules(task.rules)
+        routine = compiled(PacketDescent(tree.arithmetic, eligible_lanes if len(lane_rules) else None))
         packets = _Packets(
             queries=quantized.codes,
             order=kd_order(quantized.codes, BRANCHES, 1),
             ids=np.empty(MOST_NUMBERS, np.int32),
             panel=aligned_empty((training.width, BRANCHES), np.float32),
             shortlists=aligned_empty((min(results.k + _TIE_ENTRIES, training.count), BRANCHES), np.int32),
+            rules=lane_rules,
         )
+        descent = _Descent(routine.address, *self._layout)
         counts, unproven = states["found"], np.ones(len(states), bool)
-        _search(self._descent, packets, tree.bounds, self.verifier_for(task), results, states, unproven)
+        _search(descent, packets, tree.bounds, self.verifier_for(task), results, states, unproven)
         if len(again := unproven.nonzero()[0]):
             results = results._replace(query_indices=results.query_indices[again])
             rules = None if task.rules is None else task.rules[again]
@@ -132,7 +138,7 @@ def _search(
 
     A row that is not listed scores no less than the last one that is, apart from the bits of its number.
     """
-    queries, order, ids, panel, shortlists = packets
+    queries, order, ids, panel, shortlists, rules = packets
     (longest, lanes), rows = shortlists.shape, descent.table[0]
     deepest, failures = results.k, 0  # ties in one packet lengthen the shortlists of the next
     for first in range(0, len(queries), lanes):
@@ -140,15 +146,22 @@ def _search(
             return
         count, length, deepest = min(lanes, len(queries) - first), min(deepest + _SPARE_ENTRIES, longest), 0
         call(descent.interleave, queries, order[first:], count, queries.shape[1], panel, 0)
-        if call(
-            descent.routine, descent.table, panel, shortlists, length, ids
-        ):  # it met too many rows to number
+        for lane in range(lanes if len(rules) else 0):
+            put_in_lane(rules, lane, states[order[first + min(lane, count - 1)]].rule)
+        if call(descent.routine, descent.table, panel, shortlists, length, ids, rules):  # out of numbers
             deepest, failures = results.k, failures + count
             continue
         for lane in range(count):
             _prefetch_for(packets, descent, verifier, results, order[first + lane], lane)
         for lane in range(count):
-            query, start, stop = np.int64(order[first + lane]), 0, results.k
+            query, listed = np.int64(order[first + lane]), length
+            if len(rules):
+                states[query].rule = 0  # so that `verify` does not test the rows again
+                while (
+                    listed and shortlists[listed - 1, lane] | NUMBER_MASK == LAST_KEY
+                ):  # holds no eligible row
+                    listed -= 1
+            start, stop = 0, min(results.k, listed)
             slack = slack_below(bounds, states[query])
             while start < stop:
                 for entry in range(start, stop):
@@ -156,8 +169,8 @@ def _search(
                     verifier.work[1, entry - start] = max(row, ~row)
                 verify(verifier, results, states, query, stop - start)
                 start, threshold = stop, threshold_for_key(bounds, slack, states[query].worst_key)
-                missing = results.k - states[query].found  # for rows that were not eligible
-                end = min(length, stop + missing) if missing else length
+                missing = results.k - states[query].found  # for groups that were not eligible
+                end = min(listed, stop + missing) if missing else listed
                 while stop < end and float_from_bits(shortlists[stop, lane] & ~NUMBER_MASK) <= threshold:
                     stop += 1
             unproven[query] = stop == length < rows
