@@ -135,6 +135,24 @@ def test_mistyped_records_match_as_well_as_by_cosine_on_trigrams(load):
     assert (partners(left, right) == truth).mean() >= (cosine == truth).mean() - 0.01
 
 
+@needs_data
+def test_products_of_two_shops_match():
+    from benchmarks.matching import partners
+
+    left, right, truth = matching_sets.abt_buy()
+    assert (partners(left, right) == truth)[truth >= 0].mean() >= 0.93
+
+
+def test_a_partner_without_a_description_beats_a_sibling_with_one():
+    left = [{"name": "Acme kettle K200 white", "about": "A cordless steel kettle that boils quickly"}]
+    right = [
+        {"name": "Acme kettle K350 white", "about": "A cordless kettle"},
+        {"name": "Acme kettle K200 white", "about": None},
+        {"name": "Bolt toaster T9", "about": "Four slots"},
+    ]
+    assert nearkin.join(left, right)["name_right"].to_list() == ["Acme kettle K200 white"]
+
+
 def test_polars_columns_join_a_pandas_frame_without_loss():
     moment = datetime(2024, 1, 1, tzinfo=UTC)
     right = pl.DataFrame({"x": [1.5, 9.5], "key": [2**60 + 1, None], "at": moment, "more": [{"a": 1}, None]})

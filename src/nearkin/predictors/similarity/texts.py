@@ -1,7 +1,7 @@
-"""How names and free text become coordinates: TF-IDF of character n-grams.
+"""How names and free text become coordinates: TF-IDF of character 3-grams, and of words in longer text.
 
 All text columns share their axes, so a word that one row has in its title and another in its description
-still counts. Each column is scaled to its own length first, so a long one does not drown a short one.
+still counts. Each cell has a share of its row's length, which depends on its number of letters.
 """
 
 from typing import NamedTuple, Self
@@ -11,32 +11,26 @@ import polars as pl
 from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
-from nearkin.tables.blocks.ngrams import NGrams, document_frequencies
+from nearkin.tables.blocks.ngrams import NGrams, learn_ngrams
 from nearkin.tables.columns import Table
 
-_NAME_LETTERS = 20  # in texts that are no longer on average, one typing error spoils most longer n-grams
-_SHORT_NGRAMS, _LONG_NGRAMS = (3, 3), (3, 5)
-_TITLE_LETTERS = 60  # a column of longer texts describes more than it names, and counts for less
+_NAME_LETTERS = 20  # in texts that are no longer on average, one typing error spoils too many of the words
+_TITLE_LETTERS = 60
 _ACCENT = "[\u0300-\u036f]"
 _MISSING_AXES = 1 << 14
 
 
 class Texts(NamedTuple):
     columns: list[int]
-    ngrams: list[NGrams]  # of each column: the same buckets, with its own document frequencies
+    ngrams: NGrams
     weights: np.ndarray  # of each column
 
     @classmethod
     def fit(cls, table: Table, columns: list[int], weights: np.ndarray) -> Self:
-        texts = [_plain(table.columns[at]) for at in columns]
-        letters = np.array([it.str.len_chars().mean() or 1 for it in texts], float)
-        lengths = _SHORT_NGRAMS if letters.max() <= _NAME_LETTERS else _LONG_NGRAMS
-        frequencies = [document_frequencies(it.to_list(), lengths, False) for it in texts]
-        buckets = np.flatnonzero(sum(frequencies)).astype(np.int32)
-        idf = [1 + np.log((1 + table.shape[0]) / (1 + it[buckets])) for it in frequencies]
-        brevity = np.minimum(1, _TITLE_LETTERS / letters) ** 1.5
-        ngrams = [NGrams(buckets, it.astype(np.float32), lengths, False) for it in idf]
-        return cls(columns, ngrams, weights * brevity / brevity.max())
+        cells = [_cells(table.columns[at]) for at in columns]
+        letters = np.array([it.str.len_chars().mean() or 0 for it in cells], float)
+        texts = _spelling(pl.concat(cells).drop_nulls())
+        return cls(columns, learn_ngrams(texts, (3, 3), bool(letters.max() > _NAME_LETTERS)), weights)
 
     def coordinates(self, table: Table) -> sparse.csr_array:
         parts = self._unscaled(table)
@@ -54,10 +48,12 @@ class Texts(NamedTuple):
 
     def _unscaled(self, table: Table) -> list[sparse.csr_array]:
         parts = []
-        for at, ngrams, weight in zip(self.columns, self.ngrams, self.weights, strict=True):
-            rows = ngrams.rows(_plain(table.columns[at]).to_list())
+        for at, weight in zip(self.columns, self.weights, strict=True):
+            cells = _cells(table.columns[at])
+            rows = self.ngrams.rows(_spelling(cells))
             missing = self._missing(table, at, np.diff(rows.indptr) == 0)
-            parts.append(sparse.hstack([rows, missing], "csr") * float(np.sqrt(weight)))
+            scaling = sparse.diags_array(np.sqrt(weight * _shares(cells)))
+            parts.append(scaling @ sparse.hstack([rows, missing], "csr"))
         return parts
 
     def _missing(self, table: Table, column: int, is_missing: np.ndarray) -> sparse.csr_array:
@@ -69,9 +65,25 @@ class Texts(NamedTuple):
         return sparse.csr_array(entries, (len(is_missing), _MISSING_AXES))
 
 
-def _plain(texts: np.ndarray) -> pl.Series:
-    """Without punctuation, so that "AB-120" is "AB120". A word with accents counts with and without them."""
-    cells = pl.Series(texts.tolist(), dtype=pl.String).str.normalize("NFKD")
-    cells = cells.str.replace_all("[\\p{Pd}'\u2019]", "").str.replace_all(r"\p{P}", " ")
-    accented = cells.str.extract_all(rf"\S*{_ACCENT}\S*").list.join(" ").str.normalize("NFC")
-    return cells.str.replace_all(_ACCENT, "") + " " + accented
+def _cells(column: np.ndarray) -> pl.Series:
+    """Without punctuation, so that "AB-120" is "AB120", and with accents apart from their letters."""
+    cells = pl.Series(column.tolist(), dtype=pl.String).str.normalize("NFKD")
+    return cells.str.replace_all("[\\p{Pd}'\u2019]", "").str.replace_all(r"\p{P}", " ")
+
+
+def _spelling(cells: pl.Series) -> list[str | None]:
+    """Without accents. Then the words with an accent or a digit follow again, as they were written.
+
+    So accents still tell names apart, and codes such as model numbers count for more than plain words.
+    """
+    marked = cells.str.extract_all(rf"\S*(?:{_ACCENT}|\d)\S*").list.join(" ").str.normalize("NFC")
+    return (cells.str.replace_all(_ACCENT, "") + " " + marked).to_list()
+
+
+def _shares(cells: pl.Series) -> np.ndarray:
+    """More letters are more evidence, up to a title's length. A longer text describes more than it names.
+
+    A missing text counts as one letter, so that a row is not far from its partner for lack of a description.
+    """
+    length = cells.str.len_chars().fill_null(0).clip(lower_bound=1).to_numpy() / _TITLE_LETTERS
+    return np.sqrt(np.minimum(length, 1 / length))
