@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import AutoRegressor
+from nearkin import AutoClassifier, AutoRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.ChangedInputWarning", "ignore::nearkin.LeakWarning")
 DAYS = pd.date_range("2020-01-01", periods=750)
@@ -56,3 +56,15 @@ def test_the_horizon_starts_at_the_latest_added_row():
     before = np.ptp(model.predict_interval(X[-1:]))
     model.partial_fit(X[600:-1], y[600:-1]).retune()
     assert np.ptp(model.predict_interval(X[-1:])) < before / 3
+
+
+def test_confidence_falls_after_the_last_date_only_if_the_classes_change_with_it():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"day": DAYS, "x": random.normal(size=len(DAYS))})
+    spells = AutoClassifier().fit(X[:600], np.arange(600) // 70 % 2)
+    probabilities = spells.predict_proba(X)
+    assert probabilities[:600].max(axis=1).mean() > 0.9
+    assert probabilities[650:].max() < 0.65
+    assert (probabilities.argmax(axis=1) == spells.predict(X)).all()
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert AutoClassifier().fit(X[:600], X["x"][:600] > 0).predict_proba(X[600:]).max(axis=1).mean() > 0.95

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import AutoClassifier, AutoRegressor, WildTargetWarning
+from nearkin import AutoClassifier, AutoRegressor, ChangedInputWarning, WildTargetWarning
 
 
-@pytest.mark.parametrize(("columns", "noise"), [(128, 0.9), (128, 1.5), (8, 0.3)])
+@pytest.mark.parametrize(("columns", "noise"), [(128, 0.9), (128, 1.5), (8, 0.3), (2, 0.005)])
 def test_with_one_row_a_class_confidence_is_near_accuracy(columns, noise):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(500, columns)), np.arange(500)
@@ -17,6 +17,17 @@ def test_with_one_row_a_class_confidence_is_near_accuracy(columns, noise):
     accuracy = (probabilities.argmax(axis=1) == y).mean()
     assert accuracy > 0.4
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.2)
+
+
+@pytest.mark.parametrize(("columns", "noise"), [(128, 5), (32, 3)])
+def test_with_one_row_a_class_a_very_noisy_query_gets_little_confidence(columns, noise):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(500, columns)), np.arange(500)
+    with warnings.catch_warnings(action="ignore", category=ChangedInputWarning):
+        probabilities = AutoClassifier().fit(X, y).predict_proba(X + noise * random.normal(size=X.shape))
+    assert probabilities.max(axis=1).mean() == pytest.approx(
+        (probabilities.argmax(axis=1) == y).mean(), abs=0.1
+    )
 
 
 def test_a_few_repeated_classes_among_lone_rows_leave_confidence_high():
@@ -45,8 +56,34 @@ def test_wild_targets_are_named_and_do_not_spoil_the_rest(wild):
     with pytest.warns(WildTargetWarning, match="99999 in row 'flat 17'"):
         model = AutoRegressor().fit(X[:3000], y[:3000])
     assert np.median(np.abs(model.predict(X[3000:]) - y[3000:])) < 0.3
+    assert model.score(X[3000:], y[3000:]) > 0.9
+    assert np.ptp(model.predict_interval(X[3000:]), axis=1).max() < 10
     assert all(f"'flat {row}'" in model.summary() for row in wild)
     assert "Far from" not in model.remove(list(wild)).summary()
+
+
+@pytest.mark.parametrize("scale", ["auto", "standard"])
+def test_an_added_wild_target_is_named_and_kept_but_hardly_votes(scale):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    model = AutoRegressor(scale=scale).fit(X, X.sum(axis=1))
+    with pytest.warns(WildTargetWarning, match="99999 in row 300"):
+        model.partial_fit([[0, 0]], [99_999])
+    for _ in range(2):
+        explanation = model.explain([[0, 0]])[0]
+        assert abs(model.predict([[0, 0]])[0]) < 0.2
+        assert explanation.shares @ explanation.targets == pytest.approx(explanation.prediction)
+        assert "99999 in row 300" in model.summary()
+        model.retune()
+
+
+def test_extreme_targets_of_similar_rows_keep_their_votes():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": ["castle"] * 8 + ["flat"] * 1492, "size": random.random(1500)})
+    y = (1 + X["size"]) * np.where(X["kind"] == "castle", 1000, 1)
+    with pytest.warns(WildTargetWarning):
+        model = AutoRegressor().fit(X, y)
+    assert model._predictor.targets.sample_weights is None
+    assert model.predict(X[:1])[0] > 1000
 
 
 @pytest.mark.parametrize("share_of_zeros", [0, 0.995])

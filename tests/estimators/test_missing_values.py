@@ -178,3 +178,12 @@ def test_a_model_of_format_1_takes_no_value_for_unknown_until_it_is_retuned():
     assert model.kneighbors(X, len(targets))[0].any()
     assert predictor_of(model).encoder.unknown_columns is None
     assert predictor_of(model.retune()).encoder.unknown_columns
+
+
+def test_a_few_missing_values_are_drift_only_where_the_median_stands_in():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    queries = np.full((5, 2), [0, np.nan])
+    learned, scaled = (AutoRegressor(scale=scale).fit(X, X.sum(axis=1)) for scale in ("auto", "standard"))
+    assert not learned.changed_columns(queries[:4])
+    assert "missing" in learned.changed_columns(queries)["x1"]
+    assert "missing" in scaled.changed_columns(queries[:1])["x1"]

@@ -9,7 +9,7 @@ from nearkin.estimators.constraints import COUNT, THREADS, THRESHOLD, TIE_BREAK,
 from nearkin.estimators.points import transform
 from nearkin.estimators.searching import KNeighborsSearch
 from nearkin.estimators.supervised import Classifier, Regressor
-from nearkin.learning.voting.counting import KERNEL_WEIGHTINGS
+from nearkin.learning.voting.counting import PEAKED, WEIGHTINGS
 from nearkin.learning.voting.local_linear import CENTRED
 from nearkin.predictors.table import drifted_columns
 from nearkin.predictors.table_summary import summarise
@@ -17,7 +17,7 @@ from nearkin.tables.encoding.scaling import SCALES
 
 _SHARED: Constraints = {
     "n_neighbors": [COUNT, StrOptions({"auto"})],
-    "weights": [StrOptions({*KERNEL_WEIGHTINGS, *CENTRED.values(), "auto"}), callable],
+    "weights": [StrOptions({*WEIGHTINGS, PEAKED, *CENTRED.values(), "auto"}), callable],
     "metric": [str],
     "metric_params": [dict, None],
     "scale": [StrOptions({*SCALES, "auto"})],

@@ -1,11 +1,16 @@
-"""Keeps a few extreme targets, such as typing errors, from deciding what a regressor learns."""
+"""Keeps a few extreme targets, such as typing errors, from deciding what a regressor learns and predicts."""
 
 import numpy as np
+
+from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.search import Index
 
 _TAIL = 0.01  # the share of the rows, at each end, that may be extreme
 _FEWEST_ROWS = 12
 # How far beyond the range of the other targets, in widths of that range, a target is clipped, and is wild.
 _CLIPPED, _WILD = 0.5, 20
+# A wild target is borne out if one of so many nearest rows lies this share as far from the median.
+_WITNESSES, _WITNESS_SHARE = 5, 0.1
 
 
 def winsorised(targets: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -18,6 +23,27 @@ def wild_rows(targets: np.ndarray, sample_weights: np.ndarray | None) -> np.ndar
     rows = np.arange(len(targets)) if sample_weights is None else np.flatnonzero(sample_weights)
     excess = np.abs(targets[rows] - targets[rows].clip(*_fences(targets[rows], _WILD)))
     return rows[excess > 0][np.argsort(-excess[excess > 0], kind="stable")]
+
+
+def with_wild_targets_damped(encoded: EncodedTargets, index: Index, threads: int) -> EncodedTargets:
+    """Lower the sample weight of each wild row whose neighbours in `index` are all ordinary.
+
+    It then adds as much to a variance as its clipped target would, and almost nothing to a mean.
+    """
+    targets = encoded.values[0]
+    if not len(wild := wild_rows(targets, encoded.sample_weights)):
+        return encoded
+    weights = np.ones(encoded.size) if encoded.sample_weights is None else encoded.sample_weights.copy()
+    usual = targets[weights > 0]
+    deviations = np.where(weights > 0, targets - (median := np.median(usual)), 0)
+    witnesses = index.nearest_others(_WITNESSES, threads, wild).rows
+    wild = wild[(deviations[witnesses] / deviations[wild, None]).max(axis=1) < _WITNESS_SHARE]
+    if not len(wild):
+        return encoded
+    limits = np.square((winsorised(targets[wild], usual) - median) / deviations[wild])
+    # A limit, unlike a factor, does not lower a weight again in a later fit. 0 would mean no target.
+    weights[wild] = np.minimum(weights[wild], limits.clip(np.finfo(np.float32).tiny))
+    return EncodedTargets(encoded.values, None, weights)
 
 
 def _fences(targets: np.ndarray, widths: float) -> tuple[float, float]:

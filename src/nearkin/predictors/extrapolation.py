@@ -3,6 +3,9 @@
 A rolling-origin backtest shows what that costs. It cuts the training rows at several values of the column,
 predicts the rows beyond each cut from those before it, and fits the extra squared error to the *horizon*: the
 distance from the cut. That error grows in a straight line for a random walk, and as a square for a trend.
+
+A classifier's error is 0 or 1, and its confidence falls by the extra error. Only its dates are tested: a cut
+through a measurement would hide whole classes, though its extreme values are the easiest to classify.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,9 +15,10 @@ import numpy as np
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import vote
+from nearkin.predictors.targets import Targets
 from nearkin.runtime.progress import unreported
 from nearkin.search import build_index, scattered
-from nearkin.tables.columns import Table
+from nearkin.tables.columns import DATE, Table, kind_of
 from nearkin.tables.encoding.features import VALUE, Feature, knot_positions
 from nearkin.tables.encoding.spaces import LearnedSpace
 
@@ -26,6 +30,7 @@ _MOST_ROWS, _FEWEST_ROWS, _QUERIES_A_CUT, _BINS = 5000, 30, 60, 12
 _LEAST_SHARE = 0.02  # of the distance. A lesser column is not tested
 _STANDARD_ERRORS, _LEAST_EXCESS = 3, 0.1  # the extra error must be clear, and this share of the usual error
 _DEGREES_OF_FREEDOM = 5  # one history shows only a few independent long horizons
+_MOST_LOST = 0.95  # of the confidence that a class has beyond its share
 _LONGEST_HORIZON = 1e6  # in training ranges: its square stays finite
 
 
@@ -44,22 +49,42 @@ class _Growth(NamedTuple):
 class Extrapolation:
     """Backtests a column when a query first lies beyond its range, and keeps the result."""
 
-    def __init__(
-        self, space: LearnedSpace, table: Table, shares: np.ndarray, sample_weights: np.ndarray | None
-    ) -> None:
-        self._space, self._table = space, table
+    def __init__(self, space: LearnedSpace, table: Table, shares: np.ndarray, targets: Targets) -> None:
+        self._space, self._table, sample_weights = space, table, targets.sample_weights
         self._voting = np.arange(table.shape[0]) if sample_weights is None else np.flatnonzero(sample_weights)
         self._growths: dict[tuple[int, int], _Growth] = {}
         self._ranges: dict[int, tuple[float, float]] = {}  # of each feature that is tested, by its number
         for number, feature in enumerate(space.features):
-            if feature.aspect == VALUE and shares[feature.column] >= _LEAST_SHARE:
+            is_tested = targets.classes is None or kind_of(table.columns[feature.column]) == DATE
+            if is_tested and feature.aspect == VALUE and shares[feature.column] >= _LEAST_SHARE:
                 values = _finite_values(feature, table)[self._voting]
                 if (low := np.fmin.reduce(values)) < (high := np.fmax.reduce(values)):
                     self._ranges[number] = low, high
 
     def margins(self, predictor: "Predictor", rows: Table, coverage: float) -> np.ndarray:
         """The half-width of an interval for each row's extra error alone, which is 0 inside the ranges."""
-        variances = np.zeros(rows.shape[0])
+        if not (variances := self._extra_errors(predictor, rows)).any():
+            return variances
+        from scipy.special import stdtrit
+
+        return stdtrit(_DEGREES_OF_FREEDOM, (1 + coverage) / 2) * np.sqrt(variances)
+
+    def soften(self, predictor: "Predictor", rows: Table, probabilities: np.ndarray) -> None:
+        """Mix `probabilities` with a uniform distribution, in place, so the classes keep their order.
+
+        The likeliest class loses the extra error, but keeps more than its share of the training rows.
+        """
+        if not len(some := np.flatnonzero(errors := self._extra_errors(predictor, rows))):
+            return
+        own, uniform = probabilities[some], 1 / probabilities.shape[1]
+        encoded = predictor.targets.encoded
+        sizes = np.bincount(encoded.values[0].astype(np.intp), encoded.sample_weights, own.shape[1])
+        tops, floors = own.max(axis=1), np.maximum(sizes[own.argmax(axis=1)] / sizes.sum(), uniform)
+        losses = np.minimum(errors[some], _MOST_LOST * (tops - floors).clip(0))
+        probabilities[some] += (losses / (tops - uniform).clip(1e-12))[:, None] * (uniform - own)
+
+    def _extra_errors(self, predictor: "Predictor", rows: Table) -> np.ndarray:
+        errors = np.zeros(rows.shape[0])
         for number, (low, high) in self._ranges.items():
             values = _finite_values(self._space.features[number], rows)
             for side, excess in ((1, values - high), (-1, low - values)):
@@ -67,12 +92,8 @@ class Extrapolation:
                     horizons = np.minimum(excess[beyond], _LONGEST_HORIZON * (high - low)) / (high - low)
                     own = self._growth(predictor, number, side).at(horizons)
                     # Columns that leave their ranges together, such as two dates, show the same error.
-                    variances[beyond] = np.maximum(variances[beyond], own)
-        if not variances.any():
-            return variances
-        from scipy.special import stdtrit
-
-        return stdtrit(_DEGREES_OF_FREEDOM, (1 + coverage) / 2) * np.sqrt(variances)
+                    errors[beyond] = np.maximum(errors[beyond], own)
+        return errors
 
     def _growth(self, predictor: "Predictor", number: int, side: int) -> _Growth:
         if (number, side) not in self._growths:
@@ -124,10 +145,11 @@ def _squared_errors(
     weights = None if encoded.sample_weights is None else encoded.sample_weights[rows]
     if weights is not None and weights.sum() < 1:  # too light to fill one neighbour's place
         weights = weights / weights.sum()
-    known = EncodedTargets(encoded.values[:, rows], None, weights)
+    known = EncodedTargets(encoded.values[:, rows], encoded.class_weights, weights)
     rule = rule._replace(k=max(1, min(rule.k or 1, int(known.total_weight))))
     query = NeighborQuery(build_index(points, predictor.index.metric, threads), known, queries, threads)
-    return (vote(query, rule).answers[0] - encoded.values[0, asked]) ** 2
+    differences = vote(query, rule).answers[0] - encoded.values[0, asked]
+    return differences**2 if encoded.class_weights is None else 1.0 * (differences != 0)
 
 
 def _fit_growth(horizons: np.ndarray, errors: np.ndarray, usual: np.ndarray) -> _Growth:

@@ -4,6 +4,7 @@ Intervals and probabilities are calibrated anew, when first needed, on training 
 They are never bolder than the model's own calibration would make them.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -23,15 +24,16 @@ from nearkin.predictors.extrapolation import Extrapolation
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import lazy
 from nearkin.search import Index, scattered
-from nearkin.tables.columns import Table, is_missing
+from nearkin.tables.columns import DATE, Table, is_missing, kind_of
 from nearkin.tables.duplicates import group_duplicates
-from nearkin.tables.encoding.features import columns_of, knot_positions
+from nearkin.tables.encoding.features import LEVEL, columns_of, knot_positions
 from nearkin.tables.encoding.spaces import LearnedSpace
 
 if TYPE_CHECKING:
     from nearkin.predictors.predictor import Predictor
 
 _SHARE_ROWS, _CALIBRATION_ROWS, _FEWEST_RESIDUALS = 500, 1000, 20
+_FEWEST_RARE_ROWS = 30  # training rows of rare levels that are enough to show what a new level means
 _MOST_CROSS_FITTED_ROWS = 20_000  # a metric hardly overfits more rows, so one index does for its four folds
 # A calibration takes a search, so there are few. A row's is for the most important column that it lacks, if
 # that has the first of these shares of the distance, together with the next, if that has the second.
@@ -44,6 +46,7 @@ class MissingValues:
     def __init__(self, space: LearnedSpace, table: Table, columns: list[int], metric: Metric) -> None:
         self._space, self._table, self.columns, self._metric = space, table, columns, metric
         self.owners = np.array([feature.column for feature in space.features])
+        self._has_dates = DATE in map(kind_of, table.columns)
         self._calibrations: dict[bytes, Any] = {}
         self._extrapolation: Extrapolation | None = None
 
@@ -63,11 +66,26 @@ class MissingValues:
     def subspaces(self) -> Subspaces:
         return Subspaces(knot_positions(self._space.features, self._table), self._space.members, self._metric)
 
+    @lazy
+    def _levels(self) -> dict[int, set[str]]:
+        """The case-folded training levels, for each category in which a new level is unknown."""
+        found = {}
+        for feature in self._space.features:
+            if feature.aspect == LEVEL:
+                sizes = Counter(self._table.columns[feature.column].tolist())
+                if sizes.total() - sum(sizes[level] for level in feature.knots) < _FEWEST_RARE_ROWS:
+                    found[feature.column] = {level.casefold() for level in filter(None, sizes)}
+        return found
+
     def unknown(self, rows: Table) -> np.ndarray:
-        """A (rows, columns) mask of the unknown values."""
+        """A (rows, columns) mask of the unknown values: missing ones, and new levels."""
         mask = np.zeros(rows.shape[::-1], bool)
         for column in self.columns:
             mask[column] = is_missing(rows.columns[column])
+        for column, levels in self._levels.items():
+            cells = rows.columns[column].tolist()
+            if new := {cell for cell in set(cells) if cell and cell.casefold() not in levels}:
+                mask[column] |= [cell in new for cell in cells]
         return mask.T
 
     def search_for(self, index: Index, rows: Table) -> tuple[Index, np.ndarray]:
@@ -81,7 +99,7 @@ class MissingValues:
     def soften(
         self, predictor: "Predictor", rows: Table, shares: np.ndarray, probabilities: np.ndarray
     ) -> None:
-        """Replace the `probabilities` of rows with unknown values, given their `shares` of the vote."""
+        """Replace the `probabilities` of rows with unknown values or new dates, given the vote `shares`."""
         unknown, usual = self.unknown(rows), predictor.vote.temperature or TemperatureScaling()
         for some, calibrated in self._by_calibration(unknown):
             power, smoothing = self.temperature_without(predictor, calibrated)
@@ -89,6 +107,13 @@ class MissingValues:
             known: Any = self._share_of(~unknown[some])[:, None] / (self._share_of(~calibrated[None])[0] or 1)
             faded = TemperatureScaling(power**known, usual.smoothing + known * (smoothing - usual.smoothing))
             probabilities[some] = faded.apply(shares[some])
+        if self._has_dates:
+            self._beyond_range(predictor).soften(predictor, rows, probabilities)
+
+    def _beyond_range(self, predictor: "Predictor") -> Extrapolation:
+        if self._extrapolation is None:
+            self._extrapolation = Extrapolation(self._space, self._table, self.shares, predictor.targets)
+        return self._extrapolation
 
     def widen(
         self,
@@ -103,10 +128,7 @@ class MissingValues:
         margins = usual.copy()
         for some, least in self._least_margins(predictor, rows, estimates, coverage):
             margins[some] = np.maximum(margins[some], least)
-        if self._extrapolation is None:
-            weights = predictor.targets.sample_weights
-            self._extrapolation = Extrapolation(self._space, self._table, self.shares, weights)
-        margins = np.hypot(margins, self._extrapolation.margins(predictor, rows, coverage))
+        margins = np.hypot(margins, self._beyond_range(predictor).margins(predictor, rows, coverage))
         intervals[:, 0] += np.outer(margins - usual, [-1, 1])
 
     def _least_margins(

@@ -12,6 +12,7 @@ from nearkin.learning.metric_learning.cross_fitting import CrossFitted, cross_fi
 from nearkin.learning.metric_learning.importances import permutation_importances
 from nearkin.learning.metric_learning.subspaces import UNKNOWN, SubspaceIndex
 from nearkin.learning.metric_learning.training import FOLDS
+from nearkin.learning.robust import winsorised, with_wild_targets_damped
 from nearkin.learning.tuning.exponential_weights import typical_weight
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.metrics import resolve_metric
@@ -27,7 +28,7 @@ from nearkin.predictors.validation import Columns, read_sample_weight
 from nearkin.predictors.vote import with_feasible_k
 from nearkin.runtime.threads import lazy, thread_count
 from nearkin.runtime.warn import warn
-from nearkin.search import Index, build_index, with_rows, without_rows
+from nearkin.search import Index, build_index, scattered, with_rows, without_rows
 from nearkin.tables.blocks.block import Block, KnownValues
 from nearkin.tables.blocks.columns import (
     fit_blocks,
@@ -111,7 +112,7 @@ class TableEncoder(UpdatableEncoder):
 
     @lazy
     def profile(self) -> TrainingProfile:
-        return TrainingProfile(self.table, columns_of(self.space.features))
+        return TrainingProfile(self.table, columns_of(self.space.features), self.unknown_columns or ())
 
     @lazy
     def missing_values(self) -> MissingValues | None:
@@ -212,11 +213,11 @@ class TableEncoder(UpdatableEncoder):
             folds = np.append(folds, (np.arange(len(folds), table.shape[0]) % FOLDS).astype(folds.dtype))
         encoder = replace(self, table=table, folds=folds)
         if not isinstance(self.space, LearnedSpace):
-            return encoder._rescaled(predictor)
+            return _checking_targets(encoder._rescaled(predictor), self.table.shape[0])
         index = with_rows(
             predictor.index, self.space.points(rows), predictor.threads, predictor.params.device
         )
-        return encoder._installed_in(predictor, index)
+        return _checking_targets(encoder._installed_in(predictor, index), self.table.shape[0])
 
     def without_rows(self, predictor: Predictor, kept: np.ndarray) -> Predictor:
         encoder = replace(
@@ -344,6 +345,7 @@ def _fit(
         assert space.fold_curves is not None
         is_small = encoded.size <= _ENSEMBLE_ROWS and len(space.features) <= _ENSEMBLE_FEATURES
         left_out = cross_fit(learned.positions, space.fold_curves, folds, metric, threads)
+        targets = _damped(targets, params, left_out)
         vote = tune_vote(
             params, left_out, targets, sample, metric_name == "manhattan", FOLDS if is_small else 1
         )
@@ -358,6 +360,7 @@ def _fit(
             scale = "minmax" if learning else "none"
         space = scale_space(table, used, encoded, scale)
         index = build_index(space.points(table), metric, threads, params.device)
+        targets = _damped(targets, params, index)
         vote = tune_vote(params, index, targets, sample, as_learned=False)
         worth, folds = space.spreads(_evenly_spaced(table.take(sample.rows), _SPREAD_ROWS)), None
 
@@ -433,6 +436,31 @@ def prepare_removal(predictor: Predictor, kept: np.ndarray) -> Predictor:
         encoded=EncodedTargets(values, encoded.class_weights, encoded.sample_weights)
     )
     return replace(predictor, targets=targets, vote=vote, findings=findings)
+
+
+def _damped(targets: Targets, params: Params, index: Index) -> Targets:
+    """Weaken the votes of a regressor's wild targets, unless the user has said how many rows vote."""
+    if targets.classes is not None or params.given_k is not None:
+        return targets
+    return targets._replace(
+        encoded=with_wild_targets_damped(targets.encoded, index, thread_count(params.n_jobs))
+    )
+
+
+def _checking_targets(predictor: Predictor, first: int) -> Predictor:
+    """Name and damp wild targets, if a quick check finds an extreme one among the rows from `first` on."""
+    old, new = np.split(predictor.targets.encoded.values[0], [first])
+    if (
+        predictor.targets.classes is not None
+        or (winsorised(new, old[scattered(first, _SPREAD_ROWS)]) == new).all()
+    ):
+        return predictor
+    targets = _damped(predictor.targets, predictor.params, predictor.index)
+    for notice in wild_target_notices(targets, first):
+        warn(notice, WildTargetWarning)
+    return replace(
+        predictor, targets=targets, vote=with_feasible_k(predictor.vote, predictor.params, targets)
+    )
 
 
 def _with_weights_times(targets: Targets, factor: float) -> Targets:

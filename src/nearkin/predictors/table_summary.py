@@ -42,10 +42,12 @@ def summarise(predictor: Predictor) -> str:
     return "\n".join(map(printable, lines))
 
 
-def wild_target_notices(targets: Targets) -> list[str]:
-    """A notice, if any, that names the rows by their labels in a pandas frame, or else their positions."""
-    values = targets.encoded.values[0]
-    if targets.classes is not None or not len(rows := wild_rows(values, targets.sample_weights)):
+def wild_target_notices(targets: Targets, first: int = 0) -> list[str]:
+    """A notice, if any, on the rows from `first` on. It gives their pandas labels, or else positions."""
+    if targets.classes is not None:
+        return []
+    rows = wild_rows(values := targets.encoded.values[0], targets.sample_weights)
+    if not len(rows := rows[rows >= first]):
         return []
     labels = rows if targets.row_labels is None else take_labels(targets.row_labels, rows)
     return [wild_target_notice([f"row {label!r}" for label in labels.tolist()], values[rows].tolist())]

@@ -59,7 +59,7 @@ def tune_vote(
     ks = candidate_ks(left_out, params.given_k, unit)
     mostly_lone = 2 * sample.lone_rows > sample.distinct_rows
     if tunes_bandwidth and ks and mostly_lone:
-        rule, score, results = rule_for_lone_rows(left_out, ks, params.tie_break)
+        rule, score, results = rule_for_lone_rows(left_out, ks, params.tie_break, not exponential)
     elif tunes_bandwidth and ks and as_learned:
         sweep = Sweep(left_out, ks[-1], params.tie_break)
         rule, score, results = choose_exponential_rule(sweep, ks, weights, distinct_rows)

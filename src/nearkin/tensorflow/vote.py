@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from nearkin.learning.calibration.probabilities import TemperatureScaling
-from nearkin.learning.voting.counting import OFF_PEAK, PEAKED, REACH
+from nearkin.learning.voting.counting import OFF_PEAK, PEAKED, POWER, REACH
 from nearkin.learning.voting.local_linear import CENTRED, RIDGE, SOLVED, STEPS
 from nearkin.learning.voting.vote import VoteRule
 from nearkin.search.index import TIE_BAND
@@ -30,6 +30,10 @@ def _exponential(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandw
     return tf.exp((nearest - distances) / bandwidth)
 
 
+def _power(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
+    return _inverse(distances, nearest, kth, bandwidth) ** (1 / bandwidth)
+
+
 def _peaked(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
     distance_weights = _exponential(distances, nearest, kth, bandwidth)
     return tf.where((nearest == 0) & (distances > 0), OFF_PEAK * distance_weights, distance_weights)
@@ -43,6 +47,7 @@ _WEIGHTINGS: dict[Any, Callable[..., tf.Tensor]] = {
     "quadratic": lambda *arguments: tf.square(_linear(*arguments)),
     "exponential": _exponential,
     PEAKED: _peaked,
+    POWER: _power,
 }
 _WEIGHTINGS |= {centred: _WEIGHTINGS[plain] for plain, centred in CENTRED.items()}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.learning.tuning.leave_one_out import Choice, results_table
 from nearkin.learning.tuning.sweep import Sweep
-from nearkin.learning.voting.counting import PEAKED
+from nearkin.learning.voting.counting import PEAKED, POWER
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.local_linear import CENTRED
 from nearkin.learning.voting.neighbor_query import NeighborQuery
@@ -24,6 +24,7 @@ _ENSEMBLE_K, _ENSEMBLE_WIDENING = 256, 1.25
 _TOLERANCE = 0.002  # a relative loss this much above the least is worth a smaller k
 # The metric was learned with a bandwidth of 1. Another costs this many rows' losses, times log(bandwidth)².
 _BANDWIDTH_PENALTY = 10
+_SHARPENING = 1.25  # brings confidence nearest to accuracy on simulated lone rows of 2 to 128 columns
 
 
 def typical_weight(sample_weights: np.ndarray) -> float:
@@ -71,14 +72,17 @@ def choose_exponential_rule(
     return Choice(best, -losses[best], results_table(list(losses), -np.array(list(losses.values()))))
 
 
-def rule_for_lone_rows(left_out: NeighborQuery, ks: list[int], tie_break: str) -> Choice:
+def rule_for_lone_rows(left_out: NeighborQuery, ks: list[int], tie_break: str, by_power: bool) -> Choice:
     """Give a rule for classes of one row, which leave-one-out can never get right, and so cannot score.
 
     It does show how wrong classes lie: towards the nearest, they thin out as exp(distance / s), where s is
     the mean gap between the nearest two. So a bandwidth of s makes each share roughly a probability.
+    `by_power` does the same with the logarithm of the distance. That is better, since a query's noise is
+    unknown: the farther it lies from all rows, the less a gap between two of them says.
     """
-    bandwidth = Sweep(left_out, ks[0], tie_break).spacing(2) / math.log(2)  # the mean, from the median
-    rule = VoteRule(ks[-1], Weighting("exponential", bandwidth), tie_break)
+    gap = Sweep(left_out, ks[0], tie_break).spacing(2, by_power) / math.log(2)  # the mean, from the median
+    weighting = Weighting(POWER, gap / _SHARPENING) if by_power else Weighting("exponential", gap)
+    rule = VoteRule(ks[-1], weighting, tie_break)
     return Choice(rule, math.nan, results_table([], np.empty(0)))
 
 

@@ -69,7 +69,7 @@ class Sweep:
         sums = np.bincount(pair_of, shares / np.bincount(queries, shares)[queries])
         return (*np.divmod(pairs, len(output.class_weights)), sums)
 
-    def spacing(self, rank: int) -> float:
+    def spacing(self, rank: int, logarithmic: bool = False) -> float:
         """A scale for bandwidths: how much farther the neighbour of this rank is than the nearest one.
 
         It is the median over the queries for which that is above 0 and finite.
@@ -78,7 +78,8 @@ class Sweep:
         for batch in self._batches:
             complete = batch.positions >= 0
             distances = batch.distances.reshape(len(complete), -1)[complete, :rank]
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                distances = np.log(distances) if logarithmic else distances
                 spacings[batch.positions[complete]] = distances[:, -1] - distances[:, 0]
         spacings = spacings[(spacings > 0) & (spacings < np.inf)]
         return float(np.median(spacings)) if len(spacings) else 1.0

@@ -21,9 +21,11 @@ from nearkin.search.index import TIE_BAND
 WEIGHTINGS = ("uniform", "distance", "inverse_square", "linear", "quadratic", "exponential")
 # Exponential weights, except that a row at distance 0 leaves the others only OFF_PEAK of their weight.
 PEAKED, OFF_PEAK = "peaked exponential", 1e-3
+# 1 / distance ** (1 / bandwidth): exponential weights on the logarithm of the distance.
+POWER = "inverse power"
 # The kernels know a weighting by its position in KERNEL_WEIGHTINGS.
-KERNEL_WEIGHTINGS = (*WEIGHTINGS, PEAKED)
-_UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED = range(
+KERNEL_WEIGHTINGS = (*WEIGHTINGS, PEAKED, POWER)
+_UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED, _POWER = range(
     len(KERNEL_WEIGHTINGS)
 )
 GIVEN = len(
@@ -189,6 +191,8 @@ def _set_strengths(kind: int, bandwidth: float, floats: np.ndarray, into: int, k
         distance = floats[_VOTER_DISTANCE, voter]
         if kind == _UNIFORM or distance == nearest:
             floats[into, voter] = 1.0
+        elif kind == _POWER:
+            floats[into, voter] = (nearest / distance) ** (1 / bandwidth)
         elif kind >= _EXPONENTIAL:
             floats[into, voter] = exponential_strength(distance, nearest, bandwidth, kind == _PEAKED)
         else:

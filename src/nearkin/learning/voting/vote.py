@@ -38,7 +38,7 @@ class Weighting(NamedTuple):
     """How distance weighs a vote: a name in KERNEL_WEIGHTINGS or CENTRED, or a function of the distances."""
 
     name: str | Callable[[np.ndarray], Any] = "uniform"
-    bandwidth: float | None = None  # only the exponential kinds have one
+    bandwidth: float | None = None  # only the exponential kinds and POWER have one
     members: int = 1  # for centred weights: the spaces that lie side by side in a point. See `local_linear`.
 
 

@@ -7,6 +7,7 @@ Counts add up over batches, and their shares are compared with those in training
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,13 @@ class _ColumnProfile:
     def _count(self, known: np.ndarray) -> list[int]:
         return []
 
-    def change(self, counts: list[int], example: np.ndarray) -> str | None:
+    def change(self, counts: list[int], example: np.ndarray, fewest_missing: int) -> str | None:
         """Describe how `counts` differ from those in training, if they do. `example` has some values."""
         (rows, known), (usual_rows, usual_known) = counts[:2], self.usual[:2]
         missing, usual_missing = rows - known, usual_rows - usual_known
-        if _differs(missing, rows, usual_missing, usual_rows, _SHIFT) or (
-            not usual_missing and missing > _SHIFT * rows
+        is_new = not usual_missing and missing > _SHIFT * rows
+        if missing >= fewest_missing and (
+            is_new or _differs(missing, rows, usual_missing, usual_rows, _SHIFT)
         ):
             return f"{missing / rows:.0%} of its cells are missing, against {usual_missing / usual_rows:.0%}"
         return self._change(counts[2:], known, example) if known and usual_known else None
@@ -73,7 +75,9 @@ class _NumberProfile(_ColumnProfile):
         below, above = counts[:half], counts[half:]
         usual_below, usual_above = self.usual[2:-half], self.usual[-half:]
         far, outside = below[0] + above[0], below[1] + above[1]
-        if far > _SHIFT * known or _differs(outside, known, 0, usual_known, _SHIFT):
+        # A training row at an end of the range lies outside that of the others, so chance allows for one.
+        is_beyond = outside / known > 1 / usual_known and _differs(outside, known, 1, usual_known, _SHIFT)
+        if far > _SHIFT * known or is_beyond:
             return (
                 f"{outside / known:.0%} of its values lie outside the range {self.low:.6g} to "
                 f"{self.high:.6g}. Check its units"
@@ -171,10 +175,13 @@ class _VectorProfile(_ColumnProfile):
 
 
 class TrainingProfile:
-    """The profiles of some training columns. New dates are normal, so only missing ones count as drift."""
+    """The profiles of some training columns. New dates are normal, so only missing ones count as drift.
 
-    def __init__(self, table: Table, columns: list[int]) -> None:
-        self.names = table.names
+    The model allows for a missing value in the columns `unknown`, so a few there are no drift.
+    """
+
+    def __init__(self, table: Table, columns: list[int], unknown: Iterable[int] = ()) -> None:
+        self.names, self.fewest_missing = table.names, dict.fromkeys(unknown, _FEWEST_SHIFTED)
         enough = table.shape[0] >= _FEWEST_ROWS
         self.columns = {at: _profiled(table.columns[at], at in table.axes) for at in columns if enough}
 
@@ -204,7 +211,9 @@ class DriftMonitor:
     def changes(self) -> dict[str, str]:
         """Say what has changed, for each column where something has."""
         found = {
-            self._profile.names[at]: self._profile.columns[at].change(counts, self._examples[at])
+            self._profile.names[at]: self._profile.columns[at].change(
+                counts, self._examples[at], self._profile.fewest_missing.get(at, 0)
+            )
             for at, counts in self._counts.items()
         }
         return {name: change for name, change in found.items() if change}

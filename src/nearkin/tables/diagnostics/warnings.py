@@ -66,8 +66,8 @@ def wild_target_notice(places: list[str], values: list[float]) -> str:
     named = [f"{value:g} in {place}" for place, value in zip(places, values, strict=True)]
     rest = f", and {len(named) - _NAMED_ROWS:,} more" if len(named) > _NAMED_ROWS else ""
     return (
-        f"Far from all other targets: {', '.join(named[:_NAMED_ROWS])}{rest}. An error there spoils the "
-        "predictions of similar rows: correct or remove it."
+        f"Far from all other targets: {', '.join(named[:_NAMED_ROWS])}{rest}. If that is an error, "
+        "correct or remove it: it can spoil scores and predictions."
     )
 
 

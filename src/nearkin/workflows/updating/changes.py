@@ -1,5 +1,6 @@
 """Applies an update. Each step gives a new `Model`, so a failure leaves the old one as it was."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,10 +17,13 @@ from nearkin.predictors.params import TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import join_labels
 from nearkin.predictors.vote import with_feasible_k
+from nearkin.tables.diagnostics.warnings import WildTargetWarning
 from nearkin.tables.parsing.categories import respellings, usual_spellings
+from nearkin.workflows.describing import wild_target_notes
 from nearkin.workflows.estimator_choice import spread
 from nearkin.workflows.explaining import row_names
 from nearkin.workflows.inputs import inputs_for
+from nearkin.workflows.loading import tell_notes
 from nearkin.workflows.notices import notify
 from nearkin.workflows.options import Layout
 from nearkin.workflows.presenting import index_labels
@@ -129,7 +133,11 @@ def _classes(model: "Model") -> list[Any]:
 def _with_rows(old: "Model", data: Dataset, labels: Any) -> "Model":
     assert data.y is not None
     rows = TrainingData(inputs_for(old.predictor, data), data.y.to_numpy())
-    predictor = _keeping_vote(old.predictor, updates.add_rows, rows)
+    with warnings.catch_warnings(action="ignore", category=WildTargetWarning):  # named below, by their places
+        predictor = _keeping_vote(old.predictor, updates.add_rows, rows)
+    if old.schema.task == "regression":
+        targets = predictor.targets.encoded.values[0]
+        tell_notes(data.name, wild_target_notes(targets, data.places, old.predictor.size))
     positions, given, blank = data.places.positions, ids_of(data), np.full(len(data), None)
     if positions.dtype != object:  # a bare number would point into the first file
         positions = np.array([f"{at} of {Path(data.name).name}" for at in positions.tolist()], object)
