@@ -136,3 +136,10 @@ def test_rows_with_unknown_values_agree(assert_agrees, table, metric):
     queries = np.where(random.random((30, 7)) < 0.3, np.nan, queries[:30])
     assert_agrees(AutoClassifier(metric=metric).fit(rows.round(), target > 0), queries.round())
     assert_agrees(AutoRegressor(metric=metric).fit(rows, target, sample_weight=weights), queries)
+
+
+def test_a_classifier_of_one_row_a_class_agrees(assert_agrees):
+    rows, noise = np.random.default_rng(0).normal(size=(2, 60, 8))
+    model = AutoClassifier().fit(rows, np.arange(60))
+    assert model.weights_ == "inverse power"
+    assert_agrees(model, np.vstack([rows[:5], rows + noise / 2]))

@@ -139,10 +139,12 @@ def noting_wild_targets(rows: Dataset) -> Dataset:
     )
 
 
-def wild_target_notes(targets: np.ndarray, places: Places) -> list[str]:
+def wild_target_notes(targets: np.ndarray, places: Places, first: int = 0) -> list[str]:
     """A note, if any, that names the rows whose targets look like errors."""
     wild = wild_rows(targets, np.isfinite(targets))
-    return [wild_target_notice([places[row] for row in wild], targets[wild].tolist())] if len(wild) else []
+    if not len(wild := wild[wild >= first]):  # `places` starts at that row
+        return []
+    return [wild_target_notice([places[row - first] for row in wild], targets[wild].tolist())]
 
 
 def load_test(data: Any, schema: Schema, layout: Layout) -> Dataset:

@@ -19,11 +19,10 @@ from nearkin.predictors.row_labels import join_labels
 from nearkin.predictors.vote import with_feasible_k
 from nearkin.tables.diagnostics.warnings import WildTargetWarning
 from nearkin.tables.parsing.categories import respellings, usual_spellings
-from nearkin.workflows.describing import wild_target_notes
 from nearkin.workflows.estimator_choice import spread
 from nearkin.workflows.explaining import row_names
 from nearkin.workflows.inputs import inputs_for
-from nearkin.workflows.loading import tell_notes
+from nearkin.workflows.loading import wild_target_notes
 from nearkin.workflows.notices import notify
 from nearkin.workflows.options import Layout
 from nearkin.workflows.presenting import index_labels
@@ -137,7 +136,8 @@ def _with_rows(old: "Model", data: Dataset, labels: Any) -> "Model":
         predictor = _keeping_vote(old.predictor, updates.add_rows, rows)
     if old.schema.task == "regression":
         targets = predictor.targets.encoded.values[0]
-        tell_notes(data.name, wild_target_notes(targets, data.places, old.predictor.size))
+        for note in wild_target_notes(targets, data.places, old.predictor.size):
+            notify(f"{data.name}: {note}", WildTargetWarning)
     positions, given, blank = data.places.positions, ids_of(data), np.full(len(data), None)
     if positions.dtype != object:  # a bare number would point into the first file
         positions = np.array([f"{at} of {Path(data.name).name}" for at in positions.tolist()], object)
