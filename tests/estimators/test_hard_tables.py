@@ -113,3 +113,14 @@ def test_many_weak_columns_still_count_beside_a_strong_one():
     centres[:, 0] = [0, 5, 0, 5]
     X = centres[y] + random.normal(size=(300, 600))
     assert AutoClassifier().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.9
+
+
+def test_holidays_are_learned_from_a_date():
+    random = np.random.default_rng(0)
+    days = pd.date_range("2000-01-01", periods=4400)
+    is_holiday = days.dayofyear.isin([45, 120, 185, 250, 300, 359])
+    y = np.arange(4400) / 800 + np.sin(days.dayofyear / 58) + 2 * (days.dayofweek > 4) - 2 * is_holiday
+    X, y = pd.DataFrame({"day": days}), np.asarray(y) + 0.2 * random.normal(size=4400)
+    test = random.random(4400) < 0.25
+    errors = AutoRegressor().fit(X[~test], y[~test]).predict(X[test & is_holiday]) - y[test & is_holiday]
+    assert np.abs(errors).mean() < 0.8
