@@ -36,6 +36,15 @@ def test_duplicates_leave_the_true_outlier_on_top(metric, X):
     assert_allclose(model.k_distances_, [row[19] or row[row > 0][19] for row in others])
 
 
+@pytest.mark.parametrize(("metric", "twin"), [("euclidean", 0.1 + 0.2), ("nan_euclidean", np.nan)])
+def test_rows_that_differ_only_by_rounding_or_gaps_give_no_absurd_scores(metric, twin):
+    twins = np.repeat([[0.3, 0.3, 0.3], [twin, 0.3, 0.3], [0.4, 0.3, 0.3]], 30, axis=0)
+    factors = (
+        -nearkin.LocalOutlierFactor(metric=metric).fit(np.vstack([ROWS, twins])).negative_outlier_factor_
+    )
+    assert factors.max() < 100  # where scikit-learn gives millions
+
+
 def test_a_few_rows_beside_a_constant_are_outliers():
     rows = np.r_[np.zeros(100), 5, 6][:, None]
     assert_array_equal(nearkin.LocalOutlierFactor().fit_predict(rows), [1] * 100 + [-1] * 2)

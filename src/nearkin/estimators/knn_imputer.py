@@ -81,6 +81,15 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseNeighbors):
         """Give X with its missing cells filled, as float32 if it came so, and otherwise as float64."""
         return impute(self._fitted(), X)
 
+    @property
+    def indicator_(self) -> Any:
+        """scikit-learn's fitted `MissingIndicator` for the appended columns. None without `add_indicator`."""
+        from sklearn.impute import MissingIndicator
+
+        rows, marker = self._fit_X, missing_marker(self.missing_values)
+        indicator = MissingIndicator(missing_values=marker, error_on_new=False)
+        return indicator.fit(np.nan_to_num(rows, nan=marker)) if self.add_indicator else None
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` gives. `input_features` may name those that it takes."""
         kept, indicated = output_columns(self._fitted())

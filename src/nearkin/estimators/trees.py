@@ -1,6 +1,7 @@
 """`KDTree` and `BallTree`: scikit-learn's interface to an index, which picks its own search method."""
 
 import math
+import operator
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -32,14 +33,15 @@ class _Tree:
                 f"The metric {metric!r} is not valid for {type(self).__name__}. Use NearestNeighbors, or one "
                 f"of: {', '.join(self.valid_metrics)}."
             )
-        rows = check_array(on_host(X), ensure_all_finite=False)  # the index names the place of a bad value
+        # The index checks the values, and names the place of a bad one.
+        rows = check_array(on_host(X), dtype=np.float64, ensure_all_finite=False)
         self._index = build_index(rows, resolve_metric(metric, options), thread_count(None))
         self.sample_weight = read_sample_weight(sample_weight, len(rows))
 
     @property
     def data(self) -> np.ndarray:
         """The indexed rows, as a read-only float64 array."""
-        rows = self._index.rows.astype(np.float64, copy=False).view()
+        rows = self._index.rows.view()
         rows.flags.writeable = False
         return rows
 
@@ -68,7 +70,7 @@ class _Tree:
         rows : int64 array of the same shape
         """
         queries, shape = _read_queries(X)
-        found = self._index.nearest(queries, int(k), thread_count(None))
+        found = self._index.nearest(queries, operator.index(k), thread_count(None))
         distances, rows = (part.reshape(*shape, -1) for part in found)
         return (distances, rows) if return_distance else rows
 

@@ -17,7 +17,7 @@ from nearkin.search import Neighbors, build_index
 
 _CHECKS = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
 _BATCH_NEIGHBORS = 1 << 20  # bounds the memory of a transform
-_SPARE_NEIGHBORS = 6
+_SPARE_NEIGHBORS = 6  # beyond 2k, since some of a row's neighbours lack the same cell
 
 
 class _FunctionMetric(ForeignMetric):
@@ -117,15 +117,11 @@ def _donor_means(predictor: Predictor, column: int, donors: Neighbors) -> np.nda
 
 def _weights(weighting: Any, distances: np.ndarray) -> np.ndarray:
     defined = ~np.isnan(distances)
+    if weighting in ("uniform", None):
+        return defined
     with np.errstate(divide="ignore", over="ignore"):
-        given = (
-            weighting(distances)
-            if callable(weighting)
-            else 1 / distances
-            if weighting == "distance"
-            else None
-        )
-    if given is None:
+        given = weighting(distances) if callable(weighting) else 1 / distances
+    if given is None:  # as in scikit-learn, a function may ask for equal weights so
         return defined
     weights = np.where(defined & ~np.isnan(given), given, 0)
     infinite = np.isinf(weights)

@@ -17,6 +17,7 @@ from nearkin.runtime.warn import warn
 from nearkin.search import Eligibility, Neighbors
 
 _AUTO_OFFSET = -1.5
+_NEGLIGIBLE = 1e-12  # of the upper decile of the k-distances
 _REACH_OF_EQUAL_ROWS = 1e-10  # stands in for 0 where all rows are equal, so that no distance gives a scale
 
 
@@ -33,7 +34,7 @@ def fit_outliers(kind: Kind, params: Params, data: TrainingData) -> Predictor:
         )
     k = int(min(params.n_neighbors, predictor.size - 1))
     found = _neighbors(predictor, None, k)
-    k_distances = _k_distances(predictor, found)
+    k_distances = _raise_negligible(_k_distances(predictor, found))
     densities = _densities(found, k_distances)
     scores = _scores(found, densities, densities, predictor.index.rows)
     share = params.contamination
@@ -80,6 +81,14 @@ def _k_distances(predictor: Predictor, found: Neighbors) -> np.ndarray:
     beyond = np.where(np.isfinite(kth), kth, nearest / k)
     k_distances[repeated] = np.where(np.isfinite(beyond), beyond, 0)[group_of]
     return k_distances
+
+
+def _raise_negligible(k_distances: np.ndarray) -> np.ndarray:
+    """Rows that differ only by rounding, or in missing cells, count as dense as the densest of the others."""
+    if not k_distances.any():
+        return k_distances
+    least = _NEGLIGIBLE * np.quantile(k_distances[k_distances > 0], 0.9)
+    return np.maximum(k_distances, k_distances[k_distances > least].min())
 
 
 def _densities(found: Neighbors, k_distances: np.ndarray) -> np.ndarray:
