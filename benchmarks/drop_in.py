@@ -1,13 +1,14 @@
 """Times KNNImputer, LocalOutlierFactor and KDTree beside scikit-learn's, and compares the answers."""
 
 import argparse
-import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from sklearn import impute, neighbors
 
 import nearkin
+from benchmarks.graphs import timed
 
 
 def normal(count, width, missing=0.0, seed=0):
@@ -24,32 +25,25 @@ def score(module, rows):
     return module.LocalOutlierFactor(n_jobs=-1).fit(rows).negative_outlier_factor_
 
 
-def search(module, rows, queries):
+def search(module, arrays):
+    rows, queries = arrays
     return module.KDTree(rows).query(queries, k=10)[0]
 
 
 # The job, scikit-learn's module for it, and its input
 WORKLOADS = {
-    "imputer": (fill, impute, lambda: [normal(20_000, 16, missing=0.1)]),
-    "outliers": (score, neighbors, lambda: [normal(50_000, 50)]),
+    "imputer": (fill, impute, lambda: normal(20_000, 16, missing=0.1)),
+    "outliers": (score, neighbors, lambda: normal(50_000, 50)),
     "tree": (search, neighbors, lambda: [normal(500_000, 3), normal(200_000, 3, seed=1)]),
 }
 
 
-def timed(job, *arguments):
-    """The answer, and the elapsed and CPU seconds."""
-    elapsed, cpu = time.perf_counter(), time.process_time()
-    answer = job(*arguments)
-    return answer, time.perf_counter() - elapsed, time.process_time() - cpu
-
-
 def compare(name):
     job, peer, make_input = WORKLOADS[name]
-    arrays = make_input()
-    job(nearkin, *arrays)  # compiles the kernels
-    (ours, elapsed, cpu), (theirs, peer_elapsed, peer_cpu) = (
-        timed(job, it, *arrays) for it in (nearkin, peer)
-    )
+    given = make_input()
+    job(nearkin, given)  # compiles the kernels
+    ours, elapsed, cpu = timed(partial(job, nearkin), given)
+    theirs, peer_elapsed, peer_cpu = timed(partial(job, peer), given)
     return (
         f"| {name} | {elapsed:.2f} s ({cpu:.2f}) | {peer_elapsed:.1f} s ({peer_cpu:.1f}) "
         f"| {peer_elapsed / elapsed:.1f} ({peer_cpu / cpu:.1f}) | {np.abs(ours - theirs).max():.0e} |"
@@ -59,10 +53,10 @@ def compare(name):
 def imputer_memory():
     rows = normal(200_000, 16, missing=0.1)
     tracemalloc.start()
-    _, elapsed, cpu = timed(fill, nearkin, rows)
+    _, elapsed, cpu = timed(partial(fill, nearkin), rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"\nImputing {rows.nbytes / 1e6:.0f} MB: {elapsed:.0f} s ({cpu:.0f}), peak {peak / 1e6:.0f} MB"
+    return f"\nImputing {rows.nbytes / 1e6:.0f} MB: {elapsed:.1f} s ({cpu:.1f}), peak {peak / 1e6:.0f} MB"
 
 
 def main():

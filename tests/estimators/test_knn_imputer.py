@@ -1,5 +1,7 @@
 """`KNNImputer` fills cells as scikit-learn's does."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +65,19 @@ def test_a_frame_with_nullable_columns_keeps_its_names_and_index():
     frame = pd.DataFrame({"a": [1.0, 2, 3], "b": pd.array([2, None, 4], "Int64")}, index=list("xyz"))
     filled = nearkin.KNNImputer(add_indicator=True).set_output(transform="pandas").fit_transform(frame)
     assert filled.loc["y"].to_dict() == {"a": 2, "b": 3, "missingindicator_b": 1}
+
+
+def test_memory_is_far_below_that_of_all_distances():
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((10_000, 16)) < 0.1, np.nan, rng.normal(size=(10_000, 16)))
+    model = nearkin.KNNImputer().fit(rows)
+    model.transform(rows)  # compiles the kernels
+    tracemalloc.start()
+    filled = model.transform(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not np.isnan(filled).any()
+    assert peak < 8 * len(rows) ** 2 / 20
 
 
 def test_weights_of_zero_are_refused():

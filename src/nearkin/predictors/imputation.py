@@ -71,7 +71,7 @@ def impute(predictor: Predictor, X: Any) -> np.ndarray:
         some = receivers[span]
         queries, gaps = np.where(missing[some], np.nan, rows[some]), missing[some] & ~empty
         found = predictor.nearest(queries, length)  # one search serves nearly all the gaps of a row
-        for column in np.flatnonzero(gaps.any(axis=0)):
+        for column in np.flatnonzero(gaps.any(axis=0)).tolist():
             asking = np.flatnonzero(gaps[:, column])
             listed = Neighbors(found.distances[asking], found.rows[asking])
             donors = _donors(predictor, column, queries[asking], listed)
