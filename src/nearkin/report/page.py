@@ -82,7 +82,7 @@ def _draw(evaluation: Evaluation, notices: Sequence[str], scores: Sequence[Score
     importances = weigh_columns(outcomes)
     showcase = Showcase(first.train, [bar.column for bar in importances.bars[:_SHOWN_COLUMNS]])
     colours, two_classes = class_colours(outcomes), evaluation.two_classes
-    return _template(colours).render(
+    return template("page.html", colours).render(
         version=__version__,
         folds=evaluation.folds,
         train=first.train,
@@ -111,7 +111,8 @@ def _draw(evaluation: Evaluation, notices: Sequence[str], scores: Sequence[Score
     )
 
 
-def _template(colours: dict[str, str]) -> jinja2.Template:
+def template(name: str, colours: dict[str, str]) -> jinja2.Template:
+    """A page's template, which escapes all text. `colours` has those of the classes."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nearkin.report"),
         autoescape=True,
@@ -123,4 +124,4 @@ def _template(colours: dict[str, str]) -> jinja2.Template:
     environment.filters.update(label=text.label, number=text.number, percent=text.percent, counted=counted)
     environment.filters["file_name"] = lambda path: PurePath(path).name  # a page is shared: show no folders
     environment.filters["colour"] = lambda name: colours.get(name, OTHER_CLASSES) if colours else ""
-    return environment.get_template("page.html")
+    return environment.get_template(name)

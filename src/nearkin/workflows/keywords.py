@@ -62,6 +62,15 @@ class EvaluateKeywords(FitKeywords, total=False):
     show_predictions: bool
 
 
+class AuditKeywords(LayoutKeywords, total=False):
+    task: str | None
+    ignore: Columns | None
+    id: Columns | None
+    keep: Columns | None
+    text: Columns | None
+    free_text: Columns | None
+
+
 class _SearchKeywords(LayoutKeywords, total=False):
     column_weights: dict[Any, float] | None
     ignore: Columns | None

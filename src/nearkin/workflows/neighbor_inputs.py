@@ -75,7 +75,7 @@ def _read_named(
     on = pair_columns(choosing.on, asking, stored, "on")
     weights = named_weights(choosing.column_weights, stored, dict(on))
     keys = [other for _, other in rules.key_columns(asking, stored)]
-    rows = _typed(stored, _roles_of(data, roles), layout, [other for _, other in on], list(weights), keys)
+    rows = _typed(stored, roles_of(data, roles), layout, [other for _, other in on], list(weights), keys)
     if len(rows) < len(stored):  # a row of totals or a bad row was left out
         kept = np.isin(stored.table.places.positions, rows.places.positions)
         if np.ndim(rules.where) == 1 and len(rules.where) == len(kept):
@@ -102,7 +102,7 @@ def _read_queries(query: Any, stored: Side) -> Side:
     return Side.read(query, "the queries", replace(stored.options, header=header))
 
 
-def _roles_of(data: Any, roles: Roles) -> Roles:
+def roles_of(data: Any, roles: Roles) -> Roles:
     """The columns of a `Dataset` keep their roles."""
     if not isinstance(data, Dataset):
         return roles

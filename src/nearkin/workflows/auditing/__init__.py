@@ -1,0 +1,1 @@
+"""`audit`: finds odd rows, duplicates and wrong labels in a table."""

@@ -1,0 +1,68 @@
+"""Reads the table of an audit, and decides which columns each check gets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.io.dataset import Dataset
+from nearkin.io.errors import DataError, option, shown
+from nearkin.io.options import ReadOptions
+from nearkin.io.roles import interpret
+from nearkin.tables.diagnostics.ids import is_named_as_id, only_numbers_rows
+from nearkin.workflows import loading
+from nearkin.workflows.neighbor_inputs import roles_of
+from nearkin.workflows.options import Layout, Roles, given
+from nearkin.workflows.sides import Side, find_in_either
+
+
+@dataclass(frozen=True)
+class AuditedTable:
+    data: Dataset
+    cells: pl.DataFrame  # the rows of `data` as they were written, without the ignored columns
+    names: list[pl.Series]  # text that seldom repeats, such as addresses. It predicts nothing, but it matches
+    ids: list[pl.Series]
+    all_places: np.ndarray  # with those of the rows that `data` leaves out, such as a row of totals
+
+    @property
+    def unit(self) -> str:
+        return self.data.places.unit
+
+    @property
+    def places(self) -> np.ndarray:
+        return self.data.places.positions
+
+
+def read_audited(source: Any, roles: Roles, layout: Layout) -> AuditedTable:
+    roles = loading.roles_for(source, roles)
+    side = Side.read(source, "the frame", ReadOptions(**given(layout), text=roles.text or ()))
+    [named_ids] = find_in_either(roles.id, [side], "id")
+    data = _interpret(side, roles_of(source, roles), layout)
+    rows = side.take(np.flatnonzero(np.isin(side.table.places.positions, data.places.positions)))
+    names = [
+        rows.text(it.name)
+        for it in data.ids
+        if not (it.name in named_ids or is_named_as_id(it.name) or only_numbers_rows(it))
+    ]
+    ids = [it for it in data.ids if it.name not in {name.name for name in names}]
+    outdated = tuple(f"{shown(it.name)} is kept out" for it in names)
+    notes = [note for note in data.notes if not note.startswith(outdated)]
+    notes += [f"{shown(it.name)} seldom repeats, so it is used only to find duplicates." for it in names]
+    cells = rows.table.cells.drop(it.name for it in data.schema.columns if it.role == "ignored")
+    places = side.table.places.positions if side.frame is None else np.arange(len(side.frame)) + 1
+    return AuditedTable(loading.announced(replace(data, notes=notes)), cells, names, ids, places)
+
+
+def _interpret(side: Side, roles: Roles, layout: Layout) -> Dataset:
+    """Only a target that the user names is one. A column that the reader takes for one is put back."""
+    if roles.task and roles.target is None:
+        raise ValueError(f"{option('task')} says what the target holds. Name one with {option('target')}.")
+    try:
+        data = interpret(side.name, side.table, ReadOptions(**given(roles, layout), needs_target=False))
+    except DataError as error:
+        raise DataError(f"{side.name}: {error}") from None
+    if roles.target is not None or data.target is None:
+        return data
+    [kept] = find_in_either(roles.keep, [side], "keep")
+    return _interpret(side, replace(roles, keep=[*kept, data.target]), layout)
