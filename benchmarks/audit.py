@@ -1,6 +1,7 @@
 """How well `audit` finds planted duplicates and wrong labels, what it flags in clean tables, and how fast.
 
-python -m benchmarks.audit [--parts febrl copies clean labels numbers speed] [--held-out] [--scale 0.2] [--cpu-time]
+python -m benchmarks.audit [--parts febrl copies clean labels numbers speed] [--held-out]
+    [--scale 0.2] [--cpu-time]
 """
 
 import argparse
@@ -20,7 +21,7 @@ from benchmarks.matching_sets import cities, data_file, mistyped
 
 
 def with_copies(frame, rng, share=0.03):
-    """Add copies of some rows, each with up to two cells mistyped or emptied. Also gives each row's record."""
+    """Add copies of some rows, each with up to two cells mistyped or emptied. Also gives their records."""
     chosen = rng.choice(len(frame), int(share * len(frame)), replace=False)
     copies = frame.iloc[chosen].astype(object)
     for row in range(len(copies)):
@@ -44,7 +45,10 @@ def pair_scores(result, records):
     clusters = result.rows["duplicate_cluster"].to_numpy()
     clusters = np.where(np.isnan(clusters), -np.arange(len(clusters)), clusters).astype(int)
     (_, false), (missed, found) = pair_confusion_matrix(records, clusters)
-    return {"precision": found / (found + false) if found + false else np.nan, "recall": found / (found + missed)}
+    return {
+        "precision": found / (found + false) if found + false else np.nan,
+        "recall": found / (found + missed),
+    }
 
 
 def flag_scores(result, is_wrong):
@@ -96,7 +100,10 @@ def labels(options):
         y = (y + is_wrong * rng.integers(1, len(names), len(y))) % len(names)
         result = nearkin.audit(frame.assign(label=names[y]), "label", task="classification")
         X = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
-        boosting, folds = HistGradientBoostingClassifier(random_state=0), KFold(5, shuffle=True, random_state=0)
+        boosting, folds = (
+            HistGradientBoostingClassifier(random_state=0),
+            KFold(5, shuffle=True, random_state=0),
+        )
         theirs = cross_val_predict(boosting, X, y, cv=folds, method="predict_proba")[np.arange(len(y)), y]
         scores = {"audit": result.rows["label_score"], "boosting": -theirs}
         precisions = {name: average_precision_score(is_wrong, it) for name, it in scores.items()}
@@ -115,7 +122,9 @@ def numbers(options):
         frame[target] = frame[target] * np.where(is_wrong, rng.choice([0.1, 10], len(frame)), 1)
         result = nearkin.audit(frame, target, task="regression")
         scores = result.rows["label_score"].fillna(0)
-        return {"average precision": average_precision_score(is_wrong, scores)} | flag_scores(result, is_wrong)
+        return {"average precision": average_precision_score(is_wrong, scores)} | flag_scores(
+            result, is_wrong
+        )
 
     for_each_table(measure, options)
 

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning as IgnoredColumnWarning
     from nearkin.tables.diagnostics.warnings import LeakWarning as LeakWarning
     from nearkin.tables.diagnostics.warnings import WildTargetWarning as WildTargetWarning
+    from nearkin.workflows.auditing.audit import audit as audit
+    from nearkin.workflows.auditing.result import Audit as Audit
     from nearkin.workflows.evaluating.evaluate import evaluate as evaluate
     from nearkin.workflows.evaluating.evaluation import Evaluation as Evaluation
     from nearkin.workflows.fitting import fit as fit
@@ -77,6 +79,8 @@ _HOMES: dict[str, str] = {
     "neighbors": "workflows.neighbors",
     "join": "workflows.join",
     "JoinSummary": "workflows.join_summary",
+    "audit": "workflows.auditing.audit",
+    "Audit": "workflows.auditing.result",
     "load": "persistence",
     "save": "persistence",
     "read": "io.reader",

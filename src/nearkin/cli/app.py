@@ -13,6 +13,7 @@ import typer
 from nearkin import __version__
 from nearkin.cli import console
 from nearkin.cli.commands import (
+    audit,
     demo,
     evaluate,
     explain,
@@ -68,7 +69,7 @@ def _in_terminal(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _module in (demo, evaluate, fit, predict, update, explain, neighbors, join, inspect, export):
+for _module in (demo, evaluate, fit, predict, update, explain, neighbors, join, audit, inspect, export):
     _command = with_option_groups(_module.run)
     if _module is not inspect:  # which searches nothing, and so need not load Numba
         _command = announcing_compilation()(_command)

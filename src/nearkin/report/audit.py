@@ -44,7 +44,10 @@ def draw_audit(audit: Audit) -> str:
 def _contradicted(table: AuditedTable, check: Findings) -> list[Exhibit]:
     exhibits = []
     for row, found in zip(check.rows[:_SHOWN_FINDINGS], check.details.iter_rows(named=True), strict=False):
-        column, rows = found.get("column", table.data.target), [row, *table.places.searchsorted(found["neighbors"])]
+        column, rows = (
+            str(found.get("column", table.data.target)),
+            [row, *table.places.searchsorted(found["neighbors"])],
+        )
         score = f"score {text.number(found[check.verdicts.name], 3)}"
         exhibits.append(_exhibit(table, found["reason"], score, rows, [column], lead=True))
     return exhibits
@@ -62,7 +65,9 @@ def _clusters(table: AuditedTable, check: Findings) -> list[Exhibit]:
     return exhibits
 
 
-def _exhibit(table: AuditedTable, title: str, aside: str, rows: Any, marked: list[str], lead: bool) -> Exhibit:
+def _exhibit(
+    table: AuditedTable, title: str, aside: str, rows: Any, marked: list[str], lead: bool
+) -> Exhibit:
     """The `marked` columns are never cut off. With `lead`, they come first."""
     columns = list(dict.fromkeys([*marked, *table.cells.columns]))[:_SHOWN_COLUMNS]
     columns = columns if lead else sorted(columns, key=table.cells.columns.index)

@@ -58,7 +58,7 @@ def _judge_classes(predictor: Predictor, query: NeighborQuery) -> tuple[np.ndarr
     _, examples, sizes = np.unique(given, return_index=True, return_counts=True)
     own, likeliest = np.empty(len(given)), np.empty_like(given)
     for span in spans(len(given), max(1, _BATCH_PROBABILITIES // len(sizes))):
-        batch = NeighborQuery(query.index, query.encoded, None, query.threads, query.own[span])
+        batch = NeighborQuery(query.index, query.encoded, None, query.threads, np.arange(len(given))[span])
         probabilities = predictor.predict_proba(batch)
         own[span] = probabilities[np.arange(batch.size), given[span]]
         likeliest[span] = probabilities.argmax(axis=1)

@@ -56,7 +56,9 @@ def audit(
         check_page(fspath(report), inputs)
     table = read_audited(data, roles, layout)
     if len(table.data) < 2:
-        raise DataError(f"{table.data.name}: an audit compares rows with each other, so it needs two or more.")
+        raise DataError(
+            f"{table.data.name}: an audit compares rows with each other, so it needs two or more."
+        )
     similarity = findings.fit_similarity(table)
     result = Audit(
         table,

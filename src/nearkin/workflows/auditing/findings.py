@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.io.errors import listed, shown
+from nearkin.io.errors import listed
 from nearkin.predictors.cleaning.label_issues import find_label_issues
 from nearkin.predictors.cleaning.near_duplicates import find_near_duplicates
 from nearkin.predictors.cleaning.odd_cells import EVIDENCE_ROWS, find_odd_cells
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.similarity.encoder import SimilarityEncoder
-from nearkin.tables.diagnostics.ids import is_named_as_id, only_numbers_rows
+from nearkin.tables.diagnostics.ids import only_numbers_rows
 from nearkin.workflows.auditing.reading import AuditedTable
 from nearkin.workflows.fitting import fit_dataset
 from nearkin.workflows.options import Learning
@@ -46,7 +46,10 @@ def check_cells(table: AuditedTable, similarity: Predictor) -> Findings:
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]
     columns = [features[at] for at in found.columns[rows]]
     values = [written(table.cells[name][row]) for name, row in zip(columns, rows.tolist(), strict=True)]
-    expected, neighbors = list(map(written, found.expected[rows])), [it[it >= 0] for it in found.neighbors[rows]]
+    expected, neighbors = (
+        list(map(written, found.expected[rows])),
+        [it[it >= 0] for it in found.neighbors[rows]],
+    )
     reasons = [
         f"{name} is {value}, where {usual} is expected: similar rows have {_some(table.cells[name][near])}"
         for name, value, usual, near in zip(columns, values, expected, neighbors, strict=True)
@@ -67,7 +70,9 @@ def check_duplicates(table: AuditedTable, similarity: Predictor) -> Findings:
     rows = np.flatnonzero(found.clusters >= 0)
     rows = rows[np.argsort(found.clusters[rows], kind="stable")]
     partners, data = found.partners[rows], table.data
-    compared = {it.name: it for it in [*pl.DataFrame(data.X), *table.names, data.y] if it is not None}
+    compared = {
+        it.name: it for it in [*pl.DataFrame(data.X), *table.names, data.y, *_ids(table)] if it is not None
+    }
     names = np.array([name for name in table.cells.columns if name in compared], object)
     unequal = np.column_stack([compared[it][rows].ne_missing(compared[it][partners]) for it in names])
     differences = [names[mask].tolist() for mask in unequal]
@@ -88,10 +93,15 @@ def check_duplicates(table: AuditedTable, similarity: Predictor) -> Findings:
     return Findings(clusters, rows, details)
 
 
+def _ids(table: AuditedTable) -> list[pl.Series]:
+    """Row numbers may start anew, so they do not count."""
+    ids = (it for it in table.ids if not only_numbers_rows(it))
+    return [it.cast(pl.String).str.strip_chars().replace("", None) for it in ids]
+
+
 def _id_numbers(table: AuditedTable) -> np.ndarray | None:
-    """Number the distinct ids. Row numbers may start anew, so they are none, and nor is a missing id."""
-    ids = [it.cast(pl.String).str.strip_chars().replace("", None) for it in table.ids if not only_numbers_rows(it)]
-    if not ids:
+    """Number the distinct ids. A missing one is like no other."""
+    if not (ids := _ids(table)):
         return None
     keys = pl.DataFrame(ids).select(pl.concat_str(pl.all(), separator="\0").rank("dense")).to_series()
     return np.where(keys.is_null(), -1 - np.arange(len(keys)), keys.fill_null(0))

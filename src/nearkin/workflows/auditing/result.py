@@ -97,7 +97,9 @@ class Audit:
         data = self.table.data
         result = {"rows": len(data), "flagged": self.flagged_count, "target": data.target}
         lists = {name: self._listed(it).to_dicts() for name, it in self._checks.items()}
-        return json.loads(json.dumps(result | lists | {"notes": self.notes}, default=str), parse_constant=lambda _: None)
+        return json.loads(
+            json.dumps(result | lists | {"notes": self.notes}, default=str), parse_constant=lambda _: None
+        )
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write the report: one self-contained page, which holds some rows of the data.
@@ -131,11 +133,19 @@ class Audit:
                 reasons, rows = reasons[later], rows[later]
             shown = zip(rows[:_SHOWN_FINDINGS], reasons, strict=False)
             worst += [f"{data.places[row]}: {reason}." for row, reason in shown]
-        return f"Audit of {data.name}: {self.flagged_count:,} of {counted(len(data), 'row')} flagged.", counts, worst
+        return (
+            f"Audit of {data.name}: {self.flagged_count:,} of {counted(len(data), 'row')} flagged.",
+            counts,
+            worst,
+        )
 
     @property
     def _checks(self) -> dict[str, Findings]:
-        return {"outliers": self.odd_cells, "duplicates": self.near_duplicates, "label_issues": self.wrong_labels}
+        return {
+            "outliers": self.odd_cells,
+            "duplicates": self.near_duplicates,
+            "label_issues": self.wrong_labels,
+        }
 
     def _listed(self, check: Findings) -> pl.DataFrame:
         return self._identified(check.rows, check.details)
