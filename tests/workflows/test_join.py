@@ -158,3 +158,34 @@ def test_polars_columns_join_a_pandas_frame_without_loss():
     right = pl.DataFrame({"x": [1.5, 9.5], "key": [2**60 + 1, None], "at": moment, "more": [{"a": 1}, None]})
     joined = nearkin.join(pd.DataFrame({"x": [1.0]}), right)
     assert [joined[name][0] for name in ("key", "at", "more")] == [2**60 + 1, moment, {"a": 1}]
+
+
+def test_the_case_and_unicode_form_of_a_category_do_not_count():
+    right = pl.DataFrame({"town": ["Zürich", "Bern", "Basel"] * 8, "size": np.arange(24) * 1.5})
+    clean = right[:6].with_columns(pl.col("size") + 2)
+    typed = clean.with_columns(pl.col("town").str.to_uppercase().str.normalize("NFD"))
+    for rules in ({}, {"same": "town"}):
+        expected = nearkin.join(clean, right, **rules).drop("town")
+        assert nearkin.join(typed, right, **rules).drop("town").equals(expected)
+
+
+def test_a_column_that_is_empty_in_one_table_is_not_said_to_be_compared():
+    with pytest.warns(UserWarning, match="'name' is not compared"):
+        _, summary = nearkin.join([{"name": None, "x": 1.5}], [{"name": "Li", "x": 2.0}], return_summary=True)
+    assert (summary.on, summary.distances["most"]) == (["x"], 0.5)
+
+
+def test_a_row_of_totals_is_no_partner(tmp_path):
+    (path := tmp_path / "right.csv").write_text("name,x,y\nJon,10,5\nBob,7,1\nAna,20,3\nEve,3,3\nTotal,40,12")
+    with pytest.warns(UserWarning, match="total"):
+        assert nearkin.join([{"x": 39}], path)["name"].to_list() == ["Ana"]
+
+
+@pytest.mark.parametrize(("limit", "matched"), [("23km", 1), ("22000 m", 0), ("14mi", 1)])
+def test_a_length_limits_places_across_the_date_line_and_nothing_else(limit, matched):
+    left = pl.DataFrame({"lat": [0.0, 0.0], "lon": [179.9, 170.0], "size": [1.5, 2.5]})
+    right = pl.DataFrame({"y": [0.0, 0.0], "x": [-179.9, 170.0], "size": [1.5, 2.5]})
+    joined = nearkin.join(left, right, on="lat=y,lon=x", max_distance=limit)
+    assert joined["distance"].count() == 1 + matched
+    with pytest.raises(ValueError, match="is a length only where"):
+        nearkin.join(left, right, on="lat=y,lon=x,size", max_distance=limit)

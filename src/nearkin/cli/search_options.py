@@ -32,4 +32,4 @@ class RuleFlags:
     same: list[str] | None = _rules("COL", "Only rows with the same value in these columns.")
     different: str | None = _rules("COL", "Only rows with another value in this column.")
     before: str | None = _rules("COL", "Only rows with an earlier date, or a lower number, in this column.")
-    max_distance: str | None = _rules("D", "Only rows at most this far. For dates, also 90s, 5min, 2h or 3d.")
+    max_distance: str | None = _rules("D", "Only rows at most this far. For dates or places, also 2h or 5km.")

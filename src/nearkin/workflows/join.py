@@ -10,6 +10,7 @@ from nearkin.io.errors import DataError, listed, option, shown
 from nearkin.io.formats.frames import is_pandas
 from nearkin.io.options import ReadOptions
 from nearkin.io.roles import saved_index
+from nearkin.io.totals import without_totals
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.rules import drop_beyond
 from nearkin.predictors.similarity.measures import find_places
@@ -22,7 +23,7 @@ from nearkin.workflows.notices import notify, progress
 from nearkin.workflows.options import Layout, check_switches, given, grouped
 from nearkin.workflows.search_rules import Rules
 from nearkin.workflows.side_output import free_names, pandas_columns, polars_columns
-from nearkin.workflows.sides import Side, comparable, find_in_either, pair_columns
+from nearkin.workflows.sides import Side, comparable, find_in_either, folded, pair_columns
 from nearkin.workflows.similarity import fit_distance, named_weights, unit_of, varied_texts
 
 # Agreeing in a name is far stronger evidence that two rows are one thing than agreeing in a number.
@@ -145,14 +146,18 @@ def match_rows(left: Any, right: Any, **options: Any) -> Matching:
     check_switches(unique=comparing.unique)
     if layout.skip_bad_rows or layout.labels:
         raise ValueError(
-            f"join keeps every row of two tables. Drop {option('skip_bad_rows')} and {option('labels')}."
+            f"join keeps every row of two tables. Drop {option('skip_bad_rows')} and {option('labels')}. "
+            f"Correct a bad cell, or name it as a missing value with {option('missing')}."
         )
     reading = ReadOptions(**given(layout))
     own, other = Side.read(left, "the left frame", reading), Side.read(right, "the right frame", reading)
+    if other.frame is None:  # a file's row of totals is nobody's partner
+        other = replace(other, table=without_totals(other.table))
     for side in (own, other):
         loading.tell_notes(side.name, side.table.notes)
     own, other = _with_text_columns(own, other, comparing)
     pairs = pair_columns(comparing.on, own, other, "on") or _shared_columns(own, other, comparing, rules)
+    pairs = _with_values(own, other, pairs)
     eligibility = rules.eligibility(own, other)
     predictor, queries = _fit(own, other, pairs, comparing)
     rows, limit = predictor.read(queries), rules.limit(unit_of(predictor))
@@ -220,42 +225,55 @@ def _id_reason(side: Side, name: str) -> str | None:
     return None if is_spelt else identifier_reason(values, first=name == side.names[0])
 
 
+def _with_values(left: Side, right: Side, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Leave out the pairs of columns of which one is empty."""
+    kept = [it for it in pairs if left.values(it[0]).count() and right.values(it[1]).count()]
+    empty = listed(own for own, other in pairs if (own, other) not in kept)
+    if not kept:
+        raise DataError(f"{empty} has no values to compare in one of the tables.")
+    if len(kept) < len(pairs):
+        notify(f"{empty} is not compared: it has no values in one of the tables.", UserWarning)
+    return kept
+
+
 def _fit(
     left: Side, right: Side, pairs: list[tuple[str, str]], comparing: Comparing
 ) -> tuple[Predictor, pl.DataFrame]:
     """Fit the distance on the right rows, and give the left rows as its queries."""
     if len({other for _, other in pairs}) < len(pairs):
         raise ValueError(f"{option('on')} names a column of {right.name} twice.")
-    compared = [comparable(left, right, pair) for pair in pairs]
-    if not (compared := [it for it in compared if it[0].count() and it[1].count()]):
-        raise DataError(f"{listed(own for own, _ in pairs)} has no values to compare in one of the tables.")
-    weights = named_weights(comparing.column_weights, right, dict(pairs))
+    compared = [[_folded(it) for it in comparable(left, right, pair)] for pair in pairs]
     queries = pl.DataFrame([own.alias(other.name) for own, other in compared])
     rows = pl.DataFrame([other for _, other in compared])
-    forced = {
-        name for names in find_in_either(comparing.free_text, (left, right), "free_text") for name in names
-    }
-    texts = varied_texts(rows)
-    texts += [
+    texts = varied_texts(rows) + [
         other.name
         for own, other in compared
-        if other.dtype == pl.String
-        and other.name not in texts
-        and (forced & {own.name, other.name} or len(compared) == 1 or _is_misspelt(own, other))
+        if other.dtype == pl.String and (len(compared) == 1 or _is_misspelt(own, other))
     ]
+    free_texts = find_in_either(comparing.free_text, (left, right), "free_text")
+    texts += [other for own, other in pairs if own in free_texts[0] or other in free_texts[1]]
+    weights = named_weights(comparing.column_weights, right, dict(pairs))
     if any(weights.get(name, 1) for name in texts):
-        halves = {name for place in find_places(rows.columns) if weights.keys() & place for name in place}
-        weights = {
-            name: _WEIGHT_BESIDE_TEXT for name in rows.columns if name not in {*texts, *halves}
-        } | weights
-    # A place is known by the names of either table.
-    renamed = {own.name: other.name for own, other in compared}
-    for place in find_places(list(renamed)):
-        if not find_places(names := [renamed[name] for name in place]) and not set(place) & set(rows.columns):
-            back = dict(zip(names, place, strict=True))
-            rows, queries = rows.rename(back), queries.rename(back)
-            weights = {back.get(name, name): weight for name, weight in weights.items()}
-    return fit_distance(rows, texts, weights), queries
+        weighted_places = [place for place in find_places(rows.columns) if weights.keys() & place]
+        beside = set(rows.columns).difference(texts, *weighted_places)
+        weights = dict.fromkeys(beside, _WEIGHT_BESIDE_TEXT) | weights
+    names = _place_names(dict(pairs))
+    weights = {names.get(name, name): weight for name, weight in weights.items()}
+    return fit_distance(rows.rename(names), texts, weights), queries.rename(names)
+
+
+def _folded(values: pl.Series) -> pl.Series:
+    return folded(values) if values.dtype == pl.String else values
+
+
+def _place_names(pairs: dict[str, str]) -> dict[str, str]:
+    """The left table's names for the right columns that only it calls a latitude and a longitude."""
+    names = {}
+    for place in find_places(list(pairs)):
+        others = [pairs[name] for name in place]
+        if not find_places(others) and set(place).isdisjoint(pairs.values()):
+            names.update(zip(others, place, strict=True))
+    return names
 
 
 def _is_misspelt(own: pl.Series, categories: pl.Series) -> bool:

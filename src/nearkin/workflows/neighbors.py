@@ -45,7 +45,8 @@ def neighbors(data: Any, query: Any = None, **options: Unpack[NeighborKeywords])
           Polars expression. A mask of the rows will do too;
         - `same`, `different`, `before`: only rows whose value in a column equals the query's, does not, or
           is lower. `same` may list several. `group` and `time` are `different` and `before`;
-        - `max_distance`: only rows at most this far. For dates it may be a timedelta, or text such as "5min";
+        - `max_distance`: only rows at most this far. For dates it may be a timedelta, or text such as "5min",
+          and for a place "5km";
         - `columns`: further columns to give of both rows, or "*" for all;
         - those of `nearkin.fit` about columns, files and the distance.
 

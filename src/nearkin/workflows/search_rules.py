@@ -13,11 +13,11 @@ import polars as pl
 from nearkin.io.errors import DataError, option, option_given, shown
 from nearkin.io.formats.frames import frame_table
 from nearkin.predictors.rules import read_rules
+from nearkin.predictors.similarity.encoder import KILOMETRES
 from nearkin.search import Eligibility
 from nearkin.search.eligibility import BEFORE, DIFFERENT, SAME
 from nearkin.workflows.notices import notify
-from nearkin.workflows.sides import Side, comparable, pair_columns
-from nearkin.workflows.splitting import group_names
+from nearkin.workflows.sides import Side, comparable, folded, pair_columns
 
 _COMPARISONS = {
     "<=": operator.le,
@@ -30,7 +30,8 @@ _COMPARISONS = {
 }
 _CONDITION = re.compile(rf"\s*(.+?)\s*({'|'.join(_COMPARISONS)})\s*(['\"]?)(.*?)\3\s*")
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
-_DURATION = re.compile(rf"(\d+\.?\d*)\s*({'|'.join(_SECONDS)})")
+_METRES = {"m": 1, "km": 1000, "mi": 1609.344}
+_QUANTITY = re.compile(rf"(\d+\.?\d*)\s*({'|'.join(_SECONDS | _METRES)})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +68,16 @@ class Rules:
     def limit(self, unit: str | None) -> float:
         """`max_distance` as a number, where distances are in this `unit`."""
         given = np.inf if self.max_distance is None else self.max_distance
-        if isinstance(given, str) and (found := _DURATION.fullmatch(given.strip())):
-            given = timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
+        if isinstance(given, str) and (found := _QUANTITY.fullmatch(given.strip())):
+            if found[2] in _SECONDS:
+                given = timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
+            elif unit == KILOMETRES:
+                given = float(found[1]) * _METRES[found[2]] / _METRES[KILOMETRES]
+            else:
+                raise ValueError(
+                    f"{option('max_distance')} is a length only where {option('on')} names just a latitude "
+                    "and a longitude. Give a number, or a duration such as 5min."
+                )
         if isinstance(given, timedelta):
             if unit not in ("days", "seconds"):
                 raise ValueError(
@@ -79,8 +88,8 @@ class Rules:
         number = pl.Series([given]).cast(pl.Float64, strict=False)[0] if isinstance(given, str) else given
         if not (isinstance(number, Real) and float(number) >= 0):
             raise ValueError(
-                f"{option('max_distance')} is a number from 0 up, or a duration such as 90s, 5min, 2h or 3d, "
-                f"not {shown(self.max_distance)}."
+                f"{option('max_distance')} is a number from 0 up, a duration such as 90s, 5min, 2h or 3d, "
+                f"or a length such as 500m, 5km or 3mi, not {shown(self.max_distance)}."
             )
         return float(number)
 
@@ -117,8 +126,7 @@ def _keys(queries: Side, rows: Side, pair: tuple[str, str]) -> pl.Series:
     if pl.String not in kinds:
         values = [_naive(it).to_frame("key") for it in reversed(comparable(queries, rows, pair))]
         return pl.concat(values, how="vertical_relaxed").to_series()
-    texts = pl.concat([side.text(name) for side, name in sides])
-    return group_names(texts).replace("", None)
+    return folded(pl.concat([side.text(name) for side, name in sides]))
 
 
 def _naive(values: pl.Series) -> pl.Series:
@@ -176,4 +184,4 @@ def _meeting(condition: str, rows: Side) -> pl.Series:
             f"{option_given('where', condition)} needs numbers or dates, but {shown(name)} holds "
             f"{rows.kind(name)}. Use = or !=."
         )
-    return compare(group_names(rows.text(name)).replace("", None), group_names(pl.Series([text])))
+    return compare(folded(rows.text(name)), folded(pl.Series([text])).fill_null(""))

@@ -25,6 +25,7 @@ from nearkin.tables.parsing.markers import apply_markers
 from nearkin.tables.parsing.raw_column import RawColumn
 from nearkin.workflows import loading
 from nearkin.workflows.notices import reading
+from nearkin.workflows.splitting import group_names
 
 _KINDS = {"number": "numbers", "boolean": "numbers", "date": "dates", "text": "text", "vector": "lists"}
 _CODE = r"^\s*(?:0\d|\+|\d{16})"  # as a number, it would lose a leading zero, a plus, or digits
@@ -173,6 +174,11 @@ def comparable(left: Side, right: Side, pair: tuple[str, str]) -> tuple[pl.Serie
         f"{shown(other)} holds {right.kind(other)} in {right.name}, such as {examples[1]}. "
         f"Convert one, or take both as text with {option('text')}."
     )
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    """Letter case, outer spaces and the Unicode form make no other value. A blank is missing."""
+    return group_names(texts.str.normalize("NFKC")).replace("", None)
 
 
 def find_in_either(given: Any, sides: Iterable[Side], keyword: str) -> list[list[str]]:

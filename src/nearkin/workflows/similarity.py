@@ -11,6 +11,7 @@ from nearkin.io.errors import names_flags, option, shown
 from nearkin.predictors.fitting import fit_predictor
 from nearkin.predictors.params import Params, TrainingData
 from nearkin.predictors.predictor import Predictor
+from nearkin.predictors.similarity.encoder import KILOMETRES
 from nearkin.predictors.similarity.measures import are_categories
 from nearkin.workflows.sides import Side, as_list
 
@@ -64,4 +65,5 @@ def fit_distance(
 
 
 def unit_of(predictor: Predictor) -> str | None:
-    return getattr(predictor.encoder, "unit", None)
+    """That of the distances which `neighbors` and `join` give."""
+    return KILOMETRES if predictor.params.metric == "haversine" else getattr(predictor.encoder, "unit", None)
