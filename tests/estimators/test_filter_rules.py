@@ -61,6 +61,11 @@ def test_keys_mean_the_same_however_they_are_stored(kind, name):
 def test_keys_of_different_types_are_compared_without_rounding():
     ids = np.array([2**60 + 1, 2**60, 0, 0, 0])
     assert SEARCH.kneighbors([[0]], 2, False, same=(ids, np.array([2.0**60]))).tolist() == [[1, -1]]
+    assert SEARCH.kneighbors([[0]], 2, False, same=(ids * 1.0, [2**60 + 1])).tolist() == [[-1, -1]]
+    assert SEARCH.kneighbors([[0]], 2, False, same=(ids.tolist(), [2.0**60])).tolist() == [[1, -1]]
+    assert SEARCH.kneighbors([[0]], 2, False, before=([2**70, 2**63, -1, 0.5, 3], [2**63])).tolist() == [
+        [2, 3]
+    ]
     times, never = np.arange(5).astype("datetime64[ns]"), np.array(["9999-12-31"], "datetime64[D]")
     assert SEARCH.kneighbors([[0]], 2, False, before=(times, never)).tolist() == [[0, 1]]
 

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from nearkin.metrics import resolve_metric
 from nearkin.runtime.progress import watching
-from nearkin.search import PrecomputedIndex, build_index
+from nearkin.search import PrecomputedIndex, build_index, subsets
 from nearkin.search.engine.planner import SearchPlan
 from nearkin.search.indexes.deduplicated import DeduplicatedIndex
 from nearkin.search.indexes.dense import DenseIndex
@@ -153,6 +153,17 @@ def test_parts_hold_each_query_once_with_all_its_rows(names):
         assert sorted(np.concatenate([part.queries for part in parts])) == list(range(300))
         for queries, rows, _ in parts:
             assert rows is None or allowed[np.ix_(queries, rows)].sum() == allowed[queries].sum()
+
+
+@pytest.mark.parametrize(("share", "is_sorted"), [(0.5, False), (0.002, True)])
+def test_the_keys_are_sorted_for_one_query_only_if_few_rows_are_eligible(share, is_sorted, monkeypatch):
+    rows, queries = draw("normal", 5000, 1, 4)
+    calls, batches = [], subsets._batches
+    monkeypatch.setattr(subsets, "_batches", lambda *given: calls.append(given) or batches(*given))
+    rules = {"where": np.random.default_rng(0).random(5000) < share}
+    index = build_index(rows, resolve_metric("euclidean"))
+    check_index(index, queries, oracle.distance_matrix(queries, rows), rules, 5)
+    assert bool(calls) == is_sorted
 
 
 @pytest.mark.parametrize("clustered", [False, True])

@@ -200,7 +200,11 @@ def _typed(name: str, values: list[Any]) -> tuple[np.ndarray, str]:
         return _times(values, "timedelta64"), kind
     if all(isinstance(value, bool | np.bool_) for value in values):
         return np.array(values, bool), kind
-    return np.array(values, object), kind
+    # Beside Python's objects, the keys of the other side would have to become objects too.
+    if all(isinstance(value, float) for value in values):
+        return np.array(values), kind
+    is_int64 = all(isinstance(value, int) and abs(value) < 2**63 for value in values)
+    return np.array(values, np.int64 if is_int64 else object), kind
 
 
 def _times(values: list[Any], dtype: str) -> np.ndarray:

@@ -14,6 +14,9 @@ from nearkin.simd.intrinsics import LANES, int32_at, int64_at
 from nearkin.simd.routine import address
 
 SAME, DIFFERENT, BEFORE = range(3)
+# A *rule* is a query's three keys, and then the addresses of `Eligibility.rows` and of its `offsets`, or 0.
+_ROW_KEYS, _OFFSETS = 3, 4
+_KEYS_BYTES = 12  # of one row
 # The keys of a missing value, which is the same as nothing, and before nothing. Codes of values start at 1.
 MISSING_IN_ROW = -1, -1, 2**31 - 1
 MISSING_IN_QUERY = 0, 0, 0
@@ -101,7 +104,7 @@ class Eligibility(NamedTuple):
         )
 
     def rules(self, indices: np.ndarray) -> np.ndarray:
-        """A *rule* for each of some queries, as `is_eligible` reads it. It points into this object."""
+        """The rule of each of some queries, as `is_eligible` reads it. It points into this object."""
         rules = np.empty((len(indices), 5), np.int64)
         addresses = address(self.rows), 0 if self.offsets is None else address(self.offsets)
         for column, values in enumerate((*self.queries.take(indices, axis=0).T, *addresses)):
@@ -119,20 +122,25 @@ def keys_allow(rows: Any, queries: Any) -> Any:
 
 
 @inlined
+def _keys_address(rule: int, line: int) -> int:
+    return int64_at(rule, _ROW_KEYS) + _KEYS_BYTES * line
+
+
+@inlined
 def _before_key_at(rule: int, line: int) -> int:
-    return int32_at(int64_at(rule, 3) + 12 * line, BEFORE)
+    return int32_at(_keys_address(rule, line), BEFORE)
 
 
 @inlined
 def before_key(rule: int, row: int) -> int:
     """A row's BEFORE key, or the lowest of its group's. The group must not be empty."""
-    offsets = int64_at(rule, 4)
+    offsets = int64_at(rule, _OFFSETS)
     return _before_key_at(rule, int64_at(offsets, row) if offsets else row)
 
 
 @inlined
 def _keys_allow_at(rule: int, line: int) -> bool:
-    keys = int64_at(rule, 3) + 12 * line
+    keys = _keys_address(rule, line)
     return (
         (int32_at(keys, SAME) == int64_at(rule, SAME))
         & (int32_at(keys, DIFFERENT) != int64_at(rule, DIFFERENT))
@@ -143,7 +151,7 @@ def _keys_allow_at(rule: int, line: int) -> bool:
 @inlined
 def is_eligible(rule: int, row: int) -> bool:
     """`keys_allow` for kernels. `rule` is the address of one line of `Eligibility.rules`."""
-    offsets = int64_at(rule, 4)
+    offsets = int64_at(rule, _OFFSETS)
     if not offsets:
         return _keys_allow_at(rule, row)
     for line in range(int64_at(offsets, row), int64_at(offsets, row + 1)):
@@ -159,10 +167,10 @@ def new_packet_rules(rules: np.ndarray | None) -> np.ndarray:
 
     It is empty if there are no `rules`, or if rows stand for groups, which `eligible_lanes` cannot test.
     """
-    if rules is None or rules[0, 4]:
+    if rules is None or rules[0, _OFFSETS]:
         return np.empty((0, LANES), np.int32)
     packet = np.empty((4, LANES), np.int32)
-    packet[3].view(np.int64)[0] = rules[0, 3]
+    packet[_ROW_KEYS].view(np.int64)[0] = rules[0, _ROW_KEYS]
     return packet
 
 
@@ -175,7 +183,7 @@ def put_in_lane(packet: np.ndarray, lane: int, rule: int) -> None:
 def eligible_lanes(packet: Value, row: Value) -> Value:
     """`keys_allow` for routines: a mask of the queries in a `packet` of rules for which a row is eligible."""
     code = packet.code
-    keys = code.load(packet + 3 * 4 * LANES, I64) + 12 * row
+    keys = code.load(packet + _ROW_KEYS * LANES * 4, I64) + _KEYS_BYTES * row
     rows = [code.load(keys, I32, at=column) for column in range(3)]
     queries = [code.load(packet, I32, LANES, column * LANES) for column in range(3)]
     return (

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.eligibility import BEFORE, DIFFERENT, SAME, Eligibility, RowLists
+from nearkin.search.eligibility import BEFORE, DIFFERENT, SAME, Eligibility, RowLists, keys_allow
 
 _HITS, _HIT_PAIRS = 100, 30  # about how many hits a query has, and what one costs in scanned pairs
 _DISTANCE_PAIRS = 60  # what an exact distance costs
 _MOST_ROWS = 0.75  # if this share is eligible, a subset saves too little, unless the others crowd the queries
+_SAMPLED_ROWS = 512
 _LEVELS = 64  # more than the halvings of any range
 
 
@@ -49,6 +50,9 @@ def split_search(
     eligibility: Eligibility, cost: SubsetCost, is_crowded: Probe, use_lists: bool = False
 ) -> Iterator[SubsetSearch]:
     """Put each query in one part. Each batch of similar queries is searched in the cheapest of three ways."""
+    if _is_best_whole(eligibility, cost):
+        yield SubsetSearch(np.arange(len(eligibility.queries)), None)
+        return
     lists, batches = _batches(eligibility, cost.fixed_rows)
     listed, rest = [], []
 
@@ -79,6 +83,19 @@ def split_search(
         yield from _without_large_groups(
             eligibility, SubsetSearch(np.sort(np.concatenate(rest)), None), cost, needs_subset
         )
+
+
+def _is_best_whole(eligibility: Eligibility, cost: SubsetCost) -> bool:
+    """Whether a sample shows that a few queries need no subset. That saves sorting all the keys."""
+    rows, queries = eligibility.rows, eligibility.queries
+    if len(queries) > cost.pairs_per_row or len(rows) < _SAMPLED_ROWS * len(queries):
+        return False
+    share = keys_allow(rows[:: len(rows) // _SAMPLED_ROWS], queries[:, None]).mean(axis=1).min()
+    eligible = share * len(rows)
+    return bool(
+        share * _DISTANCE_PAIRS > 1  # or a list would be quicker
+        and _skipping_cost(len(queries), len(rows) - eligible, eligible) < cost.of(eligible)
+    )
 
 
 def _batches(eligibility: Eligibility, few_rows: int) -> tuple[RowLists, list[np.ndarray]]:
