@@ -103,6 +103,13 @@ def test_added_rows_vote_and_a_refit_learns_their_words():
     assert model.retune().predict(pd.DataFrame({"text": ["a zebra escaped"]})) == ["zoo"]
 
 
+def test_a_model_that_starts_from_a_few_sentences_can_grow():
+    frame, new = tickets(60), tickets(30, seed=1)
+    model = AutoClassifier().fit(frame[["text"]][:6], frame["topic"][:6])
+    model.partial_fit(frame[["text"]][6:], frame["topic"][6:]).retune()
+    assert model.score(new[["text"]], new["topic"]) > 0.9
+
+
 def test_text_of_new_words_is_drift(model):
     assert model.changed_columns(tickets(50, seed=1)[["text"]]) == {}
     with pytest.warns(ChangedInputWarning, match="mostly new words"):

@@ -39,6 +39,7 @@ UNITS = [
     "hp",
     "mph",
     "kWh",
+    " m³/h",
     "GHz",
     "万",
     "元",
@@ -178,6 +179,50 @@ def test_sentences_of_one_length_or_with_commas_are_one_column(load):
         ["Good, I think", "Bad thing", "So so", "Yes, it is, sure"],
     ):
         assert load("text\n" + "\n".join(lines) + "\n", needs_target=False).X["text"].to_list() == lines
+
+
+SENTENCES = ["where is my card", "the parcel came late", "I want my money back", "the app will not open"]
+
+
+def test_a_first_sentence_is_no_header(load):
+    lines = [*SENTENCES, SENTENCES[1]]
+    assert load("\n".join(lines) + "\n", needs_target=False).X.to_series().to_list() == lines
+
+
+@pytest.mark.parametrize("header", ["", "Text\n"])
+@pytest.mark.parametrize(
+    "lines",
+    [["where is my card"], ["It is lost, sir", "Is it here, then?"], ["I paid $1,000"], ["a b", "c d"]],
+)
+def test_a_model_of_one_text_takes_each_line_whole(load, header, lines):
+    rows = "".join(f"T{at},x,{text},{'ab'[at % 2]}\n" for at, text in enumerate(SENTENCES))
+    schema = load("id,note,text,label\n" + rows, ignore="note").schema
+    assert load(header + "\n".join(lines) + "\n", schema=schema).X["text"].to_list() == lines
+    for table in (rows, "text, label\n" + ", a\n".join([*SENTENCES, ""])):
+        assert load(table, schema=schema).X["text"].to_list() == SENTENCES
+
+
+@pytest.mark.parametrize(
+    "odd", [['"Hello" she said'], ['"never closed'], ['"opens here', "goes on", 'and closes here"']]
+)
+def test_quotes_in_a_tab_separated_corpus_are_text(load, odd):
+    texts = [*SENTENCES, *odd, *SENTENCES]
+    content = "label\ttext\n" + "".join(f"{'ab'[at % 2]}\t{text}\n" for at, text in enumerate(texts))
+    assert load(content).X["text"].to_list() == texts
+    assert load('label\ttext\na\t"two\nlines"\nb\t"a ""b"""\n').X["text"].to_list() == ["two\nlines", 'a "b"']
+
+
+def test_an_arff_string_may_be_free_text(load):
+    rows = "".join(f"'{text}',0{at},x\n" for at, text in enumerate(SENTENCES))
+    head = "@relation r\n@attribute text string\n@attribute code string\n@attribute y {x}\n@data\n"
+    data = load(head + rows)
+    assert [(it.kind, it.free_text) for it in data.schema.features] == [("text", True), ("text", False)]
+
+
+def test_a_sparse_matrix_without_labels_names_the_option(tmp_path):
+    sparse.save_npz(path := tmp_path / "rows.npz", sparse.eye_array(2000, format="csr"))
+    with pytest.raises(DataError, match=r"no labels.*--labels"):
+        read(path)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,12 @@ import subprocess
 import sys
 from collections import Counter
 
+import pandas as pd
 import pytest
 
 from nearkin import read
+from nearkin.io.formats.separators import parse_separator
+from nearkin.workflows import loading
 
 # File: rows, features, target, the largest class and its size, missing cells.
 WILD = {
@@ -34,6 +37,23 @@ def test_files_from_the_wild(data_folder, name):
     assert largest in (None, Counter(data.y).most_common(1)[0])
     assert sum(data.X.null_count().row(0)) == missing
     assert sum(not dtype.is_numeric() for dtype in data.X.dtypes) == TEXT_FEATURES.get(name, 0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [f"wild/{name}" for name in WILD if name.endswith((".csv", ".data", ".txt"))]
+    + ["tables/titanic.csv", "tables/penguins.csv", "tables/credit_g.csv"],
+)
+def test_a_frame_of_text_gets_the_types_of_its_file(data_folder, name):
+    data = read(data_folder / name)
+    separator = parse_separator(data.layout["separator"]).replace(" ", r"\s+")
+    header, encoding = 0 if data.schema.named else None, data.layout["encoding"]
+    frame = pd.read_csv(data_folder / name, dtype=str, sep=separator, header=header, encoding=encoding)
+    of_file, of_frame = (
+        [(column.kind, column.role) for column in it.schema.columns if column.role != "ignored"]
+        for it in (data, loading.read(frame))
+    )
+    assert of_frame == of_file
 
 
 def test_copies_of_one_table_hold_the_same_values(data_folder):

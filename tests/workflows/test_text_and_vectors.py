@@ -5,8 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 import nearkin
+from nearkin.cli.app import app
 from tests.texts import embeddings, tickets
 
 
@@ -44,6 +46,26 @@ def test_options_decide_what_is_free_text(frame):
     assert nearkin.fit(frame, target="topic", plain=True).schema.feature_names == ["age"]
     with pytest.raises(ValueError, match="another role"):
         free(free_text="topic")
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.IgnoredColumnWarning")
+def test_short_titles_are_compared_by_their_words_if_nothing_else_is_left(frame):
+    titles = [f"{topic.title()} {at}X" for at, topic in enumerate(frame["topic"])]
+    short = pd.DataFrame({"id": range(90), "title": titles, "topic": frame["topic"]})
+    train, test = short[:60], short[60:]
+    assert nearkin.evaluate(train, test=test).to_dict()["accuracy"] == 1
+    model = nearkin.AutoClassifier().fit(train[["id", "title"]], train["topic"])
+    assert (model.score(test, test["topic"]), list(model.ignored_columns_)) == (1, ["id"])
+    assert "free_text= compares it by its words" in repr(
+        nearkin.evaluate(short.assign(age=frame["age"]), target="topic")
+    )
+
+
+def test_explain_shows_whole_sentences(frame, tmp_path):
+    frame = frame[["text", "topic"]].assign(text=frame["text"] + " as I wrote to you last week")
+    nearkin.fit(frame).save(path := tmp_path / "model")
+    shown = CliRunner().invoke(app, ["explain", str(path), "--values", "my parcel is late"]).stdout
+    assert sum(text in shown for text in frame["text"]) > 0
 
 
 def test_removal_erases_the_text(frame, tmp_path):

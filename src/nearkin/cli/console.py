@@ -10,7 +10,7 @@ from rich.text import Text
 
 from nearkin.runtime.text import printable
 
-_WIDEST_CELL = 40
+_WIDEST_CELL, _WIDEST_TEXT = 40, 100
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -33,12 +33,23 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(finite, indent=2))
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
-    """Aligned columns, with those at the positions `right` flush right.
+def table(
+    header: Sequence[object],
+    rows: Iterable[Sequence[object]],
+    right: Sequence[int] = (),
+    texts: Sequence[int] = (),
+) -> None:
+    """Aligned columns. Those at the positions `right` are flush right, and `texts` have room for a sentence.
 
     Rich's own tables take a second for every few thousand cells, and cut digits off to fit the terminal.
     """
-    cells = [[_clipped(printable(value)) for value in row] for row in (header, *rows)]
+    cells = [
+        [
+            _clipped(printable(value), _WIDEST_TEXT if at in texts else _WIDEST_CELL)
+            for at, value in enumerate(row)
+        ]
+        for row in (header, *rows)
+    ]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
@@ -49,6 +60,6 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], right: Seq
     print(*lines[1:], sep="\n")
 
 
-def _clipped(cell: str) -> str:
-    half = _WIDEST_CELL // 2
-    return cell if len(cell) <= _WIDEST_CELL else f"{cell[: half - 2]}...{cell[1 - half :]}"
+def _clipped(cell: str, width: int) -> str:
+    half = width // 2
+    return cell if len(cell) <= width else f"{cell[: half - 2]}...{cell[1 - half :]}"

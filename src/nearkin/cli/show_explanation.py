@@ -41,7 +41,10 @@ def _show_rows(model: Model, case: Dataset, explanation: Explanation, neighbors:
         lines.append([f"{unit} {neighbor[unit]}", *ids, *vote, *values, far_in])
     console.say()
     header = [model.file or "", *model.ids, case.target, "vote", "distance", *names, "differs most in"]
-    console.table(header, lines, right=range(len(model.ids) + 2, len(header) - 1))
+    free = {column.name for column in model.schema.features if column.free_text}
+    texts = [at for at, name in enumerate(names, len(blanks) + 1) if name in free]
+    right = [at for at in range(len(model.ids) + 2, len(header) - 1) if at not in texts]
+    console.table(header, lines, right, texts)
     if len(names) < len(explanation.columns):
         console.say(f"These are the {len(names)} columns that bring the rows nearest. --json gives all.")
 

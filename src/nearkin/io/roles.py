@@ -25,8 +25,10 @@ from nearkin.io.totals import without_totals
 from nearkin.tables.diagnostics.ids import (
     MOST_INDEX_LEVELS,
     SAVED_INDEX,
+    VARIED_TEXT,
     identifier_reason,
     index_names,
+    last_resort_texts,
 )
 from nearkin.tables.free_text import is_free_text
 from nearkin.tables.parsing.infer import infer_column, verbatim_column
@@ -119,9 +121,15 @@ def interpret(name: str, table: RawTable, options: ReadOptions) -> Dataset:
     if not (feature_count := len(values) - len(empty)):
         raise _no_features(list(columns), target, given.index)
     ids = {name: why for name, why in ids.items() if name != target}
+    if given.finds_free_text and target is not None:
+        for text in set(last_resort_texts(ids, feature_count)) - given.verbatim:
+            columns[text] = Column(text, free_text=True)
+            values[text] = convert_column(raw[text], columns[text], table.places, [])
+            del ids[text]
     ids = dict.fromkeys(given.index, SAVED_INDEX) | (ids if len(ids) < feature_count else {})
     notes += [
         f"{shown(name)} is kept out of the distance: {why}. {option('keep')} uses it."
+        + f" {option('free_text')} compares it by its words." * (why == VARIED_TEXT and given.finds_free_text)
         for name, why in ids.items()
     ]
     notes += [

@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any
 
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 300, 400
-_FEWEST_TEXTS = 10
+_FEWEST_TEXTS = 2
 _FEW_LEVELS, _MOST_LEVELS = 32, 1000
 # The mean number of words that shows prose, and that shows text in any letter case, such as titles.
 _PROSE_WORDS, _TITLE_WORDS = 3, 6
@@ -38,6 +38,11 @@ def is_free_text(name: str, texts: Any) -> bool:
         return False
     distinct = len(set(texts))
     return distinct >= 0.8 * len(texts) or distinct > max(_FEW_LEVELS, min(len(texts) / 5, _MOST_LEVELS))
+
+
+def is_sentence(text: str) -> bool:
+    """Whether a text has more words than a column's name usually has."""
+    return len(_words(text[:_SAMPLED_CHARACTERS])) > _PROSE_WORDS
 
 
 def _words(text: str) -> list[str]:

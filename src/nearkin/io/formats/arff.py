@@ -15,6 +15,7 @@ from nearkin.io.options import ReadOptions
 from nearkin.io.raw import Places, RawSparse, RawTable
 from nearkin.io.schema import Schema
 from nearkin.io.source import Source
+from nearkin.tables.free_text import is_free_text
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -33,6 +34,7 @@ _DATE_FIELDS = {
 class _Attribute(NamedTuple):
     name: str
     is_text: bool
+    is_nominal: bool
     # What a sparse row means by leaving it out.
     absent: str
     date_format: str | None
@@ -81,7 +83,11 @@ def _without_extras(line: str) -> tuple[str, bool]:
 
 def _table(rows: list[list[str | None]], attributes: dict[str, _Attribute], places: Places) -> RawTable:
     cells = pl.DataFrame(rows, dict.fromkeys(attributes, pl.String), orient="row")
-    categories = [name for name, attribute in attributes.items() if attribute.is_text]
+    categories = [
+        name
+        for name, it in attributes.items()
+        if it.is_nominal or (it.is_text and not is_free_text(name, cells[name].drop_nulls()))
+    ]
     formats = {name: it.date_format for name, it in attributes.items() if it.date_format}
     return RawTable(
         cells, places, categories=categories, decimal=".", date_formats=formats, declared=list(attributes)
@@ -128,7 +134,8 @@ def _declarations(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
         is_text, dated = kind.lower().startswith(("{", "string")), _DATE_PATTERN.match(kind)
         date_format = _strptime_pattern(number, _unquoted(dated[1])) if dated else None
         is_number = bool(re.match(r"(?i)numeric|real|integer|\{\s*0\s*,\s*1\s*\}", kind))
-        attributes.append(_Attribute(_unquoted(match[1]), is_text, absent, date_format, is_number))
+        name, is_nominal = _unquoted(match[1]), kind.startswith("{")
+        attributes.append(_Attribute(name, is_text, is_nominal, absent, date_format, is_number))
     raise DataError("it has no @data line, and may be cut off.")
 
 

@@ -47,7 +47,7 @@ def read_numpy(source: Source, options: ReadOptions, schema: Schema | None) -> I
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             if {"format", "shape", "data"} <= members.keys():
                 arrays = {name: _npy_array(archive.open(member)) for name, member in members.items()}
-                yield _sparse_table(arrays, options)
+                yield _sparse_table(arrays, options, schema)
                 return
             rows_name, labels_name = _pick_arrays(list(members), options.sheet)
             array, layout = _npy_array(archive.open(members[rows_name])), {"array": rows_name}
@@ -60,11 +60,13 @@ def read_numpy(source: Source, options: ReadOptions, schema: Schema | None) -> I
     yield _raw(array, labels, layout)
 
 
-def _sparse_table(arrays: dict[str, np.ndarray], options: ReadOptions) -> RawSparse:
+def _sparse_table(arrays: dict[str, np.ndarray], options: ReadOptions, schema: Schema | None) -> RawSparse:
     from nearkin.io.formats.sparse_npz import sparse_matrix  # SciPy is slow to import
 
     labels = _labels_from(Path(options.labels)) if options.labels else None
     matrix = sparse_matrix(arrays)
+    if labels is None and options.needs_target and options.target is None and schema is None:
+        raise DataError(f"it holds a sparse matrix, but no labels. Name their file with {option('labels')}.")
     rows, width = matrix.shape
     target = _target(labels, rows)
     cells, names = pl.DataFrame([] if target is None else [target]), column_names((), width)

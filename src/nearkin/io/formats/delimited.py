@@ -30,6 +30,8 @@ _WIDE, _WIDE_BLOCK_BYTES = 500, 24 << 20
 _CONTROLS = bytes([*range(9), *range(14, 26)])
 # Declarations above an @data line, as in the .ts files of aeon and sktime. ARFF's were recognised earlier.
 _DECLARATIONS = rb"(?i)(?:\xef\xbb\xbf)?(?:\s|[%#][^\r\n]*+)*+(?:@\w[^\r\n]*+(?:\s|[%#][^\r\n]*+)++)+?@data\s"
+# A tab, an opening quote, or a mark that is not punctuation as in "yes, please" and "$1,000".
+_SIGN_OF_FIELDS = re.compile(r'\t|^"|[,;|](?! |(?<=\d,)\d{3})')
 _OTHER_FORMATS = rb"\s*(?:<[?!]|<html|%PDF|BZh\d|SQLite format|ARROW1)"
 
 
@@ -42,7 +44,7 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     if hint := re.match(rb'"?sep=([\t -~])"?[\t;,]*\n', block):
         separator, block, first_line = separator or hint[1].decode(), block[hint.end() :], first_line + 1
     lines = _first_lines(block)
-    if separator is None and _heads_only_column(lines, schema):
+    if separator is None and (_heads_only_column(lines, schema) or _is_list_of_texts(lines, schema)):
         separator = "\t"  # so that spaces and commas stay in their cells
     separator, rows = separators.split_head(lines, separator, first_line)
     if not rows:
@@ -96,6 +98,17 @@ def _heads_only_column(lines: list[str], schema: Schema | None) -> bool:
     if not (lines and schema and len(schema.columns) == 1):
         return False
     return name_key(lines[0].replace('"', "")) == name_key(schema.columns[0].name)
+
+
+def _is_list_of_texts(lines: list[str], schema: Schema | None) -> bool:
+    """Whether each line is one text, for a model that takes nothing else. A few may look like a table."""
+    written = [line for line in lines if line.strip()]
+    if not (written and schema and [column.free_text for column in schema.features] == [True]):
+        return False
+    names = [name_key(name.strip(' "\n')) for name in re.split(r"[,;|\t]", written[0])]
+    if name_key(schema.features[0].name) in names:
+        return len(names) == 1
+    return 2 * sum(bool(_SIGN_OF_FIELDS.search(line)) for line in written) < len(written)
 
 
 def _types(names: list[str], data: list[Row], options: ReadOptions) -> dict[str, type[pl.DataType]]:

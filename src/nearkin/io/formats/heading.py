@@ -10,6 +10,7 @@ from nearkin.io.errors import DataError, option, shown
 from nearkin.io.names import name_key
 from nearkin.io.options import ReadOptions
 from nearkin.io.schema import Schema
+from nearkin.tables.free_text import is_sentence
 from nearkin.tables.parsing.dates import looks_like_date
 from nearkin.tables.parsing.markers import MISSING, PADDING
 from nearkin.tables.parsing.numbers import looks_like_number
@@ -229,6 +230,8 @@ class _Grid:
     def _is_header_of_text(self, index: int, default: bool) -> bool:
         """A category recurs in its column, and a column's name does not."""
         cells, below = self.rows[index].cells[:SAMPLE_COLUMNS], self.rows[index + 1 :]
+        if len(cells) == 1 and is_sentence(cells[0]):
+            return False
         again = sum(self._recurs(index, at) for at, cell in enumerate(cells) if cell)
         repeating = sum(
             len({tuple(row.cells[at : at + 1]) for row in below}) < len(below) for at in range(len(cells))

@@ -29,6 +29,8 @@ SPACES = " "
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _MOST_CELLS_A_BYTE = 4  # Polars would pad each of a million empty lines to the table's width
 _MOST_PADDED_CELLS = 5_000_000  # in one block's malformed rows, which are padded too
+# A cell that opens with a quote, and is no properly quoted cell.
+_BARE_QUOTE = re.compile(rb'(?<![^\t\n])(?!"(?:[^"\t\n]|"")*+" *[\t\n])"[^\t\n]*')
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t\n])|([^ \t\n]+)')
 
 
@@ -129,7 +131,11 @@ class Splitter:
         if self._separator == SPACES and b'"' not in block:
             block = _single_spaced(block)
         lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
-        return block, lines, self._split_regular(block, lines)
+        regular = self._split_regular(block, lines)
+        if self._separator == "\t" and self._width > 1 and (regular is None or regular[0].height < lines):
+            block, written = _with_bare_quotes_escaped(block, self._width), block
+            regular = regular if block == written else self._split_regular(block, lines)
+        return block, lines, regular
 
     def finish(self) -> None:
         """Refuse a file that ends inside quotes."""
@@ -226,6 +232,17 @@ class Splitter:
             f"{option('separator')}, or use {option('skip_bad_rows', True)}."
         )
         return True
+
+
+def _with_bare_quotes_escaped(block: bytes, width: int) -> bytes:
+    """Tab-separated corpora quote nothing, so a text may open with a quote that is a part of it.
+
+    That is known where every line is a whole row. The last line's cell may run on into the next block.
+    """
+    if b'"' not in block or any(line.count(b"\t") != width - 1 for line in block.split(b"\n") if line):
+        return block
+    last = block.rfind(b"\n", 0, -1) + 1
+    return _BARE_QUOTE.sub(lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), block[:last]) + block[last:]
 
 
 def _single_spaced(block: bytes) -> bytes:

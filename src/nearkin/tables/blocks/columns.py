@@ -9,8 +9,8 @@ import numpy as np
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.tables.blocks.block import Block
 from nearkin.tables.blocks.pretrained import Pretrained
-from nearkin.tables.columns import TEXT, VECTOR, Table, kind_of, read_declared
-from nearkin.tables.encoding.fitting import LearningSample
+from nearkin.tables.columns import TEXT, VECTOR, Table, has_names, kind_of, read_declared
+from nearkin.tables.encoding.fitting import LearningSample, identifier_reasons
 from nearkin.tables.free_text import is_free_text
 from nearkin.tables.vectors import find_embeddings
 
@@ -27,12 +27,18 @@ def read_with_texts(X: Any, free_text: Any) -> tuple[Table, list[str]]:
             f"free_text names {absent[0]!r}, but X has the columns {', '.join(map(repr, table.names[:20]))}."
         )
     forced = {names[it] for it in given}
-    return table, [
+    texts = [
         name
         for name, column in zip(table.names, table.columns, strict=True)
         if kind_of(column) == TEXT
         and (name in forced or (name not in declared and is_free_text(name, column[column.astype(bool)])))
     ]
+    if texts or TEXT not in map(kind_of, table.columns):
+        return table, texts
+    from nearkin.tables.diagnostics.ids import last_resort_texts  # Polars is slow to import
+
+    texts = last_resort_texts(identifier_reasons(table, has_names(X)), len(table.names))
+    return table, [name for name in texts if name not in declared]
 
 
 def fit_blocks(

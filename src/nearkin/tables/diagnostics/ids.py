@@ -26,6 +26,7 @@ _QUANTITY_WORD = re.compile(
 _FEW_ROWS, _MANY_ROWS = 10, 100
 _MOST_GRADES = 20  # a column named "index" with no more distinct values than this is a rating
 MOST_INDEX_LEVELS = 3  # more unnamed columns than this are a header with missing names
+VARIED_TEXT = "its text seldom repeats"
 SAVED_INDEX = "it is a saved index"
 
 
@@ -91,8 +92,13 @@ def identifier_reason(values: pl.Series, *, first: bool = False) -> str | None:
     if named and distinct > rows / 2:
         return "it is named as an id, and its values seldom repeat"
     if not whole and rows >= _FEW_ROWS and distinct >= 0.8 * rows:
-        return "its text seldom repeats"
+        return VARIED_TEXT
     return None
+
+
+def last_resort_texts(reasons: dict[str, str], columns: int) -> list[str]:
+    """If all `columns` look like ids, give those of names or titles: their spelling is all there is."""
+    return [name for name, why in reasons.items() if why == VARIED_TEXT and len(reasons) >= columns]
 
 
 def _names_a_quantity(words: list[str]) -> bool:

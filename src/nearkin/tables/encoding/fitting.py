@@ -58,6 +58,16 @@ def find_identifiers(table: Table, named: bool, free_text: Collection[str] = ())
 
     `named` says that the table has column names, without which numbers are never taken for ids.
     """
+    reasons = identifier_reasons(table, named, free_text)
+    if len(reasons) == len(table.names):
+        return {}
+    for name, reason in reasons.items():
+        warn(f"Column {name!r} is left out: {reason}. drop_ids=False keeps it.", IgnoredColumnWarning)
+    return reasons
+
+
+def identifier_reasons(table: Table, named: bool, free_text: Collection[str] = ()) -> dict[str, str]:
+    """For each column that looks like an id, why it does."""
     suspects = [
         at
         for at, column in enumerate(table.columns)
@@ -82,10 +92,6 @@ def find_identifiers(table: Table, named: bool, free_text: Collection[str] = ())
             continue
         if name not in reasons and (reason := identifier_reason(values, first=at == 0)):
             reasons[name] = reason
-    if len(reasons) == len(table.names):
-        return {}
-    for name, reason in reasons.items():
-        warn(f"Column {name!r} is left out: {reason}. drop_ids=False keeps it.", IgnoredColumnWarning)
     return reasons
 
 

@@ -10,9 +10,9 @@ import polars as pl
 MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "T": 12, "万": 4, "亿": 8}
 
 _CURRENCY = r"[A-Z]{0,2}[$¢-¥₠-⃀฿]"
-# Any word or symbol: kg, m2, km/h, °C, sq. ft., 元. The only digit allowed is a final exponent. Unicode
+# Any word or symbol: kg, m2, m3/h, °C, sq. ft., 元. The only digit allowed is an exponent. Unicode
 # classes such as \p{L} are avoided, since Polars would take milliseconds to compile them at each call.
-_UNIT = r"/?(?:[A-Za-z%$]|[^\x00-\x7f])[^0-9 ]*(?: [a-z.]{1,4})?[23]?"
+_UNIT = r"/?(?:[A-Za-z%$]|[^\x00-\x7f])[^0-9 ]*(?: [a-z.]{1,4})?[23]?(?:/[a-z]{1,3})?"
 _DIGITS = r"[.,]?[0-9](?:[0-9.,' ]*[0-9])?"
 _THOUSANDS = {".": "[, ']", ",": "[. ']"}  # the separators that go with each decimal mark
 
