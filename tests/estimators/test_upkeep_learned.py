@@ -58,7 +58,8 @@ def test_removing_an_outlier_leaves_the_other_distances(classifier):
     distances, rows = classifier.remove(0).kneighbors(PEOPLE[1:20], 149)
     expected, complete = before[0][before[1] > 0].reshape(19, 149), PEOPLE["pay"][1:20].notna()
     assert_allclose(distances[complete], expected[complete], atol=1e-9)
-    assert_allclose(distances, expected, atol=1e-5)  # a row with an unknown value is placed on a fine grid
+    # A row with an unknown value is placed on a grid of 2**-20 of a piece, and the removal moves a knot.
+    assert_allclose(distances, expected, atol=1e-5)
     assert_array_equal(rows[:, 0], np.arange(19))
 
 
