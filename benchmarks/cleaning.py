@@ -68,7 +68,7 @@ def timed(function, *arguments):
 def blanked(name):
     """Give a table, the same with cells blanked, and the mask of those cells."""
     truth = cleaning_sets.load(name)[0]
-    truth = truth.astype({name: object for name in truth if not is_number(truth[name])})
+    truth = truth.astype({name: "str" for name in truth if not is_number(truth[name])})
     blanks = truth.notna() & (np.random.default_rng(0).random(truth.shape) < BLANKED)
     return truth, truth.mask(blanks), blanks
 
@@ -160,7 +160,7 @@ def large():
     print(
         f"Odd rows of 100,000 x 20: {time.perf_counter() - start:.1f} s, {seconds:.1f} s of CPU, "
         f"average precision {average_precision_score(is_odd, found.scores):.2f}, "
-        f"flagged {found.flagged[is_odd].mean():.0%} of them and {found.flagged[~is_odd].mean():.2%} of others"
+        f"flags {found.flagged[is_odd].mean():.0%} of them and {found.flagged[~is_odd].mean():.2%} of others"
     )
 
 

@@ -33,7 +33,7 @@ _RESTATED = {"titanic.csv": ["alive", "class", "embark_town"]}
 
 
 def load(name: str) -> tuple[pd.DataFrame, str]:
-    """Give at most `MOST_ROWS` shuffled rows of a table, with the gaps that it has, and the name of its classes."""
+    """Give at most `MOST_ROWS` shuffled rows of a table, with its own gaps, and its column of classes."""
     if "/" in name:
         frame, target = r_tables.load(name)
         frame[(r_tables.CLASSIFICATIONS | r_tables.REGRESSIONS)[name].target] = target

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from nearkin.estimators.auto import AutoClassifier as AutoClassifier
     from nearkin.estimators.auto import AutoRegressor as AutoRegressor
+    from nearkin.estimators.auto_imputer import AutoImputer as AutoImputer
     from nearkin.estimators.density import KernelDensity as KernelDensity
     from nearkin.estimators.density import KNeighborsDensity as KNeighborsDensity
     from nearkin.estimators.graphs import kneighbors_graph as kneighbors_graph
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
     from nearkin.workflows.evaluating.evaluate import evaluate as evaluate
     from nearkin.workflows.evaluating.evaluation import Evaluation as Evaluation
     from nearkin.workflows.fitting import fit as fit
+    from nearkin.workflows.impute import impute as impute
+    from nearkin.workflows.impute_summary import ImputeSummary as ImputeSummary
     from nearkin.workflows.join import join as join
     from nearkin.workflows.join_summary import JoinSummary as JoinSummary
     from nearkin.workflows.model import Model as Model
@@ -54,6 +57,7 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "AutoClassifier": "estimators.auto",
     "AutoRegressor": "estimators.auto",
+    "AutoImputer": "estimators.auto_imputer",
     "AutoNeighbors": "estimators.similar",
     "ImageClassifier": "estimators.image",
     "KNeighborsClassifier": "estimators.nearest",
@@ -79,6 +83,8 @@ _HOMES: dict[str, str] = {
     "neighbors": "workflows.neighbors",
     "join": "workflows.join",
     "JoinSummary": "workflows.join_summary",
+    "impute": "workflows.impute",
+    "ImputeSummary": "workflows.impute_summary",
     "audit": "workflows.auditing.audit",
     "Audit": "workflows.auditing.result",
     "load": "persistence",

@@ -19,6 +19,7 @@ from nearkin.cli.commands import (
     explain,
     export,
     fit,
+    impute,
     inspect,
     join,
     neighbors,
@@ -69,7 +70,20 @@ def _in_terminal(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _module in (demo, evaluate, fit, predict, update, explain, neighbors, join, audit, inspect, export):
+for _module in (
+    demo,
+    evaluate,
+    fit,
+    predict,
+    update,
+    explain,
+    neighbors,
+    join,
+    impute,
+    audit,
+    inspect,
+    export,
+):
     _command = with_option_groups(_module.run)
     if _module is not inspect:  # which searches nothing, and so need not load Numba
         _command = announcing_compilation()(_command)

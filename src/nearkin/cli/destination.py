@@ -12,8 +12,11 @@ from nearkin.cli import console
 from nearkin.io import writers
 from nearkin.io.errors import counted, listed
 from nearkin.io.output import check_output, replacing
+from nearkin.io.raw import RawTable
 from nearkin.runtime.text import printable
 from nearkin.workflows.presenting import number
+
+_KEPT_SEPARATORS = {"semicolon": ";", "bar": "|"}
 
 
 class _Escaping(io.BytesIO):
@@ -42,12 +45,21 @@ class Destination:
             self._writer = writers.writer_for(self._path)
             if as_json and self._writer is not writers.write_json_lines:
                 raise ValueError("a file's name decides its format. End it in .jsonl, or drop --json.")
+        self._csv_options: dict[str, Any] = {}
         self.is_default = not (path or as_json)
         self.keeps_types = self._writer in (writers.write_json_lines, writers.write_parquet)
 
     @property
     def is_terminal(self) -> bool:
         return self.is_default and sys.stdout.isatty()
+
+    def write_like(self, source: RawTable) -> None:
+        """Write the cells of a text file back as they came: with its separator, and no new header."""
+        if source.layout.get("format") != "text":
+            return
+        self._csv_options = {"header": source.named, "guarded": False}
+        if self._writer is writers.write_csv and source.layout.get("separator") in _KEPT_SEPARATORS:
+            self._csv_options["separator"] = _KEPT_SEPARATORS[source.layout["separator"]]
 
     def show_or_write(self, batches: Iterable[pl.DataFrame]) -> None:
         """A person at a terminal gets aligned columns."""
@@ -64,6 +76,8 @@ class Destination:
             writer = partial(
                 writers.write_csv, separator=";" if semicolons else ",", with_bom=bool(self._path)
             )
+        if not self.keeps_types:
+            writer = partial(writer, **self._csv_options)
         heights: list[int] = []
 
         def alike() -> Iterator[pl.DataFrame]:

@@ -34,6 +34,7 @@ class ReadOptions:
     task: str | None = None
     needs_target: bool = True
     skip_bad_rows: bool = False
+    keeps_empty_rows: bool = False  # for a table that is written out again
     format: str | None = None
     header: bool | None = None
     skip_rows: int | None = None

@@ -31,20 +31,25 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def write_csv(
-    batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",", with_bom: bool = False
+    batches: Iterable[pl.DataFrame],
+    file: IO[bytes],
+    separator: str = ",",
+    with_bom: bool = False,
+    header: bool = True,
+    guarded: bool = True,
 ) -> None:
     """With semicolons, numbers get a decimal comma, as the spreadsheets that want those do.
 
     `with_bom` puts a byte order mark before a first batch that is not ASCII. Excel needs it.
+    If `guarded`, a spreadsheet takes no cell for a formula.
     """
+    guard = _as_text if guarded else pl.Series.clone
     for number, batch in enumerate(batches):
-        cells = pl.DataFrame(
-            [_as_text(cells) if cells.dtype == pl.String else cells for cells in _flat(batch)]
-        )
+        cells = pl.DataFrame([guard(cells) if cells.dtype == pl.String else cells for cells in _flat(batch)])
         # Polars writes to memory, so that a failed write raises a plain OSError.
         text = io.BytesIO()
-        if number == 0:
-            names = _as_text(pl.Series(batch.columns)).to_frame().transpose()
+        if number == 0 and header:
+            names = guard(pl.Series(batch.columns)).to_frame().transpose()
             names.write_csv(text, include_header=False, separator=separator)
         cells.write_csv(text, include_header=False, separator=separator, decimal_comma=separator == ";")
         if with_bom and number == 0 and not text.getvalue().isascii():

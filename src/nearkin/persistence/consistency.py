@@ -119,6 +119,18 @@ def _imputer_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     return [], [predictor.index.shape[1], len(means)], None
 
 
+def _table_imputer_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    columns, widths = list(encoder.written.values()), [len(predictor.findings["n_missing_"])]
+    for table, votes in encoder.imputer:
+        columns, widths = columns + table.columns, [*widths, table.shape[1]]
+        _require(votes.keys() == encoder.written.keys() <= set(range(widths[-1])), "a column is not listed")
+        for space, k, bandwidth in votes.values():
+            _require(type(k) is int and k > 0 and bandwidth > 0, "a column's vote is out of range")
+            points = 0 if space is None else space.points(table.take(slice(_TRIED_ROWS)))
+            _require(np.isfinite(points).all(), "its rows' points are not finite")
+    return list(map(len, columns)), widths, None
+
+
 def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     table = encoder.table
     _require(
@@ -174,6 +186,7 @@ _SIZES = {
     "density": _density_sizes,
     "outliers": _outlier_sizes,
     "imputer": _imputer_sizes,
+    "table imputer": _table_imputer_sizes,
     "table": _table_sizes,
     "similarity": _similarity_sizes,
     "images": _image_sizes,

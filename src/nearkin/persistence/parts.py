@@ -62,6 +62,12 @@ PARTS = {
     "measured categories": _part("predictors.similarity.measures.Categories", "columns levels"),
     "measured vectors": _part("predictors.similarity.measures.Vectors", "columns is_place centre spread"),
     "measured texts": _part("predictors.similarity.texts.Texts", "columns ngrams weights"),
+    "imputation encoder": _part(
+        "predictors.cleaning.imputing.ImputationEncoder", "columns imputer written ignored seed"
+    ),
+    "imputer": _part("predictors.cleaning.imputer.Imputer", "first second"),
+    "imputation round": _part("predictors.cleaning.imputer.Round", "table votes"),
+    "column vote": _part("predictors.cleaning.imputer.ColumnVote", "space k bandwidth"),
     "image encoder": _part("predictors.images.ImageEncoder", "columns intake"),
     "image intake": _part(
         "images.intake.Intake", "shape low high style papers faintest has_blanks white_level"
@@ -136,11 +142,15 @@ def _described(value: Any) -> Any:
             # A class number mostly fits in a byte.
             fields["values"] = fields["values"].astype(np.min_scalar_type(max(map(len, weights))))
         return Record(name, fields)
+    if type(value) is dict:
+        return {key: _described(item) for key, item in value.items()}
     return type(value)(map(_described, value)) if type(value) in (list, tuple) else value
 
 
 def _built(value: Any) -> Any:
     """The value, with each record in it as a part."""
+    if type(value) is dict:
+        return {key: _built(item) for key, item in value.items()}
     if not isinstance(value, Record):
         return type(value)(map(_built, value)) if type(value) in (list, tuple) else value
     if value.kind not in PARTS:

@@ -24,4 +24,6 @@ def fit_predictor(name: str, params: Params, data: TrainingData) -> Predictor:
             from nearkin.predictors.outliers import fit_outliers as fit
         case "imputer":
             from nearkin.predictors.imputation import fit_imputer as fit
+        case "table imputer":
+            from nearkin.predictors.cleaning.imputing import fit_table_imputer as fit
     return fit(kind, params, data)

@@ -11,7 +11,17 @@ class Kind(NamedTuple):
     """One of the public estimators."""
 
     name: str
-    family: Literal["matrix", "table", "similarity", "images", "prototypes", "density", "outliers", "imputer"]
+    family: Literal[
+        "matrix",
+        "table",
+        "similarity",
+        "images",
+        "prototypes",
+        "density",
+        "outliers",
+        "imputer",
+        "table imputer",
+    ]
     task: Task | None
     params: tuple[str, ...]  # the fields of `Params` that it takes
 
@@ -63,6 +73,7 @@ KINDS = {
         Kind("KNeighborsDensity", "density", None, (*_METRIC, "n_neighbors")),
         Kind("LocalOutlierFactor", "outliers", None, (*_METRIC, *_OUTLIERS, "p", "algorithm", "leaf_size")),
         Kind("KNNImputer", "imputer", None, (*_IMPUTER, "n_neighbors", "weights", "metric", "n_jobs")),
+        Kind("AutoImputer", "table imputer", None, ("add_indicator", "drop_ids", "random_state", "n_jobs")),
     )
 }
 

@@ -112,7 +112,7 @@ def read_table(X: Any) -> Table:
 
 def read_declared(X: Any, as_text: Sequence[str | int]) -> tuple[Table, set[str]]:
     """As `read_table`, but columns given by name or position stay text. Also names all that are declared."""
-    names, columns, categories = _split(X)
+    names, columns, categories = untyped_columns(X)
     categories |= {name for at, name in enumerate(names) if name in as_text or at in as_text}
     parsed = _parse_text_columns(dict(zip(names, columns, strict=True)), categories, is_frame(X))
     typed, formats = [], []
@@ -188,7 +188,7 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
     A column that is not `needed` may be of another kind or, among names, absent. It then counts as empty.
     """
     if named and is_frame(X) and (has_names(X) or {*map(str, _labels(X))} >= {*training.names}):
-        found = dict(zip(*_split(X, training.names)[:2], strict=True))
+        found = dict(zip(*untyped_columns(X, training.names)[:2], strict=True))
         if absent := [training.names[at] for at in needed if training.names[at] not in found]:
             raise ValueError(
                 f"X lacks columns that {owner} was fitted on: {', '.join(map(repr, absent[:10]))}. "
@@ -196,7 +196,7 @@ def read_like(X: Any, training: Table, needed: Sequence[int], named: bool, owner
             )
         columns = [found[name] if name in found else np.full(len(X), np.nan) for name in training.names]
     else:
-        columns = _split(X)[1]
+        columns = untyped_columns(X)[1]
         if len(columns) != len(training.names):
             raise ValueError(
                 f"X has {len(columns)} features, but {owner} is expecting {len(training.names)} features "
@@ -290,7 +290,7 @@ def _is_missing_value(value: Any) -> bool:
     return value is None or not (same is True or same is np.True_)
 
 
-def _split(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.ndarray], set[str]]:
+def untyped_columns(X: Any, wanted: list[str] | None = None) -> tuple[list[str], list[np.ndarray], set[str]]:
     """Give the names, the untyped columns, and the names that are declared as categories."""
     if issparse(X):
         raise TypeError("Sparse input is not supported here: use X.toarray(), or the KNeighbors estimators.")

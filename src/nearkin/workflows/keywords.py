@@ -62,6 +62,14 @@ class EvaluateKeywords(FitKeywords, total=False):
     show_predictions: bool
 
 
+class ImputeKeywords(LayoutKeywords, total=False):
+    ignore: Columns | None
+    keep: Columns | None
+    text: Columns | None
+    mark: bool
+    seed: int
+
+
 class AuditKeywords(LayoutKeywords, total=False):
     task: str | None
     ignore: Columns | None

@@ -44,7 +44,7 @@ def number(value: object) -> str:
 
 def as_text(title: str, facts: dict[str, str], notices: Iterable[str]) -> str:
     """A result's `repr`."""
-    width = max(map(len, facts))
+    width = max(map(len, facts), default=0)
     return "\n".join(
         map(printable, [title, *(f"  {name:{width}}  {it}" for name, it in facts.items()), *notices])
     )

@@ -73,6 +73,7 @@ def recipes():
         "neighbors-density": (nearkin.KNeighborsDensity(), "numbers", None),
         "outliers": (nearkin.LocalOutlierFactor(4, novelty=True, contamination=0.2), "numbers", None),
         "imputer": (nearkin.KNNImputer(weights="distance", add_indicator=True), "gaps", None),
+        "auto-imputer": (nearkin.AutoImputer(), "gaps", None),
         "images": (nearkin.ImageClassifier(), "images", labels),
         "auto-classifier": (nearkin.AutoClassifier(), "table", labels),
         "auto-regressor": (nearkin.AutoRegressor(), "table", amounts),

@@ -71,7 +71,7 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
     # A file to predict on is written out again, and a pipe cannot be read again if numbers prove to be text.
     verbatim = schema or source.verbatim or not source.is_file
     types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
-    splitter = Splitter(separator, types, start, keeps_empty_rows=schema is not None)
+    splitter = Splitter(separator, types, start, keeps_empty_rows=bool(schema) or options.keeps_empty_rows)
     # Threads pay off on large files, and sooner where columns of text make parsing slower.
     texts = sum(dtype is pl.String for dtype in types.values())
     is_long = source.size > (source.block_bytes if texts > 1 else _THREADED_BYTES)
