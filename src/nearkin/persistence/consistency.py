@@ -101,6 +101,7 @@ def _density_sizes(predictor: Predictor, encoder: Any) -> Sizes:
 
 
 def _outlier_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    _require(encoder.scaling is None and encoder.unscaled is None, "it has a scaling")
     found = predictor.findings
     k, scores = found["n_neighbors_"], found["negative_outlier_factor_"]
     _require(type(k) is int and 0 < k < predictor.size, "k does not fit the rows")
@@ -111,6 +112,7 @@ def _outlier_sizes(predictor: Predictor, encoder: Any) -> Sizes:
 
 
 def _imputer_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    _require(encoder.scaling is None and encoder.unscaled is None, "it has a scaling")
     means, counts = predictor.findings["column_means_"], predictor.findings["n_missing_"]
     _require(
         _is_array(means, np.float64, 1) and _is_array(counts, np.int64, 1), "it lacks its columns' means"
