@@ -268,7 +268,7 @@ def _folded(values: pl.Series) -> pl.Series:
 
 def _place_names(pairs: dict[str, str]) -> dict[str, str]:
     """The left table's names for the right columns that only it calls a latitude and a longitude."""
-    names = {}
+    names: dict[str, str] = {}
     for place in find_places(list(pairs)):
         others = [pairs[name] for name in place]
         if not find_places(others) and set(place).isdisjoint(pairs.values()):
