@@ -1,4 +1,4 @@
-"""Model files: a fitted model as arrays and plain values. The format is in docs/model-files.md.
+"""Model files: a fitted model as arrays and plain values. The format is in docs/models.md.
 
 Saving goes from `parts` (objects to named records) through `codec` (to JSON and tensors) to `container` (the
 file). Loading goes back, by way of `migrations` for an older format, and ends with `consistency`.

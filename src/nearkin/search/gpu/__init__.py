@@ -1,7 +1,7 @@
 """Exact search on an NVIDIA GPU, by filter and refine.
 
 A cheap filter on quantized rows drops those that are provably too far from a query, and the remaining
-candidates are measured in float64. docs/gpu.md describes each step. PyTorch and Triton are imported only when
+candidates are measured in float64. docs/scale-out.md has the steps. PyTorch and Triton are imported only when
 an index is built.
 """
 

@@ -22,7 +22,7 @@ Method = Literal["learned", "shuffled", "distance", "averages", "pixels"]
 
 
 def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
-    """Give the method, and an amount for each feature or pixel. docs/report.md describes the methods."""
+    """Give the method, and an amount for each feature or pixel. docs/evaluation.md has the methods."""
     first = outcomes.folds[0]
     if isinstance(first.train.X, np.ndarray):
         return "pixels", _pixel_importances(outcomes, first)
