@@ -1,8 +1,10 @@
 """Small invented files, under the names and with the columns that the docs' examples use."""
 
 import gzip
+import shutil
 import struct
 from datetime import date, timedelta
+from pathlib import Path
 from string import ascii_uppercase
 
 import numpy as np
@@ -14,6 +16,7 @@ from tests.io.archives import workbook_parts, zipped
 
 
 def write_stand_ins(folder):
+    shutil.copytree(Path(__file__).parents[1] / "examples", folder / "examples")
     _write_tables(folder)
     _write_images(folder)
 
