@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,12 @@ def test_a_polars_frame_keeps_its_types(fill):
     rows = pl.int_range(pl.len()) % 17
     frame = whole.select(pl.when(rows != at).then(pl.col(it)) for at, it in enumerate(whole.columns))
     assert_frame_equal(fill(frame), whole)
+
+
+def test_nullable_and_decimal_columns_can_be_saved(tmp_path):
+    frame = pd.DataFrame({"a": pd.array([True, None, False], "boolean"), "b": [Decimal(1), Decimal(1), None]})
+    nearkin.save(model := nearkin.AutoImputer().fit(frame), tmp_path / "model")
+    pd.testing.assert_frame_equal(nearkin.load(tmp_path / "model").transform(frame), model.transform(frame))
 
 
 def test_new_rows_are_filled_from_the_training_rows_by_a_loaded_model(tmp_path):
@@ -160,7 +167,7 @@ def test_a_file_comes_back_as_it_was_written(tmp_path):
     [
         "1,10\n2,20\n1,{}\n2,20\n1,10\n",
         '"",a,b\n0,1,10\n1,2,20\n2,1,{}\n3,1,10\n',
-        "n,a,b\nx,1,10\nx,1,{}\nTotal,2,\n",
+        "n,a,b\n,,\nx,1,10\nx,1,{}\nTotal,2,\n",
     ],
     ids=["no header", "saved index", "totals"],
 )

@@ -7,6 +7,7 @@ import datetime
 import math
 import sys
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,8 @@ class ValueEncoder:
             return {"dict": [self.encode([key, item], f"{path}[{key!r}]") for key, item in value.items()]}
         if kind is bytes:
             return {"bytes": value.hex()}
+        if kind is Decimal:
+            return {"decimal": str(value)}
         if kind in _TIMES.values():
             return {kind.__name__: value.isoformat()}
         if kind in (np.ndarray, np.memmap):
@@ -110,6 +113,8 @@ class ValueDecoder:
                 return dict(self.decode(content))
             case "bytes":
                 return bytes.fromhex(content)
+            case "decimal":
+                return Decimal(content)
             case "date" | "datetime" | "time":
                 return _TIMES[tag].fromisoformat(content)
             case "array":

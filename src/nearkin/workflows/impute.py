@@ -158,7 +158,9 @@ def _read_columns(side: Side, filling: Filling) -> tuple[list[pl.Series], dict[s
     )
     # The levels of a pandas index come after its columns, and are never filled.
     width = side.frame.shape[1] if is_pandas(side.frame) else len(side.names)
-    index, columns, gaps, unfilled = saved_index(side.table), [], {}, {}
+    index, columns, gaps = saved_index(side.table), [], {}
+    unfilled: dict[str, str] = {}
+    reason: str | None
     for at, name in enumerate(side.names):
         cells = side.table.cells[name]
         if name in ignored:

@@ -66,12 +66,13 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
         notes.append(f"The header is one name short, so the first column is called {shown(names[0])}.")
     if len(names) > _WIDE:
         source.block_bytes = _WIDE_BLOCK_BYTES
-    start = top.first_number(first_line) if schema else data[0].number
+    keeps_empty_rows = schema is not None or options.keeps_empty_rows
+    start = top.first_number(first_line) if schema or (keeps_empty_rows and top.header) else data[0].number
     block = block.split(b"\n", start - first_line)[-1]
     # A file to predict on is written out again, and a pipe cannot be read again if numbers prove to be text.
     verbatim = schema or source.verbatim or not source.is_file
     types = dict.fromkeys(names, pl.String) if verbatim else _types(names, data, options)
-    splitter = Splitter(separator, types, start, keeps_empty_rows=bool(schema) or options.keeps_empty_rows)
+    splitter = Splitter(separator, types, start, keeps_empty_rows=keeps_empty_rows)
     # Threads pay off on large files, and sooner where columns of text make parsing slower.
     texts = sum(dtype is pl.String for dtype in types.values())
     is_long = source.size > (source.block_bytes if texts > 1 else _THREADED_BYTES)

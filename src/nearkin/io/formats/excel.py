@@ -51,7 +51,9 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
     if not top.data:
         raise DataError(f"sheet {shown(sheet)} has column names, but no rows of data.")
     first = table.places.positions[0]
-    start = top.first_number(first) if schema and top.header else top.data[0].number
+    start = (
+        top.first_number(first) if (schema or options.keeps_empty_rows) and top.header else top.data[0].number
+    )
     table = table.take(slice(start - first, filled[-1] + 1))
     in_sheet = table.cells.columns
     sources = declared.merged_sources(cells.shape)

@@ -78,6 +78,9 @@ def fit_table_imputer(kind: Kind, params: Params, data: TrainingData) -> Predict
     seed, threads = int(params.generator().integers(2**31)), thread_count(params.n_jobs)
     imputer = Imputer.fit(table, used, seed, threads)
     written = {at: untyped[at][usual_spellings(table.columns[at], untyped[at])] for at in imputer.first.votes}
+    for cells in written.values():
+        if cells.dtype.kind == "O":  # a model file cannot hold pandas' NA
+            cells[is_missing(cells)] = None
     columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if named else None)
     encoder = ImputationEncoder(columns, imputer, written, ignored, seed)
     index = build_index(encoder.encode(table, threads), MANHATTAN)
