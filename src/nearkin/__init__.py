@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from nearkin.workflows.model import Model as Model
     from nearkin.workflows.neighbors import neighbors as neighbors
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `nearkin --help` pays for neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
