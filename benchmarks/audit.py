@@ -13,6 +13,7 @@ import polars as pl
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, pair_confusion_matrix
 from sklearn.model_selection import KFold, cross_val_predict
+from threadpoolctl import threadpool_limits
 
 import nearkin
 from benchmarks import cleaning_sets
@@ -104,7 +105,8 @@ def labels(options):
             HistGradientBoostingClassifier(random_state=0),
             KFold(5, shuffle=True, random_state=0),
         )
-        theirs = cross_val_predict(boosting, X, y, cv=folds, method="predict_proba")[np.arange(len(y)), y]
+        with threadpool_limits(1):  # OpenMP's threads spin on a busy machine
+            theirs = cross_val_predict(boosting, X, y, cv=folds, method="predict_proba")[np.arange(len(y)), y]
         scores = {"audit": result.rows["label_score"], "boosting": -theirs}
         precisions = {name: average_precision_score(is_wrong, it) for name, it in scores.items()}
         return precisions | flag_scores(result, is_wrong)

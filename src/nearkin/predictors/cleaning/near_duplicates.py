@@ -28,7 +28,8 @@ _RIVAL = 6  # a row's match of this rank is taken to be unrelated
 _FALSE_DISCOVERIES = 0.01
 _LEAST_MISMATCH = 1.0  # of equal rows, in nats as all weights are: equality is evidence, but no proof
 _LEAST_AGREEMENT = 0.5  # below it, rows share something, such as a customer, but are separate records
-_MANY_SIZES, _LEAST_GROWTH = 5, 0.01
+_MOSTLY_DISTINCT, _MANY_SIZES = 0.85, 5
+_LEAST_GROWTH = 0.01  # keeps the dimension finite where all matches tie
 _LETTER_WEIGHT = 0.5  # in nats
 _MOST_SPARSE_ROWS, _PROJECTED_AXES = 10_000, 192
 _BATCH_PAIRS = 100_000
@@ -52,7 +53,9 @@ def find_near_duplicates(similarity: Predictor, ids: np.ndarray | None = None) -
     codes = np.array([number_values(it) for it in encoder.table.columns])
     # Equal rows are searched for once, and are not each other's rivals.
     originals, rows = _first_equal(codes), np.arange(size)
-    weighers = _weighers(encoder, codes)
+    # Copies must not make their own values look common, unless repeating is what this table's rows do.
+    is_original = originals == rows
+    weighers = _weighers(encoder, codes, is_original | (is_original.mean() < _MOSTLY_DISTINCT))
     first, second = _candidates(similarity, codes, originals)
     weights = _match_weights(weighers, first, second)
     full = _match_weights(weighers, rows, rows)
@@ -102,38 +105,38 @@ def _candidates(similarity: Predictor, codes: np.ndarray, originals: np.ndarray)
     return list(np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], size))
 
 
-def _weighers(encoder: SimilarityEncoder, codes: np.ndarray) -> list[Weigher]:
+def _weighers(encoder: SimilarityEncoder, codes: np.ndarray, is_counted: np.ndarray) -> list[Weigher]:
     table = encoder.table
     texts = [it for it in encoder.measures if isinstance(it, Texts)]
     ngrams = {at: part for it in texts for at, part in zip(it.columns, it.parts(table), strict=True)}
     weighers = []
     for at, (column, numbers) in enumerate(zip(table.columns, codes, strict=True)):
+        rarities = _rarities(numbers, ~is_missing(column), is_counted)
         if at in ngrams:
-            weighers.append(_by_spelling(column, numbers, ngrams[at]))
+            weighers.append(_by_spelling(column, numbers, rarities, ngrams[at]))
         elif kind_of(column) in (NUMBER, DATE):
-            weighers.append(_by_closeness(column, numbers))
+            weighers.append(_by_closeness(column, numbers, rarities))
         else:
-            weighers.append(_by_equality(column, numbers))
+            weighers.append(_by_equality(numbers, rarities))
     return weighers
 
 
-def _rarities(column: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _rarities(codes: np.ndarray, present: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
     """The weight of agreeing with each cell: -log of the share of rows that have its value. 0 if missing."""
-    present = ~is_missing(column)
-    counts, total = np.bincount(codes, present), max(present.sum(), 2)
+    counts = np.bincount(codes, present & is_counted)
+    total = max(counts.sum(), 2)
     # For a value that no third row has, the column's rate of repeats says more than the value's count.
     counts[counts <= 2] = np.clip(counts @ (counts - 1) / total, 2 / total, 2)
     return np.log(total / counts[codes]) * present
 
 
-def _by_equality(column: np.ndarray, codes: np.ndarray) -> Weigher:
-    rarities = _rarities(column, codes)
+def _by_equality(codes: np.ndarray, rarities: np.ndarray) -> Weigher:
     return lambda first, second: rarities[first] * (codes[first] == codes[second])
 
 
-def _by_closeness(column: np.ndarray, codes: np.ndarray) -> Weigher:
+def _by_closeness(column: np.ndarray, codes: np.ndarray, rarities: np.ndarray) -> Weigher:
     """Unequal numbers weigh -log of the share of rows from the one to the other."""
-    rarities, counts = _rarities(column, codes), np.bincount(codes)
+    counts = np.bincount(codes)
     ends = np.where(np.isnan(as_numbers(column)), np.nan, counts.cumsum()[codes])
     starts, total = ends - counts[codes], np.count_nonzero(ends > 0)
 
@@ -144,11 +147,13 @@ def _by_closeness(column: np.ndarray, codes: np.ndarray) -> Weigher:
     return weigh
 
 
-def _by_spelling(column: np.ndarray, codes: np.ndarray, ngrams: sparse.csr_array) -> Weigher:
+def _by_spelling(
+    column: np.ndarray, codes: np.ndarray, rarities: np.ndarray, ngrams: sparse.csr_array
+) -> Weigher:
     """The cosine of two texts gives them a part of the weight. A long text is rarer than counts can show."""
     letters = np.array([len(it or "") for it in column.tolist()]) * (np.bincount(codes)[codes] < _RIVAL)
     by_length = np.minimum(_LETTER_WEIGHT * letters, 4 * np.log(len(column)))
-    rarities = np.maximum(_rarities(column, codes), by_length)
+    rarities = np.maximum(rarities, by_length)
     units = sparse.diags_array(ngrams.power(2).sum(axis=1) ** -0.5) @ ngrams
 
     def weigh(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Runs the three checks of an audit, and lists what each flags, with the evidence."""
 
+import warnings
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from nearkin.predictors.cleaning.near_duplicates import find_near_duplicates
 from nearkin.predictors.cleaning.odd_cells import EVIDENCE_ROWS, find_odd_cells
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.similarity.encoder import SimilarityEncoder
+from nearkin.tables.columns import Table
 from nearkin.tables.diagnostics.ids import only_numbers_rows
+from nearkin.tables.diagnostics.warnings import LeakWarning
 from nearkin.workflows.auditing.reading import AuditedTable
 from nearkin.workflows.fitting import fit_dataset
 from nearkin.workflows.options import Learning
@@ -41,7 +44,8 @@ def fit_similarity(table: AuditedTable) -> Predictor:
 def check_cells(table: AuditedTable, similarity: Predictor) -> Findings:
     assert isinstance(similarity.encoder, SimilarityEncoder)
     typed, features = similarity.encoder.table, table.data.schema.feature_names
-    found = find_odd_cells(typed, typed.names[len(features) :], threads=similarity.threads)
+    typed = Table(features, typed.columns[: len(features)])
+    found = find_odd_cells(typed, threads=similarity.threads)
     rows = np.flatnonzero(found.flagged)
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]
     columns = [features[at] for at in found.columns[rows]]
@@ -113,7 +117,8 @@ def check_labels(table: AuditedTable) -> Findings:
     known = np.flatnonzero(y.is_not_null())
     rows, examples, neighbors = known[:0], known[:0], np.empty((0, 0), int)
     if y.drop_nulls().n_unique() > 1:
-        found = find_label_issues(fit_dataset(data.take(known), Learning(), seed=0).predictor)
+        with warnings.catch_warnings(action="ignore", category=LeakWarning):  # no score is at stake
+            found = find_label_issues(fit_dataset(data.take(known), Learning(), seed=0).predictor)
         scores[known] = found.scores
         rows, examples, neighbors = known[found.rows], known[found.examples], known[found.neighbors]
     reasons = [
@@ -148,7 +153,7 @@ def written(value: Any) -> str:
 
 
 def _some(cells: pl.Series) -> str:
-    return ", ".join(map(written, cells))
+    return ", ".join(dict.fromkeys(map(written, cells)))
 
 
 def _texts(**columns: list[str]) -> list[pl.Series]:

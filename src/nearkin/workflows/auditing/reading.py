@@ -55,14 +55,15 @@ def read_audited(source: Any, roles: Roles, layout: Layout) -> AuditedTable:
 
 
 def _interpret(side: Side, roles: Roles, layout: Layout) -> Dataset:
-    """Only a target that the user names is one. A column that the reader takes for one is put back."""
-    if roles.task and roles.target is None:
+    """The user or the file's format names the target. A column that is only guessed to be one is put back."""
+    is_named = roles.target is not None or side.table.target is not None
+    if roles.task and not is_named:
         raise ValueError(f"{option('task')} says what the target holds. Name one with {option('target')}.")
     try:
         data = interpret(side.name, side.table, ReadOptions(**given(roles, layout), needs_target=False))
     except DataError as error:
         raise DataError(f"{side.name}: {error}") from None
-    if roles.target is not None or data.target is None:
+    if is_named or data.target is None:
         return data
     [kept] = find_in_either(roles.keep, [side], "keep")
     return _interpret(side, replace(roles, keep=[*kept, data.target]), layout)
