@@ -150,3 +150,10 @@ def test_both_scores_stand_together_everywhere(command, tmp_path):
         assert f"{scores['other_splits'][0]['accuracy']:.2%}" in text
         assert "if new rows have a 'patient_id' that training has seen" in text
         assert "if new rows have a new 'patient_id'" in text
+
+
+def test_a_leak_is_told_once_for_all_folds():
+    table = noise()[:100].with_columns(y=pl.col("a") * 2)
+    with pytest.warns(nearkin.LeakWarning, match="'a'") as caught:
+        nearkin.evaluate(table, target="y", folds=2)
+    assert [it.filename for it in caught] == [__file__]

@@ -150,3 +150,41 @@ def test_the_column_of_a_rule_makes_no_other_the_target():
 def test_a_condition_may_be_written_as_the_file_is(condition, tmp_path):
     (path := tmp_path / "rows.csv").write_text("day;price\n13/01/2024;0,5\n20/02/2024;1,5\n25/03/2024;2,5\n")
     assert set(nearkin.neighbors(path, on="price", where=condition)["neighbor_line"]) == {2, 3}
+
+
+@pytest.mark.parametrize("options", [{}, {"same": "type", "before": "sold", "columns": ["area", "price"]}])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_column_that_the_queries_lack_is_left_out(options, as_file, tmp_path):
+    rows, unsold = pl.from_pandas(sales(40, 0)), pl.from_pandas(sales(9, 1)).drop("price")
+    if as_file:
+        unsold.write_csv(unsold := tmp_path / "unsold.csv")
+    with pytest.warns(UserWarning, match="not compared: 'price'"):
+        found = nearkin.neighbors(rows, unsold, **options)
+    assert found.equals(nearkin.neighbors(rows, unsold, ignore="price", **options))
+    assert ("neighbor_price" in found.columns) == bool(options)
+    assert "query_price" not in found.columns
+
+
+@pytest.mark.filterwarnings("ignore:Not in the queries")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"on": ["area", "price"]}, "names 'price', which is no column"),
+        ({"before": "price"}, "names 'price', which is no column"),
+        ({"column_weights": {"price": 2}}, "names 'price', which is not compared"),
+        ({"plain": True}, "lacks 1 column"),
+        ({"plain": True, "columns": "area"}, "lacks 1 column"),
+        ({"ignore": "area"}, "lacks 1 column"),
+    ],
+)
+def test_the_queries_need_the_named_columns_and_one_at_least(options, message):
+    rows = sales(40, 0)[["area", "price"]].dropna()
+    with pytest.raises(ValueError, match=message):
+        nearkin.neighbors(rows, rows[["area"]], **options)
+
+
+def test_join_offers_no_option_that_it_refuses():
+    shown = command("join", "--help").stdout
+    assert "--separator" in shown
+    assert "--skip-bad-rows" not in shown
+    assert "--labels" not in shown

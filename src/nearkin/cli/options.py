@@ -63,12 +63,11 @@ class RoleFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayoutFlags:
-    """How any file is written. The names are those of `nearkin.read`."""
+class TableLayoutFlags:
+    """How a table is written. The names are those of `nearkin.read`."""
 
     header: bool | None = _layout("--header/--no-header", "Whether the first row names the columns.")
     skip_rows: int | None = _layout("N", "Lines above the header or the data.", min=0)
-    skip_bad_rows: bool | None = _layout("--skip-bad-rows", "Skip rows that do not fit, and list them.")
     separator: str | None = _layout("CHAR", "One character, tab or space.")
     decimal: str | None = _layout("CHAR", "The decimal mark: . or ,")
     dates: Literal["day-first", "month-first"] | None = _layout("ORDER", "day-first or month-first.")
@@ -76,6 +75,13 @@ class LayoutFlags:
     encoding: str | None = _layout("NAME", "Such as utf-8, cp1250 or gbk.")
     format: str | None = _layout("NAME", "text, json, excel, parquet, arff, libsvm, numpy, idx or images.")
     sheet: str | None = _layout("NAME", "A spreadsheet's sheet, or an array of a .npz.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayoutFlags(TableLayoutFlags):
+    """For the commands that may also skip rows, and read arrays."""
+
+    skip_bad_rows: bool | None = _layout("--skip-bad-rows", "Skip rows that do not fit, and list them.")
     labels: str | None = _layout("FILE", "The labels of an IDX or NumPy file.")
 
 

@@ -84,6 +84,8 @@ class Matcher:
             if name not in matched and name_key(name) in loose:
                 matched[name] = loose.pop(name_key(name))
         found = {column.name for column in matched.values()}
+        if not self._options.needs_all_features and found.intersection(self._schema.feature_names):
+            self._schema = self._schema.with_features(found)
         if absent := [name for name in self._schema.feature_names if name not in found]:
             raise DataError(
                 f"it lacks {counted(len(absent), 'column')} of the training data: {listed(absent)}. "

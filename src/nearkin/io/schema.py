@@ -1,6 +1,7 @@
 """How a file's columns were understood: what a model keeps in order to read later files alike."""
 
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from nearkin.tables.parsing.column import Column as Column
@@ -67,6 +68,14 @@ class Schema:
     @property
     def target(self) -> Column | None:
         return next((column for column in self.columns if column.role == "target"), None)
+
+    def with_features(self, names: Container[str]) -> Self:
+        """The same columns, with all other features ignored."""
+        columns = [
+            replace(it, role="ignored") if it.role == "feature" and it.name not in names else it
+            for it in self.columns
+        ]
+        return replace(self, columns=columns)
 
     def names_for(self, numbered: list[str]) -> list[str]:
         """The names of the features that an estimator fitted on a plain matrix calls x0, x1 and so on."""

@@ -155,9 +155,9 @@ def load_test(data: Any, schema: Schema, layout: Layout) -> Dataset:
     return announced(rows)
 
 
-def load_queries(sources: Iterable[Any], schema: Schema, layout: Layout) -> Iterator[Dataset]:
+def load_queries(sources: Iterable[Any], schema: Schema, layout: Layout, **options: Any) -> Iterator[Dataset]:
     """Read rows to predict on. Files come in batches, and no row is dropped."""
-    options = {"schema": schema, "needs_target": False, **given(layout)}
+    options |= {"schema": schema, "needs_target": False, **given(layout)}
     told: set[str] = set()
     for data in sources:
         for batch in _read_batches(data, **options) if is_path(data) else [_read(data, **options)]:

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin.io.dataset import Dataset
-from nearkin.io.errors import DataError, option, shown
+from nearkin.io.errors import DataError, listed, option, shown
 from nearkin.io.matching import UNUSED_COLUMNS, Matcher
 from nearkin.io.options import ReadOptions
 from nearkin.io.roles import interpret
 from nearkin.tables.diagnostics.ids import is_named_as_id
 from nearkin.workflows import loading
+from nearkin.workflows.notices import notify
 from nearkin.workflows.options import Layout, Roles, given
 from nearkin.workflows.search_rules import Rules
 from nearkin.workflows.sides import Side, as_list, find_in_either, pair_columns
@@ -41,15 +43,32 @@ class NeighborInputs:
 
 
 def read_inputs(
-    data: Any, query: Any, choosing: Choosing, rules: Rules, roles: Roles, layout: Layout
+    data: Any, query: Any, choosing: Choosing, rules: Rules, roles: Roles, layout: Layout, is_plain: bool
 ) -> NeighborInputs:
+    """Unless the distance `is_plain`, it compares only the columns that the queries have too."""
     roles = loading.roles_for(data, roles)
     rules = _with_roles(rules, roles, data)
     if rules.name_columns or given(choosing):
-        return _read_named(data, query, choosing, rules, roles, layout)
+        return _read_named(data, query, choosing, rules, roles, layout, is_plain)
     rows = loading.announced(loading.read(data, roles, layout, needs_target=False))
-    batches = loading.load_queries([query], rows.schema, replace(layout, labels=None))
-    return NeighborInputs(rows, None if query is None else batches, rules)
+    if query is None:
+        return NeighborInputs(rows, None, rules)
+    layout = replace(layout, labels=None)
+    batches = loading.load_queries([query], rows.schema, layout, needs_all_features=is_plain)
+    first = next(batches)
+    return NeighborInputs(_with_shared_features(rows, first), chain([first], batches), rules)
+
+
+def _with_shared_features(rows: Dataset, queries: Dataset) -> Dataset:
+    shared = queries.schema.feature_names
+    if not (absent := [name for name in rows.schema.feature_names if name not in shared]):
+        return rows
+    notify(f"Not in {queries.name}, and so not compared: {listed(absent)}.", UserWarning)
+    return _with_features(rows, shared)
+
+
+def _with_features(rows: Dataset, names: list[str]) -> Dataset:
+    return replace(rows, X=pl.DataFrame(rows.X).select(names), schema=rows.schema.with_features(names))
 
 
 def _with_roles(rules: Rules, roles: Roles, data: Any) -> Rules:
@@ -65,7 +84,7 @@ def _with_roles(rules: Rules, roles: Roles, data: Any) -> Rules:
 
 
 def _read_named(
-    data: Any, query: Any, choosing: Choosing, rules: Rules, roles: Roles, layout: Layout
+    data: Any, query: Any, choosing: Choosing, rules: Rules, roles: Roles, layout: Layout, is_plain: bool
 ) -> NeighborInputs:
     options = ReadOptions(**given(layout), text=roles.text or ())
     stored = Side.read(data, "the frame", options)
@@ -92,8 +111,10 @@ def _read_named(
         )
         for prefix, side, some in zip(("query_", "neighbor_"), sides, names, strict=True)
     ]
-    queries = None if query is None else [_matched(asking, rows, dict(on))]
-    return NeighborInputs(rows, queries, rules, sides, weights, carried)
+    if query is None:
+        return NeighborInputs(rows, None, rules, sides, weights, carried)
+    queries = _matched(asking, rows, dict(on), is_plain)
+    return NeighborInputs(_with_shared_features(rows, queries), [queries], rules, sides, weights, carried)
 
 
 def _read_queries(query: Any, stored: Side) -> Side:
@@ -139,22 +160,17 @@ def _typed(
     except DataError as error:
         raise DataError(f"{side.name}: {error}") from None
     features = [it for it in rows.schema.feature_names if (it in on if on else it in keep or it not in keys)]
-    features = features or rows.schema.feature_names
-    columns = [
-        replace(it, role="ignored") if it.role == "feature" and it.name not in features else it
-        for it in rows.schema.columns
-    ]
-    return replace(
-        rows, X=pl.DataFrame(rows.X).select(features), schema=replace(rows.schema, columns=columns)
-    )
+    return _with_features(rows, features or rows.schema.feature_names)
 
 
-def _matched(side: Side, rows: Dataset, renamed: dict[str, str]) -> Dataset:
+def _matched(side: Side, rows: Dataset, renamed: dict[str, str], needs_all: bool) -> Dataset:
     """Give the queries the rows' column types, and their names for the columns that are compared."""
     cells = side.table.cells.with_columns(
         side.table.cells[own].alias(other) for own, other in renamed.items()
     )
-    match = Matcher(side.name, rows.schema, replace(side.options, needs_target=False))
+    match = Matcher(
+        side.name, rows.schema, replace(side.options, needs_target=False, needs_all_features=needs_all)
+    )
     try:
         queries = match(replace(side.table, cells=cells))
     except DataError as error:

@@ -129,7 +129,7 @@ def _prepare(data: Any, query: Any, options: Mapping[str, Any]) -> _Search:
             f"{option('embed')} has its own distance. Drop {option('plain', True)}, {option('metric')} "
             f"and {option('scale')}."
         )
-    inputs = read_inputs(data, query, choosing, rules, roles, layout)
+    inputs = read_inputs(data, query, choosing, rules, roles, layout, is_plain)
     k = _checked_k(learning.k, inputs.rows, query is not None)
     eligibility = inputs.sides and inputs.rules.eligibility(*inputs.sides)
     is_chosen = bool(choosing.on or inputs.weights or roles.keep)

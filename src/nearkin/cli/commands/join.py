@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearkin.cli import console
-from nearkin.cli.options import AsJsonLines, LayoutFlags, TableFile, keywords
+from nearkin.cli.options import AsJsonLines, TableFile, TableLayoutFlags, keywords
 from nearkin.cli.search_options import ComparingFlags, JoinColumnFlags, RuleFlags
 
 _UNIQUE = "Use each row of RIGHT at most once, at the least total distance."
@@ -15,7 +15,7 @@ def run(
     comparing: ComparingFlags,
     columns: JoinColumnFlags,
     rules: RuleFlags,
-    layout: LayoutFlags,
+    layout: TableLayoutFlags,
     unique: Annotated[bool, Option("--unique", help=_UNIQUE)] = False,
     output: TableFile = None,
     as_json: AsJsonLines = False,

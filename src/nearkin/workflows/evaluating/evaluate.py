@@ -1,5 +1,6 @@
 """`evaluate`: split the rows, fit on some, predict the others, and gather the scores."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike, fspath
@@ -10,6 +11,8 @@ import numpy as np
 from nearkin.io.errors import option
 from nearkin.io.formats.frames import is_pandas
 from nearkin.io.output import check_page
+from nearkin.runtime.warn import warn
+from nearkin.tables.diagnostics.warnings import LeakWarning, leak_notice
 from nearkin.workflows import loading, splitting
 from nearkin.workflows.estimator_choice import usable_roles
 from nearkin.workflows.evaluating import cautions, scores
@@ -127,14 +130,18 @@ def _fit_and_test(
     suspects = find_suspects(rows) if test is None else None
     del rows, test  # the splits hold copies
     check_drift = splits.description["method"] in ("test file", "in order")  # a random split cannot drift
-    runs = [
-        run_fold(fit_dataset(train, learning, sampling.seed), train, test, check_drift)
-        for train, test in splits.pairs
-    ]
+    with warnings.catch_warnings(action="ignore", category=LeakWarning):  # given below, once for all folds
+        runs = [
+            run_fold(fit_dataset(train, learning, sampling.seed), train, test, check_drift)
+            for train, test in splits.pairs
+        ]
     others = (
         other_splits(suspects, [fold for fold, _ in runs], testing, learning, sampling) if suspects else []
     )
-    return _gather(runs, splits.description, others)
+    evaluation = _gather(runs, splits.description, others)
+    for name in evaluation.scores["leaks"]:
+        warn(leak_notice(name), LeakWarning)
+    return evaluation
 
 
 def _gather(
