@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.images.canvas import borders, paper_colours
+from nearkin.runtime.arrays import evenly_spaced
 from nearkin.search import find_duplicates
 
 _SAME_COLOUR = 32  # colours that differ by less than this, of 255, count as the same
@@ -29,7 +30,7 @@ def learn_style(images: np.ndarray) -> Style | None:
     """None unless the (n, height, width, channels) bytes show shapes on one plain background."""
     papers, firsts = paper_colours(images), find_duplicates(images, ordered=True)[0]
     paper = np.median(papers, axis=0)
-    images = images[firsts[:: -(-len(firsts) // _STUDIED_IMAGES)]]  # whatever order they came in
+    images = images[firsts[evenly_spaced(len(firsts), _STUDIED_IMAGES)]]  # whatever order they came in
     if (
         np.mean(_contrast(papers, paper) < _SAME_COLOUR) < 0.9
         or np.mean(_contrast(borders(images), paper) < _SAME_COLOUR) < 0.65

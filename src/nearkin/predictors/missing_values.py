@@ -21,6 +21,7 @@ from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.metrics import Metric
 from nearkin.predictors.extrapolation import Extrapolation
+from nearkin.runtime.arrays import shares_of
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import lazy
 from nearkin.search import Index, scattered
@@ -54,7 +55,7 @@ class MissingValues:
     def shares(self) -> np.ndarray:
         """Each column's share in moving the points."""
         spreads = self._space.spreads(self._table.take(scattered(self._table.shape[0], _SHARE_ROWS)))
-        return spreads / (spreads.sum() or 1)
+        return shares_of(spreads)
 
     @lazy
     def ranking(self) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from nearkin.learning.voting.encoded_targets import EncodedTargets
-from nearkin.predictors import table
 from nearkin.predictors.encoder import UpdatableEncoder
 from nearkin.predictors.params import Params, TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import join_labels, row_labels_of, take_labels
+from nearkin.predictors.table import TableEncoder
+from nearkin.predictors.table_targets import prepare_addition, prepare_removal
 from nearkin.predictors.targets import Targets, as_numbers, number_classes
 from nearkin.predictors.validation import read_sample_weight, read_y
 from nearkin.runtime.warn import warn
@@ -23,8 +24,8 @@ def add_rows(predictor: Predictor, data: TrainingData) -> Predictor:
     encoder, old = _updatable(predictor), predictor.targets
     rows = encoder.read_new(data.X, predictor)
     count = rows.shape[0]
-    if predictor.kind.family == "table":
-        predictor, data = table.prepare_addition(predictor, data)
+    if isinstance(encoder, TableEncoder):
+        predictor, data = prepare_addition(predictor, data, encoder.weight_unit)
     y = np.empty((count, 0))
     if predictor.kind.task:
         y = read_y(data.y, count, predictor.kind.name).reshape(count, -1)
@@ -42,7 +43,7 @@ def remove_rows(predictor: Predictor, rows: Any) -> Predictor:
     if kept.all():
         return predictor
     if predictor.kind.family == "table":
-        predictor = table.prepare_removal(predictor, kept)
+        predictor = prepare_removal(predictor, kept)
     else:
         predictor = replace(predictor, vote=predictor.vote._replace(calibration=None))
     targets, lost_classes = _subset(predictor.targets, kept)

@@ -20,6 +20,11 @@ class Columns(NamedTuple):
     width: int
     names: np.ndarray | None = None
 
+    @classmethod
+    def of_table(cls, owner: str, names: list[str], named: bool) -> "Columns":
+        """Unless the input was `named`, the table's names were made up, and are not kept."""
+        return cls(owner, len(names), np.array(names, object) if named else None)
+
     def labels(self, which: np.ndarray | slice) -> list[str]:
         """The names of some columns: x0, x1 and so on, if they have none."""
         if self.names is not None:

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import date, time, timedelta
 from numbers import Integral, Number
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin.runtime.arrays import evenly_spaced
 from nearkin.runtime.warn import warn
 from nearkin.search.values import EXACT_INTEGERS
 from nearkin.tables.encoding.scaling import refuse_inexact_integers
@@ -48,6 +49,14 @@ class Table(NamedTuple):
     def take(self, rows: Any) -> "Table":
         axes = {at: values[rows] for at, values in self.axes.items()}
         return Table(self.names, [column[rows] for column in self.columns], self.formats, axes)
+
+    def thinned(self, most: int) -> "Table":
+        """At most so many of the rows, at even steps."""
+        return self.take(evenly_spaced(self.shape[0], most))
+
+    def positions_without(self, names: Collection[str]) -> list[int]:
+        """The positions of all columns but these."""
+        return [at for at, name in enumerate(self.names) if name not in names]
 
     def followed_by(self, other: "Table") -> "Table":
         columns = list(map(np.concatenate, zip(self.columns, other.columns, strict=True)))
@@ -251,7 +260,7 @@ def _convert_like(column: np.ndarray, kind: str, name: str, described: Column | 
     return values
 
 
-def read_targets(y: Any) -> np.ndarray:
+def targets_with_missing(y: Any) -> np.ndarray:
     """Give y as an array that keeps its missing values, without turning labels into floats or "nan"."""
     plain = np.asarray(y)
     if plain.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(plain).any():

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import Any
 
+from nearkin.runtime.arrays import evenly_spaced
+
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 300, 400
 _FEWEST_TEXTS = 2
 _FEW_LEVELS, _MOST_LEVELS = 32, 1000
@@ -24,7 +26,7 @@ def is_free_text(name: str, texts: Any) -> bool:
     """
     if len(texts) < _FEWEST_TEXTS or _CONTACT.search(name):
         return False
-    sample = list(texts[:: -(-len(texts) // _SAMPLED_TEXTS)])
+    sample = list(texts[evenly_spaced(len(texts), _SAMPLED_TEXTS)])
     if len(set(sample)) < min(_FEW_LEVELS, 0.8 * len(sample)):  # a quick answer for most categories
         return False
     sample = [text[:_SAMPLED_CHARACTERS] for text in sample]

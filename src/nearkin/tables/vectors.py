@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from nearkin.runtime.arrays import evenly_spaced
+
 _FEWEST_DIMENSIONS = 64
 _SAMPLED_ROWS, _FEWEST_ROWS = 500, 30
 
@@ -20,7 +22,7 @@ def as_vectors(column: np.ndarray, name: str, width: int | None = None) -> np.nd
 
     Without a `width`, that of the first list holds.
     """
-    cells = [_spelt(cell) if isinstance(cell, str) else cell for cell in column]
+    cells = [_parse_vector(cell) if isinstance(cell, str) else cell for cell in column]
     rows = [row for row, cell in enumerate(cells) if _has_numbers(cell, name, row)]
     width = width or (len(cells[rows[0]]) if rows else 1)
     if (odd := next((row for row in rows if len(cells[row]) != width), None)) is not None:
@@ -45,7 +47,7 @@ def as_vectors(column: np.ndarray, name: str, width: int | None = None) -> np.nd
     return vectors
 
 
-def _spelt(text: str) -> Any:
+def _parse_vector(text: str) -> Any:
     """The numbers in a text such as "[1, 2]", or else the text."""
     try:
         return np.array(text.strip("[] ").replace(",", " ").split(), np.float64)
@@ -73,12 +75,12 @@ def find_embeddings(names: list[str], columns: list[np.ndarray], used: list[int]
     for at in used:
         if columns[at].dtype.kind == "f" and columns[at].ndim == 1:
             by_stem[names[at].rstrip("0123456789")].append(at)
-    step = -(-len(columns[0]) // _SAMPLED_ROWS)
+    sample = evenly_spaced(len(columns[0]), _SAMPLED_ROWS)
     return [
         members
         for members in by_stem.values()
         if len(members) >= _FEWEST_DIMENSIONS
-        and _is_embedding(np.column_stack([columns[at][::step] for at in members]).astype(np.float64))
+        and _is_embedding(np.column_stack([columns[at][sample] for at in members]).astype(np.float64))
     ]
 
 

@@ -44,7 +44,7 @@ def _fit(kind: Kind, params: Params, data: TrainingData) -> Predictor:
     count = _prototype_count(params, len(labels), len(classes))
     sample, learned = random.permutation(len(labels))[:_SAMPLED_ROWS], params.method == "learned"
     if source is None:
-        used = [column for column, name in enumerate(rows.names) if name not in ignored]
+        used = rows.positions_without(ignored)
         source = learn_table_input(rows, used, targets.encoded, learned, random, threads)
     else:
         source = source.tuned(rows, sample, labels, threads)
@@ -91,7 +91,7 @@ def _read_rows(owner: str, params: Params, X: Any) -> tuple[Any, Columns, Any, d
         rows, columns = read_training_matrix(X, owner)
         return require_finite(rows), columns, NumberInput(None), {}
     ignored = find_identifiers(table, has_names(X)) if params.drop_ids else {}
-    columns = Columns(owner, table.shape[1], np.array(table.names, object) if has_names(X) else None)
+    columns = Columns.of_table(owner, table.names, has_names(X))
     return without_unused_values(table, ignored), columns, None, ignored
 
 

@@ -57,7 +57,7 @@ def fit_similarity(kind: Kind, params: Params, data: TrainingData) -> Predictor:
     table = table.emptied(list(ignored))
     texts |= {at for at in used if table.names[at] not in declared and _is_varied_text(table.columns[at])}
     measures, unit = _in_own_unit(table, _measures(table, used, places, texts, weights))
-    columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if has_names(data.X) else None)
+    columns = Columns.of_table(kind.name, table.names, has_names(data.X))
     encoder = SimilarityEncoder(columns, table, measures, weights, ignored, unit)
     threads, metric = thread_count(params.n_jobs), resolve_metric(encoder.metric, None)
     index = build_index(encoder.encode(table, threads), metric, threads, params.device, copy=False)

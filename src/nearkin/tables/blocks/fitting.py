@@ -12,6 +12,7 @@ from scipy import sparse
 from nearkin.learning.linear_scores import fit_linear
 from nearkin.learning.robust import winsorised
 from nearkin.learning.voting.encoded_targets import EncodedTargets
+from nearkin.runtime.arrays import evenly_spaced
 from nearkin.runtime.threads import one_blas_thread, run_tasks
 from nearkin.tables.blocks.block import FEWEST_TEXTS, Block, KnownValues
 from nearkin.tables.blocks.ngrams import learn_ngrams
@@ -203,7 +204,7 @@ def _principal_axes(features: sparse.csr_array, count: int, random: np.random.Ge
     """Give (features, axes) directions, by a randomised SVD. A short vector keeps its own dimensions."""
     if features.shape[1] <= count:
         return np.eye(features.shape[1], dtype=np.float32)
-    some = features[:: -(-features.shape[0] // _PRINCIPAL_ROWS)]
+    some = features[evenly_spaced(features.shape[0], _PRINCIPAL_ROWS)]
     basis = random.standard_normal((some.shape[0], 2 * count), np.float32)
     with one_blas_thread():
         for _ in range(3):

@@ -14,6 +14,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, option, options_as_flags, shown
 from nearkin.io.reader import read
 from nearkin.io.schema import Schema
+from nearkin.runtime.arrays import evenly_spaced
 from nearkin.workflows import splitting
 from nearkin.workflows.inputs import plain_rows
 from nearkin.workflows.options import Sampling, Testing
@@ -61,7 +62,7 @@ def _scanning(file: str) -> Iterator[pl.LazyFrame]:
 
 def understand(path: str, files: list[str], options: dict[str, Any]) -> Dataset:
     """Read the first rows of many files as one table. Returns its schema and notes, with no rows."""
-    heads, sampled = [], files[:: -(-len(files) // _SAMPLED_FILES)]
+    heads, sampled = [], files[evenly_spaced(len(files), _SAMPLED_FILES)]
     for file in sampled:
         with _scanning(file) as scan:
             rows = _SAMPLED_CELLS // (len(sampled) * max(1, len(scan.collect_schema()))) + 1

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.predictors.explaining import explain
+from nearkin.runtime.arrays import shares_of
 from nearkin.workflows.evaluating.folds import Fold
 from nearkin.workflows.evaluating.outcomes import Outcomes, sample
 
@@ -28,7 +29,7 @@ def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
         return "pixels", _pixel_importances(outcomes, first)
     if not isinstance(first.train.X, pl.DataFrame):
         spread = _spread_between_groups(outcomes, first.train.X, first.train.y)
-        return "averages", spread / (spread.sum() or 1)
+        return "averages", shares_of(spread)
     if first.predictor.kind.family == "table":
         shares = [fold.predictor.attributes()["feature_importances_"] for fold in outcomes.folds]
         is_learned = first.predictor.attributes()["scale_"] == "learned"
@@ -39,7 +40,7 @@ def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
         return "shuffled", _permutation_importances(outcomes, rows).clip(0)
     some = first.test.take(sample(len(first.test), _EXPLAINED_ROWS))
     terms = np.mean([it.usual_terms for it in explain(first.predictor, first.inputs(some))], 0).clip(0)
-    return "distance", terms / (terms.sum() or 1)
+    return "distance", shares_of(terms)
 
 
 def _permutation_importances(outcomes: Outcomes, count: int) -> np.ndarray:
