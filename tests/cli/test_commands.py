@@ -196,3 +196,10 @@ def test_a_panic_of_the_parquet_library_is_not_printed(run, tmp_path, capfd, mon
     assert "cut off or damaged. Fetch" in run("inspect", path).stderr
     os.write(2, b"later")
     assert capfd.readouterr().err == "later"
+
+
+def test_inspect_shows_a_file_of_one_column(ok, files):
+    files(amounts="amount\n1.5\n2\n7\n")
+    shown = ok("inspect", "amounts.csv")
+    assert "1.5 to 7" in shown
+    assert "too few to learn from" in shown

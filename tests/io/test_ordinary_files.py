@@ -317,3 +317,27 @@ def test_text_in_a_parquet_target_is_a_class_and_only_null_is_missing(tmp_path):
     data = read(path)
     assert data.y.to_list() == labels
     assert read(path, schema=data.schema).y.to_list() == [*labels, None]
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        (["Škoda", "Citroën", "12 €"], "cp1252"),
+        (["25°C", "it\u2019s", "£30"], "cp1252"),
+        (["Москва", "Казань", "iPhone-чехол"], "cp1251"),
+        (["カメラ", "テスト", "東京"], "cp932"),
+    ],
+)
+def test_a_few_words_show_the_code_page(load, words, encoding):
+    rows = "".join(f"{word};{at},5\n" for at, word in enumerate(words * 20))
+    assert load(f"kind;y\n{rows}".encode(encoding), text="kind").X["kind"].to_list() == words * 20
+
+
+def test_letters_that_name_no_currency_make_a_code(load):
+    data = load("invoice,sum,y\n" + "".join(f'INV {7 * at},"USD 1,{at:03}",{at}.5\n' for at in range(20)))
+    assert data.X.to_dict(as_series=False) == {"sum": list(range(1000, 1020))}
+
+
+def test_read_says_where_a_frame_goes(load):
+    with pytest.raises(TypeError, match=r"not a DataFrame.*nearkin\.fit"):
+        read(load("x,y\n1,u\n2,v\n").X)

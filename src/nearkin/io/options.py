@@ -33,6 +33,7 @@ class ReadOptions:
     time: ColumnRef | None = None
     task: str | None = None
     needs_target: bool = True
+    allows_one_column: bool = False  # for a table that is only looked at. That column is then no target
     needs_all_features: bool = True  # or else a schema is narrowed to those that the table has
     skip_bad_rows: bool = False
     keeps_empty_rows: bool = False  # for a table that is written out again

@@ -194,6 +194,11 @@ def _raw_batches(
     verbatim: bool = False,
 ) -> Iterator[tuple[str, Iterator[RawTable | Dataset]]]:
     """The input's name, and its batches with tables still untyped. Errors raised inside get that name."""
+    if not isinstance(path, str | PathLike):
+        raise TypeError(
+            f"nearkin.read takes the path of a file or folder, not a {type(path).__name__}. A data frame "
+            "needs no reading: give it straight to nearkin.evaluate, nearkin.fit or an estimator."
+        )
     piped = path == "-"
     name = "standard input" if piped else fspath(path)
     try:

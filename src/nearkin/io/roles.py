@@ -221,6 +221,9 @@ def _guess_target(
     if not options.needs_target:
         filled = {name: some for name, some in values.items() if name not in empty}
         return guess_label(filled, table.cells, ids, notes, given.kept)
+    if options.allows_one_column and table.cells.width == 1:
+        notes.append(f"One column is too few to learn from.{_separator_hint()}")
+        return None
     # An empty column with a name may be the target, and then the file is one to predict on.
     nameless = {name for at, name in enumerate(table.cells.columns) if name == unnamed(at)}
     strays = {name for name in empty if name in nameless or name.startswith("Unnamed: ")}
@@ -237,10 +240,14 @@ def _sentinels(values: dict[str, pl.Series], target: str | None, task: str | Non
     return {name: sentinel for name, sentinel in found.items() if sentinel is not None}
 
 
+def _separator_hint() -> str:
+    return f" If the file has more columns, name their {option('separator')}."
+
+
 def _no_features(names: list[str], target: str | None, index: list[str]) -> DataError:
     beside = [f"the target {shown(target)}"] * (target is not None)
     beside += [f"the saved index {listed(index)}, which {option('keep')} uses"] * bool(index)
-    hint = f" If the file has more columns, name their {option('separator')}." * (len(names) == 1)
+    hint = _separator_hint() * (len(names) == 1)
     return DataError(
         f"no column is left to learn from, beside {' and '.join(beside) or listed(names)}.{hint}"
     )

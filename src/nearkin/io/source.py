@@ -20,6 +20,12 @@ HEAD_BYTES = 1 << 16
 BLOCK_BYTES = 2 << 20
 # Offered every code page that it knows, the detector picks exotic ones for a few accents.
 _ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"]
+# Western text has an accent or two among plain letters, and signs that stand alone. Read as cp1252, other
+# scripts give runs of such characters.
+_ACCENT, _SIGN, _HIGH = "[À-ÖØ-öø-ÿŠšŽžŒœ]", r"[€£°²³µ±§·«»®©™…\xa0\u2013-\u201e]", r"[^\x00-\x7f]"
+_WESTERN = re.compile(
+    rf"(?<=[A-Za-z]){_ACCENT}{{1,2}}(?!{_HIGH})|(?<!{_HIGH})(?:{_ACCENT}(?=[A-Za-z])|{_SIGN}(?!{_HIGH}))"
+)
 
 
 class _CountingStream(io.RawIOBase):
@@ -149,10 +155,18 @@ def _guess_encoding(block: bytes, code_page: str | None) -> str:
             # The detector samples its input, so lines of numbers would hide the few that are not ASCII.
             lines = block.splitlines()[: -1 if len(block) >= BLOCK_BYTES else None]
             block = b"\n".join([line for line in lines if not line.isascii()][:500]) or block
+            if _is_western(block):
+                return "cp1252"
         match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()
         if match:
             return match.encoding
     return "utf_8"
+
+
+def _is_western(block: bytes) -> bool:
+    """The detector may take a few accents for Cyrillic or Chinese, so this is asked first."""
+    text = block[:HEAD_BYTES].decode("cp1252", "replace")
+    return "\ufffd" not in text and sum(map(len, _WESTERN.findall(text))) > 0.9 * len(re.findall(_HIGH, text))
 
 
 @contextmanager

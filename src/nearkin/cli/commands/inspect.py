@@ -30,7 +30,7 @@ def run(data: DataOrModel, roles: RoleFlags, layout: LayoutFlags, as_json: AsJso
     from nearkin.workflows import loading, options
     from nearkin.workflows.profiling import describe_data
 
-    rows = loading.read(data, options.Roles(**keywords(roles)), options.Layout(**keywords(layout)))
-    rows = loading.noting_wild_targets(rows)
+    given = options.Roles(**keywords(roles)), options.Layout(**keywords(layout))
+    rows = loading.noting_wild_targets(loading.read(data, *given, allows_one_column=True))
     report = describe_data(rows)
     return console.print_json(report) if as_json else show_data(rows, report)

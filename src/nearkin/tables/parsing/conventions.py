@@ -10,7 +10,8 @@ from nearkin.tables.parsing.markers import clean_values
 from nearkin.tables.parsing.raw_column import RawColumn
 
 _FIRST_CELLS = 10  # among which most columns of fractions prove their decimal point
-_POINT_CURRENCIES = ("$", "£", "¥", "₹")  # written with a decimal point, so $76,571 has thousands
+# These are written with a decimal point, so $76,571 has thousands.
+_POINT_CURRENCIES = ("$", "£", "¥", "₹", "USD", "GBP", "JPY", "CNY", "INR", "Rs")
 _ORDERS = {"day-first": dates.DAY_FIRST, "month-first": dates.MONTH_FIRST}
 
 

@@ -10,6 +10,12 @@ import polars as pl
 MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "T": 12, "万": 4, "亿": 8}
 
 _CURRENCY = r"[A-Z]{0,2}[$¢-¥₠-⃀฿]"
+# Only known names, and only before a space or dot, since other letters before digits make a code: INV 1001.
+_CURRENCY_NAME = (
+    "AED|ARS|AUD|BDT|BRL|CAD|CHF|CLP|CNY|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|LKR|MXN|MYR|NGN|"
+    "NOK|NZD|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR|Rs|Rp|[Kk]r|Fr"
+)
+_AFTER_NAME = r"(?:\. ?| )"
 # Any word or symbol: kg, m2, m3/h, °C, sq. ft., 元. The only digit allowed is an exponent. Unicode
 # classes such as \p{L} are avoided, since Polars would take milliseconds to compile them at each call.
 _UNIT = r"/?(?:[A-Za-z%$]|[^\x00-\x7f])[^0-9 ]*(?: [a-z.]{1,4})?[23]?(?:/[a-z]{1,3})?"
@@ -26,10 +32,11 @@ def _pattern(decimal: str) -> str:
 
 PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
 ANY_PATTERN = "|".join(PATTERNS.values())
-OPENING = r"^(?:[A-Z]{0,2}\p{Sc})?[^\p{L}\d]*(?:[A-Z]{1,2}\p{Sc} ?)?\d"  # no word comes before the digits
+# No word but a currency comes before the digits.
+OPENING = rf"^[(+-]?(?:[A-Z]{{0,2}}\p{{Sc}}|{_CURRENCY_NAME})?[^\p{{L}}\d]*(?:[A-Z]{{1,2}}\p{{Sc}} ?)?\d"
 _ANY_NUMBER = re.compile(
-    rf"[(+\-\N{{MINUS SIGN}}]?(?:{_CURRENCY} ?)?-?[.,]?\d+(?:[.,]\d*|['\s]\d{{3}})*(?:[eE][+-]?\d+)?"
-    rf"(?: ?[%€])?[)-]?"
+    rf"[(+\-\N{{MINUS SIGN}}]?(?:{_CURRENCY} ?|(?:{_CURRENCY_NAME}){_AFTER_NAME})?"
+    rf"-?[.,]?\d+(?:[.,]\d*|['\s]\d{{3}})*(?:[eE][+-]?\d+)?(?: ?[%€])?[)-]?"
 )
 # Letters straight after an integer do not count, since column names such as "1st" and "3D" have them too.
 _NUMBER_AND_UNIT = re.compile(
@@ -72,9 +79,12 @@ def split_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
         .str.replace(r"^(.*\d)-$", "-${1}")
     )
     # The exponent comes first, so that the "e3" of 1e3 is no unit.
-    form = rf"^([+-]?)(?:({_CURRENCY}) ?)?([+-]?{_DIGITS}[.,]?(?:[eE][+-]?[0-9]+)?) ?({_UNIT})?$"
-    sign, currency, digits, suffix = values.str.extract_groups(form).struct.unnest()
-    return (sign + digits).fill_null(values).alias(values.name), currency, suffix
+    form = (
+        rf"^([+-]?)(?:({_CURRENCY}) ?|({_CURRENCY_NAME}){_AFTER_NAME})?"
+        rf"([+-]?{_DIGITS}[.,]?(?:[eE][+-]?[0-9]+)?) ?({_UNIT})?$"
+    )
+    sign, symbol, name, digits, suffix = values.str.extract_groups(form).struct.unnest()
+    return (sign + digits).fill_null(values).alias(values.name), symbol.fill_null(name), suffix
 
 
 def split_unit(values: pl.Series) -> tuple[pl.Series, pl.Series]:
