@@ -227,3 +227,11 @@ def test_shapes_are_straightened_though_few_of_them_show_no_gain():
     """As they lie, more than half are mistaken."""
     train, labels, test, truth = image_sets.shapes(1000)
     assert PrototypeClassifier().fit(train, labels).score(test, truth) > 0.6
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": range(40)}])
+def test_text_alone_is_refused(ids):
+    texts = [f"my {thing} is {'very ' * at}late" for at in range(20) for thing in ("card", "parcel")]
+    tickets = pl.DataFrame({**ids, "text": texts, "team": ["bank", "post"] * 20})
+    with pytest.raises(ValueError, match=r"'text' holds text.*prototypes cannot use"):
+        nearkin.fit(tickets, target="team", prototypes=4)

@@ -16,12 +16,23 @@ def flats(tmp_path, monkeypatch):
     return pl.DataFrame({"area": area, "age": age, "door": door, "rent": area - age / 2 + noise / 5})
 
 
-@pytest.mark.parametrize(("scale", "measure"), [(None, "held-out"), ("standard", "share of the distance")])
-def test_the_report_has_the_importances_of_the_json_and_names_their_measure(flats, scale, measure):
-    result = nearkin.evaluate(flats, target="rent", scale=scale, folds=3, report="flats.html")
+@pytest.mark.parametrize(
+    ("scale", "rows", "measure"),
+    [(None, 300, "held-out"), ("standard", 300, "held-out"), ("standard", 30, "share of the distance")],
+)
+def test_the_report_has_the_importances_of_the_json_and_names_their_measure(flats, scale, rows, measure):
+    result = nearkin.evaluate(flats[:rows], target="rent", scale=scale, folds=3, report="flats.html")
     section = Path("flats.html").read_text().partition('id="importances"')[2].partition("</section>")[0]
     assert measure in section
     assert f"{result.to_dict()['importances']['area']:.1%}" in section
+
+
+@pytest.mark.parametrize("options", [{"metric": "cosine"}, {"scale": "standard"}])
+@pytest.mark.parametrize("target", [pl.col("rent"), pl.col("rent") > 0])
+def test_noise_gets_no_credit_where_no_metric_is_learned(flats, options, target):
+    model = nearkin.fit(flats.with_columns(target), target="rent", **options)
+    shares = model.summary()["importances"]
+    assert shares["area"] > shares["age"] > 0.05 > shares["door"]
 
 
 def test_a_wild_target_is_named_and_leaves_a_readable_interval(flats, command):

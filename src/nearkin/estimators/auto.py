@@ -74,8 +74,8 @@ class AutoClassifier(KNeighborsSearch, TransformerMixin, Classifier):
     ----------
     classes_ : array of shape (n_classes,)
     feature_importances_ : array of shape (n_features,)
-        Permutation importances on held-out rows, as shares that sum to 1. Where no metric is learned, they
-        are the columns' shares of the distance.
+        Permutation importances on held-out rows, as shares that sum to 1. Where no metric is learned, and
+        X has under 40 rows or over 64 columns, they are the columns' shares of the distance.
     ignored_columns_ : dict
         The reason for each column that was taken for an id.
     leaks_ : dict

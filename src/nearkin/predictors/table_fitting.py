@@ -13,6 +13,7 @@ from nearkin.metrics import resolve_metric
 from nearkin.predictors.embedded_pictures import embed_pictures
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
+from nearkin.predictors.scaled_importances import can_shuffle, scaled_importances
 from nearkin.predictors.table import SPREAD_ROWS, TableEncoder
 from nearkin.predictors.table_summary import wild_target_notices
 from nearkin.predictors.table_targets import damp_wild_targets, fill_unlabelled, with_weights_times
@@ -172,7 +173,11 @@ def _fit(
         index = build_index(space.points(table), metric, threads, params.device)
         targets = damp_wild_targets(targets, params, index)
         vote = tune_vote(params, index, targets, sample, as_learned=False)
-        importances, folds = space.spreads(table.take(sample.rows).thinned(SPREAD_ROWS)), None
+        distinct, folds = table.take(sample.rows), None
+        if can_shuffle(*table.shape):
+            importances = scaled_importances(space, distinct, metric, encoded, sample, random)
+        else:
+            importances = space.spreads(distinct.thinned(SPREAD_ROWS))
 
     encoder = TableEncoder(
         columns,

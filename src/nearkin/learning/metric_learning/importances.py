@@ -30,6 +30,13 @@ def permutation_importances(
         if len(queries) and len(candidates):
             rises.append(_rises(examples, curves, queries, candidates, owners, random))
             weights.append(examples.sample_weights[queries])
+    return worth_of_columns(rises, weights, owners, columns)
+
+
+def worth_of_columns(
+    rises: list[np.ndarray], weights: list[np.ndarray], owners: np.ndarray, columns: int
+) -> np.ndarray:
+    """Pool each fold's (columns with features, queries) rises, under the queries' weights."""
     by_row, shares = np.hstack(rises), np.concatenate(weights) / sum(map(np.sum, weights))
 
     def beyond_chance(values: np.ndarray, standard_errors: float) -> np.ndarray:

@@ -23,8 +23,8 @@ from nearkin.predictors.vote import FittedVote
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import thread_count
 from nearkin.search import build_index
-from nearkin.tables.columns import has_names
-from nearkin.tables.encoding.fitting import find_identifiers, without_unused_values
+from nearkin.tables.columns import TEXT, Table, has_names, kind_of
+from nearkin.tables.encoding.fitting import find_identifiers, identifier_reasons, without_unused_values
 
 _SAMPLED_ROWS = 6000  # on which the encoding is chosen
 _NEIGHBORS = 12  # learned prototypes that vote on a query
@@ -90,9 +90,23 @@ def _read_rows(owner: str, params: Params, X: Any) -> tuple[Any, Columns, Any, d
     if (table := as_table(X)) is None:
         rows, columns = read_training_matrix(X, owner)
         return require_finite(rows), columns, NumberInput(None), {}
+    _refuse_text_alone(table, has_names(X))
     ignored = find_identifiers(table, has_names(X)) if params.drop_ids else {}
     columns = Columns.of_table(owner, table.names, has_names(X))
     return without_unused_values(table, ignored), columns, None, ignored
+
+
+def _refuse_text_alone(table: Table, named: bool) -> None:
+    """Each text would be a category of its own, and every new one would get the same answer."""
+    if TEXT not in map(kind_of, table.columns):
+        return
+    from nearkin.tables.diagnostics.ids import last_resort_texts  # Polars is slow to import
+
+    if texts := last_resort_texts(identifier_reasons(table, named), table.shape[1]):
+        raise ValueError(
+            f"Column {texts[0]!r} holds text that seldom repeats, which prototypes cannot use, and there is "
+            "nothing else to learn from. Without prototypes, it is compared by its words."
+        )
 
 
 def _prototype_count(params: Params, rows: int, classes: int) -> int:

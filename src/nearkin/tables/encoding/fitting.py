@@ -191,7 +191,7 @@ def learn_space(
             len(encoded.class_weights[0]),
         )
     features = with_jumps(features, rows, targets, classes > 0, random)
-    folds = _assign_folds(sample, targets, random)
+    folds = assign_folds(sample, targets, random)
     groups = None if sample.groups is None else sample.groups[sample.rows]
     positions = knot_positions(features, table)
     examples = Examples(positions[sample.rows], targets, classes, sample_weights, groups, folds[sample.rows])
@@ -201,7 +201,7 @@ def learn_space(
     )
 
 
-def _assign_folds(sample: LearningSample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def assign_folds(sample: LearningSample, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Give every training row its fold. Folds are stratified, and keep groups and duplicates together."""
     if sample.groups is not None:
         by_group = np.arange(sample.groups.max() + 1) % FOLDS

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.predictors.explaining import explain
+from nearkin.predictors.scaled_importances import can_shuffle
 from nearkin.runtime.arrays import shares_of
 from nearkin.workflows.evaluating.folds import Fold
 from nearkin.workflows.evaluating.outcomes import Outcomes, sample
@@ -33,7 +34,9 @@ def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
     if first.predictor.kind.family == "table":
         shares = [fold.predictor.attributes()["feature_importances_"] for fold in outcomes.folds]
         is_learned = first.predictor.attributes()["scale_"] == "learned"
-        return "learned" if is_learned else "distance", np.mean(shares, axis=0)
+        return "learned" if is_learned or can_shuffle(*first.train.X.shape) else "distance", np.mean(
+            shares, axis=0
+        )
     width = first.train.X.width
     rows = min(_SHUFFLED_ROWS, int(_WORK / (first.predictor.size * width**2)))
     if rows >= _FEWEST_ROWS and width <= _MOST_SHUFFLED_COLUMNS and len(outcomes) > 1:
