@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from nearkin.workflows.impute import impute as impute
     from nearkin.workflows.impute_summary import ImputeSummary as ImputeSummary
     from nearkin.workflows.join import join as join
-    from nearkin.workflows.join_summary import JoinSummary as JoinSummary
+    from nearkin.workflows.join_result import JoinSummary as JoinSummary
     from nearkin.workflows.model import Model as Model
     from nearkin.workflows.neighbors import neighbors as neighbors
 
@@ -82,7 +82,7 @@ _HOMES: dict[str, str] = {
     "Model": "workflows.model",
     "neighbors": "workflows.neighbors",
     "join": "workflows.join",
-    "JoinSummary": "workflows.join_summary",
+    "JoinSummary": "workflows.join_result",
     "impute": "workflows.impute",
     "ImputeSummary": "workflows.impute_summary",
     "audit": "workflows.auditing.audit",

@@ -1,5 +1,6 @@
 """Gives results to Python callers: frames in their own library, and summaries as text and HTML."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from html import escape
 from typing import Any
@@ -23,6 +24,11 @@ def to_pandas(table: pl.DataFrame, index: Any) -> Any:
     return pd.DataFrame(columns, index=index)
 
 
+def to_series(values: Any) -> pl.Series:
+    """An array of objects goes by way of a list, so that Polars infers their type."""
+    return pl.Series(values.tolist() if isinstance(values, np.ndarray) and values.dtype == object else values)
+
+
 def index_labels(data: Any, places: Places) -> np.ndarray | None:
     """The index labels of the rows that were kept of a pandas frame. None for other data."""
     labels = row_labels_of(data) if is_pandas(data) else None
@@ -40,6 +46,20 @@ def number(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
     return str(value)
+
+
+class Displayed(ABC):
+    """A result that prints as text, and displays as HTML in a notebook."""
+
+    @abstractmethod
+    def _display(self) -> tuple[str, dict[str, str], list[str]]:
+        """A title, named values, and notices."""
+
+    def __repr__(self) -> str:
+        return as_text(*self._display())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._display())
 
 
 def as_text(title: str, facts: dict[str, str], notices: Iterable[str]) -> str:
