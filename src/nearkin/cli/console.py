@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from nearkin.runtime.text import printable
+from nearkin.runtime.text import json_values, printable
 
 _WIDEST_CELL, _WIDEST_TEXT = 40, 100
 
@@ -29,8 +29,7 @@ def error(text: str) -> None:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    finite = json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)  # JSON has no NaN
-    print(json.dumps(finite, indent=2))
+    print(json.dumps(json_values(result), indent=2))
 
 
 def table(

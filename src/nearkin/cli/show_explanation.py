@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from nearkin.cli import console
 from nearkin.io.dataset import Dataset
 from nearkin.predictors.contents import embeds_pictures
-from nearkin.predictors.explanation import Explanation
+from nearkin.predictors.explanation import Explanation, telling_columns
 from nearkin.workflows.explaining import compared_images
 from nearkin.workflows.model import Model
 from nearkin.workflows.presenting import number
@@ -29,8 +27,7 @@ def show_neighbors(model: Model, case: Dataset, explanation: Explanation, neighb
 
 
 def _show_rows(model: Model, case: Dataset, explanation: Explanation, neighbors: list[Neighbor]) -> None:
-    gains = explanation.usual_terms - explanation.shares @ explanation.terms / explanation.shares.sum()
-    shown = np.sort(np.argsort(-gains, kind="stable")[:_MOST_COLUMNS])
+    shown = telling_columns(explanation, _MOST_COLUMNS)
     names = [explanation.columns[at] for at in shown]
     unit, blanks = model.places.unit, [""] * (len(model.ids) + 3)
     lines = [["this case", *blanks, *map(number, explanation.query[shown].tolist()), ""]]

@@ -18,6 +18,12 @@ def winsorised(targets: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return targets.clip(*_fences(usual, _CLIPPED))
 
 
+def standardised(targets: np.ndarray) -> np.ndarray:
+    """Give the targets a mean of 0 and a variance of 1."""
+    targets = targets / (np.abs(targets).max() or 1)  # keeps the squares finite
+    return (targets - targets.mean()) / (targets.std() or 1)
+
+
 def wild_rows(targets: np.ndarray, sample_weights: np.ndarray | None) -> np.ndarray:
     """The rows with a vote whose targets are so extreme as to suggest an error, the worst first."""
     rows = np.arange(len(targets)) if sample_weights is None else np.flatnonzero(sample_weights)

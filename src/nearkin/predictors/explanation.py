@@ -123,8 +123,7 @@ class Explanation:
         title = f"Prediction: {_text(self.prediction)}"
         if not len(self.rows):
             return f"{title} (no training row is near enough to vote)", [], ""
-        gains = self.usual_terms - self.shares @ self.terms / self.shares.sum()
-        shown = np.sort(np.argsort(-gains, kind="stable")[:_SHOWN_COLUMNS])
+        shown = telling_columns(self, _SHOWN_COLUMNS)
         names = [_text(self.columns[column]) for column in shown]
         table = [
             ["row", "distance", "share", "target", *names, "near in", "far in"],
@@ -220,6 +219,13 @@ class Explanations(list[Explanation]):
 
     def _repr_html_(self) -> str:
         return "".join([*(each._repr_html_() for each in self[:_SHOWN_QUERIES]), *self._more()])
+
+
+def telling_columns(explanation: Explanation, most: int) -> np.ndarray:
+    """The positions of the columns in which the voters are nearest, compared with typical rows."""
+    shares = explanation.shares
+    gains = explanation.usual_terms - shares @ explanation.terms / shares.sum()
+    return np.sort(np.argsort(-gains, kind="stable")[:most])
 
 
 def far_columns(columns: list[str], terms: np.ndarray) -> list[str]:

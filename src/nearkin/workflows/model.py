@@ -21,7 +21,7 @@ from nearkin.workflows.updating.changes import Changes, updated
 
 
 @dataclass(repr=False, eq=False)
-class Model:
+class Model(presenting.Displayed):
     """A fitted model that takes rows as they come: from a file, a frame or a dict.
 
     Make one with `nearkin.fit` or `Model.load`.
@@ -52,9 +52,7 @@ class Model:
     file: str | None = None  # the training data's name
     far_limit: float | None = None  # `distance_limit`, or None until it is needed
     options: dict[str, Any] = field(default_factory=dict)  # `Learning` and the seed, as the user gave them
-    named_ids: list[str] = field(
-        default_factory=list
-    )  # those of `ids` that the user named. Others are guesses
+    named_ids: list[str] = field(default_factory=list)  # those of `ids` that were named, and not guessed
     grouping: Grouping | None = None
     notes: list[str] = field(default_factory=list)
     last_update: Changes | None = None
@@ -205,9 +203,3 @@ class Model:
         if self.last_update:
             facts["last update"] = presenting.number(self.last_update.counts())
         return title, facts, [*map(leak_notice, summary["leaks"]), *self.notes]
-
-    def __repr__(self) -> str:
-        return presenting.as_text(*self._display())
-
-    def _repr_html_(self) -> str:
-        return presenting.as_html(*self._display())

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.learning.linear_scores import fit_linear
-from nearkin.learning.robust import winsorised
+from nearkin.learning.robust import standardised, winsorised
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.runtime.arrays import evenly_spaced
 from nearkin.runtime.threads import one_blas_thread, run_tasks
@@ -127,8 +127,7 @@ def _task(
     targets = encoded.values[0, rows]
     if encoded.class_weights is None:
         targets = winsorised(targets, targets)
-        codes = targets[:, None] / (np.abs(targets).max() or 1)
-        codes = (codes - codes.mean()) / (codes.std() or 1)
+        codes = standardised(targets)[:, None]
     else:
         classes = len(encoded.class_weights[0])
         sample_weights = sample_weights * encoded.class_weights[0][targets.astype(np.intp)]

@@ -1,6 +1,5 @@
 """`Evaluation`: the result of `evaluate`."""
 
-import json
 from dataclasses import dataclass, field
 from os import PathLike, fspath
 from typing import Any
@@ -9,6 +8,7 @@ import polars as pl
 
 from nearkin.io.errors import option, options_as_flags, shown
 from nearkin.io.output import check_page, replacing
+from nearkin.runtime.text import json_values
 from nearkin.workflows import presenting
 from nearkin.workflows.evaluating import cautions, wording
 from nearkin.workflows.evaluating.folds import Fold
@@ -17,7 +17,7 @@ from nearkin.workflows.notices import notify
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation:
+class Evaluation(presenting.Displayed):
     """The scores of a model on held-out rows, with its predictions and what to beware of.
 
     `nearkin.evaluate` makes one.
@@ -75,7 +75,7 @@ class Evaluation:
                 result["notices"] = self.notices
         if self.lists_rows:
             result["predictions"] = self._in_order().to_dicts()
-        return json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)
+        return json_values(result)
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write the report: one self-contained page, which holds some rows of the data.
@@ -120,9 +120,3 @@ class Evaluation:
             facts | {"settings": presenting.number(scores["settings"])},
             [*self.notices, *self.notes],
         )
-
-    def __repr__(self) -> str:
-        return presenting.as_text(*self._display())
-
-    def _repr_html_(self) -> str:
-        return presenting.as_html(*self._display())

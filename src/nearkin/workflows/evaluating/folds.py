@@ -19,6 +19,7 @@ from nearkin.predictors.vote import scorer_for
 from nearkin.workflows.inputs import in_batches, inputs_for, naming_images
 from nearkin.workflows.model import Model
 from nearkin.workflows.notices import progress
+from nearkin.workflows.presenting import to_series
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,7 @@ def prediction_table(
 ) -> pl.DataFrame:
     """A row for each test row: its place (a column named `unit`), and its `predicted` and `true` target."""
     true, guesses = of_one_type(true, predicted)
-    places = positions.tolist() if positions.dtype == object else positions
-    return pl.DataFrame({unit: places, "predicted": guesses, "true": true})
+    return pl.DataFrame({unit: to_series(positions), "predicted": guesses, "true": true})
 
 
 def of_one_type(true: pl.Series, others: np.ndarray) -> list[pl.Series]:

@@ -9,6 +9,7 @@ import polars as pl
 from nearkin.io.dataset import Dataset
 from nearkin.search.index import offsets_of
 from nearkin.workflows.evaluating.folds import Fold
+from nearkin.workflows.presenting import to_series
 
 _RANKED = 5000
 _RANKED_AT_A_TIME = 500  # each holds a probability for every class
@@ -22,7 +23,7 @@ class Outcomes:
         self.classifying = folds[0].train.task == "classification"
         self.classes = pl.Series([])
         if self.classifying:
-            labels = [_series(part) for fold in folds for part in (fold.train.y, fold.test.y)]
+            labels = [to_series(part) for fold in folds for part in (fold.train.y, fold.test.y)]
             # A test file may add the class 1.5 to whole numbers, which turns them all to text.
             distinct = pl.concat([part.unique().to_frame("y") for part in labels], how="vertical_relaxed")
             self.classes = distinct["y"].unique().sort()
@@ -37,7 +38,7 @@ class Outcomes:
         """Give targets as values, or as positions in `classes`."""
         if not self.classifying:
             return np.asarray(targets, np.float64)
-        labels = _series(targets).cast(self.classes.dtype)
+        labels = to_series(targets).cast(self.classes.dtype)
         return labels.replace_strict(self.classes, np.arange(len(self.classes))).to_numpy().astype(np.intp)
 
     def losses(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -49,10 +50,6 @@ class Outcomes:
         for fold, start, stop in zip(self.folds, self._starts[:-1], self._starts[1:], strict=True):
             if len(own := rows[(start <= rows) & (rows < stop)]):
                 yield fold, fold.test.take(own - start), own
-
-
-def _series(labels: Any) -> pl.Series:
-    return pl.Series(labels.tolist() if isinstance(labels, np.ndarray) and labels.dtype == object else labels)
 
 
 def sample(size: int, most: int) -> np.ndarray:
