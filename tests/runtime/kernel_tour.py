@@ -11,7 +11,7 @@ import nearkin
 from nearkin.runtime.jit import kernel
 from nearkin.search.strategies.scan import ByteScan
 from tests import texts
-from tests.search import cases
+from tests.search import cases, test_prefix
 from tests.search.test_searchers import assert_filters_agree
 from tests.search.test_self_join import assert_exact
 
@@ -26,6 +26,7 @@ def search():
         for kind in ("normal", "mass ties"):
             assert_filters_agree(*cases.draw(kind, count, queries, width), k, "euclidean")
             assert_exact(cases.draw(kind, count, 0, width)[0], k, strategy=ByteScan)
+            test_prefix.assert_exact(*cases.draw(kind, count, queries, width), k, "euclidean")
 
 
 def rules_and_other_indexes():

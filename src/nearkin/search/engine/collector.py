@@ -230,7 +230,7 @@ def _lower_to_kth_score(pool: CandidatePool, query: int, score: float) -> None:
 
 
 @inlined
-def _lower_to_worst_key(pool: CandidatePool, query: int) -> None:
+def lower_to_worst_key(pool: CandidatePool, query: int) -> None:
     state = pool.states[query]
     _lower_threshold(pool, query, threshold_for_key(pool.bounds, state.slack_below, state.worst_key))
 
@@ -251,7 +251,7 @@ def start_query(pool: CandidatePool, rank: int, query: int) -> None:
         state.root = 2 * slope * shift if bounds.degree == 2 else 0
     state.prune_at = pool.scores.shape[1] - _SPARE if pool.best.shape[1] else rank
     pool.thresholds[query] = np.inf
-    _lower_to_worst_key(pool, query)
+    lower_to_worst_key(pool, query)
     best = pool.best[np.uint64(query & pool.buffer_mask)]
     for at in range(len(best)):
         best[at] = np.inf
@@ -332,7 +332,7 @@ def prune(
                 chosen += np.uint64((scores[at] > above) & (scores[at] <= up_to))
             if chosen:
                 verify(verifier, results, pool.states, query, np.int64(chosen))
-                _lower_to_worst_key(pool, query)
+                lower_to_worst_key(pool, query)
             above, up_to = up_to, pool.thresholds[query]
             if up_to <= above:
                 break
@@ -350,7 +350,7 @@ def prune(
 def restore_proven_threshold(pool: CandidatePool, k: int, query: int) -> None:
     """Replace a guessed threshold. The answer stands only if the last `prune` brings this one as low."""
     pool.thresholds[query] = np.inf
-    _lower_to_worst_key(pool, query)
+    lower_to_worst_key(pool, query)
     if pool.best.shape[1]:
         _lower_to_kth_score(pool, query, pool.best[query & pool.buffer_mask, k - 1])
 

@@ -5,6 +5,8 @@ to the power p). Each shared column takes something off that, and the index list
 column. The result has rounding errors, so it is a filter's score, and the collector verifies the hits.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +59,7 @@ class Postings(NamedTuple):
 
 
 class InvertedSearcher(Searcher):
-    """The only searcher of sparse rows, so it needs no `Strategy`. It abandons no query."""
+    """Serves any sparse rows, and abandons no query."""
 
     def __init__(self, rows: Any, metric: CompiledMetric) -> None:
         space = metric.space(rows)
@@ -79,15 +81,27 @@ class InvertedSearcher(Searcher):
             slack=1e-30,
             quantization_weight=1.0,
         )
-        self._postings = _invert(*self._points(rows, self._statistics), rows.shape[1])
+        self.squared = space.norm.p == 2
+        self.postings = _invert(*self._points(rows, self._statistics), rows.shape[1])
         # A query that resembles the rows meets each column as often as they use it.
-        uses, count = np.diff(self._postings.starts), rows.shape[0]
+        uses, count = np.diff(self.postings.starts), rows.shape[0]
         self.query_cost = count + float(np.square(uses, dtype=float).sum()) / count
 
     def most_queries(self, k: int) -> int:
         return max(1, min(_TASK_QUERIES, (1 << 18) // (k + 1)))
 
     def search(self, task: Task) -> Outcome:
+        with self.collecting(task) as (points, pool, verifier):
+            cursors = self.postings.starts[points.columns]
+            scratch = aligned_empty((_BLOCK_ROWS,), np.float64), aligned_empty((_BLOCK_ROWS,), np.float32)
+            _search(self.postings, points, cursors, *scratch, pool, verifier, task.results)
+        return Outcome(pool.states["found"], pool.abandoned())
+
+    @contextmanager
+    def collecting(
+        self, task: Task, one_by_one: bool = False
+    ) -> Iterator[tuple[SparsePoints, CandidatePool, Verifier]]:
+        """Give a task's points and its collector. The verifier's queries live until the block ends."""
         queries: Any = task.queries
         points, clipped = self._points(queries, task.statistics)
         columns, values = queries.indices.astype(np.int64), queries.data.astype(np.float64)
@@ -98,18 +112,14 @@ class InvertedSearcher(Searcher):
         rounding = 8 * (self._most_entries + np.diff(points.starts).max() + 8) * np.finfo(float).eps
         states["quantization_error"] = (3 * rounding * points.sizes) ** (1 / self._bounds.degree)
         states["clipping_error"][clipped] = np.inf
-        pool = new_pool(states, self._bounds, task.results.k, np.inf)
-        cursors = self._postings.starts[points.columns]
-        scratch = aligned_empty((_BLOCK_ROWS,), np.float64), aligned_empty((_BLOCK_ROWS,), np.float32)
-        _search(self._postings, points, cursors, *scratch, pool, verifier, task.results)
-        return Outcome(states["found"], np.zeros(len(states), bool))
+        yield points, new_pool(states, self._bounds, task.results.k, task.budget, one_by_one), verifier
 
     def _points(self, rows: Any, statistics: np.ndarray) -> tuple[SparsePoints, np.ndarray]:
         """Also marks the clipped points: those beyond the range of a score, and zero rows under cosine."""
         factors = statistics[:, 0].copy() if statistics.shape[1] else np.full(rows.shape[0], self._scale)
         values, sizes = rows.data.astype(np.float64), np.empty(rows.shape[0])
         points = SparsePoints(rows.indptr.astype(np.int64), rows.indices, values, sizes)
-        _scale_rows(points.starts, values, factors, self._bounds.degree == 2, sizes)
+        _scale_rows(points.starts, values, factors, self.squared, sizes)
         return points, (sizes >= (FLOAT_LIMIT / 2) ** self._bounds.degree) | (factors == 0)
 
 
@@ -147,7 +157,7 @@ def _scale_rows(
 
 
 @inlined
-def _overlap(squared: bool, value: float, other: float) -> float:
+def overlap(squared: bool, value: float, other: float) -> float:
     """What a column that both points use takes off the sum of their sizes."""
     return 2 * value * other if squared else abs(value) + abs(other) - abs(value - other)
 
@@ -185,13 +195,13 @@ def _search(
                 if postings.dense_line[column] >= 0:
                     others = postings.dense[postings.dense_line[column], first:]
                     for at in range(count):
-                        sums[at] += _overlap(squared, value, others[at])
+                        sums[at] += overlap(squared, value, others[at])
                     largest = np.inf
                     continue
                 cursor, stop = np.uint64(cursors[entry]), np.uint64(postings.starts[column + 1])
                 while cursor < stop and postings.rows[cursor] < first + count:
                     row = np.uint64(postings.rows[cursor] - first)
-                    sums[row] = total = sums[row] + _overlap(squared, value, postings.values[cursor])
+                    sums[row] = total = sums[row] + overlap(squared, value, postings.values[cursor])
                     largest = max(largest, total)
                     cursor += np.uint64(1)
                 cursors[entry] = cursor
