@@ -121,6 +121,8 @@ def test_the_default_distance_is_that_of_auto_neighbors():
         (["--before", "type"], "need dates or numbers, but 'type' holds text"),
         (["--where", "price>9999"], "meets --where 'price>9999'"),
         (["--where", "price<cheap"], "'price' holds text in the condition"),
+        (["--where", "price>3k"], "has the unit 'k', but 'price' has none"),
+        (["--where", "type!=flat and area>50"], "holds several conditions"),
         (["--where", "price"], "is no condition"),
         (["--max-distance", "5min"], "is a duration only where"),
         (["--max-distance", "near"], "is a number from 0 up"),
@@ -130,6 +132,14 @@ def test_mistakes_are_named(file, flags, message):
     outcome = command("neighbors", file, *flags)
     assert outcome.exit_code == 1
     assert message in outcome.stderr
+
+
+def test_numbers_in_two_units_are_not_compared():
+    kilos, grams = pl.DataFrame({"mass": ["1.5 kg", "2.5 kg"]}), pl.DataFrame({"mass": ["2 g", "1500 g"]})
+    with pytest.raises(nearkin.DataError, match=r"is in 'kg' in the left frame, but .* in 'g'"):
+        nearkin.join(kilos, grams)
+    with pytest.raises(nearkin.DataError, match="is in 'g' in the condition"):
+        nearkin.neighbors(kilos, where="mass<2000 g")
 
 
 def test_a_rule_that_no_pair_meets_is_named():

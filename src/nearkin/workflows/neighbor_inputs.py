@@ -63,7 +63,7 @@ def _with_shared_features(rows: Dataset, queries: Dataset) -> Dataset:
     shared = queries.schema.feature_names
     if not (absent := [name for name in rows.schema.feature_names if name not in shared]):
         return rows
-    notify(f"Not in {queries.name}, and so not compared: {listed(absent)}.", UserWarning)
+    notify(f"Not in the queries, and so not compared: {listed(absent)}.", UserWarning)
     return _with_features(rows, shared)
 
 

@@ -66,7 +66,7 @@ def neighbors(data: Any, query: Any = None, **options: Unpack[NeighborKeywords])
     search = _prepare(data, query, options)
     if is_pandas(asking := data if query is None else query):
         return _to_pandas(search, data, asking)
-    return pl.concat(_tables(search, typed=True), how="vertical_relaxed")
+    return pl.concat(list(_tables(search, typed=True)), how="vertical_relaxed")
 
 
 def neighbor_tables(data: Any, query: Any, typed: bool, **options: Any) -> Iterator[pl.DataFrame]:

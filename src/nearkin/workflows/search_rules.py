@@ -172,12 +172,22 @@ def _meeting(condition: str, rows: Side) -> pl.Series:
             f"{' '.join(_COMPARISONS)}, and a value, as in 'price<300' or 'type=flat'."
         )
     name, compare, text = rows.find(found[1], "where"), _COMPARISONS[found[2]], found[4]
+    if re.search(rf"(\band|\bor|[&|,;])[\s(]*({'|'.join(map(re.escape, rows.names))})\s*!?[<>=]", text, re.I):
+        raise ValueError(
+            f"{option_given('where', condition)} holds several conditions. Give them one by one: a row must "
+            "meet them all."
+        )
     value = Side(
         "the condition", frame_table(pl.DataFrame({name: [text]})), replace(rows.options, missing=())
     )
     if rows.kind(name) in ("numbers", "dates"):
         if (own := rows.parsed_like(name, text)) is None:
             own = comparable(value, rows, (name, name))[0]
+            if value.unit(name) and not rows.unit(name):  # 300k would count as 300
+                raise ValueError(
+                    f"{option_given('where', condition)} has the unit {shown(value.unit(name))}, but "
+                    f"{shown(name)} has none. Give a plain number."
+                )
         return compare(_naive(rows.values(name)), _naive(own))
     if rows.kind(name) != "text" or compare not in (operator.eq, operator.ne):
         raise ValueError(

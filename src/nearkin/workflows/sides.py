@@ -87,6 +87,9 @@ class Side:
         """What a column holds, in words."""
         return _KINDS[self._parsed(name)[0].kind]
 
+    def unit(self, name: str) -> str:
+        return self._parsed(name)[0].unit
+
     def values(self, name: str) -> pl.Series:
         """A column as numbers, dates, text or vectors, with null for a missing value."""
         return self._parsed(name)[1]
@@ -162,8 +165,13 @@ def pair_columns(given: Any, left: Side, right: Side, keyword: str) -> list[tupl
 
 
 def comparable(left: Side, right: Side, pair: tuple[str, str]) -> tuple[pl.Series, pl.Series]:
-    """The values of a pair of columns, which must be of one kind."""
+    """The values of a pair of columns, which must be of one kind, and not in two units."""
     (own, other), values = pair, (left.values(pair[0]), right.values(pair[1]))
+    if all(units := (left.unit(own), right.unit(other))) and units[0] != units[1]:
+        raise DataError(
+            f"{shown(own)} is in {shown(units[0])} in {left.name}, but {shown(other)} is in "
+            f"{shown(units[1])} in {right.name}. Convert one, or leave the column out."
+        )
     if left.kind(own) == right.kind(other) or not all(it.count() for it in values):
         return values
     if own in left.table.categories or other in right.table.categories:
