@@ -1,8 +1,15 @@
 """Files as bytes, zips and spreadsheets among them."""
 
 import io
+import re
 import struct
 import zipfile
+
+# The styles 1 to 3: [h]:mm:ss, h:mm:ss, and a date.
+STYLES = (
+    '<styleSheet><numFmts><numFmt numFmtId="164" formatCode="[h]:mm:ss"/></numFmts><cellXfs>'
+    '<xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="21"/><xf numFmtId="14"/></cellXfs></styleSheet>'
+)
 
 
 def written(write, *arguments, **keywords):
@@ -46,6 +53,19 @@ def workbook_parts(**sheets):
         body = "".join(row(*item) for item in rows.items())
         files[f"xl/worksheets/{name}.xml"] = f"<worksheet><sheetData>{body}</sheetData></worksheet>"
     return files
+
+
+def styled_workbook_parts(rows, merged=(), styles=None, columns="ABCD"):
+    """One sheet from a list of rows, with merged ranges, and a number in STYLES by column letter."""
+    cells = ({at: it for at, it in zip(columns, row, strict=False) if it is not None} for row in rows)
+    parts = workbook_parts(data=dict(enumerate(cells, 1)))
+    sheet = parts["xl/worksheets/data.xml"]
+    for column, style in (styles or {}).items():
+        sheet = re.sub(rf'(r="{column}\d+")><v>', rf'\1 s="{style}"><v>', sheet)
+    if merged:
+        ranges = "".join(f'<mergeCell ref="{it}"/>' for it in merged)
+        sheet = sheet.replace("</sheetData>", f"</sheetData><mergeCells>{ranges}</mergeCells>")
+    return parts | {"xl/worksheets/data.xml": sheet, "xl/styles.xml": STYLES}
 
 
 def open_document_parts(rows):

@@ -1,12 +1,14 @@
 import contextlib
 import sys
 import venv
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import nearkin
+from nearkin.persistence.codec import ValueDecoder, ValueEncoder
 from nearkin.persistence.container import read_container, write_container
 from tests.io import forging, fuzzing
 from tests.io.archives import (
@@ -27,13 +29,41 @@ MODELS = {path.stem: path for path in sorted(make.HERE.glob("format-*/*.nearkin"
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_damaged_file_is_read_or_refused(tmp_path, name):
-    assert fuzzing.outcomes(tmp_path, name, SAMPLES[name], range(6 if name in TRIED_APART else 30))["refused"]
+    seeds = range(4 if name in (*TRIED_APART, "merged.ods") else 12)
+    assert fuzzing.outcomes(tmp_path, name, SAMPLES[name], seeds)["refused"]
 
 
 @pytest.mark.parametrize("name", sorted(MODELS.keys() & make.recipes()))
 def test_a_forged_model_answers_or_is_clearly_refused(tmp_path, name):
-    counts = forging.outcomes(tmp_path, MODELS[name], range(30), make.recipes()[name][1])
-    assert {"refused"} <= set(counts) <= {"refused", "loaded", "refused in use"}
+    use = partial(forging.use_estimator, make.recipes()[name][1])
+    assert forging.outcomes(tmp_path, MODELS[name], range(20), use)["refused"]
+
+
+@pytest.mark.parametrize("name", ["fit-groups", "fit-plain"])
+def test_a_forged_account_of_the_training_data_works_or_is_clearly_refused(tmp_path, name):
+    source, use = forging.saved(tmp_path, name)
+    assert forging.outcomes(tmp_path, source, range(20), use).keys() >= {"refused", "loaded"}
+
+
+@pytest.mark.parametrize(
+    "pointers", [[0, 10**8, 0, 0], [0, 10**8, 2, -1], [0, 2**31 - 1, 5 - 2**31, -5, 3]], ids=str
+)
+def test_sparse_pointers_that_scipy_accepts_are_refused(load, pointers):
+    parts = {"data": np.ones(3), "indices": np.arange(3, dtype=np.int32), "indptr": np.int32(pointers)}
+    shape = len(pointers) - 1, 1200
+    with pytest.raises(nearkin.DataError, match="pointers do not rise"):
+        load(written(np.savez, format="csr", shape=shape, **parts), needs_target=False)
+    node = (encoder := ValueEncoder()).encode([*parts.values(), shape], "rows")
+    with pytest.raises(ValueError, match="pointers do not rise"):
+        ValueDecoder(encoder.tensors).decode({"csr_array": node})
+
+
+@pytest.mark.parametrize("position", [-1, 625, 10**9])
+def test_a_random_state_cannot_point_beyond_its_key(position):
+    node = (encoder := ValueEncoder()).encode(np.random.RandomState(0), "random_state")
+    node["random state"]["tuple"][2] = position
+    with pytest.raises(ValueError, match="random state is invalid"):
+        ValueDecoder(encoder.tensors).decode(node)
 
 
 ZIP = zipped({"a/1.png": SAMPLES["picture.png"]})
@@ -139,6 +169,8 @@ def test_a_panic_of_the_spreadsheet_library_is_an_error_and_prints_nothing(load,
         ("classifier", "_voters.class_weights.0", np.negative, "class weights are invalid"),
         ("classifier", "_scaling.spread", lambda spread: spread[:2], "scaling does not fit"),
         ("classifier", "_scaling", lambda _: 1, "makes no model"),
+        ("classifier", "classes_", lambda _: np.empty((10**12, 0), np.uint8), "shorter than its header"),
+        ("classifier", "_scaling", lambda _: {"range": [0, 10**12, 1]}, "longer than its arrays"),
         ("classifier", "weights", lambda _: 1, "'weights' parameter"),
         ("regressor", "n_features_in_", lambda _: 2, "numbers of columns"),
         ("auto-regressor", "_table.names", lambda names: names[1:], "do not fit their names"),

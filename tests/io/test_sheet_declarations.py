@@ -1,7 +1,6 @@
 """Merged ranges, and cells formatted as times or durations."""
 
 import json
-import re
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,25 +9,11 @@ from typer.testing import CliRunner
 
 from nearkin import DataError
 from nearkin.cli.app import app
-from tests.io.archives import open_document_parts, open_document_row, workbook_parts, zipped
-
-# The styles 1 to 3: [h]:mm:ss, h:mm:ss, and a date.
-STYLES = (
-    '<styleSheet><numFmts><numFmt numFmtId="164" formatCode="[h]:mm:ss"/></numFmts><cellXfs>'
-    '<xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="21"/><xf numFmtId="14"/></cellXfs></styleSheet>'
-)
+from tests.io.archives import open_document_parts, open_document_row, styled_workbook_parts, zipped
 
 
-def workbook(rows, merged=(), styles=None, columns="ABCD"):
-    cells = ({at: it for at, it in zip(columns, row, strict=False) if it is not None} for row in rows)
-    parts = workbook_parts(data=dict(enumerate(cells, 1)))
-    sheet = parts["xl/worksheets/data.xml"]
-    for column, style in (styles or {}).items():
-        sheet = re.sub(rf'(r="{column}\d+")><v>', rf'\1 s="{style}"><v>', sheet)
-    if merged:
-        ranges = "".join(f'<mergeCell ref="{it}"/>' for it in merged)
-        sheet = sheet.replace("</sheetData>", f"</sheetData><mergeCells>{ranges}</mergeCells>")
-    return zipped(parts | {"xl/worksheets/data.xml": sheet, "xl/styles.xml": STYLES})
+def workbook(*arguments, **keywords):
+    return zipped(styled_workbook_parts(*arguments, **keywords))
 
 
 @pytest.mark.parametrize("columns", ["AB", "CD"])

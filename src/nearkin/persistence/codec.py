@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.io.sparse_indices import check_indices
+
 _JSON_TYPES = {type(None), bool, int, str}
 _TIMES: dict[str, Any] = {"date": datetime.date, "datetime": datetime.datetime, "time": datetime.time}
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csr_array": sparse.csr_array}
@@ -126,14 +128,12 @@ class ValueDecoder:
             case "csr_matrix" | "csr_array":
                 *parts, shape = self.decode(content)
                 matrix = _SPARSE[tag](tuple(parts), shape)
-                matrix.check_format()
+                check_indices(matrix)
                 return matrix
             case "random state":
-                random = np.random.RandomState()
-                random.set_state(self.decode(content))
-                return random
+                return _random_state(*self.decode(content))
             case "range":
-                return range(*content)
+                return self._range(*content)
             case "index":  # only in format 1
                 return Record(tag, self._named(content))
             case "object":
@@ -143,6 +143,12 @@ class ValueDecoder:
     def _named(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: self.decode(node) for name, node in fields.items()}
 
+    def _range(self, *ends: int) -> range:
+        # A range takes no space until it is listed. That of row labels is no longer than the rows' array.
+        if len(range(*ends)) > sum(tensor.size for tensor in self._tensors.values()):
+            raise ValueError("it has a range that is longer than its arrays")
+        return range(*ends)
+
     def _array(self, tensor: str, dtype: str, transposed: bool) -> np.ndarray:
         array = self._tensors[tensor]
         if np.dtype(dtype).kind == "U" and array.view("<u4").max(initial=0) > sys.maxunicode:
@@ -150,3 +156,11 @@ class ValueDecoder:
         if np.dtype(dtype).kind in "SUMm":
             array = array.view(dtype)[..., 0]
         return array.T if transposed else array
+
+
+def _random_state(name: str, key: np.ndarray, position: int, *rest: Any) -> np.random.RandomState:
+    random = np.random.RandomState()
+    random.set_state((name, key, position, *rest))
+    if not 0 <= position <= len(random.get_state()[1]):  # type: ignore[index]  # NumPy would read beyond it
+        raise ValueError("its random state is invalid")
+    return random

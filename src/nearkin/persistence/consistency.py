@@ -12,6 +12,8 @@ from nearkin.learning.calibration.probabilities import TemperatureScaling
 from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.predictors.predictor import Predictor
 from nearkin.tables.blocks.ngrams import BUCKETS
+from nearkin.tables.blocks.pretrained import Pretrained
+from nearkin.tables.encoding.spaces import LearnedSpace
 from nearkin.tables.parsing.column import Kind
 
 _LONGEST_CANVAS = 256
@@ -45,6 +47,7 @@ def check_predictor(predictor: Predictor) -> None:
     _require(columns.names is None or all(isinstance(it, str) for it in columns.names), "a name is not text")
     widths += [] if columns.names is None else [len(columns.names)]
     _require(set(counts) | {targets.encoded.size} == {predictor.size}, "the numbers of rows differ")
+    _require(targets.groups is None or targets.groups.dtype.kind in "iu", "the groups are not numbered")
     _require(
         isinstance(columns.width, Integral) and set(widths) <= {columns.width},
         "the numbers of columns differ",
@@ -145,8 +148,8 @@ def _table_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     _require(
         all(_is_array(it, np.uint8, 1) and it.max() < FOLDS for it in folds), "a row is in no known fold"
     )
-    unknown = encoder.unknown_columns or []
-    _require(all(type(at) is int and 0 <= at < table.shape[1] for at in unknown), "a column is not listed")
+    _require(_are_positions(encoder.unknown_columns or [], table.shape[1]), "a column is not listed")
+    _require(isinstance(encoder.picture_model, Pretrained | None), "the pretrained model has no name")
     return (
         list(map(len, table.columns + folds)),
         [table.shape[1], len(encoder.importances)],
@@ -179,6 +182,9 @@ def _prototype_sizes(predictor: Predictor, encoder: Any) -> Sizes:
     if hasattr(source, "intake"):
         return counts, [], np.zeros((1, *source.intake.kept_shape), np.uint8)
     if hasattr(source, "heading"):
+        if isinstance(source.space, LearnedSpace):
+            shape = len(source.space.features), source.space.curves.shape[1] - 1
+            _require(source.shared.shape == shape, "the shares do not fit the curves")
         return counts, [shown.shape[1]], source.read(shown[:_TRIED_ROWS], False, "the model")
     return counts, [shown.shape[1]], np.zeros((1, shown.shape[1]))
 
@@ -203,6 +209,10 @@ def _require(condition: Any, fault: str) -> None:
 
 def _is_array(value: Any, dtype: type, axes: int) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == axes and value.size > 0
+
+
+def _are_positions(values: Any, count: float = math.inf) -> bool:
+    return all(type(at) is int and 0 <= at < count for at in values)
 
 
 def _are_weights(value: Any) -> bool:
@@ -263,7 +273,12 @@ def _check_pretrained(**names: Any) -> None:
     _require(all(isinstance(name, str) for name in names.values()), "the pretrained model has no name")
 
 
-def _check_feature(knots: Any, **_: Any) -> None:
+def _check_columns(owner: Any, **_: Any) -> None:
+    _require(isinstance(owner, str) and owner.isidentifier(), "its estimator has no name")
+
+
+def _check_feature(column: Any, knots: Any, **_: Any) -> None:
+    _require(_are_positions([column]), "a column is not listed")
     _require(_is_column(knots), "a column's knots are of no known type")
 
 
@@ -346,6 +361,7 @@ def _check_image_index(images: Any, hubness: Any, short_list: Any, **_: Any) -> 
 
 _CHECKS: dict[str, Any] = {
     "block": _check_block,
+    "columns": _check_columns,
     "n-grams": _check_ngrams,
     "pretrained model": _check_pretrained,
     "calibration": _check_calibration,

@@ -105,11 +105,13 @@ def _read_tensors(file: BufferedReader, header: bytes, entries: dict[str, Any]) 
     from nearkin.simd.routine import aligned_empty
 
     checksum, tensors = xxh3_128(header), {}
-    left = os.fstat(file.fileno()).st_size - len(header)
+    size = left = os.fstat(file.fileno()).st_size - len(header)
     del entries[_CHECKSUM]
     for name, entry in entries.items():
         shape, dtype = tuple(map(index, entry["shape"])), _DTYPES[entry["dtype"]]
-        if (left := left - math.prod(shape) * dtype.itemsize) < 0:  # before any memory is asked for
+        left -= math.prod(shape) * dtype.itemsize
+        # Before any memory is asked for. An empty tensor could claim any number of rows.
+        if left < 0 or max(shape, default=0) > size:
             raise ValueError("it is shorter than its header says")
         tensors[name] = aligned_empty(shape, dtype)
     for piece in _pieces(tensors.values()):

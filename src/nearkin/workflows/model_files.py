@@ -4,11 +4,11 @@ from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from nearkin.io.output import check_output
 from nearkin.io.raw import Places
-from nearkin.io.schema import Column, Schema
+from nearkin.io.schema import Column, Role, Schema
 from nearkin.io.sniffing import is_model_file
 from nearkin.learning.voting.counting import KERNEL_WEIGHTINGS
 from nearkin.learning.voting.local_linear import CENTRED
@@ -82,20 +82,19 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
     except FAULTS as error:
         raise damaged(fspath(path), f"its content makes no model: {error}") from error
     try:
-        return {"predictor": predictor, **_checked_origin(origin, predictor.size)}
+        return {"predictor": predictor, **_checked_origin(origin, predictor)}
     except FAULTS as error:
         raise damaged(fspath(path), f"its description of the training data is invalid: {error}") from error
 
 
-def _checked_origin(origin: dict[str, Any], size: int) -> dict[str, Any]:
+def _checked_origin(origin: dict[str, Any], predictor: Predictor) -> dict[str, Any]:
     places, ids = Places(origin["unit"], origin["positions"]), origin["ids"]
     grouping = Grouping(**origin["grouping"]) if origin["grouping"] else None
     per_row = [places.positions, *ids.values(), *([grouping.values] if grouping else [])]
-    if any(cells.shape != (size,) for cells in per_row):
+    if any(cells.shape != (predictor.size,) for cells in per_row):
         raise ValueError("the numbers of rows and of their names differ")
     schema = Schema.from_dict(origin["schema"])
-    for column in schema.columns:
-        check_fields("column format", vars(column))
+    _check_schema(schema, predictor)
     words = [[it.name, *it.kept_markers] for it in schema.columns]
     texts = [schema.missing, *words, *(cells.tolist() for cells in ids.values())]
     if any(set(map(type, some)) - {str, type(None)} for some in texts):
@@ -106,6 +105,19 @@ def _checked_origin(origin: dict[str, Any], size: int) -> dict[str, Any]:
         raise ValueError("its settings are of the wrong type")
     plain = {name: origin[name] for name in ("file", "far_limit", "options", "named_ids")}
     return {"schema": schema, "places": places, "ids": ids, "grouping": grouping, **plain}
+
+
+def _check_schema(schema: Schema, predictor: Predictor) -> None:
+    for column in schema.columns:
+        check_fields("column format", vars(column))
+        written = [*column.written_as, *column.written_as.values()]
+        if column.role not in get_args(Role) or not all(isinstance(text, str) for text in written):
+            raise ValueError("a column's role or classes are unknown")
+    if schema.task != predictor.kind.task or (schema.task and not schema.target):
+        raise ValueError("its target does not fit the model")
+    widths = len(schema.features), sum(it.width or 1 for it in schema.features)  # plain kNN spreads vectors
+    if not schema.image_shape and predictor.encoder.columns.width not in widths:
+        raise ValueError("its features do not fit the model")
 
 
 def _check_params(predictor: Predictor) -> None:

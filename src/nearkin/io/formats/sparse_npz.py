@@ -5,6 +5,7 @@ from scipy import sparse
 
 from nearkin.io import limits
 from nearkin.io.errors import DataError, shown
+from nearkin.io.sparse_indices import check_indices
 
 
 def sparse_matrix(arrays: dict[str, np.ndarray]) -> sparse.csr_array:
@@ -22,7 +23,7 @@ def sparse_matrix(arrays: dict[str, np.ndarray]) -> sparse.csr_array:
         elif layout in ("csr", "csc"):
             build = sparse.csr_array if layout == "csr" else sparse.csc_array
             matrix = build((data, arrays["indices"], arrays["indptr"]), (rows, columns))
-            matrix.check_format()
+            check_indices(matrix)
         else:
             raise DataError(f"its sparse matrix has the format {shown(layout)}. Save it after .tocsr().")
     except DataError:
