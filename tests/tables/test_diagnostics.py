@@ -28,7 +28,7 @@ def drawn(rows, seed):
 def test_rows_like_those_of_training_show_no_drift(trained):
     profile = TrainingProfile(drawn(trained, 0), list(range(5)))
     for seed, rows in enumerate([20, 50, 200, 1000] * 10 + [12_000], 1):
-        assert DriftMonitor(profile).see(drawn(rows, seed)).changes() == {}
+        assert DriftMonitor(profile).observe(drawn(rows, seed)).changes() == {}
 
 
 @pytest.mark.parametrize(
@@ -47,8 +47,8 @@ def test_drift_is_named_in_batches_of_any_size(at, change, words):
     new.columns[at] = change(new.columns[at])
     watch = DriftMonitor(profile)
     for rows in np.split(np.arange(200), 10):
-        watch.see(new.take(rows))
-    for changes in (watch.changes(), DriftMonitor(profile).see(new).changes()):
+        watch.observe(new.take(rows))
+    for changes in (watch.changes(), DriftMonitor(profile).observe(new).changes()):
         assert list(changes) == [new.names[at]]
         assert words in changes[new.names[at]]
 

@@ -30,8 +30,8 @@ def test_the_scores_are_scikit_learns(options):
     assert scores["average_precision"] == pytest.approx(metrics.average_precision_score(sick, shares))
     assert scores["f1"] == pytest.approx(metrics.f1_score(sick, answers["prediction"] == "sick"))
     for row in result.two_classes.decisions():
-        _, false_alarms, missed, found = metrics.confusion_matrix(sick, shares >= row.threshold).ravel()
-        assert (row.found, row.missed, row.false_alarms) == (found, missed, false_alarms)
+        _, fp, fn, tp = metrics.confusion_matrix(sick, shares >= row.threshold).ravel()
+        assert (row.true_positives, row.false_negatives, row.false_positives) == (tp, fn, fp)
 
 
 @pytest.mark.parametrize(

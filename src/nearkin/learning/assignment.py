@@ -35,12 +35,12 @@ def assign(search: Search, eligibility: Eligibility) -> tuple[Neighbors, bool]:
         # A list with room to spare holds all of its query's eligible rows.
         is_complete = blocks == 1 and (k == enough or bool((found.rows[:, -1] < 0).all()))
         is_best = is_complete if is_best is None else is_best
-        queries, places = _best_pairs(found.filled())
+        queries, slots = _best_pairs(found.filled())
         for field, chosen in zip(matched, found, strict=True):
-            field[pending[queries], 0] = chosen[queries, places]
+            field[pending[queries], 0] = chosen[queries, slots]
         if is_complete:
             break
-        is_free[found.rows[queries, places]] = False
+        is_free[found.rows[queries, slots]] = False
         is_left = (found.rows[:, 0] >= 0) | (blocks > 1)
         is_left[queries] = False
         if 4 * len(queries) < is_left.sum():  # queries that are alike want the same few rows
@@ -61,7 +61,7 @@ def _among(eligibility: Eligibility, is_free: np.ndarray, blocks: int) -> Eligib
 
 
 def _best_pairs(candidates: Matches) -> tuple[np.ndarray, np.ndarray]:
-    """The queries that get a row, and the place of that row in each one's list."""
+    """The queries that get a row, and the slot of that row in each one's list."""
     owners = candidates.owners()
     if not len(owners):
         return owners, owners
@@ -69,12 +69,12 @@ def _best_pairs(candidates: Matches) -> tuple[np.ndarray, np.ndarray]:
     # SciPy takes a cost of 0 for no edge.
     costs = 1 + candidates.distances / (candidates.distances.max() or 1)
     graph = csr_array((costs, (owners, columns)), (len(candidates.offsets) - 1, len(rows)))
-    is_turned = graph.shape[0] > graph.shape[1]  # it is quickest to find partners for the smaller side
-    graph = graph.T.tocsr() if is_turned else graph
-    # Each gets a stand-in, dearer than all real pairs together, so that a full matching exists.
-    stand_ins = eye_array(graph.shape[0], format="csr") * (graph.shape[0] + 2.0)
-    pairs = np.array(min_weight_full_bipartite_matching(hstack([graph, stand_ins], "csr")))
-    queries, partners = pairs[:, pairs[1] < graph.shape[1]][:: -1 if is_turned else 1]
+    is_transposed = graph.shape[0] > graph.shape[1]  # it is quickest to find partners for the smaller side
+    graph = graph.T.tocsr() if is_transposed else graph
+    # Each gets a dummy partner, costlier than all real pairs together, so that a full matching exists.
+    dummies = eye_array(graph.shape[0], format="csr") * (graph.shape[0] + 2.0)
+    pairs = np.array(min_weight_full_bipartite_matching(hstack([graph, dummies], "csr")))
+    queries, partners = pairs[:, pairs[1] < graph.shape[1]][:: -1 if is_transposed else 1]
     partner_of = np.full(len(candidates.offsets) - 1, -1)
     partner_of[queries] = partners
     chosen = np.flatnonzero(partner_of[owners] == columns)

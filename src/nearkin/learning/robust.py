@@ -7,10 +7,11 @@ from nearkin.search import Index
 
 _TAIL = 0.01  # the share of the rows, at each end, that may be extreme
 _FEWEST_ROWS = 12
-# How far beyond the range of the other targets, in widths of that range, a target is clipped, and is wild.
-_CLIPPED, _WILD = 0.5, 20
-# A wild target is borne out if one of so many nearest rows lies this share as far from the median.
-_WITNESSES, _WITNESS_SHARE = 5, 0.1
+# Distances beyond the range of the other targets, in widths of that range.
+_CLIPPED = 0.5  # a target is winsorised here
+_WILD = 20  # a target beyond this is *wild*: an outlier that may be an error
+# A wild target keeps its weight if one of so many neighbours lies at least this share as far from the median.
+_NEIGHBORS, _NEIGHBOR_SHARE = 5, 0.1
 
 
 def winsorised(targets: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -42,8 +43,8 @@ def with_wild_targets_damped(encoded: EncodedTargets, index: Index, threads: int
     weights = np.ones(encoded.size) if encoded.sample_weights is None else encoded.sample_weights.copy()
     usual = targets[weights > 0]
     deviations = np.where(weights > 0, targets - (median := np.median(usual)), 0)
-    witnesses = index.nearest_others(_WITNESSES, threads, wild).rows
-    wild = wild[(deviations[witnesses] / deviations[wild, None]).max(axis=1) < _WITNESS_SHARE]
+    neighbors = index.nearest_others(_NEIGHBORS, threads, wild).rows
+    wild = wild[(deviations[neighbors] / deviations[wild, None]).max(axis=1) < _NEIGHBOR_SHARE]
     if not len(wild):
         return encoded
     limits = np.square((winsorised(targets[wild], usual) - median) / deviations[wild])

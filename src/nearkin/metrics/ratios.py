@@ -29,9 +29,8 @@ class Canberra(CompiledMetric):
 
 def _bray_curtis(pair: Pair) -> Value:
     total = pair.fold(lambda columns: abs(columns.row - columns.query))
-    return abs(
-        total / pair.fold(lambda columns: abs(columns.row + columns.query))
-    )  # abs clears the sign of 0 / 0
+    # abs clears the sign of 0 / 0.
+    return abs(total / pair.fold(lambda columns: abs(columns.row + columns.query)))
 
 
 class BrayCurtis(CompiledMetric):

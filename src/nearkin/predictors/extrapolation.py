@@ -1,4 +1,4 @@
-"""Widens intervals for dates and numbers beyond the training range, which a learned space takes for its end.
+"""Widens intervals for dates and numbers beyond the training range, to which a learned space clips them.
 
 A rolling-origin backtest shows what that costs. It cuts the training rows at several values of the column,
 predicts the rows beyond each cut from those before it, and fits the extra squared error to the *horizon*: the
@@ -143,7 +143,7 @@ def _squared_errors(
     """Predict the training rows `asked`, placed at `queries`, from those in `rows`, placed at `points`."""
     encoded, rule, threads = predictor.targets.encoded, predictor.rule, predictor.threads
     weights = None if encoded.sample_weights is None else encoded.sample_weights[rows]
-    if weights is not None and weights.sum() < 1:  # too light to fill one neighbour's place
+    if weights is not None and weights.sum() < 1:  # together they must count as one neighbour
         weights = weights / weights.sum()
     known = EncodedTargets(encoded.values[:, rows], encoded.class_weights, weights)
     rule = rule._replace(k=max(1, min(rule.k or 1, int(known.total_weight))))

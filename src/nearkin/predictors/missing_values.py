@@ -1,7 +1,7 @@
 """Answers a query with unknown values from the columns that it has, with a confidence to match.
 
 Intervals and probabilities are calibrated anew, when first needed, on training rows without the same columns.
-They are never bolder than the model's own calibration would make them.
+They are never more confident than under the model's own calibration.
 """
 
 from collections import Counter
@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 _SHARE_ROWS, _CALIBRATION_ROWS, _FEWEST_RESIDUALS = 500, 1000, 20
 _FEWEST_RARE_ROWS = 30  # training rows of rare levels that are enough to show what a new level means
 _MOST_CROSS_FITTED_ROWS = 20_000  # a metric hardly overfits more rows, so one index does for its four folds
-# A calibration takes a search, so there are few. A row's is for the most important column that it lacks, if
-# that has the first of these shares of the distance, together with the next, if that has the second.
-_NOTABLE_SHARE, _MAJOR_SHARE = 0.03, 0.1
+# Each calibration takes a search, so a row's leaves out at most two of the columns that it lacks.
+_NOTABLE_SHARE = 0.03  # of the distance, from which the most important of them is left out
+_MAJOR_SHARE = 0.1  # from which the second is left out too
 
 
 class MissingValues:
@@ -59,7 +59,7 @@ class MissingValues:
 
     @lazy
     def ranking(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns by falling share. For each, the last place among a row's unknown ones that counts."""
+        """The columns by falling share, and the rank (0 to 2) up to which a calibration leaves each out."""
         order = np.argsort(-self.shares, kind="stable")
         return order, np.digitize(self.shares[order], [_NOTABLE_SHARE, _MAJOR_SHARE])
 

@@ -80,7 +80,7 @@ class DriftTracker:
     def observe(self, rows: Any) -> None:
         """Take in a batch, in the form that `Predictor.read` gives."""
         if self._monitor:
-            self._monitor.see(rows if isinstance(rows, Table) else Table(self._names, list(rows.T)))
+            self._monitor.observe(rows if isinstance(rows, Table) else Table(self._names, list(rows.T)))
 
     def drifted_columns(self) -> dict[str, str]:
         """Say what has changed, for each column that has drifted in the rows so far."""

@@ -65,7 +65,7 @@ def checked_max_distance(max_distance: Any) -> float:
 
 
 def drop_beyond(found: Neighbors, max_distance: float) -> None:
-    """Empty the places of the rows that are farther than `max_distance`."""
+    """Empty the slots of the rows that are farther than `max_distance`."""
     far = ~(found.distances <= max_distance)
     found.distances[far], found.rows[far] = math.inf, -1
 

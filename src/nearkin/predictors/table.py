@@ -23,9 +23,9 @@ from nearkin.runtime.warn import warn
 from nearkin.search import Index, build_index, with_rows, without_rows
 from nearkin.tables.blocks.block import Block, KnownValues
 from nearkin.tables.blocks.columns import (
+    divided_among_columns,
     leading_columns,
-    shared_out,
-    with_members,
+    with_embedding_columns,
 )
 from nearkin.tables.blocks.pretrained import Pretrained
 from nearkin.tables.columns import (
@@ -86,7 +86,9 @@ class TableEncoder(UpdatableEncoder):
     @lazy
     def distance_shares(self) -> np.ndarray:
         """How far each column moves the points, as a share of all columns."""
-        return shares_of(shared_out(self.blocks, self.space.spreads(self.table.thinned(SPREAD_ROWS))))
+        return shares_of(
+            divided_among_columns(self.blocks, self.space.spreads(self.table.thinned(SPREAD_ROWS)))
+        )
 
     @lazy
     def profile(self) -> TrainingProfile:
@@ -101,14 +103,14 @@ class TableEncoder(UpdatableEncoder):
 
     def drift(self, rows: Table | None) -> dict[str, str]:
         """Say how some rows differ from the training rows, for each column in which they do."""
-        return {} if rows is None else DriftMonitor(self.profile).see(rows).changes()
+        return {} if rows is None else DriftMonitor(self.profile).observe(rows).changes()
 
     def warn_of_drift(self, rows: Table | None) -> None:
         for column, change in self.drift(rows).items():
             warn(drift_notice(column, change), ChangedInputWarning)
 
     def read(self, X: Any, predictor: Predictor) -> Table:
-        return self._read(X, with_members(self.blocks, columns_of(self.space.features)))
+        return self._read(X, with_embedding_columns(self.blocks, columns_of(self.space.features)))
 
     def read_new(self, X: Any, predictor: Predictor) -> Table:
         """Unlike a query, a training row needs the columns that got no weight too, for a later fit."""
@@ -182,7 +184,10 @@ class TableEncoder(UpdatableEncoder):
                 )
                 for others in (spaces[at].parts(table.take(found)), typical[at])
             )
-            terms, usual = shared_out(self.blocks, terms), shared_out(self.blocks, usual.mean(axis=0))
+            terms, usual = (
+                divided_among_columns(self.blocks, terms),
+                divided_among_columns(self.blocks, usual.mean(axis=0)),
+            )
             yield Comparison(table.names, cells, table.cells(found), terms, usual)
 
     def with_rows(self, predictor: Predictor, rows: Table) -> Predictor:

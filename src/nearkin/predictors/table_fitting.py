@@ -25,10 +25,10 @@ from nearkin.runtime.threads import thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import build_index
 from nearkin.tables.blocks.columns import (
+    divided_among_columns,
     fit_blocks,
     leading_columns,
     read_with_texts,
-    shared_out,
 )
 from nearkin.tables.blocks.pretrained import Pretrained, find_model
 from nearkin.tables.columns import TEXT, Table, has_names, kind_of, without_sentinel
@@ -187,7 +187,7 @@ def _fit(
         metric_name,
         metric_params,
         ignored,
-        shares_of(shared_out(blocks, importances)),
+        shares_of(divided_among_columns(blocks, importances)),
         weight_unit,
         folds,
         unknown,

@@ -9,7 +9,7 @@ from nearkin.learning.tuning.exponential_weights import (
     candidate_ks,
     choose_exponential_rule,
     peak_for_duplicates,
-    rule_for_lone_rows,
+    rule_for_singletons,
     typical_weight,
     with_centred_weights,
 )
@@ -57,9 +57,9 @@ def tune_vote(
     tunes_bandwidth = (exponential or params.weights == "auto") and params.scoring is None
     unit = typical_weight(sample.sample_weights)
     ks = candidate_ks(left_out, params.given_k, unit)
-    mostly_lone = 2 * sample.lone_rows > sample.distinct_rows
-    if tunes_bandwidth and ks and mostly_lone:
-        rule, score, results = rule_for_lone_rows(left_out, ks, params.tie_break, not exponential)
+    mostly_singletons = 2 * sample.singletons > sample.distinct_rows
+    if tunes_bandwidth and ks and mostly_singletons:
+        rule, score, results = rule_for_singletons(left_out, ks, params.tie_break, not exponential)
     elif tunes_bandwidth and ks and as_learned:
         sweep = Sweep(left_out, ks[-1], params.tie_break)
         rule, score, results = choose_exponential_rule(sweep, ks, weights, distinct_rows)
@@ -83,7 +83,7 @@ def tune_vote(
         rule = rule._replace(weighting=rule.weighting._replace(name=params.weights))
 
     vote, k = FittedVote(rule.k, rule.weighting, score, results), rule.k or 1
-    if np.isnan(score) or mostly_lone:  # left-out rows say nothing about new ones
+    if np.isnan(score) or mostly_singletons:  # left-out rows say nothing about new ones
         return vote
     if not classifying:
         return vote._replace(

@@ -85,7 +85,7 @@ def encode_targets(y: np.ndarray, sample_weights: np.ndarray | None, classifying
     """Encode checked targets. Classes still need `with_class_weights`."""
     if not classifying:
         return Targets(
-            EncodedTargets(as_numbers(y).reshape(len(y), -1).T, None, sample_weights), None, y.ndim == 2
+            EncodedTargets(numeric_targets(y).reshape(len(y), -1).T, None, sample_weights), None, y.ndim == 2
         )
     if y.ndim == 2 and y.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning
@@ -97,7 +97,7 @@ def encode_targets(y: np.ndarray, sample_weights: np.ndarray | None, classifying
     return Targets(EncodedTargets(np.array(numbers), None, sample_weights), list(classes), y.ndim == 2)
 
 
-def as_numbers(y: np.ndarray) -> np.ndarray:
+def numeric_targets(y: np.ndarray) -> np.ndarray:
     if y.dtype.kind in "mM":
         raise ValueError("y holds dates or durations. Convert them to numbers, in the unit that you want.")
     if y.dtype.kind in "fiub":

@@ -12,7 +12,7 @@ from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import join_labels, row_labels_of, take_labels
 from nearkin.predictors.table import TableEncoder
 from nearkin.predictors.table_targets import prepare_addition, prepare_removal
-from nearkin.predictors.targets import Targets, as_numbers, number_classes
+from nearkin.predictors.targets import Targets, number_classes, numeric_targets
 from nearkin.predictors.validation import read_sample_weight, read_y
 from nearkin.runtime.warn import warn
 
@@ -75,7 +75,7 @@ def _extended(targets: Targets, y: np.ndarray, sample_weights: np.ndarray | None
     if y.shape[1] != len(targets.encoded.values):
         raise ValueError(f"y has {y.shape[1]} columns, but the model has {len(targets.encoded.values)}.")
     if targets.classes is None:
-        return targets._replace(encoded=targets.encoded.extended(as_numbers(y).T, sample_weights))
+        return targets._replace(encoded=targets.encoded.extended(numeric_targets(y).T, sample_weights))
     targets, numbers = _with_labels(targets, list(y.T))
     return targets._replace(encoded=targets.encoded.extended(np.array(numbers), sample_weights))
 

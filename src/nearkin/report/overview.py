@@ -15,7 +15,7 @@ from nearkin.report.text import label, number
 from nearkin.runtime.threads import one_blas_thread
 from nearkin.search import Index, build_index, stacked
 from nearkin.workflows.evaluating.folds import Fold
-from nearkin.workflows.evaluating.outcomes import Outcomes, sample
+from nearkin.workflows.evaluating.outcomes import Outcomes, sample_positions
 
 _DOTS = 1500  # the layout takes time by their square
 _FEWEST_OF_A_CLASS = 15
@@ -39,7 +39,7 @@ def draw_map(outcomes: Outcomes) -> Overview | None:
     first, rows = outcomes.folds[0], _test_rows(outcomes)
     parts, targets = [data for _, data, _ in outcomes.by_fold(rows)], outcomes.true[rows]
     if len(outcomes.folds) == 1 and len(rows) == len(outcomes) < _DOTS:
-        parts.append(first.train.take(sample(len(first.train), _DOTS - len(rows))))
+        parts.append(first.train.take(sample_positions(len(first.train), _DOTS - len(rows))))
         targets = np.append(targets, outcomes.encode(parts[-1].y))
     if len(targets) < 5:
         return None
@@ -61,12 +61,12 @@ def draw_map(outcomes: Outcomes) -> Overview | None:
 
 def _test_rows(outcomes: Outcomes) -> np.ndarray:
     """A sample in which rare classes still show."""
-    rows = [sample(len(outcomes), _DOTS)]
+    rows = [sample_positions(len(outcomes), _DOTS)]
     if outcomes.classifying and len(outcomes.classes) <= COLOURED_CLASSES:
         for each in range(len(outcomes.classes)):
             members = np.flatnonzero(outcomes.true == each)
             if np.isin(rows[0], members).sum() < _FEWEST_OF_A_CLASS:
-                rows.append(members[sample(len(members), _FEWEST_OF_A_CLASS)])
+                rows.append(members[sample_positions(len(members), _FEWEST_OF_A_CLASS)])
     return np.unique(np.concatenate(rows))
 
 

@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageColor
 
-from nearkin.workflows.evaluating.outcomes import sample
+from nearkin.workflows.evaluating.outcomes import sample_positions
 
 RAMP = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#f4d81e")  # low to high
 _LARGEST_SIDE = 96
@@ -17,7 +17,7 @@ class Painter:
     """Draws images on the scale of brightness that the training images span."""
 
     def __init__(self, training: np.ndarray) -> None:
-        some = training[sample(len(training), _SAMPLED_IMAGES)]
+        some = training[sample_positions(len(training), _SAMPLED_IMAGES)]
         self.low, self.high = float(np.nanmin(some)), float(np.nanmax(some))
 
     def __call__(self, image: np.ndarray) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.report.charts import Chart, axis_around
-from nearkin.workflows.evaluating.outcomes import Outcomes, error_quantiles, sample
+from nearkin.workflows.evaluating.outcomes import Outcomes, error_quantiles, sample_positions
 
 _DOTS = 3000
 _BARS = 41  # an odd number, so that one bar is centred on zero
@@ -23,7 +23,7 @@ class Residuals(NamedTuple):
 
 def chart_residuals(outcomes: Outcomes) -> Residuals:
     errors = outcomes.predicted - outcomes.true
-    rows = sample(len(outcomes), _DOTS)
+    rows = sample_positions(len(outcomes), _DOTS)
     true, predicted = outcomes.true[rows], outcomes.predicted[rows]
     axis = axis_around(np.append(true, predicted), "True value")
     scatter = Chart(axis, axis._replace(title="Prediction"), "Predictions against true values")

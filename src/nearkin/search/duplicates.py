@@ -66,9 +66,8 @@ def has_many_duplicates(rows: np.ndarray) -> bool:
 def _as_words(rows: np.ndarray) -> tuple[np.ndarray, np.uint64]:
     """View the rows as unsigned integers. Also returns the word that stands for -0.0, or else 0."""
     width = math.prod(rows.shape[1:])
-    size = math.gcd(
-        rows.itemsize * (1 if rows.dtype.kind == "f" else width), 8
-    )  # a float is a word of its own
+    # A float is a word of its own.
+    size = math.gcd(rows.itemsize * (1 if rows.dtype.kind == "f" else width), 8)
     words = np.ascontiguousarray(rows).reshape(len(rows), width).view(f"u{size}")
     words.flags.writeable = False  # so that one compiled kernel serves read-only memory maps too
     return words, np.uint64((rows.dtype.kind == "f") << 8 * size - 1)

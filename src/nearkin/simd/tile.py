@@ -284,9 +284,8 @@ class PrefixTile:
             early = tile.load_starts(prefix_starts + number * (4 * tile.panel_rows))
             totals = tile.add_steps([early] * tile.queries, panel, words, code.constant(0), prefix_steps)
             with code.when(_any_within(totals, prefix_limits), likely=False):
-                early = tile.load_starts(
-                    prefix_starts + number * (4 * tile.panel_rows)
-                )  # frees registers above
+                # Loaded again, so that no register had to hold them during the prefix.
+                early = tile.load_starts(prefix_starts + number * (4 * tile.panel_rows))
                 rest = list(map(operator.sub, tile.load_starts(panel), early))
                 totals = [list(map(operator.add, query_totals, rest)) for query_totals in totals]
                 totals = tile.add_steps(totals, panel, words, prefix_steps, steps)

@@ -25,9 +25,8 @@ def group_duplicates(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarr
         if (size := int(codes.max()) + 1) > 1:
             varying.append(codes)
             groups, combinations = groups * size + codes, combinations * size
-        if (
-            combinations >= rows**2 or combinations >= 2**31
-        ):  # the rows may all differ by now, or the next product overflow
+        # The rows may all differ by now, or the next product may overflow.
+        if combinations >= rows**2 or combinations >= 2**31:
             groups = number_values(groups)
             if (combinations := int(groups.max()) + 1) == rows:
                 return np.arange(rows)
@@ -46,7 +45,7 @@ def group_duplicates(columns: list[np.ndarray], targets: np.ndarray) -> np.ndarr
 
 
 def number_values(column: np.ndarray) -> np.ndarray:
-    """Number a column's distinct values from 0 up, and give each cell's number."""
+    """Factorize a column: number its distinct values from 0 up, and give each cell's number."""
     if kind_of(column) == VECTOR:
         column = np.fromiter(vector_keys(column), object, len(column))
     if kind_of(column) != TEXT:

@@ -132,9 +132,8 @@ def convert_metric(metric: Metric) -> type[Distance]:
 
 
 def _is_ordinary(values: np.ndarray) -> bool:
-    magnitudes = (
-        np.abs(values) if values.dtype == np.float64 else np.empty(0)
-    )  # other types cannot be extreme
+    # Other types cannot be extreme.
+    magnitudes = np.abs(values) if values.dtype == np.float64 else np.empty(0)
     return not (np.any(magnitudes > _ORDINARY) or _has_below(magnitudes, 1 / _ORDINARY))
 
 

@@ -24,9 +24,8 @@ def _linear(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth:
 
 
 def _exponential(distances: tf.Tensor, nearest: tf.Tensor, kth: tf.Tensor, bandwidth: tf.Tensor) -> tf.Tensor:
-    nearest = tf.where(
-        nearest < kth * (1 - TIE_BAND), nearest, kth
-    )  # where all neighbours tie, none is nearer
+    # Where all neighbours tie, none is nearer.
+    nearest = tf.where(nearest < kth * (1 - TIE_BAND), nearest, kth)
     return tf.exp((nearest - distances) / bandwidth)
 
 

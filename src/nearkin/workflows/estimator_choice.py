@@ -106,7 +106,9 @@ def distance_options(train: Dataset, learning: Learning) -> dict[str, Any]:
         raise ValueError(
             f"{option('metric', metric)} needs dense rows, but {train.name} is sparse. Try cosine."
         )
-    params = spread(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
+    params = (
+        variance_params(np.asarray(plain_rows(train, metric)), metric) if metric in _OWN_SCALE[1:] else None
+    )
     scale = learning.scale or "none"
     return {"metric": metric, "metric_params": params, "scale": scale, "device": learning.device}
 
@@ -129,7 +131,7 @@ def _check(train: Dataset, learning: Learning) -> None:
         )
 
 
-def spread(points: np.ndarray, metric: str) -> dict[str, np.ndarray]:
+def variance_params(points: np.ndarray, metric: str) -> dict[str, np.ndarray]:
     """The `metric_params` of seuclidean or mahalanobis: the variances or covariance of the training rows."""
     shifted = np.subtract(points, points[0], dtype=np.float64)  # a constant column is then exactly 0
     return {"V": shifted.var(axis=0) if metric == "seuclidean" else np.cov(shifted, rowvar=False)}

@@ -73,8 +73,8 @@ def _id_reason(side: Side, name: str) -> str | None:
     if name in saved_index(side.table):
         return "it is an index"
     values = side.lossless(name)
-    is_spelt = values.dtype == pl.String and not is_named_as_id(name)
-    return None if is_spelt else identifier_reason(values, first=name == side.names[0])
+    is_free_text = values.dtype == pl.String and not is_named_as_id(name)
+    return None if is_free_text else identifier_reason(values, first=name == side.names[0])
 
 
 def without_empty_columns(left: Side, right: Side, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -29,7 +29,7 @@ class Grouping:
     @classmethod
     def of(cls, train: Dataset) -> Self | None:
         if train.times is not None:
-            return cls(train.times.name, True, as_numbers(train.times))
+            return cls(train.times.name, True, times_as_numbers(train.times))
         return None if train.groups is None else cls(train.groups.name, False, _hashes(train.groups))
 
     def extended(self, data: Dataset) -> Self:
@@ -57,11 +57,11 @@ def times_in(data: Dataset, name: str) -> np.ndarray:
         match = Matcher(data.name, replace(data.schema, columns=columns), ReadOptions())
         with suppress(DataError):
             times = match(RawTable(cells.alias(name).to_frame(), data.places, layout=data.layout)).X
-            return as_numbers(pl.DataFrame(times).to_series())
+            return times_as_numbers(pl.DataFrame(times).to_series())
     return np.full(len(data), np.nan)
 
 
-def as_numbers(times: pl.Series) -> np.ndarray:
+def times_as_numbers(times: pl.Series) -> np.ndarray:
     return (times.dt.epoch("us") if times.dtype.is_temporal() else times).cast(pl.Float64).to_numpy()
 
 

@@ -56,11 +56,11 @@ def fit_distance(
     """`texts` are compared by their spelling. Other text is declared as categories, so it stays unparsed."""
     if unused := [name for name in weights if name not in frame.columns]:
         raise ValueError(f"{option(weights_keyword())} names {shown(unused[0])}, which is not compared.")
-    spelt = list(dict.fromkeys(texts))
+    free_texts = list(dict.fromkeys(texts))
     X = frame.cast(
-        {it.name: pl.Categorical for it in frame if it.dtype == pl.String and it.name not in spelt}
+        {it.name: pl.Categorical for it in frame if it.dtype == pl.String and it.name not in free_texts}
     )
-    params = Params(n_neighbors=5, column_weights=weights, free_text=spelt, device=device)
+    params = Params(n_neighbors=5, column_weights=weights, free_text=free_texts, device=device)
     return fit_predictor("AutoNeighbors", params, TrainingData(X))
 
 

@@ -88,9 +88,8 @@ def likeliest_bandwidth(index: Index, sample_weights: np.ndarray, kernel: Kernel
     losses, samples = [loss(0, scored)], [scored]
     while len(losses) <= np.argmin(losses) + 2:  # from below, since wide windows cost most
         step = narrowest * 2 ** len(losses) / _GRID_STEPS
-        dense = (
-            step > 2 * np.median(nearest) and not kernel.compact
-        )  # a moved row could leave a compact window
+        # A moved row could leave a compact window.
+        dense = step > 2 * np.median(nearest) and not kernel.compact
         samples.append(samples[-1].on_grid(step, threads) if dense else scored)
         losses.append(loss(len(losses), samples[-1]))
     best = int(np.argmin(losses))

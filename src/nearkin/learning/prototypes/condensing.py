@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.learning.prototypes.training import split
+from nearkin.learning.prototypes.training import positions_by_number
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import VoteRule, vote
@@ -51,7 +51,9 @@ def condense(points: np.ndarray, labels: np.ndarray, random: np.random.Generator
 def nearest_kept(points: np.ndarray, labels: np.ndarray, kept: np.ndarray, threads: int) -> np.ndarray:
     """For each row, the position in `kept` of the nearest kept row of its class."""
     nearest, classes = np.empty(len(points), np.intp), labels.max() + 1
-    for rows, own in zip(split(labels, classes), split(labels[kept], classes), strict=True):
+    for rows, own in zip(
+        positions_by_number(labels, classes), positions_by_number(labels[kept], classes), strict=True
+    ):
         found = build_index(points[kept[own]], SQUARED, threads).nearest(points[rows], 1, threads)
         nearest[rows] = own[found.rows[:, 0]]
     return nearest

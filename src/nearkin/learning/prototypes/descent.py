@@ -84,9 +84,8 @@ class Descent(NamedTuple):
         planes[:], planes[VALUE, : count + 1] = 0, start
         planes[LOWER, :count], planes[UPPER, :count] = (-np.inf, np.inf) if limits is None else limits
         squares = np.square(points[random.choice(rows, 2 * BATCH)])  # their median length scales the jitter
-        dropout_penalties = np.float32(
-            20 * (np.bincount(owners)[owners] > 3)
-        )  # classes of up to 3 have no dropout
+        # Classes of up to 3 have no dropout.
+        dropout_penalties = np.float32(20 * (np.bincount(owners)[owners] > 3))
         for span in spans(steps, min(_PLANNED_STEPS, CALL_VALUES // start.size + 1)):
             done = np.arange(span.start, span.stop)
             # The rate falls linearly to 0, and has Adam's bias correction.

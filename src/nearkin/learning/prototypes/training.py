@@ -54,11 +54,10 @@ def learn_prototypes(
     axes, classes = points.shape[1], labels.max() + 1
     given, points = points, np.zeros((len(points), axes + -axes % LANES), np.float32)
     points[:, :axes] = given
-    hashes = (
-        np.vecdot(points, random.random(points.shape[1])) + labels
-    )  # a random projection, equal only for duplicates
+    # A random projection, equal only for duplicates.
+    hashes = np.vecdot(points, random.random(points.shape[1])) + labels
     distinct = random.permutation(np.unique(hashes, return_index=True)[1])
-    members = [distinct[some_rows] for some_rows in split(labels[distinct], classes)]
+    members = [distinct[some_rows] for some_rows in positions_by_number(labels[distinct], classes)]
     counts = allocate(count, np.array([len(rows) for rows in members]))
     owners = np.repeat(np.arange(classes), counts)
     sample = np.concatenate([rows[: _CLUSTERED_ROWS * it] for rows, it in zip(members, counts, strict=True)])
@@ -84,7 +83,7 @@ def find_members(
     nearest: np.ndarray, centres: np.ndarray, owners: np.ndarray, points: np.ndarray, labels: np.ndarray
 ) -> list[np.ndarray]:
     """For each prototype, the rows whose `nearest` it is or, if none, its nearest row of its class."""
-    members = split(nearest, len(owners))
+    members = positions_by_number(nearest, len(owners))
     for prototype, rows in enumerate(members):
         if not len(rows):
             own = np.flatnonzero(labels == owners[prototype])
@@ -92,6 +91,6 @@ def find_members(
     return members
 
 
-def split(numbers: np.ndarray, count: int) -> list[np.ndarray]:
+def positions_by_number(numbers: np.ndarray, count: int) -> list[np.ndarray]:
     """For each number below `count`, the positions at which it occurs."""
     return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers, minlength=count))[:-1])

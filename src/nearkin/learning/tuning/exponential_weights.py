@@ -24,7 +24,7 @@ _ENSEMBLE_K, _ENSEMBLE_WIDENING = 256, 1.25
 _TOLERANCE = 0.002  # a relative loss this much above the least is worth a smaller k
 # The metric was learned with a bandwidth of 1. Another costs this many rows' losses, times log(bandwidth)².
 _BANDWIDTH_PENALTY = 10
-_SHARPENING = 1.25  # brings confidence nearest to accuracy on simulated lone rows of 2 to 128 columns
+_SHARPENING = 1.25  # brings confidence nearest to accuracy on simulated singletons of 2 to 128 columns
 
 
 def typical_weight(sample_weights: np.ndarray) -> float:
@@ -72,11 +72,11 @@ def choose_exponential_rule(
     return Choice(best, -losses[best], results_table(list(losses), -np.array(list(losses.values()))))
 
 
-def rule_for_lone_rows(left_out: NeighborQuery, ks: list[int], tie_break: str, by_power: bool) -> Choice:
+def rule_for_singletons(left_out: NeighborQuery, ks: list[int], tie_break: str, by_power: bool) -> Choice:
     """Give a rule for classes of one row, which leave-one-out can never get right, and so cannot score.
 
-    It does show how wrong classes lie: towards the nearest, they thin out as exp(distance / s), where s is
-    the mean gap between the nearest two. So a bandwidth of s makes each share roughly a probability.
+    It does show the distances to wrong classes. Their density grows as exp(distance / s), where s is the
+    mean gap between the nearest two. So a bandwidth of s makes each share roughly a probability.
     `by_power` does the same with the logarithm of the distance. That is better, since a query's noise is
     unknown: the farther it lies from all rows, the less a gap between two of them says.
     """

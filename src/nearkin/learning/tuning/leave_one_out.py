@@ -103,9 +103,8 @@ def choose_rule_by_query(
         if np.isnan(scores).all():
             raise ValueError("No choice of n_neighbors and weights has a leave-one-out score: all are NaN.")
         best, last = int(np.argmin(_ranks(scores))), limit
-        if (
-            rules[best].k or 0
-        ) <= limit / 2:  # scores are noisy, so a best k anywhere near the limit calls for more
+        # Scores are noisy, so a best k anywhere near the limit calls for more.
+        if (rules[best].k or 0) <= limit / 2:
             break
     return Choice(rules[best], float(scores[best]), results_table(rules, scores))
 

@@ -28,9 +28,8 @@ KERNEL_WEIGHTINGS = (*WEIGHTINGS, PEAKED, POWER)
 _UNIFORM, _DISTANCE, _INVERSE_SQUARE, _LINEAR, _QUADRATIC, _EXPONENTIAL, _PEAKED, _POWER = range(
     len(KERNEL_WEIGHTINGS)
 )
-GIVEN = len(
-    KERNEL_WEIGHTINGS
-)  # the caller has computed each match's strength, for example with a user's function
+# A kind for which the caller has computed each match's strength, for example with a user's function.
+GIVEN = len(KERNEL_WEIGHTINGS)
 
 # Linear and quadratic weights reach 0 at this multiple of the k-th distance, so the k-th row still votes.
 REACH = 1.05

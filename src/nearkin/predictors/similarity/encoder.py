@@ -106,11 +106,13 @@ class SimilarityEncoder(Encoder):
             others = listed.searchsorted(np.concatenate([found, typical]))
             terms = np.zeros((len(others), table.shape[1]))
             for measure, own, theirs in zip(self.measures, asking, stored, strict=True):
-                gaps = [b[others] - a[np.full(len(others), query)] for a, b in zip(own, theirs, strict=True)]
-                whole = sum(gaps[1:], gaps[0])
+                differences = [
+                    b[others] - a[np.full(len(others), query)] for a, b in zip(own, theirs, strict=True)
+                ]
+                whole = sum(differences[1:], differences[0])
                 # The columns of a place or an embedding have one part, and share it equally.
-                shares = np.column_stack([(gap * whole).sum(axis=1) for gap in gaps])
-                terms[:, measure.columns] = shares * len(gaps) / len(measure.columns)
+                shares = np.column_stack([(difference * whole).sum(axis=1) for difference in differences])
+                terms[:, measure.columns] = shares * len(differences) / len(measure.columns)
             usual = terms[len(found) :].mean(axis=0)
             yield Comparison(table.names, cells, table.cells(found), terms[: len(found)], usual)
 

@@ -110,8 +110,8 @@ def _measures(
     vectors += find_embeddings(table.names, table.columns, used)
     measures: list[Measure] = [Vectors.fit(table, it, is_place=True) for it in places if it[0] in used]
     measures += [Vectors.fit(table, it) for it in vectors]
-    if spelt := sorted(texts.intersection(used)):
-        measures.append(Texts.fit(table, spelt, weights[spelt]))
+    if free_texts := sorted(texts.intersection(used)):
+        measures.append(Texts.fit(table, free_texts, weights[free_texts]))
     rest = sorted(set(used).difference(*(it.columns for it in measures)))
     return measures + [
         (Categories if kind_of(table.columns[at]) == TEXT else Numbers).fit(table, at) for at in rest

@@ -26,7 +26,7 @@ def as_numbers(column: np.ndarray) -> np.ndarray:
 
 
 class Numbers(NamedTuple):
-    """The mean of a value's rank, which undoes skew, and its asinh, which keeps gaps but damps outliers."""
+    """The mean of a value's rank (which undoes skew) and its asinh (which only damps outliers)."""
 
     columns: list[int]
     centre: float

@@ -22,9 +22,8 @@ _SMALLEST_SHARED_CELL, _CELL_IN_CACHE = 1 << 13, 1 << 15  # one thread finishes 
 
 def kd_order(points: np.ndarray, group: int, threads: int) -> np.ndarray:
     """Split cells along their widest axis until they hold `group` points. Returns the order, as int32."""
-    entries = np.arange(
-        len(points), dtype=np.int64
-    )  # a sort key in the high half, a point's number in the low
+    # A sort key in the high half, a point's number in the low.
+    entries = np.arange(len(points), dtype=np.int64)
     size = group
     while size < len(points):
         size *= 2

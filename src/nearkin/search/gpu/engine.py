@@ -57,9 +57,8 @@ class Engine:
                 )
             else:
                 self.streamed = accept_rows(to_host(rows), metric, allowed_cores())
-                metric.row_statistics(
-                    self.streamed
-                )  # for cosine, refuses a row whose norm is too small to invert
+                # For cosine, refuses a row whose norm is too small to invert.
+                metric.row_statistics(self.streamed)
 
     def host_rows(self) -> np.ndarray:
         return self.streamed if self.resident is None else download(self.resident.points.coordinates)

@@ -60,10 +60,8 @@ def _measure_all(
 ) -> None:
     """All queries meet one block of rows before the next, so that the block stays in the cache."""
     verifier, results = Verifier(*verifier_fields), ResultBuffers(*result_fields)
-    start, block = (
-        0,
-        min(max(block, results.k), verifier.work.shape[1] - 1),
-    )  # each block's merge costs up to k
+    # Each block's merge costs up to k.
+    start, block = 0, min(max(block, results.k), verifier.work.shape[1] - 1)
     while start < total:
         count = min(max(start, LANES), block, total - start)  # short at first, when most rows must be sorted
         for query in range(len(states)):

@@ -154,9 +154,8 @@ class TreeSearcher(DenseSearcher):
         )
         order = kd_order(codes, LEAF_ROWS, threads)
         ids = unordered[order]
-        kept = (
-            codes if codes.nbytes <= _SPARE_BYTES else None
-        )  # or quantize again, to stay within the memory bound
+        # Large codes are dropped and computed again, to stay within the memory bound.
+        kept = codes if codes.nbytes <= _SPARE_BYTES else None
         del codes
 
         def quantize_slots(span: slice) -> Quantized:

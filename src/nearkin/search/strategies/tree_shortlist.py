@@ -157,9 +157,8 @@ def _search(
             query, listed = np.int64(order[first + lane]), length
             if len(rules):
                 states[query].rule = 0  # so that `verify` does not test the rows again
-                while (
-                    listed and shortlists[listed - 1, lane] | NUMBER_MASK == LAST_KEY
-                ):  # holds no eligible row
+                # Drop the entries at the end that hold no eligible row.
+                while listed and shortlists[listed - 1, lane] | NUMBER_MASK == LAST_KEY:
                     listed -= 1
             start, stop = 0, min(results.k, listed)
             slack = slack_below(bounds, states[query])

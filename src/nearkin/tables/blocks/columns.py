@@ -80,12 +80,12 @@ def leading_columns(blocks: Sequence[Block], columns: list[int]) -> list[int]:
     return sorted(set(columns).difference(*(block.columns[1:] for block in blocks)))
 
 
-def with_members(blocks: Sequence[Block], columns: list[int]) -> list[int]:
+def with_embedding_columns(blocks: Sequence[Block], columns: list[int]) -> list[int]:
     """The inverse of `leading_columns`."""
     return sorted(set(columns).union(*(block.columns for block in blocks if block.columns[0] in columns)))
 
 
-def shared_out(blocks: Sequence[Block], amounts: np.ndarray) -> np.ndarray:
+def divided_among_columns(blocks: Sequence[Block], amounts: np.ndarray) -> np.ndarray:
     """Divide what the first column of an embedding has, on the last axis, among all its columns."""
     for block in blocks:
         amounts[..., block.columns] = amounts[..., block.columns[:1]] / len(block.columns)

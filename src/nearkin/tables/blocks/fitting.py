@@ -32,7 +32,7 @@ _COSTS = (0.01, 0.04, 0.15, 0.6, 2.5)
 _SIGNIFICANT_Z, _LEAST_EFFECT = 3.0, 0.25
 
 
-class _Task(NamedTuple):
+class _Problem(NamedTuple):
     """What the linear model is to predict, for the rows that it learns from."""
 
     codes: np.ndarray  # (rows, scores): -1 or 1 for classes, or else standardised values
@@ -63,15 +63,15 @@ def learn_block(
 ) -> tuple[Block, np.ndarray]:
     """Give the fitted block and the axes of all training rows. `others` are the ordinary columns."""
     values = block.values(table)
-    chosen = _affordable(values[sample.rows], random)
+    chosen = _within_budget(values[sample.rows], random)
     rows = sample.rows[chosen]
     if not len(rows):
         return _without_axes(block, len(values))
     block = _with_features(block, values[rows], encoded)
     features = block.features(values[rows])
-    units = number_values(values[rows]) if sample.groups is None else sample.groups[rows]
-    task = _task(table.take(rows), others, encoded, rows, sample.sample_weights[chosen], units, random)
-    weights, offsets, scores, is_useful = _cross_fit(features, task, random, threads)
+    groups = number_values(values[rows]) if sample.groups is None else sample.groups[rows]
+    problem = _problem(table.take(rows), others, encoded, rows, sample.sample_weights[chosen], groups, random)
+    weights, offsets, scores, is_useful = _cross_fit(features, problem, random, threads)
     if not is_useful and values.ndim == 1 and others:
         return _without_axes(block, len(values))
     principal = _principal_axes(features, _TEXT_AXES if values.ndim == 1 else _VECTOR_AXES, random)
@@ -91,7 +91,7 @@ def _without_axes(block: Block, rows: int) -> tuple[Block, np.ndarray]:
     return Block(block.columns, model=block.model, weights=np.empty((0, 0)), offsets=np.empty(0)), axes
 
 
-def _affordable(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _within_budget(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The positions of the values to learn from: all that are not missing, unless texts are very long."""
     known = np.flatnonzero(~is_missing(values))
     if values.ndim == 2:
@@ -114,16 +114,16 @@ def _with_features(block: Block, values: np.ndarray, encoded: EncodedTargets) ->
     return block._replace(centre=centre, spread=float(spread) or 1.0)
 
 
-def _task(
+def _problem(
     table: Table,
     others: list[int],
     encoded: EncodedTargets,
     rows: np.ndarray,
     sample_weights: np.ndarray,
-    units: np.ndarray,
+    groups: np.ndarray,
     random: np.random.Generator,
-) -> _Task:
-    """Rows with the same number in `units`, such as equal texts, share a fold."""
+) -> _Problem:
+    """Rows with the same number in `groups`, such as equal texts, share a fold."""
     targets = encoded.values[0, rows]
     if encoded.class_weights is None:
         targets = winsorised(targets, targets)
@@ -136,11 +136,13 @@ def _task(
         else:
             of_classes = 2 * np.eye(classes)[:, int(classes == 2) :] - 1
         codes = of_classes.astype(np.float32)[targets.astype(np.intp)]
-    firsts, units = np.unique(units, return_index=True, return_inverse=True)[1:]
+    firsts, groups = np.unique(groups, return_index=True, return_inverse=True)[1:]
     folds, count = np.empty(len(firsts), np.intp), _MOST_FOLDS if len(rows) < _MANY_ROWS else _FEWEST_FOLDS
     folds[np.lexsort((random.random(len(firsts)), targets[firsts]))] = np.arange(len(firsts)) % count
     weights = sample_weights / sample_weights.mean()
-    return _Task(codes, encoded.class_weights is not None, weights, folds[units], _indicators(table, others))
+    return _Problem(
+        codes, encoded.class_weights is not None, weights, folds[groups], _indicators(table, others)
+    )
 
 
 def _indicators(table: Table, columns: list[int]) -> sparse.csr_array:
@@ -158,25 +160,25 @@ def _indicators(table: Table, columns: list[int]) -> sparse.csr_array:
 
 
 def _cross_fit(
-    features: sparse.csr_array, task: _Task, random: np.random.Generator, threads: int
+    features: sparse.csr_array, problem: _Problem, random: np.random.Generator, threads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     """Give the folds' mean weights and offsets, the out-of-fold scores, and whether those are useful."""
-    joint, width = sparse.hstack([features, task.others], "csr"), features.shape[1]
-    folds = range(task.folds.max() + 1)
-    cost, randoms = _choose_cost(joint, task, random), random.spawn(len(folds))
+    joint, width = sparse.hstack([features, problem.others], "csr"), features.shape[1]
+    folds = range(problem.folds.max() + 1)
+    cost, randoms = _choose_cost(joint, problem, random), random.spawn(len(folds))
     fitted: dict[int, np.ndarray] = {}
 
     def fit(fold: int) -> None:
-        costs = cost * task.sample_weights * (task.folds != fold)
-        fitted[fold] = fit_linear(joint, task.codes, costs, task.is_classes, randoms[fold])
+        costs = cost * problem.sample_weights * (problem.folds != fold)
+        fitted[fold] = fit_linear(joint, problem.codes, costs, problem.is_classes, randoms[fold])
 
     run_tasks(fit, folds, threads)
-    usual_others = np.asarray(task.others.mean(axis=0), np.float32)
-    scores, residuals = np.empty(task.codes.shape, np.float32), np.empty(task.codes.shape, np.float32)
+    usual_others = np.asarray(problem.others.mean(axis=0), np.float32)
+    scores, residuals = np.empty(problem.codes.shape, np.float32), np.empty(problem.codes.shape, np.float32)
     for fold, weights in fitted.items():
-        rows = np.flatnonzero(task.folds == fold)
+        rows = np.flatnonzero(problem.folds == fold)
         scores[rows] = features[rows] @ weights[:width] + usual_others @ weights[width:]
-        residuals[rows] = task.codes[rows] - task.others[rows] @ weights[width:]
+        residuals[rows] = problem.codes[rows] - problem.others[rows] @ weights[width:]
     mean = sum((fitted[fold] for fold in folds[1:]), fitted[0]) / np.float32(len(folds))
     agreement = ((scores - scores.mean(axis=0)) * (residuals - residuals.mean(axis=0))).sum(axis=1)
     z = agreement.sum() / (np.linalg.norm(agreement) or 1)
@@ -184,16 +186,16 @@ def _cross_fit(
     return mean[:width], usual_others @ mean[width:], scores, bool(is_useful)
 
 
-def _choose_cost(features: sparse.csr_array, task: _Task, random: np.random.Generator) -> float:
+def _choose_cost(features: sparse.csr_array, problem: _Problem, random: np.random.Generator) -> float:
     """Weaken the regularisation for as long as that lowers the loss on some held-out folds."""
-    is_held = task.folds % 3 == 0
-    held, codes, best = features[is_held], task.codes[is_held], (np.inf, _COSTS[0])
+    is_held = problem.folds % 3 == 0
+    held, codes, best = features[is_held], problem.codes[is_held], (np.inf, _COSTS[0])
     for cost in _COSTS:
         weights = fit_linear(
-            features, task.codes, cost * task.sample_weights * ~is_held, task.is_classes, random
+            features, problem.codes, cost * problem.sample_weights * ~is_held, problem.is_classes, random
         )
-        errors = np.maximum(1 - codes * (held @ weights), 0) if task.is_classes else codes - held @ weights
-        if (loss := task.sample_weights[is_held] @ np.square(errors).sum(axis=1)) >= best[0]:
+        errors = np.maximum(1 - codes * (held @ weights), 0) if problem.is_classes else codes - held @ weights
+        if (loss := problem.sample_weights[is_held] @ np.square(errors).sum(axis=1)) >= best[0]:
             break
         best = loss, cost
     return best[1]

@@ -194,7 +194,7 @@ class DriftMonitor:
         self._counts: dict[int, Any] = {}
         self._examples: dict[int, np.ndarray] = {}
 
-    def see(self, queries: Table) -> "DriftMonitor":
+    def observe(self, queries: Table) -> "DriftMonitor":
         """Add a batch of queries to the counts."""
         if queries.shape[0] > _SAMPLED_ROWS:
             queries = queries.take(_sampled_rows(queries.shape[0]))

@@ -6,11 +6,8 @@ from nearkin.tables.columns import Table
 from nearkin.tables.duplicates import number_values
 
 _LEAK_SHARE = 0.97  # the strongest legitimate column known, odour in the mushroom data set, reaches 0.94
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = (
-    1000,
-    10_000,
-    500_000,
-)  # limits on the sample, which takes a few milliseconds
+# Limits on the sample, which takes a few milliseconds.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 1000, 10_000, 500_000
 _FEWEST_PAIRS = 30  # fewer may agree by chance
 _FEWEST_CONTRASTS = 15  # the fewest pairs of different classes that a random order must be expected to give
 _MOSTLY_EQUAL = 0.8  # if this share of adjacent pairs has equal values, the column holds codes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learning.metric_learning.training import FOLDS, Examples, learn_curves
-from nearkin.learning.robust import winsorised
+from nearkin.learning.robust import standardised, winsorised
 from nearkin.learning.splits import group_folds
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.runtime.warn import warn
@@ -30,11 +30,11 @@ class LearningSample(NamedTuple):
     rows: np.ndarray
     sample_weights: np.ndarray  # of `rows`, each summed over its duplicates
     distinct_rows: int  # the number with a sample weight above 0, in the sample or not
-    lone_rows: int  # those of them that are the only row of their class
+    singletons: int  # those of them that are the only row of their class
 
     def is_enough_to_learn(self, encoded: EncodedTargets) -> bool:
         targets = encoded.values[0, self.rows]
-        return self.distinct_rows - self.lone_rows >= _FEWEST_EXAMPLES and targets.min() < targets.max()
+        return self.distinct_rows - self.singletons >= _FEWEST_EXAMPLES and targets.min() < targets.max()
 
     @property
     def left_out_together(self) -> np.ndarray | None:
@@ -44,7 +44,7 @@ class LearningSample(NamedTuple):
         return self.duplicate_ids if self.duplicate_ids.max() + 1 < len(self.duplicate_ids) else None
 
 
-class CrossFit(NamedTuple):
+class LearnedMetric(NamedTuple):
     """The result of metric learning."""
 
     space: LearnedSpace
@@ -122,21 +122,19 @@ def draw_sample(
 ) -> LearningSample:
     """Merge duplicate rows, and sample up to _MOST_EXAMPLES of the distinct ones."""
     duplicate_ids = group_duplicates([table.columns[at] for at in columns], encoded.values[0])
-    sample_weights, firsts = (
-        np.bincount(duplicate_ids, encoded.sample_weights),
-        np.unique(duplicate_ids, return_index=True)[1],
-    )
+    sample_weights = np.bincount(duplicate_ids, encoded.sample_weights)
+    firsts = np.unique(duplicate_ids, return_index=True)[1]
     chosen = np.flatnonzero(sample_weights)
-    distinct_rows, lone_rows = len(chosen), 0
+    distinct_rows, singletons = len(chosen), 0
     if encoded.class_weights is not None:
-        lone_rows = int((np.bincount(encoded.values[0, firsts[chosen]].astype(np.intp)) == 1).sum())
+        singletons = int((np.bincount(encoded.values[0, firsts[chosen]].astype(np.intp)) == 1).sum())
     if groups is not None:
         groups = _ungroup_single_group_classes(groups[firsts[duplicate_ids]], duplicate_ids, encoded)
         groups = groups if np.ptp(groups[firsts[chosen]]) else None
     if len(chosen) > _MOST_EXAMPLES:
         chosen = np.sort(random.choice(chosen, _MOST_EXAMPLES, replace=False))
     return LearningSample(
-        duplicate_ids, groups, firsts[chosen], sample_weights[chosen], distinct_rows, lone_rows
+        duplicate_ids, groups, firsts[chosen], sample_weights[chosen], distinct_rows, singletons
     )
 
 
@@ -174,7 +172,7 @@ def learn_space(
     sample: LearningSample,
     random: np.random.Generator,
     threads: int,
-) -> CrossFit | None:
+) -> LearnedMetric | None:
     """Learn the metric, or give None where there is too little to learn from."""
     rows, targets = table.take(sample.rows), encoded.values[0, sample.rows]
     features = find_features(rows, columns)
@@ -182,21 +180,17 @@ def learn_space(
         return None
     sample_weights, classes = sample.sample_weights, 0
     if encoded.class_weights is None:
-        targets = winsorised(targets, targets)
-        targets = targets / np.abs(targets).max()
-        targets = (targets - targets.mean()) / targets.std()
+        targets = standardised(winsorised(targets, targets))
     else:
-        sample_weights, classes = (
-            sample_weights * encoded.class_weights[0][targets.astype(int)],
-            len(encoded.class_weights[0]),
-        )
+        classes = len(encoded.class_weights[0])
+        sample_weights = sample_weights * encoded.class_weights[0][targets.astype(int)]
     features = with_jumps(features, rows, targets, classes > 0, random)
     folds = assign_folds(sample, targets, random)
     groups = None if sample.groups is None else sample.groups[sample.rows]
     positions = knot_positions(features, table)
     examples = Examples(positions[sample.rows], targets, classes, sample_weights, groups, folds[sample.rows])
     curves = learn_curves(knot_layout(features, examples.positions), examples, random, threads)
-    return CrossFit(
+    return LearnedMetric(
         LearnedSpace(features, curves.mean(axis=0), curves), folds.astype(np.uint8), positions, examples
     )
 

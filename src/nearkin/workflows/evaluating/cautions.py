@@ -13,7 +13,7 @@ from nearkin.workflows.evaluating.wording import (
     duplicates_in_words,
     other_split_in_words,
 )
-from nearkin.workflows.row_groups import as_numbers, times_in
+from nearkin.workflows.row_groups import times_as_numbers, times_in
 from nearkin.workflows.splitting import numbered
 
 # Accuracy hides the rare classes where one class has _DOMINANT of the rows, and _MISSED of the others' rows
@@ -63,7 +63,7 @@ def _poor_pixels(fold: Fold, result: dict[str, Any]) -> list[str]:
 def _early_times(train: Dataset, test: Dataset) -> list[str]:
     if train.times is None:
         return []
-    is_later = times_in(test, train.times.name) > as_numbers(train.times).max()
+    is_later = times_in(test, train.times.name) > times_as_numbers(train.times).max()
     if not (rows := int((~is_later).sum())):
         return []
     return [

@@ -11,7 +11,7 @@ from nearkin.predictors.explaining import explain
 from nearkin.predictors.scaled_importances import can_shuffle
 from nearkin.runtime.arrays import shares_of
 from nearkin.workflows.evaluating.folds import Fold
-from nearkin.workflows.evaluating.outcomes import Outcomes, sample
+from nearkin.workflows.evaluating.outcomes import Outcomes, sample_positions
 
 _SHUFFLED_ROWS = 2000  # for each column; a small test set is shuffled several times over
 _FEWEST_ROWS = 300
@@ -41,7 +41,7 @@ def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
     rows = min(_SHUFFLED_ROWS, int(_WORK / (first.predictor.size * width**2)))
     if rows >= _FEWEST_ROWS and width <= _MOST_SHUFFLED_COLUMNS and len(outcomes) > 1:
         return "shuffled", _permutation_importances(outcomes, rows).clip(0)
-    some = first.test.take(sample(len(first.test), _EXPLAINED_ROWS))
+    some = first.test.take(sample_positions(len(first.test), _EXPLAINED_ROWS))
     terms = np.mean([it.usual_terms for it in explain(first.predictor, first.inputs(some))], 0).clip(0)
     return "distance", shares_of(terms)
 
@@ -49,7 +49,7 @@ def feature_importances(outcomes: Outcomes) -> tuple[Method, np.ndarray]:
 def _permutation_importances(outcomes: Outcomes, count: int) -> np.ndarray:
     """How much the error grows when a column's values are replaced by those of random training rows."""
     random = np.random.default_rng(0)
-    rows = np.tile(sample(len(outcomes), count), max(1, min(20, count // len(outcomes))))
+    rows = np.tile(sample_positions(len(outcomes), count), max(1, min(20, count // len(outcomes))))
     parts = []
     for fold, data, own in outcomes.by_fold(rows):
         frame, donors = data.X, fold.train.X[random.integers(len(fold.train), size=len(own))]
@@ -64,7 +64,7 @@ def _permutation_importances(outcomes: Outcomes, count: int) -> np.ndarray:
 
 def _pixel_importances(outcomes: Outcomes, fold: Fold) -> np.ndarray:
     count = max(20, _PICTURED_VALUES // math.prod(fold.train.X.shape[1:]))
-    data = fold.train.take(sample(len(fold.train), count))
+    data = fold.train.take(sample_positions(len(fold.train), count))
     spread = _spread_between_groups(outcomes, np.nan_to_num(np.asarray(data.X, np.float32)), data.y)
     return spread.reshape(*spread.shape[:2], -1).sum(axis=2)
 

@@ -15,8 +15,8 @@ from nearkin.workflows.evaluating.related_rows import Suspects, neighbors_share
 from nearkin.workflows.fitting import fit_dataset
 from nearkin.workflows.options import Learning, Sampling, Testing
 
-# A second score is shown if the loss grows by this share of a constant answer's loss, and beyond chance.
-_LEAST_RISE, _CHANCE = 0.1, 2.5
+# A second score is shown if the loss grows by this share of a constant answer's loss, and significantly.
+_LEAST_RISE, _STANDARD_ERRORS = 0.1, 2.5
 _FEWEST_ROWS = 20
 
 
@@ -25,8 +25,8 @@ def other_splits(
 ) -> list[dict[str, Any]]:
     """The `other_splits` of the JSON, with at most one column of each kind."""
     data, splits, found = suspects.data, [], []
-    for cells, likeness in suspects.ids:
-        if likeness or neighbors_share(cells, data, usual[0]):
+    for cells, correlation in suspects.ids:
+        if correlation or neighbors_share(cells, data, usual[0]):
             splits.append(("group", cells.name, replace(data, groups=cells)))
             break
     if suspects.time is not None:
@@ -64,4 +64,4 @@ def _is_much_worse(other: pl.DataFrame, usual: pl.DataFrame, classifying: bool) 
         after, before = (np.abs((it["true"] - it["predicted"]).to_numpy()) / unit for it in (other, usual))
         rise, constant = np.mean(after**2) - np.mean(before**2), np.var(true.to_numpy() / unit)
     error = np.sqrt(after.var() / len(after) + before.var() / len(before))
-    return bool(rise > _LEAST_RISE * constant and after.mean() - before.mean() > _CHANCE * error)
+    return bool(rise > _LEAST_RISE * constant and after.mean() - before.mean() > _STANDARD_ERRORS * error)

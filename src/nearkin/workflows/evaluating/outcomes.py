@@ -52,7 +52,7 @@ class Outcomes:
                 yield fold, fold.test.take(own - start), own
 
 
-def sample(size: int, most: int) -> np.ndarray:
+def sample_positions(size: int, most: int) -> np.ndarray:
     """At most so many of the positions below `size`, in order, and the same each time."""
     if size <= most:
         return np.arange(size)
@@ -72,7 +72,7 @@ def rank_mistakes(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, int]:
     rows = np.flatnonzero(outcomes.true != outcomes.predicted)
     count, severities = len(rows), np.abs(outcomes.predicted - outcomes.true, dtype=np.float64)
     if outcomes.classifying:
-        rows = rows[sample(count, _RANKED)]
+        rows = rows[sample_positions(count, _RANKED)]
         for start in range(0, len(rows), _RANKED_AT_A_TIME):
             for fold, data, own in outcomes.by_fold(rows[start : start + _RANKED_AT_A_TIME]):
                 probabilities = fold.predictor.predict_proba(fold.query(data))

@@ -1,6 +1,8 @@
-"""Finds the columns by which test rows may be related to training rows: a repeating id, or a time.
+"""Finds the columns that may leak between test rows and training rows: a repeating id, or a time.
 
-These are quick checks on a sample. They spare most tables the second fit of `other_splits`.
+Such a column is suspect if the rows that it relates have similar targets. *Correlation* here is an intraclass
+correlation, from absolute differences. These are quick checks on a sample, which spare most tables the second
+fit of `other_splits`.
 """
 
 from contextlib import suppress
@@ -16,22 +18,24 @@ from nearkin.tables.diagnostics.ids import is_named_as_id, names_an_entity, word
 from nearkin.tables.parsing.infer import infer_column
 from nearkin.tables.parsing.raw_column import RawColumn
 from nearkin.workflows.evaluating.folds import Fold
-from nearkin.workflows.evaluating.outcomes import sample
-from nearkin.workflows.row_groups import as_numbers
+from nearkin.workflows.evaluating.outcomes import sample_positions
+from nearkin.workflows.row_groups import times_as_numbers
 from nearkin.workflows.splitting import group_names, numbered
 
 _SAMPLED_ROWS, _SEARCHED_ROWS = 10_000, 200
 _WIDEST = 200  # in a wider table, a column of numbers is checked only if its name suggests it
 _OTHER_TYPES = pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime  # that an id or a time may have
 _FEWEST_PAIRS = 20
-_LEAST_LIKENESS = 0.05
-_LEAST_LIKENESS_OF_NUMBERS = 0.3  # not named as ids. Near-duplicate rows give a measurement up to 0.25
-_CHANCE = 3  # standard errors
-# A column with fewer values is an ordinary category: if it is named as an id, if another column is almost
-# constant for each of its values, and otherwise. The last is more than the weeks of a year, or the US states.
-_FEWEST_NAMED, _FEWEST_DESCRIBED, _FEWEST_UNNAMED = 8, 20, 61
+_LEAST_CORRELATION = 0.05
+# For numbers that are not named as ids. Near-duplicate rows alone give a measurement up to 0.25.
+_LEAST_CORRELATION_OF_NUMBERS = 0.3
+_STANDARD_ERRORS = 3  # by which a correlation must exceed 0
+# The fewest distinct values of an id. A column with fewer is an ordinary category.
+_FEWEST_NAMED = 8  # if it is named as an id
+_FEWEST_DESCRIBED = 20  # if another column is almost constant for each of its values
+_FEWEST_UNNAMED = 61  # otherwise: more than the weeks of a year, or the US states
 _LARGEST_GROUP, _MOST_DISTINCT = 0.3, 0.75  # of the rows
-_ALMOST_CONSTANT = 0.95  # a likeness
+_ALMOST_CONSTANT = 0.95  # a correlation
 _FEWEST_TIMES = 5
 _TIME_WORDS, _YEAR_WORDS = {"date", "datetime", "timestamp", "unixtime"}, {"year", "yr", "season"}
 _TIME_UNITS = {"t", "ts", "at", "time", "epoch", "hour", "day", "week", "month", "quarter", "period", "step"}
@@ -41,12 +45,12 @@ _YEARS, _YYYYMMDD, _UNIX_SECONDS, _UNIX_MILLISECONDS = (1800, 2200), (1.9e7, 2.1
 
 class Suspect(NamedTuple):
     cells: pl.Series
-    likeness: float  # of the targets of rows that the column relates
+    correlation: float  # of the targets of rows that the column relates
 
 
 class Suspects(NamedTuple):
     data: Dataset
-    ids: list[Suspect]  # those named as ids first, and then by their likeness
+    ids: list[Suspect]  # those named as ids first, and then by their correlation
     time: pl.Series | None
 
 
@@ -69,18 +73,18 @@ def find_suspects(data: Dataset) -> Suspects | None:
         if data.groups is not None and cells.name == data.groups.name:
             continue
         if (parsed := _as_times(cells, data)) is not None:
-            order = np.argsort(as_numbers(parsed[rows]), kind="stable")
+            order = np.argsort(times_as_numbers(parsed[rows]), kind="stable")
             times.append(
-                Suspect(parsed, _likeness(targets, _adjacent(order), _adjacent(np.arange(len(rows)))))
+                Suspect(parsed, _correlation(targets, _adjacent(order), _adjacent(np.arange(len(rows)))))
             )
         elif (
             data.groups is None
-            and (likeness := _likeness_as_id(cells[rows], targets, features, hashes)) is not None
+            and (correlation := _correlation_as_id(cells[rows], targets, features, hashes)) is not None
         ):
-            ids.append(Suspect(cells, likeness))
+            ids.append(Suspect(cells, correlation))
     ids = [it for it in ids if it.cells.n_unique() <= _MOST_DISTINCT * len(data)]
-    ids.sort(key=lambda suspect: (not _is_id_name(suspect.cells), -suspect.likeness))
-    time = max((it for it in times if it.likeness), key=lambda suspect: suspect.likeness, default=None)
+    ids.sort(key=lambda suspect: (not _is_id_name(suspect.cells), -suspect.correlation))
+    time = max((it for it in times if it.correlation), key=lambda suspect: suspect.correlation, default=None)
     return Suspects(data, ids, time.cells if time else None) if ids or time else None
 
 
@@ -91,7 +95,7 @@ def neighbors_share(cells: pl.Series, data: Dataset, fold: Fold) -> bool:
     """
     if fold.predictor.size != len(fold.train):  # prototypes are no rows
         return False
-    test = fold.test.take(sample(len(fold.test), _SEARCHED_ROWS))
+    test = fold.test.take(sample_positions(len(fold.test), _SEARCHED_ROWS))
     nearest = fold.predictor.nearest(fold.predictor.read(fold.inputs(test)), 1).rows[:, 0]
     own, theirs = (group_names(cells[_rows_in(data, part)]) for part in (test, fold.train.take(nearest)))
     shared = ((own == theirs) & (own != "")).to_numpy().mean()
@@ -153,10 +157,10 @@ def _counts_time(numbers: pl.Series, words: set[str]) -> bool:
     return False
 
 
-def _likeness_as_id(
+def _correlation_as_id(
     cells: pl.Series, targets: np.ndarray, features: pl.DataFrame, hashes: np.ndarray
 ) -> float | None:
-    """For rows in random order: the likeness of the targets that share a value. None if it is no id."""
+    """The correlation of targets that share a value, or None if it is no id. The rows come shuffled."""
     named, is_number, filled = _is_id_name(cells), cells.dtype.is_numeric(), cells.drop_nulls()
     distinct = filled.n_unique()
     if not (_FEWEST_NAMED if named else _FEWEST_DESCRIBED) <= distinct <= len(filled) - _FEWEST_PAIRS:
@@ -168,7 +172,7 @@ def _likeness_as_id(
     adjacent, is_equal = _adjacent(rows[order]), np.diff(codes[order]) == 0
     pairs, others = adjacent[:, is_equal], _adjacent(rows)
     if named:
-        return _likeness(targets, pairs, others)
+        return _correlation(targets, pairs, others)
     # The inverse Simpson index: a count of the values, in which rare ones count for little.
     if (effective := len(codes) ** 2 / np.square(np.bincount(codes)).sum()) < _FEWEST_DESCRIBED:
         return None
@@ -176,18 +180,18 @@ def _likeness_as_id(
         pairs = pairs[:, hashes[pairs[0]] != hashes[pairs[1]]]
     if is_number:  # close values of a measurement have similar targets too, and those of an id do not
         others = adjacent[:, ~is_equal]
-    likeness = _likeness(targets, pairs, others)
-    if is_number and likeness < _LEAST_LIKENESS_OF_NUMBERS:
+    correlation = _correlation(targets, pairs, others)
+    if is_number and correlation < _LEAST_CORRELATION_OF_NUMBERS:
         return None
     is_id = effective >= _FEWEST_UNNAMED or any(
-        _likeness(it.rank().fill_null(0).to_numpy(), pairs, others) > _ALMOST_CONSTANT
+        _correlation(it.rank().fill_null(0).to_numpy(), pairs, others) > _ALMOST_CONSTANT
         for it in features
         if it.dtype.is_float() and it.name != cells.name
     )
-    return likeness if is_id else None
+    return correlation if is_id else None
 
 
-def _likeness(values: np.ndarray, pairs: np.ndarray, others: np.ndarray) -> float:
+def _correlation(values: np.ndarray, pairs: np.ndarray, others: np.ndarray) -> float:
     """By what share the values differ less within `pairs` of rows than within `others`. 0 if by chance."""
     if min(pairs.shape[1], others.shape[1] + 1) < _FEWEST_PAIRS:
         return 0.0
@@ -196,4 +200,8 @@ def _likeness(values: np.ndarray, pairs: np.ndarray, others: np.ndarray) -> floa
         for first, second in (values[pairs], values[others])
     )
     gap, error = far.mean() - near.mean(), np.sqrt(far.var() / len(far) + near.var() / len(near))
-    return float(gap / far.mean()) if gap > max(_CHANCE * error, _LEAST_LIKENESS * far.mean()) else 0.0
+    return (
+        float(gap / far.mean())
+        if gap > max(_STANDARD_ERRORS * error, _LEAST_CORRELATION * far.mean())
+        else 0.0
+    )

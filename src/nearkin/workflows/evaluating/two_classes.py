@@ -20,9 +20,9 @@ class Decision(NamedTuple):
     """The result of answering the positive class from a probability of `threshold` up."""
 
     threshold: float
-    found: int
-    missed: int
-    false_alarms: int
+    true_positives: int
+    false_negatives: int
+    false_positives: int
     precision: float | None  # None where no row reaches the threshold
     recall: float
     f1: float
@@ -71,13 +71,15 @@ class TwoClasses:
 
     def roc_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The false and the true positive rate, as the threshold falls."""
-        found, false_alarms = self._counts
-        return np.append(0, false_alarms / false_alarms[-1]), np.append(0, found / found[-1])
+        true_positives, false_positives = self._counts
+        return np.append(0, false_positives / false_positives[-1]), np.append(
+            0, true_positives / true_positives[-1]
+        )
 
     def precision_recall_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The recall and the precision, as the threshold falls."""
-        found, false_alarms = self._counts
-        return found / found[-1], found / (found + false_alarms)
+        true_positives, false_positives = self._counts
+        return true_positives / true_positives[-1], true_positives / (true_positives + false_positives)
 
     def calibration_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean probability and the share of positive rows, in bins of about equally many rows."""
@@ -92,17 +94,17 @@ class TwoClasses:
         return [self._decision(threshold, self.probabilities >= threshold) for threshold in _THRESHOLDS]
 
     def _decision(self, threshold: float, answers: np.ndarray) -> Decision:
-        found, positives, claimed = (
+        true_positives, positives, predicted_positives = (
             int(marks.sum()) for marks in (answers & self.is_positive, self.is_positive, answers)
         )
         return Decision(
             threshold,
-            found,
-            missed=positives - found,
-            false_alarms=claimed - found,
-            precision=found / claimed if claimed else None,
-            recall=found / positives,
-            f1=2 * found / (positives + claimed),
+            true_positives,
+            false_negatives=positives - true_positives,
+            false_positives=predicted_positives - true_positives,
+            precision=true_positives / predicted_positives if predicted_positives else None,
+            recall=true_positives / positives,
+            f1=2 * true_positives / (positives + predicted_positives),
             accuracy=float(np.mean(answers == self.is_positive)),
         )
 

@@ -8,7 +8,7 @@ from nearkin.images.index import ImageIndex
 from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.workflows.evaluating.folds import Fold
-from nearkin.workflows.evaluating.outcomes import Outcomes, sample
+from nearkin.workflows.evaluating.outcomes import Outcomes, sample_positions
 
 _ROWS = 5000
 _MOST_NEIGHBORS_IN_MEMORY = 2_000_000
@@ -35,7 +35,7 @@ def validation_curve(outcomes: Outcomes) -> ValidationCurve | None:
     used = [k for k in used if k <= most]
     ks = tuple(sorted({*np.geomspace(1, most, _STEPS).round().astype(int).tolist(), *used}))
     count = max(1, min(_ROWS, _MOST_NEIGHBORS_IN_MEMORY // most))
-    rows = sample(len(outcomes), count)
+    rows = sample_positions(len(outcomes), count)
     by_fold = outcomes.by_fold(rows)
     parts = [_losses(outcomes, it, it.query(data), outcomes.true[own], ks) for it, data, own in by_fold]
     lines = {"tested": np.concatenate(parts).mean(axis=0)}
@@ -43,7 +43,7 @@ def validation_curve(outcomes: Outcomes) -> ValidationCurve | None:
     # So would the rest of a row's group.
     plain = folds[0].predictor.kind.name.startswith("KNeighbors")
     if len(folds) == 1 and plain and folds[0].predictor.targets.groups is None:
-        fold, own = folds[0], sample(len(folds[0].train), count)
+        fold, own = folds[0], sample_positions(len(folds[0].train), count)
         true = outcomes.encode(fold.train.take(own).y)
         lines["left-out"] = _losses(outcomes, fold, fold.predictor.query(None, own), true, ks).mean(axis=0)
     return ValidationCurve(np.array(ks), lines, used, len(rows))

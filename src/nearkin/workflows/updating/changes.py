@@ -19,7 +19,7 @@ from nearkin.predictors.row_labels import join_labels
 from nearkin.predictors.vote import with_feasible_k
 from nearkin.tables.diagnostics.warnings import WildTargetWarning
 from nearkin.tables.parsing.categories import respellings, usual_spellings
-from nearkin.workflows.estimator_choice import spread
+from nearkin.workflows.estimator_choice import variance_params
 from nearkin.workflows.explaining import row_names
 from nearkin.workflows.inputs import inputs_for
 from nearkin.workflows.loading import wild_target_notes
@@ -120,7 +120,7 @@ def _remove_matching(model: "Model", data: Dataset, key: Key) -> tuple["Model", 
 def _retuned(model: "Model") -> "Model":
     predictor, params = model.predictor, model.predictor.params
     if model.options and params.metric_params:  # `fit` computed them from the training rows
-        metric_params = spread(predictor.training_rows, params.metric)
+        metric_params = variance_params(predictor.training_rows, params.metric)
         predictor = predictor.with_params(params._replace(metric_params=metric_params))
     return replace(model, predictor=updates.retune(predictor))
 
