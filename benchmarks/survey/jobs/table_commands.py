@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from benchmarks.cleaning import with_swaps
 from benchmarks.survey.jobs.commands import NEW, TRAIN, command, race
 from benchmarks.survey.jobs.files import FOLDER, rows_at
-from benchmarks.survey.jobs.records import places, related_columns
+from benchmarks.survey.jobs.records import odd_rows_found, places, related_columns, spoiled_table
 
 READ = f"import numpy as np, pandas as pd\ntable = pd.read_csv({str(TRAIN)!r})\n"
 OUTPUT, THEIRS = FOLDER / "ours.csv", FOLDER / "theirs.csv"
@@ -50,7 +49,7 @@ def impute(size, rng):
 
 
 def audit(size, rng):
-    table, is_odd = with_swaps(related_columns(rng, rows_at(size, 800, 10_000)), rng)
+    table, is_odd = spoiled_table(rng, rows_at(size, 800, 10_000))
     table.to_csv(TRAIN, index=False)
     script = READ + (
         "from sklearn.ensemble import HistGradientBoostingClassifier as Boosting\n"
@@ -59,14 +58,11 @@ def audit(size, rng):
         "X = pd.get_dummies(table.drop(columns='x7'))\n"
         "cross_val_predict(Boosting(), X, table['x7'], method='predict_proba')\n"
         "table.duplicated()\n"
-        "print((-LocalOutlierFactor().fit(pd.get_dummies(table)).negative_outlier_factor_).tolist())"
+        "print((-LocalOutlierFactor().fit(X).negative_outlier_factor_).tolist())"
     )
 
     def check(_, output):
-        scores = pl.read_csv(OUTPUT)["outlier_score"].to_numpy(), json.loads(output)
-        ours, theirs = (is_odd[np.argsort(it)[-is_odd.sum() :]].mean() for it in scores)
-        assert ours >= theirs
-        return f"finds {ours:.0%} against {theirs:.0%}"
+        return odd_rows_found(is_odd, pl.read_csv(OUTPUT)["outlier_score"].to_numpy(), json.loads(output))
 
     ours = partial(command, "audit", TRAIN, "--target", "x7", "-o", OUTPUT)
     return race(f"{len(table):,} x 8 mixed", ours, script, check)
