@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from nearkin.simd.boxes import BRANCHES, LEAF_ROWS, box_difference
 from nearkin.simd.emit import F32, I32, I64, Code, Value, Variable
-from nearkin.simd.tile import BRANCHES, LEAF_ROWS, Floats, box_difference
+from nearkin.simd.tile import Floats
 
 MOST_NUMBERS = 8192  # of rows that one packet can meet; more would leave a score too few bits
 NUMBER_MASK = MOST_NUMBERS - 1

@@ -39,10 +39,11 @@ from nearkin.search.engine.strategy import (
     Task,
 )
 from nearkin.search.index import Neighbors
+from nearkin.simd.boxes import BRANCHES, LEAF_ROWS, BoxFitter, BoxScores
 from nearkin.simd.intrinsics import address_of, call, prefetch, take_smallest
 from nearkin.simd.isa import InstructionSet
 from nearkin.simd.routine import aligned_empty, compiled
-from nearkin.simd.tile import BRANCHES, HIT, LEAF_ROWS, BoxFitter, BoxScores, Floats, Tile
+from nearkin.simd.tile import HIT, Floats, Tile
 
 _CACHED_BYTES = 900 << 10  # a smaller tree stays in the cache, in whatever order the queries come
 _SPARE_BYTES = 32 << 20  # for codes that are needed only briefly

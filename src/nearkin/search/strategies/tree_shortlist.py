@@ -23,10 +23,11 @@ from nearkin.search.engine.collector import (
 from nearkin.search.engine.kd_order import kd_order
 from nearkin.search.engine.strategy import DenseSearcher, Outcome, Searcher, Task
 from nearkin.search.strategies.tree import KdTree, TreeSearcher
+from nearkin.simd.boxes import BRANCHES
 from nearkin.simd.intrinsics import address_of, call, float_from_bits, prefetch
 from nearkin.simd.routine import address, aligned_empty, compiled
 from nearkin.simd.shortlist import LAST_KEY, MOST_NUMBERS, NUMBER_MASK, PacketDescent
-from nearkin.simd.tile import BRANCHES, Interleave
+from nearkin.simd.tile import Interleave
 
 _LARGEST_K = 48  # every row that enters a shortlist is compared with all of it
 _SPARE_ENTRIES = 2  # beyond those that are verified, to show that the next rows are farther
