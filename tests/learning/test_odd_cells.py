@@ -27,7 +27,7 @@ def test_wrong_cells_are_flagged_with_their_expected_values(monkeypatch, referen
     assert found.columns[[small, other, large]].tolist() == [2, 3, 4]
     assert found.scores[other] > np.quantile(found.scores, 0.98)
     truth = [pytest.approx(parcels()["price"][small], rel=0.1), "small", pytest.approx(300, rel=0.1)]
-    assert found.expected[[small, other, large]].tolist() == truth
+    assert [frame.iat[found.expected[it], found.columns[it]] for it in (small, other, large)] == truth
     assert (found.neighbors != np.arange(len(frame))[:, None]).all()
     assert np.abs(frame["side"][found.neighbors[small]] - frame["side"][small]).max() < 3
 

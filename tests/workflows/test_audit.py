@@ -156,6 +156,12 @@ def test_equal_rows_by_chance_are_no_duplicates_unless_their_id_is_equal_too():
     assert clusters_of(nearkin.audit(table[[*range(ROWS), 7]])) == [[8, ROWS + 1]]
 
 
+def test_the_expected_value_is_spelt_as_its_column_is():
+    rows = [{"size": at % 3, "price": f"{at % 3 + 1},50 €"} for at in range(90)]
+    rows[3]["price"] = "1.500,00 €"
+    assert nearkin.audit(rows).outliers.select("value", "expected").rows() == [("1.500,00 €", "1,50 €")]
+
+
 def test_an_impossible_latitude_is_a_finding():
     places = pl.DataFrame(np.random.default_rng(3).normal(45, 1, (100, 2)), ["lat", "lon"])
     places[9, "lat"] = 451.0

@@ -167,13 +167,46 @@ def test_a_file_comes_back_as_it_was_written(tmp_path):
     [
         "1,10\n2,20\n1,{}\n2,20\n1,10\n",
         '"",a,b\n0,1,10\n1,2,20\n2,1,{}\n3,1,10\n',
+        'a,a,"",b\n1,5,x,10\n2,6,y,20\n1,5,x,{}\n1,5,x,10\n',
         "n,a,b\n,,\nx,1,10\nx,1,{}\nTotal,2,\n",
     ],
-    ids=["no header", "saved index", "totals"],
+    ids=["no header", "saved index", "odd names", "totals"],
 )
 def test_the_frame_of_a_file_stays(tmp_path, text):
     (tmp_path / "in.csv").write_text(text.format(""))
     assert run(tmp_path / "in.csv").stdout == text.format(10)
+
+
+def test_a_file_with_types_keeps_them(tmp_path):
+    columns = {
+        "time": [datetime.time(8 + it) for it in LEVELS],
+        "span": [datetime.timedelta(int(it)) for it in LEVELS],
+        "grade": pl.Series(np.array(["=a", "b", "c"])[LEVELS]).cast(pl.Enum(["c", "b", "=a"])),
+        "moment": pl.Series(LEVELS).cast(pl.Datetime("ms", "Asia/Tokyo")),
+        "digits": LEVELS.astype(str),
+    }
+    whole = pl.DataFrame(columns)
+    gaps = pl.DataFrame([it.clone().scatter(at, None) for at, it in enumerate(whole.drop("grade"))])
+    gaps = gaps.insert_column(2, whole["grade"])
+    gaps.write_parquet(tmp_path / "in.parquet")
+    run(tmp_path / "in.parquet", "-o", tmp_path / "out.parquet")
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), whole)
+    assert run(tmp_path / "in.parquet").stdout.splitlines()[1].startswith("08:00:00,0:00:00,'=a,")
+    gaps.select("grade", "digits").write_ndjson(tmp_path / "in.jsonl")
+    assert_frame_equal(nearkin.impute(tmp_path / "in.jsonl").select("digits"), whole.select("digits"))
+
+
+@pytest.mark.parametrize("fill", FILLERS)
+def test_codes_are_not_averaged_and_a_phone_number_is_not_lent(fill):
+    columns = {
+        "zip code": np.array([10115, 50667, 80331, 10115, 80331, 10115])[np.arange(90) % 6],
+        "branch": np.array(["01067", "50667", "80331", "01067", "80331", "01067"])[np.arange(90) % 6],
+        "Phone": 5_550_000 + np.arange(90) ** 2,
+        "reach": [f"0171{it**2:07}" for it in range(90)],
+    }
+    frame = pl.DataFrame(columns)
+    filled = fill(pl.concat([frame, frame.clear(1)]))
+    assert filled.row(-1) == (10115, "01067", None, None)
 
 
 def test_options_name_markers_and_columns():

@@ -54,10 +54,11 @@ class Destination:
         return self.is_default and sys.stdout.isatty()
 
     def write_like(self, source: RawTable) -> None:
-        """Write the cells of a text file back as they came: with its separator, and no new header."""
+        """Keep a table's header, and write the cells of a text file back as they came, with its separator."""
+        self._csv_options = {"names": source.header if source.named else ()}
         if source.layout.get("format") != "text":
             return
-        self._csv_options = {"header": source.named, "guarded": False}
+        self._csv_options |= {"header": source.named, "guarded": False}
         if self._writer is writers.write_csv and source.layout.get("separator") in _KEPT_SEPARATORS:
             self._csv_options["separator"] = _KEPT_SEPARATORS[source.layout["separator"]]
 

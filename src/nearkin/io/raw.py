@@ -53,10 +53,16 @@ class RawTable:
     stored: dict[str, pl.Series] = field(default_factory=dict)
     # By position in the file, what is wrong with each row that could not be split into the table's columns.
     malformed: dict[int, str] = field(default_factory=dict)
+    # For writing the table back: the names as they were written, and the columns whose type the file states.
+    header: Sequence[str] = ()
+    originals: dict[str, pl.Series] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        stored = {name: mask[rows] for name, mask in self.stored.items()}
-        return replace(self, cells=self.cells[rows], places=self.places.take(rows), stored=stored)
+        stored, originals = (
+            {name: it[rows] for name, it in columns.items()} for columns in (self.stored, self.originals)
+        )
+        places = self.places.take(rows)
+        return replace(self, cells=self.cells[rows], places=places, stored=stored, originals=originals)
 
     def malformed_rows(self) -> np.ndarray:
         """A mask of the rows that are `malformed`."""
@@ -110,4 +116,5 @@ def join_batches(batches: list[RawTable]) -> RawTable:
         parsed=frozenset().union(*(batch.parsed for batch in batches)),
         malformed={at: fault for batch in batches for at, fault in batch.malformed.items()},
         notes=list(dict.fromkeys(note for batch in batches for note in batch.notes)),
+        originals={},
     )

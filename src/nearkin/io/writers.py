@@ -3,7 +3,7 @@
 import codecs
 import io
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -37,11 +37,12 @@ def write_csv(
     with_bom: bool = False,
     header: bool = True,
     guarded: bool = True,
+    names: Sequence[str] = (),
 ) -> None:
     """With semicolons, numbers get a decimal comma, as the spreadsheets that want those do.
 
     `with_bom` puts a byte order mark before a first batch that is not ASCII. Excel needs it.
-    If `guarded`, a spreadsheet takes no cell for a formula.
+    If `guarded`, a spreadsheet takes no cell for a formula. `names` replace the first columns' names.
     """
     guard = _as_text if guarded else pl.Series.clone
     for number, batch in enumerate(batches):
@@ -49,8 +50,8 @@ def write_csv(
         # Polars writes to memory, so that a failed write raises a plain OSError.
         text = io.BytesIO()
         if number == 0 and header:
-            names = guard(pl.Series(batch.columns)).to_frame().transpose()
-            names.write_csv(text, include_header=False, separator=separator)
+            titles = guard(pl.Series([*names, *batch.columns[len(names) :]])).to_frame().transpose()
+            titles.write_csv(text, include_header=False, separator=separator)
         cells.write_csv(text, include_header=False, separator=separator, decimal_comma=separator == ";")
         if with_bom and number == 0 and not text.getvalue().isascii():
             file.write(codecs.BOM_UTF8)
@@ -59,8 +60,9 @@ def write_csv(
 
 
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:
-    """Lists, records and bytes as text, which is all that CSV can hold."""
-    odd = batch.select(cs.nested() | cs.binary())
+    """Lists, records, bytes, times and categories as text, which CSV can hold and the guard can see."""
+    batch = batch.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
+    odd = batch.select(cs.nested() | cs.binary() | cs.duration() | cs.by_dtype(pl.Time))
     return batch.with_columns(
         pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
         for cells in odd

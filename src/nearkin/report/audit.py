@@ -68,8 +68,9 @@ def _clusters(table: AuditedTable, check: Findings) -> list[Exhibit]:
 def _exhibit(
     table: AuditedTable, title: str, aside: str, rows: Any, marked: list[str], lead: bool
 ) -> Exhibit:
-    """The `marked` columns are never cut off. With `lead`, they come first."""
-    columns = list(dict.fromkeys([*marked, *table.cells.columns]))[:_SHOWN_COLUMNS]
+    """The `marked` columns are never cut off. With `lead`, they come first, and then the compared ones."""
+    compared = table.data.schema.feature_names if lead else []
+    columns = list(dict.fromkeys([*marked, *compared, *table.cells.columns]))[:_SHOWN_COLUMNS]
     columns = columns if lead else sorted(columns, key=table.cells.columns.index)
     shown = table.cells.select(table.cells[name] for name in columns)[np.asarray(rows)]
     cells = [[text.cell(column[at], 15).strip() for column in shown] for at in range(len(rows))]

@@ -9,10 +9,10 @@ import polars as pl
 from nearkin.io.errors import option, shown
 from nearkin.io.formats.frames import is_pandas
 from nearkin.io.formats.trimming import empty_rows
-from nearkin.io.names import unnamed
 from nearkin.io.options import ReadOptions
 from nearkin.io.roles import saved_index
 from nearkin.io.totals import without_totals
+from nearkin.predictors.cleaning.column_models import OWN_CODES, holds_own_codes
 from nearkin.predictors.cleaning.filling import usual_spellings
 from nearkin.predictors.cleaning.imputer import Imputer, held_out_errors
 from nearkin.runtime.threads import thread_count
@@ -93,8 +93,6 @@ class Filled:
             cells.gather(self.sources[name]) if name in self.sources else cells
             for name, cells in zip(names, polars_columns(self.side, names, typed), strict=True)
         ]
-        if not typed and self.side.table.named and columns[0].name == unnamed(0):
-            columns[0] = columns[0].alias("")  # which says that it is a saved index
         return pl.DataFrame({it.name: it for it in columns} | marks)
 
     def to_pandas(self) -> Any:
@@ -127,10 +125,7 @@ def fill_cells(data: Any, **options: Any) -> Filled:
     filling, layout = grouped(options, Filling, Layout)
     check_switches(mark=filling.mark)
     seed = Sampling(seed=filling.seed).seed
-    if layout.skip_bad_rows or layout.labels:
-        raise ValueError(
-            f"impute keeps every row of a table. Drop {option('skip_bad_rows')} and {option('labels')}."
-        )
+    layout.check_keeps_rows("impute")
     side = Side.read(data, "the frame", ReadOptions(**given(layout), keeps_empty_rows=True))
     loading.tell_notes(side.name, side.table.notes)
     # A row of totals is no record, and nor is a file's empty row. They stay as they are.
@@ -193,7 +188,15 @@ def _typed(side: Side, name: str, as_text: bool) -> pl.Series:
         return cells
     if cells.dtype.is_float() and cells.is_infinite().any() and not as_text:
         return cells.fill_nan(None)
-    return side.text(name) if as_text else side.values(name)
+    return side.text(name) if as_text or _has_leading_zeros(side, name) else side.values(name)
+
+
+def _has_leading_zeros(side: Side, name: str) -> bool:
+    """Whether a column holds digits such as 01067, which are codes, and so have no mean."""
+    cells = side.table.cells[name]
+    if cells.dtype != pl.String or not cells.str.contains(r"^\s*0\d{3,}\s*$").any():
+        return False
+    return side.text(name).str.contains(r"^\d+$").all()
 
 
 def _reason_to_skip(side: Side, values: pl.Series, index: list[str]) -> str | None:
@@ -204,4 +207,6 @@ def _reason_to_skip(side: Side, values: pl.Series, index: list[str]) -> str | No
         return "it holds lists"
     if values.dtype == pl.String and is_free_text(name, values.drop_nulls()):
         return "it is free text"
+    if values.dtype.is_numeric() and holds_own_codes(name, values.to_numpy()):
+        return OWN_CODES
     return identifier_reason(values, first=name == side.names[0])

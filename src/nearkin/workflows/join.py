@@ -5,7 +5,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from nearkin.io.errors import option
 from nearkin.io.formats.frames import is_pandas
 from nearkin.io.options import ReadOptions
 from nearkin.io.totals import without_totals
@@ -74,11 +73,7 @@ def match_rows(left: Any, right: Any, **options: Any) -> Matching:
     """Find each left row's partner. `options` are those of `join`."""
     comparing, rules, layout = grouped(options, Comparing, Rules, Layout)
     check_switches(unique=comparing.unique)
-    if layout.skip_bad_rows or layout.labels:
-        raise ValueError(
-            f"join keeps every row of two tables. Drop {option('skip_bad_rows')} and {option('labels')}. "
-            f"Correct a bad cell, or name it as a missing value with {option('missing')}."
-        )
+    layout.check_keeps_rows("join")
     reading = ReadOptions(**given(layout))
     own, other = Side.read(left, "the left frame", reading), Side.read(right, "the right frame", reading)
     if other.frame is None:  # a file's row of totals is nobody's partner

@@ -43,6 +43,14 @@ class Layout:
     sheet: str | None = None
     labels: Any = None
 
+    def check_keeps_rows(self, command: str) -> None:
+        if self.skip_bad_rows or self.labels:
+            raise ValueError(
+                f"{command} keeps every row of a table. Drop {option('skip_bad_rows')} and "
+                f"{option('labels')}. Correct a bad cell, or name it as a missing value with "
+                f"{option('missing')}."
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Learning:

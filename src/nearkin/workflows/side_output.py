@@ -13,9 +13,13 @@ from nearkin.workflows.sides import Side
 
 def polars_columns(side: Side, names: Iterable[str], typed: bool) -> list[pl.Series]:
     """Without `typed`, the cells of a text file stay as they were written."""
-    if isinstance(side.frame, pl.DataFrame):
-        return [side.frame.to_series(side.names.index(name)) for name in names]
-    return [side.lossless(name) if typed and side.frame is None else side.table.cells[name] for name in names]
+
+    def column(name: str) -> pl.Series:
+        if name in side.table.originals and not is_pandas(side.frame):
+            return side.table.originals[name]
+        return side.lossless(name) if typed and side.frame is None else side.table.cells[name]
+
+    return list(map(column, names))
 
 
 def pandas_columns(side: Side, names: Iterable[str], rows: np.ndarray) -> list[Any]:

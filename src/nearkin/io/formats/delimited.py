@@ -56,7 +56,8 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
         top = replace(top, data=[Row(rows[-1].number + 1, [""] * len(rows[-1].cells))])
     if not (data := top.data):
         raise DataError(f"it has column names on line {rows[-1].number}, but no rows of data.")
-    names, lacks_first_name = _names(top.header, data, separator)
+    header, lacks_first_name = _names(top.header, data, separator)
+    names = column_names(header, len(header))
     if options.header is None and separator != SPACES:
         _check_no_names_skipped(top, len(names))
     layout, notes = top.describe("line")
@@ -88,6 +89,7 @@ def read_text(source: Source, options: ReadOptions, schema: Schema | None) -> It
         yield replace(
             table,
             named=bool(top.header),
+            header=header,
             layout=described,
             notes=notes + table.notes,
             declared=names[:1] * lacks_first_name,
@@ -197,10 +199,10 @@ def _first_lines(block: bytes) -> list[str]:
 
 
 def _names(header: Row | None, data: list[Row], separator: str) -> tuple[list[str], bool]:
-    """The column names, and whether the header leaves out that of a first column of data."""
+    """The column names as written, and whether the header leaves out that of a first column of data."""
     width = heading.usual_width(data)
     if header is None:
-        return column_names([], width), False
+        return [""] * width, False
     # NumPy writes its header as a comment.
     first, *names = header.cells
     if first != "#" or len(names) != width:
@@ -221,7 +223,7 @@ def _names(header: Row | None, data: list[Row], separator: str) -> tuple[list[st
             f"{counted(width, 'field')}. Correct the file, or say {option('separator')} or "
             f"{option('skip_rows')}."
         )
-    return column_names(names, width), lacks_first_name
+    return names[:width], lacks_first_name
 
 
 def _are_row_names(cells: list[str]) -> bool:

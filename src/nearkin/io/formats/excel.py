@@ -64,7 +64,8 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
         notes.append(
             f"Read sheet {shown(sheet)} of {listed(book.sheet_names)}. {option('sheet')} picks another."
         )
-    table = replace(table, named=bool(top.header), layout={"sheet": sheet, **layout}, notes=notes)
+    layout, header = {"sheet": sheet, **layout}, header[: len(names)]
+    table = replace(table, named=bool(top.header), header=header, layout=layout, notes=notes)
     table = table if schema or options.keeps_empty_rows else EmptyRows().drop(table)
     if cells is not as_dates and schema:  # times that a model has learned as dates stay dates
         dates = {column.name for column in schema.columns if column.kind == "date"}

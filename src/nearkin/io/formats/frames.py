@@ -63,6 +63,7 @@ def typed_table(columns: list[pl.Series], index: Sequence[object] = (), first_ro
         Places.counting("row", frame.height, first_row),
         categories=[name for name, it in named.items() if type(it.dtype) in (pl.Categorical, pl.Enum)],
         index=[name for name, it in named.items() if it.name in index],
+        originals=named,
     )
 
 

@@ -189,7 +189,13 @@ def _table(parsed: list[Record | None], places: Places) -> RawTable:
     except UnicodeEncodeError as error:
         raise DataError(f"its text has half of a Unicode escape pair ({error}).") from None
     malformed = [int(at) for at, record in zip(places.positions, parsed, strict=True) if record is None]
-    return RawTable(pl.DataFrame(columns), places, malformed=dict.fromkeys(malformed, "is not valid JSON."))
+    texts = {
+        it.name: it
+        for it, key in zip(columns, keys, strict=True)
+        if {str, type(None)}.issuperset(type(record.get(key)) for record in records)
+    }
+    faults = dict.fromkeys(malformed, "is not valid JSON.")
+    return RawTable(pl.DataFrame(columns), places, malformed=faults, originals=texts)
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:
@@ -232,7 +238,10 @@ def _joined(batches: Iterator[RawTable]) -> Iterator[RawTable]:
     except pl.exceptions.PolarsError as error:
         raise DataError("a key holds lists in some records, and single values in others.") from error
     places = Places(tables[0].places.unit, np.concatenate([table.places.positions for table in tables]))
-    yield RawTable(cells, places, malformed={at: why for it in tables for at, why in it.malformed.items()})
+    others = {name for it in tables for name in it.cells.columns if name not in it.originals}
+    texts = {it.name: it for it in cells if it.name not in others}
+    faults = {at: why for it in tables for at, why in it.malformed.items()}
+    yield RawTable(cells, places, malformed=faults, originals=texts)
 
 
 def _with_height(table: RawTable) -> pl.DataFrame:

@@ -14,13 +14,14 @@ from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.learning.voting.vote import VoteRule
 from nearkin.metrics import resolve_metric
 from nearkin.tables.columns import DATE, TEXT, VECTOR, Table, is_missing, kind_of
-from nearkin.tables.diagnostics.ids import is_named_as_id
+from nearkin.tables.diagnostics.ids import holds_codes, is_named_as_id
 from nearkin.tables.duplicates import number_values
 from nearkin.tables.encoding.fitting import draw_sample, learn_space
 from nearkin.tables.encoding.spaces import LearnedSpace
 from nearkin.tables.free_text import is_free_text
 
 MANHATTAN = resolve_metric("manhattan", {})
+OWN_CODES = "its codes seldom repeat"
 _SCORED_ROWS = 500  # enough to choose a bandwidth
 
 
@@ -53,7 +54,15 @@ def has_value(column: np.ndarray) -> np.ndarray:
 
 def holds_classes(name: str, values: np.ndarray) -> bool:
     """Whether a mean of the values would make no sense, or say no more than a majority does."""
-    return kind_of(values) == TEXT or is_named_as_id(name) or len(np.unique(values)) <= 2
+    if kind_of(values) == TEXT or is_named_as_id(name) or len(np.unique(values)) <= 2:
+        return True
+    return holds_codes(name, values) and not holds_own_codes(name, values)
+
+
+def holds_own_codes(name: str, column: np.ndarray) -> bool:
+    """Whether most rows have a code of their own, such as a phone number, which no other row may be given."""
+    values = column[has_value(column)]
+    return holds_codes(name, values) and len(np.unique(values)) > len(values) / 2
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:

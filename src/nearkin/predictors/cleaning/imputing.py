@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.predictors.cleaning.column_models import MANHATTAN, comparable_columns
+from nearkin.predictors.cleaning.column_models import (
+    MANHATTAN,
+    OWN_CODES,
+    comparable_columns,
+    holds_own_codes,
+)
 from nearkin.predictors.cleaning.filling import usual_spellings, with_fills
 from nearkin.predictors.cleaning.imputer import Imputer
 from nearkin.predictors.encoder import Comparison, Encoder
@@ -69,7 +74,9 @@ def fit_table_imputer(kind: Kind, params: Params, data: TrainingData) -> Predict
         if kind_of(it) == TEXT and name not in declared and is_free_text(name, it[~is_missing(it)])
     ]
     ignored = dict.fromkeys(texts, "it is free text")
-    ignored |= find_identifiers(table, named, texts) if params.drop_ids else {}
+    if params.drop_ids:
+        ignored |= {name: OWN_CODES for name, it in cells.items() if holds_own_codes(name, it)}
+        ignored |= find_identifiers(table, named, texts)
     used = comparable_columns(table, ignored, declared)
     untyped = untyped_columns(data.X)[1]
     counts = np.array([is_missing(it).sum() for it in table.columns])

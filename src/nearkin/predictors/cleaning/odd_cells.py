@@ -41,9 +41,8 @@ class OddCells(NamedTuple):
     scores: np.ndarray  # higher is odder. 0 where no cell could be judged
     flagged: np.ndarray
     columns: np.ndarray  # that of the row's oddest cell, or -1
-    expected: np.ndarray  # objects as in `Table.cells`: what the neighbours have in that column, or None
+    expected: np.ndarray  # a neighbour that has the typical value in that column, or -1
     neighbors: np.ndarray  # (rows, EVIDENCE_ROWS): the nearest rows by the other columns, padded with -1
-    threshold: float  # the rows that score above it are flagged
 
 
 def find_odd_cells(
@@ -83,12 +82,9 @@ def find_odd_cells(
     columns = np.where(is_judged.any(axis=0), worst, -1)
     # A soft hinge, so that cells that fit well do not hide one that does not.
     scores = np.logaddexp(0, evidence[is_judged.any(axis=1)] - 1).sum(axis=0) * (columns >= 0)
-    cells = np.full(size, None)
-    for at in used:
-        cells[columns == at] = Table([""], [table.columns[at]]).cells(expected[at, columns == at])[:, 0]
     low, high = np.quantile(scores[columns >= 0] if scores.any() else scores, [0.75, 0.95])
-    threshold = float(high + max(_TAIL_STEPS * (high - low), _LEAST_MARGIN))
-    return OddCells(scores, scores > threshold, columns, cells, neighbors[worst, rows], threshold)
+    threshold = high + max(_TAIL_STEPS * (high - low), _LEAST_MARGIN)
+    return OddCells(scores, scores > threshold, columns, expected[worst, rows], neighbors[worst, rows])
 
 
 def _find_voters(

@@ -18,6 +18,11 @@ _INDEX_NAME = re.compile(r"|Unnamed: 0(?:\.\d+)*|__index_level_\d+__|__null_dask
 # Names that a measurement may have too, so the values must also look like row numbers.
 _COUNTER_NAMES = {"#", "no", "nr", "row", "index", "idx", "level 0", "s no", "sl no", "serial no"}
 _COUNTER_WORD = re.compile(rf"{_ENTITY}|#|\d+|c0|code|idx|index|key|n|no|nr|num|number|seq")
+_CODE_NAME = re.compile(
+    r"\b(?:(?:zip|post|postal|area|bar) ?code|zip|plz|postleitzahl|(?:tele|cell)?phone|telefon|tel|fax|"
+    r"mobile|ssn|isbn|ean|sku)(?: ?(?:number|nummer|num|no|nr|#))?(?: ?\d)?$"
+)
+_SMALLEST_CODE = 100  # a column "phone" of smaller numbers counts something
 _QUANTITY_WORD = re.compile(
     "(?:second|minute|hour|day|doy|week|month|quarter|year|time|period|step|epoch|age|amount|angle|area|"
     "count|depth|distance|dose|floor|height|length|percent|price|size|speed|temperature|weight|width)s?"
@@ -39,6 +44,15 @@ def is_named_as_id(name: str) -> bool:
     """True for "id", "Patient ID", "userId", "id_client" and the like, but not for "amount_paid"."""
     words = words_of(name)
     return any(map(_ID_WORD.fullmatch, words[:1] + words[-1:])) or " ".join(words) in _ID_NAMES
+
+
+def holds_codes(name: str, values: np.ndarray) -> bool:
+    """Whether these numbers are no amounts: postcodes, phone numbers, customer numbers and the like."""
+    words = words_of(name)
+    is_named = _CODE_NAME.search(" ".join(words)) or (len(words) > 1 and names_an_entity(name))
+    if not (is_named and values.dtype.kind in "iuf" and len(values)):
+        return False
+    return bool(np.median(values) >= _SMALLEST_CODE and (values == np.floor(values)).all())
 
 
 def names_an_entity(name: str) -> bool:

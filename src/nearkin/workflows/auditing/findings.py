@@ -49,11 +49,11 @@ def check_cells(table: AuditedTable, similarity: Predictor) -> Findings:
     rows = np.flatnonzero(found.flagged)
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]
     columns = [features[at] for at in found.columns[rows]]
-    values = [written(table.cells[name][row]) for name, row in zip(columns, rows.tolist(), strict=True)]
-    expected, neighbors = (
-        list(map(written, found.expected[rows])),
-        [it[it >= 0] for it in found.neighbors[rows]],
+    values, expected = (
+        [written(table.cells[name][row]) for name, row in zip(columns, some.tolist(), strict=True)]
+        for some in (rows, found.expected[rows])
     )
+    neighbors = [it[it >= 0] for it in found.neighbors[rows]]
     reasons = [
         f"{name} is {value}, where {usual} is expected: similar rows have {_some(table.cells[name][near])}"
         for name, value, usual, near in zip(columns, values, expected, neighbors, strict=True)
