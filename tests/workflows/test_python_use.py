@@ -210,3 +210,9 @@ def test_the_commands_import_neither_scikit_learn_nor_pandas(loans):
     """
     outcome = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert outcome.returncode == 0, outcome.stderr
+
+
+def test_an_integer_beyond_64_bits_is_a_number():
+    model = nearkin.fit([{"x": at / 2, "y": "uv"[at > 4]} for at in range(10)], plain=True)
+    with pytest.warns(nearkin.ChangedInputWarning):
+        assert model.predict({"x": 10**20})["x"].to_list() == [1e20]

@@ -113,3 +113,8 @@ def test_evaluate_names_the_option_where_pixels_do_poorly(tmp_path):
         (tmp_path / "ab"[at % 2]).mkdir(exist_ok=True)
         Image.fromarray(pixels).save(tmp_path / "ab"[at % 2] / f"{at}.png")
     assert "embed='facebook/dinov2-small'" in repr(nearkin.evaluate(tmp_path, plain=True))
+
+
+def test_a_model_of_text_alone_takes_a_list_of_strings(frame):
+    model, new = nearkin.fit(frame[["text", "topic"]]), tickets(5, seed=1)[["text"]]
+    assert model.predict(list(new["text"]))["prediction"].to_list() == list(model.predict(new)["prediction"])

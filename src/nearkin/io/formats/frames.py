@@ -75,7 +75,8 @@ def _plain(cells: pl.Series) -> pl.Series:
         return cells.dt.total_microseconds() / 1e6
     if kind is pl.Time:
         return cells.cast(pl.Int64) / 1e9
-    return cells.cast(pl.String) if kind in (pl.Categorical, pl.Enum) else cells
+    # NumPy has no integers of 128 bits, so they are typed from their digits, as in a text file.
+    return cells.cast(pl.String) if kind in (pl.Categorical, pl.Enum, pl.Int128, pl.UInt128) else cells
 
 
 def _pandas_table(frame: Any) -> RawTable:
