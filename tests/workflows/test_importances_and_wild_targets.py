@@ -1,5 +1,6 @@
 """The terminal, the JSON and the report agree on importances, and name a wild target."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 
 import nearkin
+from nearkin.workflows.evaluating.wording import interval_in_words
 
 
 @pytest.fixture
@@ -38,9 +40,9 @@ def test_noise_gets_no_credit_where_no_metric_is_learned(flats, options, target)
 def test_a_wild_target_is_named_and_leaves_a_readable_interval(flats, command):
     flats[17, "rent"] = 99_999
     flats.write_csv("flats.csv")
-    assert "interval far below 0 to" in command(
-        "evaluate", "flats.csv", target="rent", plain=True, report="r.html"
-    )
+    shown = command("evaluate", "flats.csv", target="rent", plain=True, report="r.html")
+    assert re.search(r"interval -\d\.\d{3} to", shown)
+    assert "far below 0 to 0.500" in interval_in_words({"interval": (-1e6, 0.5)})
     assert "99999 in line 19" in Path("r.html").read_text()
     assert "99999 in row 18" in repr(nearkin.evaluate(flats, target="rent", plain=True))
 

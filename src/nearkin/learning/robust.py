@@ -1,9 +1,12 @@
 """Keeps a few extreme targets, such as typing errors, from deciding what a regressor learns and predicts."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from nearkin.learning.voting.encoded_targets import EncodedTargets
-from nearkin.search import Index
+if TYPE_CHECKING:
+    from nearkin.learning.voting.encoded_targets import EncodedTargets
+    from nearkin.search import Index
 
 _TAIL = 0.01  # the share of the rows, at each end, that may be extreme
 _FEWEST_ROWS = 12
@@ -32,11 +35,13 @@ def wild_rows(targets: np.ndarray, sample_weights: np.ndarray | None) -> np.ndar
     return rows[excess > 0][np.argsort(-excess[excess > 0], kind="stable")]
 
 
-def with_wild_targets_damped(encoded: EncodedTargets, index: Index, threads: int) -> EncodedTargets:
+def with_wild_targets_damped(encoded: "EncodedTargets", index: "Index", threads: int) -> "EncodedTargets":
     """Lower the sample weight of each wild row whose neighbours in `index` are all ordinary.
 
     It then adds as much to a variance as its clipped target would, and almost nothing to a mean.
     """
+    from nearkin.learning.voting.encoded_targets import EncodedTargets  # reading a file needs no Numba
+
     targets = encoded.values[0]
     if not len(wild := wild_rows(targets, encoded.sample_weights)):
         return encoded
