@@ -172,6 +172,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     names = options.tables or (cleaning_sets.HELD_OUT if options.held_out else cleaning_sets.DEVELOPMENT)
+    nearkin.impute(blanked("penguins.csv")[1])  # compiles
     for part in options.parts:
         if part == "large":
             large()

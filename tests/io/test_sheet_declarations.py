@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 from typer.testing import CliRunner
 
+import nearkin
 from nearkin import DataError
 from nearkin.cli.app import app
 from tests.io.archives import open_document_parts, open_document_row, styled_workbook_parts, zipped
@@ -64,6 +65,13 @@ def test_durations_and_times_of_day_are_seconds(load, options):
     assert data.X["worked"].to_list() == [6 * 3600, 36 * 3600, 1452 * 3600, None]
     assert data.X["start"].to_list() == [12 * 3600, 24 * 3600, 18 * 3600 + 0.5, 0]
     assert data.X["born"].dt.year().to_list() == [1901, 2023, 2023, 2023]
+
+
+def test_times_are_written_back_as_times(tmp_path):
+    (path := tmp_path / "times.xlsx").write_bytes(workbook(TIMES, styles={"A": 1, "B": 2, "C": 3}))
+    filled = nearkin.impute(path, ignore="worked")
+    assert filled["worked"].to_list() == ["6:00:00", "36:00:00", "1452:00:00", "N/A"]
+    assert filled["start"].to_list() == ["12:00:00", "24:00:00", "18:00:00.5", "0:00:00"]
 
 
 def test_an_impossible_duration_is_an_error(load):

@@ -1,6 +1,7 @@
 """`audit` finds what was planted in a table, leaves the rest alone, and shows its evidence."""
 
 import json
+from datetime import time
 from pathlib import Path
 
 import numpy as np
@@ -138,6 +139,12 @@ def test_mistyped_names_are_matched_even_if_all_rows_have_a_copy(is_projected, m
     assert clusters_of(nearkin.audit(table)) == [[row, row + 60] for row in range(1, 61)]
 
 
+def test_a_mailing_list_has_its_copies_found_despite_their_new_numbers():
+    table = people(100).select("name", mail=pl.col("street") + ".smith@example.org")[[*range(100), 4]]
+    assert clusters_of(nearkin.audit(table.with_row_index("customer", 1))) == [[5, 101]]
+    assert clusters_of(nearkin.audit(table.select("mail"))) == [[5, 101]]
+
+
 def test_many_copies_of_a_row_are_one_cluster():
     table = people(100)
     assert clusters_of(nearkin.audit(table[[*range(100), *[0] * 12]])) == [[1, *range(101, 113)]]
@@ -160,6 +167,12 @@ def test_the_expected_value_is_spelt_as_its_column_is():
     rows = [{"size": at % 3, "price": f"{at % 3 + 1},50 €"} for at in range(90)]
     rows[3]["price"] = "1.500,00 €"
     assert nearkin.audit(rows).outliers.select("value", "expected").rows() == [("1.500,00 €", "1,50 €")]
+
+
+def test_a_time_of_day_is_shown_as_one(tmp_path):
+    rows = [{"shift": at % 3, "start": time(8 + at % 3) if at else time(23)} for at in range(90)]
+    found = nearkin.audit(rows, report=tmp_path / "audit.html")
+    assert found.outliers.select("value", "expected").rows() == [("23:00:00", "08:00:00")]
 
 
 def test_an_impossible_latitude_is_a_finding():

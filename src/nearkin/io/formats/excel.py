@@ -74,6 +74,9 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
         )
     if sources is not None or cells is not as_dates:
         table = _with_merged_values(table, unmerged(cells, sources)[in_sheet])
+    if cells is not as_dates and not schema:
+        timed = (name for it, name in zip(in_sheet, names, strict=True) if not cells[it].equals(as_dates[it]))
+        table = replace(table, originals={name: _as_clock(table.cells[name]) for name in timed})
     # Telling numbers from text takes a third load, which only a sheet that may use decimal commas needs.
     marks = [options.decimal, *(column.decimal for column in (schema.columns if schema else []))]
     if "," in marks or words.str.contains(_COMMA_OR_GROUPS).any():
@@ -87,6 +90,20 @@ def read_excel(source: Source, options: ReadOptions, schema: Schema | None) -> I
         fractions = (text.str.contains(".", literal=True) & truth.is_not_null() for text, truth in pairs)
         table = replace(table, stored={mask.name: mask.fill_null(False) for mask in fractions if mask.any()})
     yield from without_repeated_headers([table], top)
+
+
+def _as_clock(cells: pl.Series) -> pl.Series:
+    """Seconds as a spreadsheet shows them, such as 8:30:00 or 36:00:00. Other cells stay."""
+    seconds = pl.first().cast(pl.Float64, strict=False)
+    size = seconds.abs()
+    hours, minutes = (
+        (size // 3600).cast(pl.Int64, strict=False),
+        (size // 60 % 60).cast(pl.Int64, strict=False),
+    )
+    rest = (size % 60).round(6).cast(pl.String).str.replace(r"^(\d\.)", "0${1}").str.strip_suffix(".0")
+    sign = pl.when(seconds < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    clock = pl.format("{}{}:{}:{}", sign, hours, minutes.cast(pl.String).str.zfill(2), rest)
+    return cells.to_frame().select(pl.coalesce(clock, pl.first()).alias(cells.name)).to_series()
 
 
 def _merged_header(header: heading.Row, sheet: pl.DataFrame, schema: Schema | None) -> list[str]:

@@ -30,7 +30,7 @@ _LEAST_MISMATCH = 1.0  # of equal rows, in nats as all weights are: equality is 
 _LEAST_AGREEMENT = 0.5  # below it, rows share something, such as a customer, but are separate records
 _MOSTLY_DISTINCT, _MANY_SIZES = 0.85, 5
 _LEAST_GROWTH = 0.01  # keeps the dimension finite where all matches tie
-_LETTER_WEIGHT = 0.5  # in nats
+_LETTER_WEIGHT = np.log(2)  # one bit, about the entropy of a letter in prose
 _MOST_SPARSE_ROWS, _PROJECTED_AXES = 10_000, 192
 _BATCH_PAIRS = 100_000
 

@@ -10,7 +10,7 @@ from nearkin.io.dataset import Dataset
 from nearkin.io.errors import DataError, option, shown
 from nearkin.io.options import ReadOptions
 from nearkin.io.roles import interpret
-from nearkin.tables.diagnostics.ids import is_named_as_id, only_numbers_rows
+from nearkin.tables.diagnostics.ids import VARIED_TEXT, identifier_reason, is_named_as_id, only_numbers_rows
 from nearkin.workflows import loading
 from nearkin.workflows.neighbor_inputs import roles_of
 from nearkin.workflows.options import Layout, Roles, given
@@ -38,7 +38,10 @@ def read_audited(source: Any, roles: Roles, layout: Layout) -> AuditedTable:
     roles = loading.roles_for(source, roles)
     side = Side.read(source, "the frame", ReadOptions(**given(layout), text=roles.text or ()))
     [named_ids] = find_in_either(roles.id, [side], "id")
-    data = _interpret(side, roles_of(source, roles), layout)
+    roles = roles_of(source, roles)
+    data = _interpret(side, roles, layout)
+    if missed := _ids_among_names(data, find_in_either(roles.keep, [side], "keep")[0]):
+        data = _interpret(side, replace(roles, id=(named_ids := named_ids + missed)), layout)
     rows = side.take(np.flatnonzero(np.isin(side.table.places.positions, data.places.positions)))
     names = [
         rows.text(it.name)
@@ -50,8 +53,19 @@ def read_audited(source: Any, roles: Roles, layout: Layout) -> AuditedTable:
     notes = [note for note in data.notes if not note.startswith(outdated)]
     notes += [f"{shown(it.name)} seldom repeats, so it is used only to find duplicates." for it in names]
     cells = rows.table.cells.drop(it.name for it in data.schema.columns if it.role == "ignored")
+    # Times of day and durations are compared as seconds, but not shown so.
+    clocks = ((name, it) for name, it in rows.table.originals.items() if it.dtype in (pl.Time, pl.Duration))
+    cells = cells.with_columns(it.alias(name) for name, it in clocks if name in cells)
     places = side.table.places.positions if side.frame is None else np.arange(len(side.frame)) + 1
     return AuditedTable(loading.announced(replace(data, notes=notes)), cells, names, ids, places)
+
+
+def _ids_among_names(data: Dataset, kept: list[str]) -> list[str]:
+    """In a list of ids, names and addresses alone, reading keeps every column. Its ids would hide copies."""
+    columns = pl.DataFrame(data.X)
+    reasons = {it.name: identifier_reason(it, first=at == 0) for at, it in enumerate(columns)}
+    ids = [name for name, why in reasons.items() if why not in (None, VARIED_TEXT) and name not in kept]
+    return ids if VARIED_TEXT in reasons.values() and all(reasons.values()) else []
 
 
 def _interpret(side: Side, roles: Roles, layout: Layout) -> Dataset:
