@@ -118,3 +118,9 @@ def test_evaluate_names_the_option_where_pixels_do_poorly(tmp_path):
 def test_a_model_of_text_alone_takes_a_list_of_strings(frame):
     model, new = nearkin.fit(frame[["text", "topic"]]), tickets(5, seed=1)[["text"]]
     assert model.predict(list(new["text"]))["prediction"].to_list() == list(model.predict(new)["prediction"])
+
+
+def test_a_typed_text_keeps_what_follows_a_comma(frame, tmp_path):
+    nearkin.fit(frame[["text", "topic"]]).save(path := tmp_path / "model")
+    shown = CliRunner().invoke(app, ["explain", str(path), "--values", "Hello, my parcel is late"]).stdout
+    assert "Hello, my parcel is late" in shown

@@ -62,6 +62,11 @@ class Schema:
         return [column for column in self.columns if column.role == "feature"]
 
     @property
+    def is_text_alone(self) -> bool:
+        """Whether the only feature is free text."""
+        return [column.free_text for column in self.features] == [True]
+
+    @property
     def feature_names(self) -> list[str]:
         return [column.name for column in self.features]
 

@@ -67,7 +67,7 @@ def as_frame(data: Any, schema: Schema | None = None) -> Any:
     if isinstance(data, Mapping):
         _refuse_dict_of_columns(data, schema)
     records = [data] if isinstance(data, Mapping) else data
-    if schema and [it.free_text for it in schema.features] == [True] and isinstance(data, list | tuple):
+    if schema and schema.is_text_alone and isinstance(data, list | tuple):
         records = [{schema.feature_names[0]: it} if isinstance(it, str) else it for it in data]
     if isinstance(records, list | tuple) and all(isinstance(record, Mapping) for record in records):
         data = frame_of_records(records)

@@ -106,7 +106,7 @@ def _heads_only_column(lines: list[str], schema: Schema | None) -> bool:
 def _is_list_of_texts(lines: list[str], schema: Schema | None) -> bool:
     """Whether each line is one text, for a model that takes nothing else. A few may look like a table."""
     written = [line for line in lines if line.strip()]
-    if not (written and schema and [column.free_text for column in schema.features] == [True]):
+    if not (written and schema and schema.is_text_alone):
         return False
     names = [name_key(name.strip(' "\n')) for name in re.split(r"[,;|\t]", written[0])]
     if name_key(schema.features[0].name) in names:

@@ -22,6 +22,8 @@ def typed_row(text: str, schema: Schema) -> RawTable:
     known = {name_key(column.name) for column in schema.columns}
     pairs = [value.partition("=") for value in values]
     named = any(mark and name_key(name) in known for name, mark, _ in pairs)
+    if schema.is_text_alone and not named and len(values) > 1:  # its commas are punctuation
+        values = [text]
     if named and not all(mark for _, mark, _ in pairs):
         raise DataError("name every value, as in width=3,height=4, or none.")
     given = schema.feature_names if len(values) == len(schema.features) else []
