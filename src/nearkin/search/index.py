@@ -47,6 +47,11 @@ def take_off(sums: np.ndarray, own: Any) -> np.ndarray:
     return ((np.abs(own) > 1e3 * np.abs(sums)) & ~exact).any(axis=1)
 
 
+def _take(rows: Any, indices: np.ndarray) -> Any:
+    """Of an array, `take` is quicker than indexing."""
+    return rows.take(indices, axis=0) if isinstance(rows, np.ndarray) else rows[indices]
+
+
 class Neighbors(NamedTuple):
     """Each query's k nearest rows, as (queries, k) arrays sorted by (distance, row)."""
 
@@ -288,7 +293,7 @@ class Index(ABC):
 
     def _subset(self, rows: np.ndarray) -> "Index":
         """A temporary index of some of the rows."""
-        return import_module("nearkin.search").build_index(self.rows[rows], self.metric, copy=False)
+        return import_module("nearkin.search").build_index(_take(self.rows, rows), self.metric, copy=False)
 
     def _for_each_part(
         self,
@@ -327,7 +332,7 @@ class Index(ABC):
         """The index, the queries and the keys of a part. It has no keys if all its pairs are eligible."""
         index, keys = self, eligibility
         if len(part.queries) < queries.shape[0]:
-            queries, keys = queries[part.queries], keys.of(part.queries)
+            queries, keys = _take(queries, part.queries), keys.of(part.queries)
         if part.lists:
             return index, queries, keys._replace(lists=part.lists)
         if part.rows is not None:

@@ -208,6 +208,27 @@ def lane_minima(code: Code, scores: Value, count: Value, positions: Value) -> No
     code.store(positions, sort_lanes(lowest.get() | code.lane_numbers(LANES)) & (MOST_POSITIONS - 1))
 
 
+@_intrinsic(types.float32)
+def kth_lane_minimum(code: Code, scores: Value, rows: Value, count: Value, k: Value) -> Value:
+    """Deal scores into 64 lanes, and give the k-th lowest of the lanes' minima, for a k of up to 64.
+
+    It passes over the scores whose row number is negative, and those after the last whole 64.
+    """
+    firsts = range(0, 64, LANES)
+    minima = [Variable(code.constant(INFINITY_BITS, I32, LANES)) for _ in firsts]
+    with code.loop(count & -64, 64) as at:
+        for first, lowest in zip(firsts, minima, strict=True):
+            bits, wanted = (
+                code.load(scores, I32, LANES, at + first),
+                code.load(rows, I32, LANES, at + first) >= 0,
+            )
+            lowest.set(lowest.get().minimum(wanted.select(bits, INFINITY_BITS)))
+    ascending = code.spill(code.constant(INFINITY_BITS, I32, 64))
+    for lowest in minima:
+        insert_lanes(ascending, (k + (LANES - 1)) & -LANES, sort_lanes(lowest.get()))
+    return code.load(ascending, F32, at=k - 1)
+
+
 @_intrinsic(types.none)
 def sort_run(code: Code, keys: Value, rows: Value, count: Value) -> None:
     """Sort up to LANES (key, row) pairs in place, by counting for each how many are smaller."""

@@ -217,7 +217,7 @@ def _lower_threshold(pool: CandidatePool, query: int, threshold: float) -> None:
 
 
 @inlined
-def _lower_to_kth_score(pool: CandidatePool, query: int, score: float) -> None:
+def lower_to_kth_score(pool: CandidatePool, query: int, score: float) -> None:
     """k unclipped rows score at most `score`. That bounds the k-th distance, and so the threshold."""
     bounds, state = pool.bounds, pool.states[query]
     if state.linear:
@@ -241,7 +241,7 @@ def start_query(pool: CandidatePool, rank: int, query: int) -> None:
     bounds, state = pool.bounds, pool.states[query]
     state.slack_below = slack_below(bounds, state)
     state.slack_above = state.slack_below + state.clipping_error
-    if bounds.degree == 1 or bounds.degree == 2:  # multiply out the general case of `_lower_to_kth_score`
+    if bounds.degree == 1 or bounds.degree == 2:  # multiply out the general case of `lower_to_kth_score`
         slope = bounds.stretch * bounds.stretch * (1 + 1e-6)  # the last factor covers these terms' rounding
         shift = slope * (
             from_degree(bounds.score_error, bounds.degree) + state.slack_above + state.slack_below
@@ -296,7 +296,7 @@ def add_hits(
     best, size = pool.best[buffer], pool.best.shape[1]
     state.waiting += take_hits(scores, rows, mask, lanes, best, size, new_scores, new_rows)
     if size:
-        _lower_to_kth_score(pool, query, best[np.uint64(rank - 1)])
+        lower_to_kth_score(pool, query, best[np.uint64(rank - 1)])
     return state.waiting >= state.prune_at
 
 
@@ -315,7 +315,7 @@ def prune(
         kth = pool.best[buffer, rank - 1]
     elif k:
         kth = about_kth_score(scores, rows, state.waiting, rank)
-        _lower_to_kth_score(pool, query, kth)
+        lower_to_kth_score(pool, query, kth)
     threshold = pool.thresholds[query]
     count = keep_up_to(scores, rows, state.waiting, threshold)
     state.spent += HIT_COST * (state.waiting - count)
@@ -352,7 +352,7 @@ def restore_proven_threshold(pool: CandidatePool, k: int, query: int) -> None:
     pool.thresholds[query] = np.inf
     lower_to_worst_key(pool, query)
     if pool.best.shape[1]:
-        _lower_to_kth_score(pool, query, pool.best[query & pool.buffer_mask, k - 1])
+        lower_to_kth_score(pool, query, pool.best[query & pool.buffer_mask, k - 1])
 
 
 @inlined

@@ -51,6 +51,9 @@ def _run(job: Job, plan: SearchPlan, pending: np.ndarray, threads: int) -> np.nd
     if len(pending) == 1:  # how models are served, so it skips the cutting into tasks
         return job.search(searcher, pending, budget)
 
+    if not job.eligibility:
+        searcher = searcher.without_rules(job.k, len(pending))
+
     abandoned = []
     if len(pending) > 32 * _PILOT_QUERIES and budget < math.inf and cost > _SHORTEST_PILOTED_RUN:
         pilots = slice(0, None, -(-len(pending) // _PILOT_QUERIES))

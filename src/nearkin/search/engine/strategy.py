@@ -68,6 +68,10 @@ class Searcher(ABC):
         """Put the query `indices` in the order that is fastest to search."""
         return indices
 
+    def without_rules(self, k: int, queries: int) -> "Searcher":
+        """The searcher for many queries if every row is eligible, which may be a quicker variant."""
+        return self
+
     def parts(self, count: int, k: int) -> list["Searcher"]:
         """Split the rows among up to `count` searchers, each of which holds at least k."""
         return [self]

@@ -1,7 +1,7 @@
 """The ways to search, a file each, with their costs. `engine/strategy.py` states what one must provide.
 
-`direct.py` is always available, `inverted.py` serves sparse rows, and `listed.py` queries with few eligible
-rows. The planner picks among FILTERS.
+`direct.py` is always available, `inverted.py` and `prefix.py` serve sparse rows, and `listed.py` queries with
+few eligible rows. The planner picks among FILTERS.
 """
 
 from nearkin.search.engine.strategy import Strategy

@@ -45,6 +45,7 @@ from nearkin.search.engine.strategy import (
     Strategy,
     Task,
 )
+from nearkin.search.strategies import two_pass
 from nearkin.simd.intrinsics import address_of, call, lowest_bit, prefetch
 from nearkin.simd.isa import UNEQUAL_BITS, InstructionSet
 from nearkin.simd.routine import compiled
@@ -248,6 +249,14 @@ class CodeScanSearcher(PackedScanSearcher):
         self.tile = scan_tile(isa, quantizer.space.norm, dtype, quantizer.space.packed)
         # In the order of a sorted table, row after row could come nearer, and each would be a hit.
         self._pack_rows(training.scattered(training.count), threads)
+
+    def without_rules(self, k: int, queries: int) -> Searcher:
+        is_integer = isinstance(self.tile.arithmetic, Integers)
+        if is_integer and queries >= self.tile.queries and two_pass.suits(self.panels, k):
+            return two_pass.TwoPassSearcher(
+                self.training, self.quantizer, self.tile, self.panels, self.bounds
+            )
+        return self
 
     def _pack_rows(self, ids: np.ndarray, threads: int) -> None:
         training, quantizer, width = self.training, self.quantizer, code_width(self.tile, self.quantizer)
