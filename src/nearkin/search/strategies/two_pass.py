@@ -91,7 +91,7 @@ def _list_hits(scores: np.ndarray, ids: np.ndarray, count: int, threshold: float
         masks[queued], firsts[queued] = rest, first
         queued += np.uint64(rest != 0)
         taken += np.uint64(1)
-    return np.int64(taken)
+    return int(np.int64(taken))
 
 
 @kernel
