@@ -58,6 +58,15 @@ def test_sparse_pointers_that_scipy_accepts_are_refused(load, pointers):
         ValueDecoder(encoder.tensors).decode({"csr_array": node})
 
 
+def test_sparse_rows_cannot_claim_more_columns_than_their_model(tmp_path):
+    version, structure, tensors = read_container(MODELS["classifier-sparse"])
+    rows = structure["estimator"]["object"]["fields"]["_index"]["index"]["rows"]
+    rows["csr_matrix"][3]["tuple"][1] = 10**12
+    write_container(path := tmp_path / "model", structure, tensors, version)
+    with pytest.raises(nearkin.DataError, match="numbers of columns"):
+        nearkin.load(path)
+
+
 @pytest.mark.parametrize("position", [-1, 625, 10**9])
 def test_a_random_state_cannot_point_beyond_its_key(position):
     node = (encoder := ValueEncoder()).encode(np.random.RandomState(0), "random_state")

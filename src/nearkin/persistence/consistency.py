@@ -35,6 +35,13 @@ def check_fields(kind: str, fields: dict[str, Any]) -> None:
         _CHECKS[kind](**fields)
 
 
+def check_sparse_width(family: str, encoder: Any, width: int) -> None:
+    """Empty columns take no space in a file, but they do in the index that is about to be built."""
+    is_encoded = family == "similarity"
+    own = encoder.encode(encoder.table.take(slice(1)), 1).shape[1] if is_encoded else encoder.columns.width
+    _require(width == own, "the numbers of columns differ")
+
+
 def check_predictor(predictor: Predictor) -> None:
     """Raise an error if parts that are each valid do not fit together."""
     for name, kind in _FINDINGS.get(predictor.kind.family, {}).items():
@@ -47,7 +54,8 @@ def check_predictor(predictor: Predictor) -> None:
     _require(columns.names is None or all(isinstance(it, str) for it in columns.names), "a name is not text")
     widths += [] if columns.names is None else [len(columns.names)]
     _require(set(counts) | {targets.encoded.size} == {predictor.size}, "the numbers of rows differ")
-    _require(targets.groups is None or targets.groups.dtype.kind in "iu", "the groups are not numbered")
+    groups = [] if targets.groups is None else np.unique(targets.groups).tolist()
+    _require(_are_positions(groups, predictor.size), "the groups are not numbered")
     _require(
         isinstance(columns.width, Integral) and set(widths) <= {columns.width},
         "the numbers of columns differ",
@@ -174,6 +182,8 @@ def _image_sizes(predictor: Predictor, encoder: Any) -> Sizes:
 
 
 def _prototype_sizes(predictor: Predictor, encoder: Any) -> Sizes:
+    _require(not predictor.targets.is_2d, "the outputs differ")
+    _require(np.isfinite(predictor.findings["prototype_counts_"]).all(), "the prototypes' counts are invalid")
     shown, source = encoder.prototypes, encoder.input
     counts = [
         len(shown),
@@ -261,7 +271,8 @@ def _check_ngrams(buckets: Any, idf: Any, lengths: Any, words: Any) -> None:
     )
 
 
-def _check_block(ngrams: Any, centre: Any, weights: Any, offsets: Any, **_: Any) -> None:
+def _check_block(ngrams: Any, centre: Any, weights: Any, offsets: Any, model: Any, **_: Any) -> None:
+    _require(isinstance(model, Pretrained | None), "the pretrained model has no name")
     features = (0 if ngrams is None else len(ngrams.buckets) + 1) + (0 if centre is None else len(centre))
     _require(
         weights is None or (weights.shape == (features, len(offsets)) and np.isfinite(weights).all()),
@@ -349,13 +360,17 @@ def _check_image_settings(side: Any, cells: Any, tone: Any, distortion: Any, **s
     )
 
 
-def _check_intake(shape: Any, low: Any, high: Any, style: Any, papers: Any, faintest: Any, **_: Any) -> None:
+def _check_intake(
+    shape: Any, low: Any, high: Any, style: Any, papers: Any, faintest: Any, **rest: Any
+) -> None:
+    white = rest["white_level"]
+    _require(white is None or (isinstance(white, Real) and white > 0), "the images' white is out of range")
     _require(np.min(shape) > 0 and np.isfinite(low + high + faintest), "the images' sizes are out of range")
     _require(style is None or papers.shape == (2, shape[2]), "the images' and papers' shapes differ")
 
 
 def _check_image_index(images: Any, hubness: Any, short_list: Any, **_: Any) -> None:
-    _require(isinstance(short_list, int) and short_list > 0, "the shortlist's length is invalid")
+    _require(type(short_list) is int and short_list > 0, "the shortlist's length is invalid")
     _require(_is_array(images, np.uint8, 4) and _are_weights(hubness), "the images are of the wrong type")
 
 

@@ -8,10 +8,11 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from nearkin.metrics import resolve_metric
 from nearkin.persistence.codec import Record
-from nearkin.persistence.consistency import check_fields
+from nearkin.persistence.consistency import check_fields, check_sparse_width
 from nearkin.predictors.params import KINDS, Params
 from nearkin.predictors.predictor import Predictor
 from nearkin.runtime.threads import thread_count
@@ -125,6 +126,8 @@ def predictor_from(record: Record) -> Predictor:
         raise ValueError(f"{record.kind!r} is no known kind of model")
     fields = {name: _built(value) for name, value in record.fields.items()}
     encoder, index, *rest = map(fields.pop, ("encoder", "index", "targets", "vote", "findings"))
+    if issparse(index):
+        check_sparse_width(KINDS[record.kind].family, encoder, index.shape[1])
     if encoder.metric == "precomputed":
         index = PrecomputedIndex(index)
     elif KINDS[record.kind].family != "images":

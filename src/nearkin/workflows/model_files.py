@@ -95,8 +95,7 @@ def _checked_origin(origin: dict[str, Any], predictor: Predictor) -> dict[str, A
         raise ValueError("the numbers of rows and of their names differ")
     schema = Schema.from_dict(origin["schema"])
     _check_schema(schema, predictor)
-    words = [[it.name, *it.kept_markers] for it in schema.columns]
-    texts = [schema.missing, *words, *(cells.tolist() for cells in ids.values())]
+    texts = [schema.missing, *(cells.tolist() for cells in ids.values())]
     if any(set(map(type, some)) - {str, type(None)} for some in texts):
         raise ValueError("its names, categories or ids are not text")
     if not set(origin["named_ids"]) <= set(ids) <= {column.name for column in schema.columns}:
@@ -110,9 +109,12 @@ def _checked_origin(origin: dict[str, Any], predictor: Predictor) -> dict[str, A
 def _check_schema(schema: Schema, predictor: Predictor) -> None:
     for column in schema.columns:
         check_fields("column format", vars(column))
-        written = [*column.written_as, *column.written_as.values()]
-        if column.role not in get_args(Role) or not all(isinstance(text, str) for text in written):
-            raise ValueError("a column's role or classes are unknown")
+        words = [column.name, *column.written_as, *column.written_as.values(), *column.kept_markers]
+        is_text = isinstance(column.kept_markers, list) and all(isinstance(it, str) for it in words)
+        if column.role not in get_args(Role) or not is_text:
+            raise ValueError("a column's role is unknown, or its name or categories are not text")
+    if schema.sparse and (schema.image_shape or stored_table(predictor)):
+        raise ValueError("its rows are not sparse")
     if schema.task != predictor.kind.task or (schema.task and not schema.target):
         raise ValueError("its target does not fit the model")
     widths = len(schema.features), sum(it.width or 1 for it in schema.features)  # plain kNN spreads vectors
