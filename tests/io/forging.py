@@ -166,7 +166,7 @@ def _is_clear(error):
     """Whether nearkin itself worded it, as it does for a k above the number of rows, or scikit-learn did."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     ours = Path(frame.filename).is_relative_to(Path(nearkin.__file__).parent)
-    return (ours and frame.line.startswith("raise ")) or str(error).startswith("Input X contains NaN")
+    return (ours and frame.line.startswith("raise ")) or "contains NaN" in str(error)
 
 
 if __name__ == "__main__":

@@ -158,9 +158,11 @@ class ValueDecoder:
         return array.T if transposed else array
 
 
-def _random_state(name: str, key: np.ndarray, position: int, *rest: Any) -> np.random.RandomState:
+def _random_state(
+    name: str, key: np.ndarray, position: int, has_gauss: int, gauss: float
+) -> np.random.RandomState:
     random = np.random.RandomState()
-    random.set_state((name, key, position, *rest))
+    random.set_state((name, key, position, has_gauss, gauss))
     if not 0 <= position <= len(random.get_state()[1]):  # type: ignore[index]  # NumPy would read beyond it
         raise ValueError("its random state is invalid")
     return random

@@ -364,7 +364,10 @@ def _check_intake(
     shape: Any, low: Any, high: Any, style: Any, papers: Any, faintest: Any, **rest: Any
 ) -> None:
     white = rest["white_level"]
-    _require(white is None or (isinstance(white, Real) and white > 0), "the images' white is out of range")
+    _require(
+        white is None or (isinstance(white, int | np.integer) and white > 0),
+        "the images' white is out of range",
+    )
     _require(np.min(shape) > 0 and np.isfinite(low + high + faintest), "the images' sizes are out of range")
     _require(style is None or papers.shape == (2, shape[2]), "the images' and papers' shapes differ")
 
