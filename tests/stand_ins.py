@@ -60,6 +60,7 @@ def _write_tables(folder):
         "march.csv": loans[28:],
         "withdrawn.csv": loans[:2].select("loan"),
         "customers.csv": _table("age", "spend", "kind").drop("kind"),
+        "survey.csv": _table("age", "visits", "satisfied").with_columns(pl.col("age").shift(2)),
         "sold-homes.csv": _table("area", "price", "type", classes=("flat", "house")).with_columns(sold=days),
         "ours.csv": pl.DataFrame({"name": ["Steel kettle 1.5 l", "Toaster T-20"]}),
         "theirs.csv": pl.DataFrame({"title": ["T20 toaster", "Kettle, steel", "Blender"]}),
