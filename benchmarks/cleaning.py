@@ -20,7 +20,7 @@ from sklearn.neighbors import LocalOutlierFactor
 import nearkin
 from benchmarks import cleaning_sets
 from nearkin.predictors.cleaning.odd_cells import find_odd_cells
-from nearkin.tables.columns import read_table
+from nearkin.tables.reading import read_table
 
 BLANKED, SWAPPED = 0.15, 0.02
 UNITS, WRONG_CELLS = (1000, 0.001, 100, 0.01), 4

@@ -4,7 +4,7 @@ import pytest
 
 from nearkin.predictors.cleaning import odd_cells
 from nearkin.predictors.cleaning.odd_cells import find_odd_cells
-from nearkin.tables.columns import read_table
+from nearkin.tables.reading import read_table
 
 
 def parcels(rows=500):

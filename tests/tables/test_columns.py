@@ -6,9 +6,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from nearkin.tables.columns import kind_of, read_like, read_table
+from nearkin.tables.columns import kind_of
 from nearkin.tables.duplicates import group_duplicates
 from nearkin.tables.encoding.features import find_features
+from nearkin.tables.reading import read_like, read_table
 
 NOON = dt.datetime(2024, 3, 1, 12)
 

@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 import nearkin
-from nearkin.tables.columns import kind_of, read_like, read_table
+from nearkin.tables.columns import kind_of
+from nearkin.tables.reading import read_like, read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(gives away|taken for a missing|unlike in training)")
 
@@ -104,7 +105,7 @@ def test_a_removed_category_leaves_the_model():
 
 
 def test_numbers_are_read_without_polars():
-    code = "import sys, nearkin.tables.columns as c; c.read_table([[1.5]]); print('polars' in sys.modules)"
+    code = "import sys, nearkin.tables.reading as c; c.read_table([[1.5]]); print('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from nearkin.images.depth import BYTE_WHITE, guess_white_level, rescaled
 from nearkin.runtime.threads import spans
 from nearkin.tables.blocks.pretrained import Pretrained
-from nearkin.tables.columns import Table, is_frame
+from nearkin.tables.columns import Table
+from nearkin.tables.frames import is_frame
 
 _ROUNDING = 1e-4  # two runs of a network on one picture give embeddings that are nearer than this
 _BATCH_PAIRS = 1 << 24

@@ -20,7 +20,7 @@ from nearkin.predictors.validation import Columns, read_matrix, read_training_ma
 from nearkin.predictors.vote import FittedVote, with_feasible_k
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index
-from nearkin.tables.columns import is_frame
+from nearkin.tables.frames import is_frame
 
 _TYPICAL_IMAGES = 32  # training images that show how far apart images typically are in each region
 

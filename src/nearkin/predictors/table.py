@@ -28,11 +28,7 @@ from nearkin.tables.blocks.columns import (
     with_embedding_columns,
 )
 from nearkin.tables.blocks.pretrained import Pretrained
-from nearkin.tables.columns import (
-    Table,
-    is_missing,
-    read_like,
-)
+from nearkin.tables.columns import Table, is_missing
 from nearkin.tables.diagnostics.drift import DriftMonitor, TrainingProfile
 from nearkin.tables.diagnostics.warnings import (
     ChangedInputWarning,
@@ -44,6 +40,7 @@ from nearkin.tables.encoding.fitting import (
 )
 from nearkin.tables.encoding.forgetting import confined_to
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
+from nearkin.tables.reading import read_like
 
 _TYPICAL_ROWS = 200  # training rows that show how far apart rows typically are
 SPREAD_ROWS = 500  # training rows that show how far each column moves the points

@@ -16,7 +16,12 @@ from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.scaled_importances import can_shuffle, scaled_importances
 from nearkin.predictors.table import SPREAD_ROWS, TableEncoder
 from nearkin.predictors.table_summary import wild_target_notices
-from nearkin.predictors.table_targets import damp_wild_targets, fill_unlabelled, with_weights_times
+from nearkin.predictors.table_targets import (
+    damp_wild_targets,
+    fill_unlabelled,
+    with_weights_times,
+    without_sentinel,
+)
 from nearkin.predictors.table_tuning import tune_vote
 from nearkin.predictors.targets import Targets, read_targets
 from nearkin.predictors.validation import Columns
@@ -31,7 +36,7 @@ from nearkin.tables.blocks.columns import (
     read_with_texts,
 )
 from nearkin.tables.blocks.pretrained import Pretrained, find_model
-from nearkin.tables.columns import TEXT, Table, has_names, kind_of, without_sentinel
+from nearkin.tables.columns import TEXT, Table, kind_of
 from nearkin.tables.diagnostics.leaks import find_leaks
 from nearkin.tables.diagnostics.warnings import (
     LeakWarning,
@@ -48,6 +53,7 @@ from nearkin.tables.encoding.fitting import (
 )
 from nearkin.tables.encoding.missingness import unknown_if_missing
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
+from nearkin.tables.frames import has_names
 
 # Other metrics, such as cosine or haversine, have a meaning only on the columns as they are.
 _LEARNABLE = {"auto", "manhattan", "cityblock", "l1", "euclidean", "l2", "minkowski", "chebyshev"}

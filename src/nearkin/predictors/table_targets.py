@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +17,12 @@ from nearkin.predictors.vote import with_feasible_k
 from nearkin.runtime.threads import thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import Index, scattered
-from nearkin.tables.columns import (
-    is_missing,
-    targets_with_missing,
-)
+from nearkin.tables.columns import is_missing
 from nearkin.tables.diagnostics.warnings import (
     WildTargetWarning,
 )
 from nearkin.tables.encoding.forgetting import without_traces
+from nearkin.tables.parsing.sentinels import find_sentinel
 
 _USUAL_TARGETS = 500  # of the earlier rows, with which added targets are compared
 
@@ -32,7 +31,7 @@ def fill_unlabelled(data: TrainingData) -> tuple[TrainingData, int]:
     """Give rows without a target a placeholder target and a weight of 0. Also returns their number."""
     if data.y is None:
         return data, 0
-    y, weights = targets_with_missing(data.y), data.sample_weight
+    y, weights = _with_missing_values(data.y), data.sample_weight
     if y.ndim != 1 or y.dtype.kind == "c":
         from sklearn.utils.validation import column_or_1d
 
@@ -108,3 +107,22 @@ def with_weights_times(targets: Targets, factor: float) -> Targets:
     return targets._replace(
         encoded=EncodedTargets(encoded.values, encoded.class_weights, encoded.sample_weights * factor)
     )
+
+
+def _with_missing_values(y: Any) -> np.ndarray:
+    """Give y as an array that keeps its missing values, without turning labels into floats or "nan"."""
+    plain = np.asarray(y)
+    if plain.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(plain).any():
+        return np.array(y.to_list(), object)
+    if plain.dtype.kind == "U" and (plain == "nan").any():
+        return np.array(y, object)
+    return plain
+
+
+def without_sentinel(y: Any) -> Any:
+    """A regression target, with NaN in place of a sentinel such as -999."""
+    values = np.asarray(y)
+    if (sentinel := find_sentinel(values.ravel())) is None:
+        return y
+    warn(f"In the target, {sentinel:g} is taken for a missing value.")
+    return np.where(values == sentinel, np.nan, values)

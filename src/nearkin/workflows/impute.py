@@ -16,11 +16,12 @@ from nearkin.predictors.cleaning.column_models import OWN_CODES, holds_own_codes
 from nearkin.predictors.cleaning.filling import usual_spellings
 from nearkin.predictors.cleaning.imputer import Imputer, held_out_errors
 from nearkin.runtime.threads import thread_count
-from nearkin.tables.columns import Table, read_table
+from nearkin.tables.columns import Table
 from nearkin.tables.diagnostics.ids import SAVED_INDEX, identifier_reason
 from nearkin.tables.free_text import is_free_text
 from nearkin.tables.parsing.markers import null_equal
 from nearkin.tables.parsing.sentinels import find_sentinel
+from nearkin.tables.reading import read_table
 from nearkin.workflows import loading
 from nearkin.workflows.impute_summary import ImputeSummary
 from nearkin.workflows.keywords import ImputeKeywords

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.tables.columns import TEXT, is_frame, kind_of
+from nearkin.tables.columns import TEXT, kind_of
 from nearkin.tables.duplicates import number_values
+from nearkin.tables.frames import is_frame
 
 Fills = dict[int, tuple[np.ndarray, np.ndarray]]  # by a column's position: some rows, and their new values
 

@@ -21,19 +21,11 @@ from nearkin.predictors.targets import read_targets
 from nearkin.predictors.validation import Columns
 from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, build_index
-from nearkin.tables.columns import (
-    NUMBER,
-    TEXT,
-    Table,
-    has_names,
-    is_missing,
-    kind_of,
-    read_declared,
-    read_like,
-    untyped_columns,
-)
+from nearkin.tables.columns import NUMBER, TEXT, Table, is_missing, kind_of
 from nearkin.tables.encoding.fitting import find_identifiers
+from nearkin.tables.frames import has_names, untyped_columns
 from nearkin.tables.free_text import is_free_text
+from nearkin.tables.reading import read_declared, read_like
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,8 +23,9 @@ from nearkin.predictors.vote import FittedVote
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import thread_count
 from nearkin.search import build_index
-from nearkin.tables.columns import TEXT, Table, has_names, kind_of
+from nearkin.tables.columns import TEXT, Table, kind_of
 from nearkin.tables.encoding.fitting import find_identifiers, identifier_reasons, without_unused_values
+from nearkin.tables.frames import has_names
 
 _SAMPLED_ROWS = 6000  # on which the encoding is chosen
 _NEIGHBORS = 12  # learned prototypes that vote on a query

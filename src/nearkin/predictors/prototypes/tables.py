@@ -7,10 +7,12 @@ import numpy as np
 
 from nearkin.learning.prototypes.axes import MOST_OWN_AXES
 from nearkin.learning.voting.encoded_targets import EncodedTargets
-from nearkin.tables.columns import NUMBER, TEXT, Table, is_frame, is_missing, kind_of, read_like, read_table
+from nearkin.tables.columns import NUMBER, TEXT, Table, is_missing, kind_of
 from nearkin.tables.encoding.features import columns_of
 from nearkin.tables.encoding.fitting import draw_sample, learn_space, scale_space
 from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace, sum_by_column
+from nearkin.tables.frames import is_frame
+from nearkin.tables.reading import read_like, read_table
 
 _STUDIED_ROWS = 500
 

@@ -14,7 +14,8 @@ from nearkin.predictors.similarity.texts import Texts
 from nearkin.runtime.threads import lazy
 from nearkin.search import Eligibility, Index, Neighbors
 from nearkin.search.eligibility import MISSING_IN_QUERY, MISSING_IN_ROW, SAME
-from nearkin.tables.columns import Table, is_missing, read_like
+from nearkin.tables.columns import Table, is_missing
+from nearkin.tables.reading import read_like
 
 Measure = Numbers | Categories | Vectors | Texts
 KILOMETRES = "km"

@@ -27,9 +27,11 @@ from nearkin.predictors.validation import Columns
 from nearkin.runtime.threads import thread_count
 from nearkin.runtime.warn import warn
 from nearkin.search import build_index
-from nearkin.tables.columns import DATE, NUMBER, TEXT, VECTOR, Table, has_names, kind_of, read_declared
+from nearkin.tables.columns import DATE, NUMBER, TEXT, VECTOR, Table, kind_of
 from nearkin.tables.diagnostics.ids import identifier_reason, is_named_as_id
 from nearkin.tables.diagnostics.warnings import IgnoredColumnWarning
+from nearkin.tables.frames import has_names
+from nearkin.tables.reading import read_declared
 from nearkin.tables.vectors import find_embeddings
 
 _DAY_SECONDS = 86_400

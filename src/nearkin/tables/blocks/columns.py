@@ -9,9 +9,11 @@ import numpy as np
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.tables.blocks.block import Block
 from nearkin.tables.blocks.pretrained import Pretrained
-from nearkin.tables.columns import TEXT, VECTOR, Table, has_names, kind_of, read_declared
+from nearkin.tables.columns import TEXT, VECTOR, Table, kind_of
 from nearkin.tables.encoding.fitting import LearningSample, identifier_reasons
+from nearkin.tables.frames import has_names
 from nearkin.tables.free_text import is_free_text
+from nearkin.tables.reading import read_declared
 from nearkin.tables.vectors import find_embeddings
 
 
