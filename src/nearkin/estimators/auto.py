@@ -11,8 +11,8 @@ from nearkin.estimators.searching import KNeighborsSearch
 from nearkin.estimators.supervised import Classifier, Regressor
 from nearkin.learning.voting.counting import PEAKED, WEIGHTINGS
 from nearkin.learning.voting.local_linear import CENTRED
-from nearkin.predictors.table import drifted_columns
-from nearkin.predictors.table_summary import summarise
+from nearkin.predictors.table.encoder import drifted_columns
+from nearkin.predictors.table.summary import summarise
 from nearkin.tables.encoding.scaling import SCALES
 
 _SHARED: Constraints = {

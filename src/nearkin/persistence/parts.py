@@ -41,7 +41,7 @@ PARTS = {
     ),
     "scaling": _part("tables.encoding.scaling.Scaling", "offset spread"),
     "table encoder": _part(
-        "predictors.table.TableEncoder",
+        "predictors.table.encoder.TableEncoder",
         "columns table space scale metric metric_params ignored importances weight_unit "
         "folds unknown_columns blocks picture_model",
     ),

@@ -11,7 +11,7 @@ def fit_predictor(name: str, params: Params, data: TrainingData) -> Predictor:
         case "matrix":
             from nearkin.predictors.matrix import fit_matrix as fit
         case "table":
-            from nearkin.predictors.table_fitting import fit_table as fit
+            from nearkin.predictors.table.fitting import fit_table as fit
         case "similarity":
             from nearkin.predictors.similarity.fitting import fit_similarity as fit
         case "images":

@@ -10,8 +10,8 @@ from nearkin.predictors.encoder import UpdatableEncoder
 from nearkin.predictors.params import Params, TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.row_labels import join_labels, row_labels_of, take_labels
-from nearkin.predictors.table import TableEncoder
-from nearkin.predictors.table_targets import prepare_addition, prepare_removal
+from nearkin.predictors.table.encoder import TableEncoder
+from nearkin.predictors.table.targets import prepare_addition, prepare_removal
 from nearkin.predictors.targets import Targets, number_classes, numeric_targets
 from nearkin.predictors.validation import read_sample_weight, read_y
 from nearkin.runtime.warn import warn

@@ -1,4 +1,4 @@
-"""Rows with unknown values in the graph: see `nearkin.predictors.missing_values`. They go one at a time."""
+"""Rows with unknown values go through the graph one at a time: see `predictors/table/missing_values.py`."""
 
 import itertools
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from nearkin.learning.metric_learning.subspaces import POSITION_STEP
-from nearkin.predictors.missing_values import MissingValues
 from nearkin.predictors.predictor import Predictor
+from nearkin.predictors.table.missing_values import MissingValues
 from nearkin.tensorflow.graph import as_variable, in_blocks
 from nearkin.tensorflow.inputs import embed
 

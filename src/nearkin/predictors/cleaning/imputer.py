@@ -25,7 +25,7 @@ from nearkin.predictors.cleaning.column_models import (
     holds_classes,
     learn_column,
 )
-from nearkin.predictors.missing_values import MissingValues
+from nearkin.predictors.table.missing_values import MissingValues
 from nearkin.runtime.threads import spans
 from nearkin.search import build_index
 from nearkin.tables.columns import DATE, Table, is_missing, kind_of

@@ -10,19 +10,19 @@ from nearkin.learning.metric_learning.importances import permutation_importances
 from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.learning.tuning.exponential_weights import typical_weight
 from nearkin.metrics import resolve_metric
-from nearkin.predictors.embedded_pictures import embed_pictures
 from nearkin.predictors.params import Kind, Params, TrainingData
 from nearkin.predictors.predictor import Predictor
 from nearkin.predictors.scaled_importances import can_shuffle, scaled_importances
-from nearkin.predictors.table import SPREAD_ROWS, TableEncoder
-from nearkin.predictors.table_summary import wild_target_notices
-from nearkin.predictors.table_targets import (
+from nearkin.predictors.table.embedded_pictures import embed_pictures
+from nearkin.predictors.table.encoder import SPREAD_ROWS, TableEncoder
+from nearkin.predictors.table.summary import wild_target_notices
+from nearkin.predictors.table.targets import (
     damp_wild_targets,
     fill_unlabelled,
     with_weights_times,
     without_sentinel,
 )
-from nearkin.predictors.table_tuning import tune_vote
+from nearkin.predictors.table.tuning import tune_vote
 from nearkin.predictors.targets import Targets, read_targets
 from nearkin.predictors.validation import Columns
 from nearkin.runtime.arrays import shares_of

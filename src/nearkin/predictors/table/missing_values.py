@@ -20,7 +20,7 @@ from nearkin.learning.tuning.scoring import Scorer
 from nearkin.learning.tuning.sweep import Sweep
 from nearkin.learning.voting.neighbor_query import NeighborQuery
 from nearkin.metrics import Metric
-from nearkin.predictors.extrapolation import Extrapolation
+from nearkin.predictors.table.extrapolation import Extrapolation
 from nearkin.runtime.arrays import shares_of
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import lazy

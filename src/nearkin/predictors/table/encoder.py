@@ -11,11 +11,11 @@ from nearkin.learning.metric_learning.cross_fitting import CrossFitted, cross_fi
 from nearkin.learning.metric_learning.subspaces import UNKNOWN, SubspaceIndex
 from nearkin.learning.metric_learning.training import FOLDS
 from nearkin.metrics import resolve_metric
-from nearkin.predictors.embedded_pictures import embed_pictures
 from nearkin.predictors.encoder import Comparison, UpdatableEncoder
-from nearkin.predictors.missing_values import MissingValues
 from nearkin.predictors.predictor import Predictor
-from nearkin.predictors.table_targets import check_added_targets
+from nearkin.predictors.table.embedded_pictures import embed_pictures
+from nearkin.predictors.table.missing_values import MissingValues
+from nearkin.predictors.table.targets import check_added_targets
 from nearkin.predictors.vote import with_feasible_k
 from nearkin.runtime.arrays import shares_of
 from nearkin.runtime.threads import lazy
@@ -228,7 +228,7 @@ class TableEncoder(UpdatableEncoder):
         return replace(predictor, encoder=self, index=index, vote=vote)
 
     def refit(self, predictor: Predictor) -> Predictor:
-        from nearkin.predictors.table_fitting import refit_table  # which imports this module
+        from nearkin.predictors.table.fitting import refit_table  # which imports this module
 
         return refit_table(predictor, self)
 

@@ -10,7 +10,7 @@ from nearkin.learning.robust import winsorised, with_wild_targets_damped
 from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.predictors.params import Params, TrainingData
 from nearkin.predictors.predictor import Predictor
-from nearkin.predictors.table_summary import wild_target_notices
+from nearkin.predictors.table.summary import wild_target_notices
 from nearkin.predictors.targets import Targets
 from nearkin.predictors.validation import read_sample_weight
 from nearkin.predictors.vote import with_feasible_k
