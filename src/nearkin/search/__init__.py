@@ -14,7 +14,7 @@ from nearkin.search.index import (
     merge,
     offsets_of,
     ragged_range,
-    take_off,
+    subtract_own,
 )
 from nearkin.search.indexes.build import build_index
 from nearkin.search.indexes.precomputed import PrecomputedIndex, fewest_stored, require_stored
@@ -46,7 +46,7 @@ __all__ = [
     "round_up",
     "scattered",
     "stacked",
-    "take_off",
+    "subtract_own",
     "take_rows",
     "with_rows",
     "without_rows",

@@ -39,7 +39,7 @@ def ragged_range(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + counts, counts)
 
 
-def take_off(sums: np.ndarray, own: Any) -> np.ndarray:
+def subtract_own(sums: np.ndarray, own: Any) -> np.ndarray:
     """Subtract each query's own payload from its sums, in place. Marks those that lost too many digits."""
     own = own.toarray() if is_sparse(own) else own
     exact = (np.abs(own) <= 2**20) & (own == np.rint(own)) & (sums == np.rint(sums))
@@ -64,11 +64,11 @@ class Neighbors(NamedTuple):
 
     @classmethod
     def unfilled(cls, queries: int, k: int) -> "Neighbors":
-        """A place that no row fills holds row -1, at an infinite distance."""
+        """A slot that no row fills holds row -1, at an infinite distance."""
         return cls(np.full((queries, k), np.inf), np.full((queries, k), -1))
 
     def filled(self) -> "Matches":
-        """The places that hold a row."""
+        """The slots that hold a row."""
         offsets = np.arange(0, self.rows.size + 1, self.rows.shape[1])
         found = Matches(offsets, self.distances.ravel(), self.rows.ravel())
         return found if found.rows.min(initial=0) >= 0 else found.keep(found.rows >= 0)
@@ -116,7 +116,7 @@ def merge(parts: Sequence[Neighbors]) -> tuple[Neighbors, np.ndarray]:
     """Join lists whose rows are numbered as in the whole table, and sort them by (distance, row).
 
     Also returns the order that sorts the concatenated lists. Undefined distances sort last,
-    but for the places that are unfilled.
+    but before the slots that are unfilled.
     """
     distances, rows = (np.concatenate(field, axis=1) for field in zip(*parts, strict=True))
     keys = np.empty(distances.shape, np.complex128)  # complex numbers sort by both parts in one pass

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from nearkin.io.errors import counted
-from nearkin.workflows.presenting import as_html, as_text, number
+from nearkin.workflows.presenting import Displayed, number
 
 
 @dataclass(frozen=True, repr=False)
-class ImputeSummary:
+class ImputeSummary(Displayed):
     """What `impute` did. It prints as text, and displays as HTML in a notebook.
 
     Attributes
@@ -32,16 +32,10 @@ class ImputeSummary:
     errors: dict[str, dict[str, float | str]]
     unfilled: dict[str, str]
 
-    def _parts(self) -> tuple[str, dict[str, str], list[str]]:
+    def _display(self) -> tuple[str, dict[str, str], list[str]]:
         facts = {name: f"{count:,} filled" for name, count in self.filled.items()}
         for name, it in self.errors.items():
             error, baseline = (number(float(f"{it[key]:.3g}")) for key in ("error", "baseline"))
             plain = "mode" if it["measure"] == "share wrong" else "mean"
             facts[name] += f"; held-out {it['measure']} {error}, against {baseline} for the {plain}"
         return f"Filled {counted(sum(self.filled.values()), 'cell')}.", facts, []
-
-    def __repr__(self) -> str:
-        return as_text(*self._parts())
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._parts())

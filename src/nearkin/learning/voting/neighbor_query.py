@@ -11,7 +11,7 @@ from nearkin.learning.voting.encoded_targets import EncodedTargets
 from nearkin.runtime.progress import unreported
 from nearkin.runtime.threads import spans
 from nearkin.search import Eligibility, find_duplicates, take_rows
-from nearkin.search.index import Index, Matches, Neighbors, take_off
+from nearkin.search.index import Index, Matches, Neighbors, subtract_own
 
 Collector = Callable[[NeighborBatch], object]  # is called with each batch of results
 
@@ -152,7 +152,7 @@ class NeighborQuery:
                 points[distinct], kth_distances[shared][distinct], payload, self.threads
             ).band[duplicate_of]
             if own is not None:
-                cancelled = take_off(sums, payload[own[shared]])  # marks sums that lost their precision
+                cancelled = subtract_own(sums, payload[own[shared]])  # marks sums that lost their precision
                 tie_sums[shared] = sums
                 shared[np.flatnonzero(shared)[cancelled]] = False
         if not shared.all():

@@ -1,4 +1,4 @@
-"""Puts values into the gaps of a user's frame or array, and keeps its library, index and types."""
+"""Puts values into the missing cells of a user's frame or array, and keeps its library, index and types."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def _filled_array(columns: list[np.ndarray], fills: Fills, added: dict[str, np.n
         array = array.astype(object)
     for at, (rows, values) in fills.items():
         array[rows, at] = values
-    if array.dtype.kind == "O" and all(isinstance(it, int | float) for it in array.flat):  # None was a gap
+    if array.dtype.kind == "O" and all(isinstance(it, int | float) for it in array.flat):  # None was missing
         array = array.astype(float)
     return np.column_stack([array, *added.values()])
 

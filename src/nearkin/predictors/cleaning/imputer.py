@@ -34,7 +34,7 @@ from nearkin.tables.encoding.spaces import LearnedSpace, ScaledSpace
 
 _TUNED_VOTERS, _VOTERS = 64, 128
 # Comparing rows on their own cells takes a scan for each. A larger table is searched through an index, with
-# the first round's values in the gaps, and without an ensemble.
+# the first round's values filled in, and without an ensemble.
 _MOST_SCANNED_ROWS = 10_000
 _BATCH_SHARES = 1 << 22  # bounds the memory that many classes take
 _MOST_TRIED_ROWS, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 30_000, 1000, 5
@@ -100,15 +100,15 @@ class _Target:
             self._values = numbers - np.median(numbers)
             self.encoded = EncodedTargets(winsorised(self._values, self._values)[None])
 
-    def donors(self, rounds: list[Round], rows: Table, gaps: np.ndarray, threads: int) -> np.ndarray:
-        donors = np.full(len(gaps), -1)
-        if not gaps.any():
+    def donors(self, rounds: list[Round], rows: Table, missing: np.ndarray, threads: int) -> np.ndarray:
+        donors = np.full(len(missing), -1)
+        if not missing.any():
             return donors
-        batches = zip(*(self._votes(it, rows.take(gaps), threads) for it in rounds), strict=True)
+        batches = zip(*(self._votes(it, rows.take(missing), threads) for it in rounds), strict=True)
         means = (np.mean(votes, axis=0) for votes in batches)
         answers = np.concatenate([it.argmax(axis=1) if self.is_class else it for it in means])
         values, firsts = np.unique(self._values, return_index=True)
-        donors[gaps] = self.rows[firsts[np.searchsorted((values[1:] + values[:-1]) / 2, answers)]]
+        donors[missing] = self.rows[firsts[np.searchsorted((values[1:] + values[:-1]) / 2, answers)]]
         return donors
 
     def _votes(self, source: Round, rows: Table, threads: int) -> Iterator[np.ndarray]:
@@ -148,12 +148,12 @@ def _learn(target: _Target, table: Table, random: np.random.Generator, threads: 
 
 
 def _completed(source: Round, rows: Table, threads: int) -> Table:
-    """The rows, with their gaps filled by one round."""
+    """The rows, with their missing cells filled by one round."""
     columns = list(rows.columns)
     for at in source.votes:
-        if (gaps := is_missing(columns[at])).any():
-            donors = _Target(source.table, at).donors([source], rows, gaps, threads)
-            columns[at] = np.where(gaps, source.table.columns[at][donors], columns[at])
+        if (missing := is_missing(columns[at])).any():
+            donors = _Target(source.table, at).donors([source], rows, missing, threads)
+            columns[at] = np.where(missing, source.table.columns[at][donors], columns[at])
     return rows._replace(columns=columns)
 
 

@@ -80,7 +80,7 @@ def fit_table_imputer(kind: Kind, params: Params, data: TrainingData) -> Predict
     for cells in written.values():
         if cells.dtype.kind == "O":  # a model file cannot hold pandas' NA
             cells[is_missing(cells)] = None
-    columns = Columns(kind.name, table.shape[1], np.array(table.names, object) if named else None)
+    columns = Columns.of_table(kind.name, table.names, named)
     encoder = ImputationEncoder(columns, imputer, written, ignored, seed)
     index = build_index(encoder.encode(table, threads), MANHATTAN)
     targets = read_targets(kind, params, TrainingData(None), table.shape[0])
@@ -101,7 +101,7 @@ def impute_table(predictor: Predictor, X: Any) -> Any:
     """Give X with its missing cells filled."""
     encoder: Any = predictor.encoder
     rows, table = encoder.read(X, predictor), encoder.imputer.table
-    gaps, columns = list(map(is_missing, rows.columns)), list(rows.columns)
+    missing, columns = list(map(is_missing, rows.columns)), list(rows.columns)
     for described in table.formats:
         if described.sentinel is not None:
             at = table.names.index(described.name)
@@ -109,13 +109,13 @@ def impute_table(predictor: Predictor, X: Any) -> Any:
     donors = encoder.imputer.donors(rows._replace(columns=columns), predictor.threads)
     (names, untyped, _), fills = untyped_columns(X), {}
     for at, written in encoder.written.items():
-        if len(some := np.flatnonzero(gaps[at])):
+        if len(some := np.flatnonzero(missing[at])):
             by_name = encoder.columns.names is not None and table.names[at] in names
             place = names.index(table.names[at]) if by_name else at
             # Numbers that were text in training, such as $5, go into a column of numbers as numbers.
             as_typed = kind_of(table.columns[at]) != TEXT and written.dtype.kind in "OUT"
             as_typed &= kind_of(untyped[place]) != TEXT and untyped[place].dtype.kind not in "UT"
-            as_typed &= kind_of(untyped[place]) != NUMBER or len(some) < len(gaps[at])
+            as_typed &= kind_of(untyped[place]) != NUMBER or len(some) < len(missing[at])
             fills[place] = some, (table.columns[at] if as_typed else written)[donors[at][some]]
-    added = {name: gaps[at] for at, name in indicated_columns(predictor).items()}
+    added = {name: missing[at] for at, name in indicated_columns(predictor).items()}
     return with_fills(X, untyped, fills, added)

@@ -15,7 +15,7 @@ from nearkin.search.duplicates import find_duplicates, sort_into_groups
 from nearkin.search.eligibility import Eligibility
 from nearkin.search.eligible_members import Groups, nearest_members
 from nearkin.search.engine.jobs import MOST_MATCHES, batches_within
-from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, take_off
+from nearkin.search.index import Matches, Neighbors, Tally, Visitor, offsets_of, ragged_range, subtract_own
 from nearkin.search.indexes.dense import DenseIndex
 from nearkin.search.indexes.equidistant import MetricIndex
 
@@ -144,7 +144,7 @@ class DeduplicatedIndex(MetricIndex):
         )
         if own is not None:  # the row to leave out is inside a positive radius, and on the band of radius 0
             holding = np.where(radii[:, None] > 0, sums.inside, sums.band)
-            again = np.flatnonzero(take_off(holding, payload[own]))
+            again = np.flatnonzero(subtract_own(holding, payload[own]))
             sums.inside[radii > 0], sums.band[radii == 0] = holding[radii > 0], holding[radii == 0]
             sums.inside[again], sums.band[again] = super()._tally(
                 queries[again], radii[again], payload, threads, own[again]

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.runtime.progress import advance
 from nearkin.search.eligibility import Eligibility
 from nearkin.search.eligible_members import Groups, nearest_members
-from nearkin.search.index import TIE_BAND, Index, Neighbors, Tally, Visitor, take_off
+from nearkin.search.index import TIE_BAND, Index, Neighbors, Tally, Visitor, subtract_own
 from nearkin.search.values import is_sparse
 
 _DISTANCE = 1.0  # from an equidistant query to any row
@@ -68,7 +68,7 @@ class MetricIndex(Index):
         queries, sums = self._accept(queries), Tally(*np.zeros((2, len(tied), payload.shape[1])))
         totals = np.tile(np.ravel(payload.sum(axis=0)), (len(tied), 1))
         if own is not None:
-            tied &= ~take_off(totals, payload[own])
+            tied &= ~subtract_own(totals, payload[own])
         inside = tied & (radii * (1 - TIE_BAND) > _DISTANCE)
         on_band = tied & ~inside & (radii * (1 + TIE_BAND) >= _DISTANCE)
         sums.inside[inside], sums.band[on_band] = totals[inside], totals[on_band]
