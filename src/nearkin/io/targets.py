@@ -54,7 +54,8 @@ def guess_label(
     values = columns[name := guess_target(columns, written, ids, [])]
     is_codes = guess_task(values)[0] == "classification" and len(values) >= 10 * values.n_unique()
     is_classes = is_codes if values.dtype.is_numeric() else not values.dtype.is_temporal()
-    if name in kept or not ((is_classes and name not in ids) or name_key(name) in _TARGET_NAMES):
+    is_label = is_classes and name not in ids and values.n_unique() > 1
+    if name in kept or not (is_label or name_key(name) in _TARGET_NAMES):
         return None
     notes.append(
         f"{shown(name)} is taken as the target, and kept out of the distance. {option('keep')} uses it."
