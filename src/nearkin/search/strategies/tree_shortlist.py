@@ -32,6 +32,7 @@ from nearkin.simd.tile import Interleave
 _LARGEST_K = 48  # every row that enters a shortlist is compared with all of it
 _SPARE_ENTRIES = 2  # beyond those that are verified, to show that the next rows are farther
 _TIE_ENTRIES = 16  # how far beyond k a shortlist may grow
+_FEW_ROWS = 256  # in so small a tree, ordering the queries costs more than it saves
 
 
 class KdTreeWithShortlists(KdTree):
@@ -90,9 +91,10 @@ class ShortlistSearcher(DenseSearcher):
         quantized.note_errors(states)
         lane_rules = new_packet_rules(task.rules)
         routine = compiled(PacketDescent(tree.arithmetic, eligible_lanes if len(lane_rules) else None))
+        ordered_down_to = BRANCHES if training.count > _FEW_ROWS else len(states)
         packets = _Packets(
             queries=quantized.codes,
-            order=kd_order(quantized.codes, BRANCHES, 1),
+            order=kd_order(quantized.codes, ordered_down_to, 1),
             ids=np.empty(MOST_NUMBERS, np.int32),
             panel=aligned_empty((training.width, BRANCHES), np.float32),
             shortlists=aligned_empty((min(results.k + _TIE_ENTRIES, training.count), BRANCHES), np.int32),
