@@ -128,17 +128,21 @@ def knot_positions(features: list[Feature], table: Table) -> np.ndarray:
     return positions
 
 
-def knot_layout(features: list[Feature], positions: np.ndarray) -> KnotLayout:
+def knot_layout(features: list[Feature], table: Table, positions: np.ndarray) -> KnotLayout:
     """Describe the features' knots for metric learning, given the training rows' `positions`."""
     first_knots = np.cumsum([0, *(feature.size for feature in features)])
     counts = np.bincount(np.rint(positions).astype(np.intp).ravel(), minlength=first_knots[-1])
     shares = np.split(counts / len(positions), first_knots[1:-1])  # of the rows, nearest to each knot
-    steps = np.concatenate(list(map(_starting_steps, features, shares)))
+    of_text = [kind_of(table.columns[feature.column]) == TEXT for feature in features]
+    steps = np.concatenate(list(map(_starting_steps, features, shares, of_text)))
     return KnotLayout(first_knots, np.array([feature.is_ordered for feature in features]), steps)
 
 
-def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:
-    """The rises of a number's initial curve: halfway between its values and ranks, to damp outliers."""
+def _starting_steps(feature: Feature, shares: np.ndarray, of_text: bool) -> np.ndarray:
+    """The rises of a number's initial curve: halfway between its values and ranks, to damp outliers.
+
+    A text's axis keeps its values, since its few high scores are the very rows of a class.
+    """
     if not feature.is_ordered:
         return np.zeros(feature.size)
 
@@ -146,7 +150,9 @@ def _starting_steps(feature: Feature, shares: np.ndarray) -> np.ndarray:
         return heights / math.sqrt(shares @ (heights - shares @ heights) ** 2)
 
     own_scale = feature.knots / np.abs(feature.knots).max()
-    heights = standardised(standardised(own_scale - own_scale[0]) + standardised(np.arange(feature.size)))
+    heights = standardised(own_scale - own_scale[0])
+    if not of_text:
+        heights = standardised(heights + standardised(np.arange(feature.size)))
     return np.diff(heights, prepend=0)
 
 

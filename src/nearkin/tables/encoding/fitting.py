@@ -189,7 +189,7 @@ def learn_space(
     groups = None if sample.groups is None else sample.groups[sample.rows]
     positions = knot_positions(features, table)
     examples = Examples(positions[sample.rows], targets, classes, sample_weights, groups, folds[sample.rows])
-    curves = learn_curves(knot_layout(features, examples.positions), examples, random, threads)
+    curves = learn_curves(knot_layout(features, rows, examples.positions), examples, random, threads)
     return LearnedMetric(
         LearnedSpace(features, curves.mean(axis=0), curves), folds.astype(np.uint8), positions, examples
     )
