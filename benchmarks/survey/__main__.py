@@ -4,11 +4,14 @@ import argparse
 import os
 import pkgutil
 import re
+import traceback
 from importlib import import_module
 from pathlib import Path
 
 from benchmarks.search import best_blas, milliseconds
 from benchmarks.survey.trial import SIZES, best_time, time_and_memory
+
+FAILED = "CHECK FAILED"
 
 
 def compare(trial):
@@ -19,7 +22,12 @@ def compare(trial):
     for name, run in trial.peers.items():
         results[name] = best_time(run, min((it[0] for it in results.values()), default=float("inf")))
     best = min(results, key=lambda name: results[name][0])
-    return ours, results[best][0], best, trial.check(answer, results[best][1]) or ""
+    try:
+        remark = trial.check(answer, results[best][1])
+    except AssertionError:  # the other jobs still run, and `main` fails at the end
+        traceback.print_exc()
+        remark = FAILED
+    return ours, results[best][0], best, remark
 
 
 def cells(trial, size):
@@ -30,8 +38,9 @@ def cells(trial, size):
         seconds, megabytes = min(runs)
         return [f"{milliseconds(seconds)} ms, {megabytes:,.0f} MB"]
     ours, theirs, peer, remark = compare(trial)
-    gain = f"**{theirs / ours:.1f}x** {peer}" + f" ({remark})" * bool(remark)
-    return [trial.shape, milliseconds(ours), gain]
+    ratio = round(theirs / ours, 1 if theirs > ours / 10 else 2)
+    gain = f"**{ratio}x**" if ratio < 1 else f"{ratio}x"
+    return [trial.shape, milliseconds(ours), f"{gain} {peer}" + f" ({remark})" * bool(remark)]
 
 
 def main():
@@ -50,6 +59,7 @@ def main():
     ]
     print("| Job |", " | ".join(it for part in headings for it in part), "|")
     print("|---" * (1 + sum(map(len, headings))) + "|")
+    failed = []
     for module in pkgutil.iter_modules([str(Path(__file__).parent / "jobs")]):
         for name, job in import_module(f"benchmarks.survey.jobs.{module.name}").JOBS.items():
             if re.search(options.only, f"{module.name}/{name}"):
@@ -57,6 +67,9 @@ def main():
                 for size in options.sizes:
                     row += cells(job(size, np.random.default_rng(options.seed)), size)
                 print("|", " | ".join(row), "|", flush=True)
+                failed += [name] * any(FAILED in cell for cell in row)
+    if failed:
+        raise SystemExit(f"Wrong or too inaccurate: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":
