@@ -1,9 +1,19 @@
 """Without a card, the same kernels run in Triton's interpreter, on smaller inputs."""
 
+import os
+from contextlib import suppress
+from importlib import import_module
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from tests.search.gpu.checks import HAS_CARD
+
+if not HAS_CARD:
+    # Triton picks its mode when first imported, and `transformers` would import it in an earlier test.
+    with mock.patch.dict(os.environ, TRITON_INTERPRET="1"), suppress(ImportError):
+        import_module("triton.language")
 
 
 def _mend_loop_bounds(monkeypatch):
@@ -23,7 +33,7 @@ def _mend_loop_bounds(monkeypatch):
 def _kernels(monkeypatch):
     if HAS_CARD:
         return
-    monkeypatch.setenv("TRITON_INTERPRET", "1")  # read when Triton is first imported
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
     pytest.importorskip("torch")
     if pytest.importorskip("triton").__version__.startswith("3.6."):
         _mend_loop_bounds(monkeypatch)
