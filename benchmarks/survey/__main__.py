@@ -67,7 +67,8 @@ def main():
                 for size in options.sizes:
                     row += cells(job(size, np.random.default_rng(options.seed)), size)
                 print("|", " | ".join(row), "|", flush=True)
-                failed += [name] * any(FAILED in cell for cell in row)
+                if any(FAILED in cell for cell in row):
+                    failed.append(name)
     if failed:
         raise SystemExit(f"Wrong or too inaccurate: {'; '.join(failed)}")
 
